@@ -1,0 +1,1 @@
+//! Berth's end-to-end harness.
