@@ -1,0 +1,44 @@
+//! Builds the `berth` binary, so that a test never runs a stale one.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::repository;
+
+/// Cargo sets these for the program that it runs. Build scripts watch them, so passing them on to a nested
+/// build would have it and the outer one rebuild each other's work for ever.
+const SET_BY_CARGO: [&str; 3] = ["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"];
+
+/// The binary that `BERTH_BIN` names, or else one built with the same profile as this program.
+pub(crate) async fn path() -> PathBuf {
+    static PATH: OnceCell<PathBuf> = OnceCell::const_new();
+    let find = || async {
+        match env::var_os("BERTH_BIN") {
+            Some(path) => path.into(),
+            None => tokio::task::spawn_blocking(build).await.expect("berth builds"),
+        }
+    };
+    PATH.get_or_init(find).await.clone()
+}
+
+fn build() -> PathBuf {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // Selecting the workspace gives each dependency the features that it was already built with.
+    cargo.args(["build", "--workspace", "--bin=berth", "--message-format=json-render-diagnostics"]);
+    cargo.arg(if cfg!(debug_assertions) { "--profile=dev" } else { "--profile=release" });
+    for (name, _) in env::vars_os() {
+        if SET_BY_CARGO.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    let output = cargo.current_dir(repository()).stderr(Stdio::inherit()).output().expect("cargo starts");
+    assert!(output.status.success(), "cargo could not build berth");
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .find_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from))
+        .expect("cargo names the executable")
+}

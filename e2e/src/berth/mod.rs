@@ -1,0 +1,164 @@
+//! Runs the real `berth` binary against a cluster.
+
+pub(crate) mod binary;
+
+use std::net::SocketAddr;
+use std::process::{Command, ExitStatus};
+
+use http::Method;
+
+use crate::process::Process;
+use crate::{Cluster, Output, Proxy, eventually, loopback};
+
+impl Cluster {
+    pub fn berth(&self) -> Launch<'_> {
+        Launch { cluster: self, args: Vec::new(), account: None, server: self.plane.url() }
+    }
+}
+
+/// How to run `berth`: as the scheduler, with [`start`](Self::start), or once, with [`output`](Self::output).
+#[derive(Clone)]
+#[must_use]
+pub struct Launch<'a> {
+    cluster: &'a Cluster,
+    args: Vec<String>,
+    account: Option<String>,
+    server: String,
+}
+
+impl Launch<'_> {
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Passes a configuration file with this text.
+    pub fn config(self, yaml: &str) -> Self {
+        let file = self.cluster.plane.scratch.write("config.yaml", yaml);
+        self.args([format!("--config={}", file.display())])
+    }
+
+    /// Runs as this service account. Any but `berth` has no permissions until [`Cluster::grant`].
+    pub fn account(mut self, name: &str) -> Self {
+        self.account = Some(name.to_owned());
+        self
+    }
+
+    pub fn through(mut self, proxy: &Proxy) -> Self {
+        self.server = proxy.url();
+        self
+    }
+
+    /// Starts `berth run`, by default as the shipped account, and waits until it is ready.
+    pub async fn start(self) -> Berth {
+        let berth = self.spawn().await;
+        berth.ready().await;
+        berth
+    }
+
+    /// Starts `berth run`, and waits only until it serves its endpoints.
+    pub async fn spawn(self) -> Berth {
+        let program = binary::path().await;
+        let address = loopback::free_address();
+        let token = self.cluster.token(self.account.as_deref().unwrap_or(Cluster::ACCOUNT)).await;
+        let args = self.command_line(&["run", &format!("--listen={address}")], &token);
+        let berth = Berth { process: Process::spawn(&program, &args, &self.cluster.plane.scratch), address };
+        berth.until_ok("/healthz").await;
+        berth
+    }
+
+    /// Runs a command such as `["explain", "a"]` to its end, by default as the administrator.
+    pub async fn output(self, command: &[&str]) -> Output {
+        let token = match &self.account {
+            Some(account) => self.cluster.token(account).await,
+            None => self.cluster.plane.credentials.admin.clone(),
+        };
+        let mut berth = Command::new(binary::path().await);
+        berth.args(self.command_line(command, &token));
+        Output::of(berth).await
+    }
+
+    fn command_line(&self, command: &[&str], token: &str) -> Vec<String> {
+        let kubeconfig =
+            format!("--kubeconfig={}", self.cluster.plane.kubeconfig(&self.server, token).display());
+        command.iter().map(|&word| word.to_owned()).chain([kubeconfig]).chain(self.args.clone()).collect()
+    }
+}
+
+/// A running scheduler. Dropping it kills it, and prints its log if the test is failing.
+#[must_use = "dropping it kills the scheduler"]
+pub struct Berth {
+    pub(crate) process: Process,
+    address: SocketAddr,
+}
+
+impl Berth {
+    /// The status and body of one of its endpoints.
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        self.try_get(path).await.unwrap_or_else(|error| panic!("GET {path}: {error:#}"))
+    }
+
+    /// Waits until `/readyz` answers 200.
+    pub async fn ready(&self) {
+        self.until_ok("/readyz").await;
+    }
+
+    /// The sum of the series that match `name` or `name{label="value",..}`, or `None` if none does.
+    /// Labels may come in any order, and those left out match anything.
+    pub async fn metric(&self, selector: &str) -> Option<f64> {
+        let (name, labels) = name_and_labels(selector);
+        let (_, exposition) = self.get("/metrics").await;
+        let samples = exposition.lines().filter_map(|line| line.rsplit_once(' '));
+        samples
+            .filter(|(series, _)| {
+                let series = name_and_labels(series);
+                series.0 == name && labels.iter().all(|label| series.1.contains(label))
+            })
+            .map(|(_, value)| value.parse::<f64>().expect("a sample is a number"))
+            .reduce(|sum, value| sum + value)
+    }
+
+    /// All that it has written to stdout and stderr.
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    /// Sends SIGTERM now. The future waits for the exit, so a test can act in between.
+    pub fn terminate(&self) -> impl Future<Output = ExitStatus> {
+        self.process.signal("TERM");
+        self.process.exited()
+    }
+
+    /// Sends SIGKILL, and waits until it is gone.
+    pub async fn kill(&self) {
+        self.process.signal("KILL");
+        self.process.exited().await;
+    }
+
+    async fn try_get(&self, path: &str) -> anyhow::Result<(u16, String)> {
+        loopback::fetch(Method::GET, self.address, path, String::new()).await
+    }
+
+    async fn until_ok(&self, path: &str) {
+        eventually(&format!("berth's {path} to answer 200"), || async {
+            self.process.assert_running();
+            let (status, body) = self.try_get(path).await?;
+            anyhow::ensure!(status == 200, "{status} {body}");
+            Ok(())
+        })
+        .await;
+    }
+}
+
+impl Drop for Berth {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("---- berth's log ----\n{}", self.log());
+        }
+    }
+}
+
+fn name_and_labels(series: &str) -> (&str, Vec<&str>) {
+    let (name, labels) = series.split_once('{').unwrap_or((series, ""));
+    (name, labels.trim_end_matches('}').split(',').map(str::trim).filter(|label| !label.is_empty()).collect())
+}

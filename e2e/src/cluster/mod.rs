@@ -1,0 +1,92 @@
+//! A test's view of a control plane.
+
+mod accounts;
+mod objects;
+mod pods;
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use kube::Client;
+pub(crate) use pods::refusal;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::control_plane::{Checkpoint, ControlPlane};
+use crate::{Output, programs};
+
+/// Control planes that no test is using, each with the state to rewind it to.
+static IDLE: Mutex<Vec<(Arc<ControlPlane>, Checkpoint)>> = Mutex::new(Vec::new());
+
+/// Caps the pool: on a machine with many cores, waiting for a control plane beats starting one per test.
+static LEASES: Semaphore = Semaphore::const_new(4);
+
+/// A control plane that one test has to itself. It starts with Berth's account and role, and no nodes.
+///
+/// Methods name a namespaced object as `name`, in `default`, or as `namespace/name`.
+pub struct Cluster {
+    pub(crate) plane: Arc<ControlPlane>,
+    client: Client,
+    kinds: objects::Kinds,
+    lease: Option<(Checkpoint, SemaphorePermit<'static>)>,
+}
+
+impl Cluster {
+    /// Borrows a control plane from this process's pool, wiped of all that earlier tests did.
+    pub async fn lease() -> Self {
+        let permit = LEASES.acquire().await.expect("the semaphore is never closed");
+        let idle = IDLE.lock().unwrap().pop();
+        let (mut cluster, checkpoint) = match idle {
+            Some((plane, mut checkpoint)) => {
+                plane.etcd.rewind(&mut checkpoint).await;
+                (Self::on(plane), checkpoint)
+            }
+            None => {
+                let cluster = Self::private().await;
+                let checkpoint = cluster.plane.etcd.checkpoint().await;
+                (cluster, checkpoint)
+            }
+        };
+        cluster.lease = Some((checkpoint, permit));
+        cluster
+    }
+
+    /// Starts a control plane that nothing used before, and that ends with this value.
+    pub async fn private() -> Self {
+        let cluster = Self::on(Arc::new(ControlPlane::start().await));
+        cluster.install_account().await;
+        cluster
+    }
+
+    fn on(plane: Arc<ControlPlane>) -> Self {
+        let client = plane.client(Some(&plane.credentials.admin));
+        Self { plane, client, kinds: Default::default(), lease: None }
+    }
+
+    /// A client with every permission.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// A kubeconfig with every permission.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.plane.admin_kubeconfig
+    }
+
+    pub async fn kubectl(&self, args: &[&str]) -> Output {
+        let mut command = Command::new(programs::path("kubectl"));
+        command.args(args).arg("--kubeconfig").arg(self.kubeconfig());
+        command.arg("--cache-dir").arg(self.plane.scratch.path("kubectl"));
+        Output::of(command).await
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if let Some((checkpoint, _permit)) = self.lease.take()
+            && self.plane.is_running()
+        {
+            IDLE.lock().unwrap().push((self.plane.clone(), checkpoint));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A real `etcd` and `kube-apiserver`, on loopback.
+
+mod credentials;
+mod etcd;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use credentials::Credentials;
+pub(crate) use etcd::{Checkpoint, Etcd};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client, Config};
+use serde_json::json;
+
+use crate::process::{Process, Scratch};
+use crate::wait::within;
+use crate::{loopback, programs};
+
+/// Start-up takes about five seconds of CPU, which a busy machine can stretch a long way.
+const START_LIMIT: Duration = Duration::from_secs(120);
+
+pub(crate) struct ControlPlane {
+    api_server: Process,
+    pub(crate) etcd: Etcd,
+    address: SocketAddr,
+    pub(crate) credentials: Credentials,
+    pub(crate) admin_kubeconfig: PathBuf,
+    /// Last, so that it is dropped after the servers that write into it.
+    pub(crate) scratch: Scratch,
+}
+
+impl ControlPlane {
+    pub(crate) async fn start() -> Self {
+        let scratch = Scratch::new();
+        let credentials = Credentials::generate(&scratch);
+        let etcd = Etcd::start(&scratch).await;
+        let address = loopback::free_address();
+        let mut flags = credentials.flags.clone();
+        flags.extend([format!("--etcd-servers={}", etcd.url()), format!("--secure-port={}", address.port())]);
+        flags.extend(
+            [
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                "--authorization-mode=RBAC",
+                "--allow-privileged",
+                // The first two wait for controllers that do not run here. Without the third, a pod can
+                // state its priority and needs no class.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,Priority",
+            ]
+            .map(String::from),
+        );
+        let api_server = Process::spawn(&programs::path("kube-apiserver"), &flags, &scratch);
+        let admin_kubeconfig = write_kubeconfig(
+            &scratch,
+            &credentials.authority,
+            &format!("https://{address}"),
+            &credentials.admin,
+        );
+        let plane = Self { api_server, etcd, address, credentials, admin_kubeconfig, scratch };
+        plane.until_ready().await;
+        plane
+    }
+
+    async fn until_ready(&self) {
+        let client = self.client(Some(&self.credentials.admin));
+        within(START_LIMIT, "kube-apiserver to be ready", || async {
+            self.api_server.assert_running();
+            client.request_text(http::Request::get("/readyz").body(Vec::new()).unwrap()).await?;
+            let namespaces = Api::<Namespace>::all(client.clone());
+            namespaces.get("default").await.and(namespaces.get("kube-system").await)
+        })
+        .await;
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.api_server.status().is_none()
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("https://{}", self.address)
+    }
+
+    /// A client for the calling runtime, which retries nothing.
+    pub(crate) fn client(&self, token: Option<&str>) -> Client {
+        let mut config = Config::new(self.url().parse().expect("a valid URL"));
+        config.root_cert = Some(vec![self.credentials.authority_der.clone()]);
+        config.auth_info.token = token.map(Into::into);
+        config.default_retry = false;
+        Client::try_from(config).expect("a valid client configuration")
+    }
+
+    /// Writes a kubeconfig for `server`, which is this control plane or a proxy in front of it.
+    pub(crate) fn kubeconfig(&self, server: &str, token: &str) -> PathBuf {
+        write_kubeconfig(&self.scratch, &self.credentials.authority, server, token)
+    }
+}
+
+fn write_kubeconfig(scratch: &Scratch, authority: &Path, server: &str, token: &str) -> PathBuf {
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "e2e", "cluster": {"server": server, "certificate-authority": authority}}],
+        "users": [{"name": "e2e", "user": {"token": token}}],
+        "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e"}}],
+        "current-context": "e2e",
+    });
+    scratch.write("kubeconfig", kubeconfig.to_string())
+}

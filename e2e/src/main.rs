@@ -1,0 +1,28 @@
+use berth_e2e::{demo, measure};
+use clap::Parser;
+
+/// Berth's demo and benchmarks, on a real control plane on loopback.
+#[derive(Parser)]
+enum Command {
+    /// Schedule a few pods onto a few nodes, and show where each went or why it waits.
+    Demo {
+        /// Keep the cluster and Berth running until Ctrl-C, and print a kubeconfig.
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run a benchmark.
+    #[command(subcommand)]
+    Measure(measure::Benchmark),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    // kube's own diagnostics, for whoever sets RUST_LOG.
+    let filter =
+        tracing_subscriber::EnvFilter::builder().parse_lossy(std::env::var("RUST_LOG").unwrap_or_default());
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    match Command::parse() {
+        Command::Demo { keep } => demo::run(keep).await,
+        Command::Measure(benchmark) => benchmark.run().await,
+    }
+}

@@ -1,0 +1,34 @@
+//! `cargo measure`: a module per benchmark. Only ratios from one run mean anything.
+
+mod race;
+mod stopwatch;
+mod usage;
+mod workload;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use serde_json::Value;
+
+/// How many requests a bare client keeps in flight: enough to reach the API server's limit.
+const IN_FLIGHT: usize = 16;
+
+#[derive(clap::Subcommand)]
+pub enum Benchmark {
+    /// Drain one backlog with bare Bindings, with kube-scheduler and with Berth.
+    Race(race::Race),
+}
+
+impl Benchmark {
+    pub async fn run(self) {
+        match self {
+            Self::Race(race) => race.run().await,
+        }
+    }
+}
+
+async fn post_binding(pods: &Api<Pod>, pod: &str, node: &str, annotations: Value) {
+    let binding =
+        serde_json::json!({"metadata": {"name": pod, "annotations": annotations}, "target": {"name": node}});
+    let posted = pods.create_subresource::<_, Value>("binding", pod, &Default::default(), &binding).await;
+    posted.unwrap_or_else(|error| panic!("cannot bind {pod}: {error}"));
+}

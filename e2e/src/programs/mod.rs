@@ -1,0 +1,89 @@
+//! Finds `etcd` and the Kubernetes programs, and installs them on first use.
+
+mod releases;
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+pub use releases::Releases;
+
+const DEFAULT_RELEASE: &str = "1.34.3";
+
+/// The path of `etcd`, `kube-apiserver`, `kube-scheduler`, `kube-controller-manager` or `kubectl`.
+pub fn path(program: &str) -> PathBuf {
+    static FOLDER: LazyLock<Result<PathBuf>> = LazyLock::new(folder);
+    let folder = FOLDER.as_ref().unwrap_or_else(|error| {
+        panic!("cannot install Kubernetes: {error:#}\nSet BERTH_E2E_BIN to a folder that holds its programs.")
+    });
+    let path = folder.join(program);
+    assert!(path.is_file(), "{} does not exist", path.display());
+    path
+}
+
+fn folder() -> Result<PathBuf> {
+    if let Some(folder) = env::var_os("BERTH_E2E_BIN") {
+        return Ok(folder.into());
+    }
+    let release = env::var("BERTH_E2E_KUBERNETES").unwrap_or_else(|_| DEFAULT_RELEASE.to_owned());
+    let release = release.trim_start_matches('v');
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("there is no home folder")?;
+    let prefix = cache.join(format!("berth-e2e/kubernetes-{release}"));
+    install_once(&prefix, || {
+        eprintln!("Installing Kubernetes {release} and etcd into {}", prefix.display());
+        match conda() {
+            Some(conda) => run(Command::new(conda)
+                .args([
+                    "create",
+                    "--yes",
+                    "--quiet",
+                    "--override-channels",
+                    "--channel=conda-forge",
+                    "--prefix",
+                ])
+                .arg(&prefix)
+                .args([
+                    &format!("kubernetes-server={release}"),
+                    &format!("kubernetes-client={release}"),
+                    "etcd",
+                ])),
+            None => Releases::official(release).download(&prefix.join("bin")),
+        }
+    })?;
+    Ok(prefix.join("bin"))
+}
+
+/// Has `install` create `prefix`, unless an earlier call, from any process, got to its end.
+///
+/// A conda prefix cannot be renamed into place, so a marker, written last, tells a whole one from the
+/// remains of an interrupted install.
+pub fn install_once(prefix: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
+    fs::create_dir_all(prefix.parent().context("the prefix has no parent")?)?;
+    let lock = File::create(prefix.with_added_extension("lock"))?;
+    lock.lock()?;
+    let marker = prefix.join(".complete");
+    if !marker.exists() {
+        if prefix.exists() {
+            fs::remove_dir_all(prefix)?;
+        }
+        install()?;
+        File::create(marker)?;
+    }
+    Ok(())
+}
+
+fn conda() -> Option<&'static str> {
+    ["micromamba", "mamba", "conda"].into_iter().find(|name| run(Command::new(name).arg("--version")).is_ok())
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
