@@ -1,1 +1,28 @@
-//! Internal to Berth.
+//! Kubernetes objects reduced to what scheduling reads, and their decoding from JSON.
+//!
+//! This crate is internal to Berth: its interface may change in any release.
+
+mod labels;
+mod node;
+mod object;
+mod pod;
+mod quantity;
+mod resources;
+mod selector;
+mod taint;
+pub mod tree;
+
+pub use labels::Labels;
+pub use node::{ImageId, Node};
+pub use object::{Key, Kind, Object, OtherObject};
+pub use pod::{
+    Affinity, Condition, Container, HostPort, NodeAffinity, Owner, Phase, Pod, PodAffinity, PodAffinityTerm,
+    PodSpec, Role, SpreadConstraint, Volume,
+};
+pub use quantity::Quantity;
+pub use resources::{Amount, CPU, MEMORY, PODS, Resources, is_extended, show_amount};
+pub use selector::{LabelSelector, NodeSelector, NodeSelectorTerm};
+pub use taint::{Effect, Taint, Toleration};
+
+/// An immutable string that is cheap to clone.
+pub type Text = smol_str::SmolStr;

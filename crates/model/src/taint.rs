@@ -1,0 +1,91 @@
+//! Taints and the tolerations that match them.
+
+use std::fmt;
+
+use serde::Deserialize;
+
+use crate::Text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+    /// In a toleration: every effect.
+    #[serde(rename = "")]
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Taint {
+    pub key: Text,
+    #[serde(default)]
+    pub value: Text,
+    pub effect: Effect,
+}
+
+/// In the syntax of `kubectl taint`.
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, value, effect } = self;
+        if value.is_empty() { write!(f, "{key}:{effect:?}") } else { write!(f, "{key}={value}:{effect:?}") }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    key: Text,
+    operator: Operator,
+    value: Text,
+    effect: Option<Effect>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+enum Operator {
+    #[default]
+    #[serde(alias = "")]
+    Equal,
+    Exists,
+    Gt,
+    Lt,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        let ordering = || Some(taint.value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
+        self.effect.is_none_or(|effect| effect == Effect::Any || effect == taint.effect)
+            && (self.key.is_empty() || self.key == taint.key)
+            && match self.operator {
+                Operator::Equal => self.value == taint.value,
+                Operator::Exists => true,
+                Operator::Gt => ordering().is_some_and(|ordering| ordering.is_gt()),
+                Operator::Lt => ordering().is_some_and(|ordering| ordering.is_lt()),
+            }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_toleration_matches_by_key_value_and_effect() {
+        let taint: Taint = from_value(json!({"key": "tier", "value": "5", "effect": "NoSchedule"})).unwrap();
+        for (toleration, expected) in [
+            (json!({"operator": "Exists"}), true),
+            (json!({"key": "tier", "value": "5"}), true),
+            (json!({"key": "tier", "operator": "Exists", "effect": ""}), true),
+            (json!({"key": "tier", "operator": "Gt", "value": "4"}), true),
+            (json!({"key": "tier", "operator": "Lt", "value": "5"}), false),
+            (json!({"key": "tier"}), false),
+            (json!({"key": "other", "operator": "Exists"}), false),
+            (json!({"key": "tier", "value": "5", "effect": "NoExecute"}), false),
+        ] {
+            let parsed: Toleration = from_value(toleration.clone()).unwrap();
+            assert_eq!(parsed.tolerates(&taint), expected, "{toleration}");
+        }
+    }
+}
