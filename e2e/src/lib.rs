@@ -16,6 +16,7 @@
 //! | `BERTH_E2E_KUBERNETES` | The release of Kubernetes to install |
 //! | `BERTH_BIN` | The `berth` binary to run, instead of building it |
 
+pub mod agents;
 mod berth;
 mod cluster;
 mod control_plane;

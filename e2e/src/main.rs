@@ -15,7 +15,7 @@ enum Command {
     Measure(measure::Benchmark),
 }
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main]
 async fn main() {
     // kube's own diagnostics, for whoever sets RUST_LOG.
     let filter =

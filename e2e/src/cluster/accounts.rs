@@ -34,6 +34,11 @@ impl Cluster {
         }
     }
 
+    /// A client with the permissions, and so the API priority, that Berth has.
+    pub(crate) async fn client_as_berth(&self) -> kube::Client {
+        self.plane.client(Some(&self.token(Self::ACCOUNT).await))
+    }
+
     /// A token for an account in Berth's namespace, which is created without permissions if it is missing.
     pub(crate) async fn token(&self, account: &str) -> String {
         if self.try_get("ServiceAccount", &format!("{NAMESPACE}/{account}")).await.is_none() {

@@ -1,6 +1,8 @@
 //! `cargo measure`: a module per benchmark. Only ratios from one run mean anything.
 
 mod race;
+mod replay;
+mod slices;
 mod stopwatch;
 mod usage;
 mod workload;
@@ -16,12 +18,15 @@ const IN_FLIGHT: usize = 16;
 pub enum Benchmark {
     /// Drain one backlog with bare Bindings, with kube-scheduler and with Berth.
     Race(race::Race),
+    /// Hand GPU slices over to simulated plugins, with Berth and with a bare client that replays its writes.
+    Slices(slices::Slices),
 }
 
 impl Benchmark {
     pub async fn run(self) {
         match self {
             Self::Race(race) => race.run().await,
+            Self::Slices(slices) => slices.run().await,
         }
     }
 }

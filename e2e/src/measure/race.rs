@@ -55,8 +55,7 @@ impl Race {
     /// The floor: decides nothing, reads nothing and writes no events.
     async fn bare(&self) -> Lap {
         let cluster = self.backlog("bare Bindings").await;
-        let pods =
-            Api::default_namespaced(cluster.plane.client(Some(&cluster.token(Cluster::ACCOUNT).await)));
+        let pods = Api::default_namespaced(cluster.client_as_berth().await);
         let stopwatch = Stopwatch::start(&cluster).await;
         let bind = async |index| {
             let (pod, node) = (workload::pod_name(index), workload::node_name(index % self.nodes));

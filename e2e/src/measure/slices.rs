@@ -1,0 +1,104 @@
+//! How fast GPU slices get through the node lock, on many nodes and on one.
+
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use super::replay::{self, Placements};
+use super::stopwatch::events_written;
+use super::workload;
+use crate::agents::{Agents, NvidiaVersion, nvidia};
+use crate::berth::binary;
+use crate::wait::within;
+use crate::{Cluster, table};
+
+const ANSWER_DELAY: Duration = Duration::from_millis(50);
+const SLICES_ON_ONE_NODE: usize = 40;
+const LIMIT: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Slices {
+    /// Each has eight cards, and room for 64 slices.
+    #[arg(long, default_value = "200")]
+    nodes: NonZeroUsize,
+    #[arg(long, default_value = "1000")]
+    pods: NonZeroUsize,
+}
+
+struct Lap {
+    pods: usize,
+    /// From launch to the plugins' last answer.
+    seconds: f64,
+    /// The time that the plugins spent answering, over all nodes.
+    plugin_seconds: f64,
+    events: usize,
+    placements: Placements,
+}
+
+impl Slices {
+    pub(super) async fn run(self) {
+        binary::path().await;
+        let (nodes, pods) = (self.nodes.get(), self.pods.get());
+        let berth = async |cluster: &Cluster| cluster.berth().spawn().await;
+        let many = lap("berth", nodes, pods, berth).await;
+        let bare =
+            lap("bare replay", nodes, pods, async |cluster| replay::run(cluster, &many.placements).await)
+                .await;
+        let one = lap("berth, one node", 1, SLICES_ON_ONE_NODE, berth).await;
+
+        println!("\nSlices onto eight-card nodes whose plugins answer in {ANSWER_DELAY:?}\n");
+        let laps = [("bare replay", &bare), ("berth", &many), ("berth, one node", &one)];
+        table::print(["CONTENDER", "SLICES", "NODES USED", "SECONDS", "SLICES/S", "EVENTS"], laps.map(row));
+        println!(
+            "\nBerth hands over at {:.0}% of the rate of the bare replay.",
+            100.0 * bare.seconds / many.seconds
+        );
+        println!(
+            "On one node it takes {:.2} times the plugin's own {:.2} seconds.",
+            one.seconds / one.plugin_seconds,
+            one.plugin_seconds,
+        );
+    }
+}
+
+/// Runs a contender on a fresh control plane. What `launch` returns is kept until its events are written.
+async fn lap<T>(name: &str, nodes: usize, pods: usize, launch: impl AsyncFnOnce(&Cluster) -> T) -> Lap {
+    eprintln!("{name}: creating {nodes} nodes and {pods} pods");
+    let cluster = Cluster::private().await;
+    let machine = |index| {
+        let machine = nvidia(&workload::node_name(index), NvidiaVersion::V2_9).cards(8, 16000);
+        machine.node(|_| workload::worker(index)).answer_delay(ANSWER_DELAY)
+    };
+    let agents = Agents::start(&cluster, (0..nodes).map(machine)).await;
+    let slice = |index| {
+        workload::replica(index).resource("nvidia.com/gpu", "1").resource("nvidia.com/gpumem", "2000")
+    };
+    cluster.create_all((0..pods).map(slice)).await;
+
+    eprintln!("{name}: binding");
+    let started = Instant::now();
+    let _contender = launch(&cluster).await;
+    let work = within(LIMIT, "every slice to be admitted", || async {
+        let work = agents.work();
+        if work.pods == pods { Ok(work) } else { Err(format!("{} of {pods}", work.pods)) }
+    })
+    .await;
+    agents.assert_sound().await;
+    Lap {
+        pods,
+        seconds: (work.last_answer.expect("there are pods") - started).as_secs_f64(),
+        plugin_seconds: work.busy.as_secs_f64(),
+        events: events_written(&cluster, pods).await,
+        placements: replay::record(&cluster).await,
+    }
+}
+
+fn row((name, lap): (&str, &Lap)) -> [String; 6] {
+    [
+        name.to_owned(),
+        lap.pods.to_string(),
+        lap.placements.len().to_string(),
+        format!("{:.2}", lap.seconds),
+        format!("{:.0}", lap.pods as f64 / lap.seconds),
+        lap.events.to_string(),
+    ]
+}
