@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use berth_e2e::agents::FaultKind::*;
 use berth_e2e::agents::NvidiaVersion::{self, V2_4, V2_5, V2_8, V2_9, V2_10};
 use berth_e2e::agents::{Agents, Failure, nvidia};
@@ -58,6 +60,26 @@ async fn a_segment_per_container_gives_each_its_own_devices_on_every_version() {
         assert_eq!(hand.annotation("Pod", "a", "hami.io/bind-phase").await, "success");
         hand.agents.assert_sound().await;
     }
+}
+
+#[tokio::test]
+async fn a_renamed_count_brings_the_call_and_memory_is_due_times_its_factor() {
+    let hand = Hand::on(nvidia("n", V2_8).resource_name("nvidia.com/vgpu").memory_factor(1024)).await;
+    let pod = pod("a").resource("nvidia.com/vgpu", "1").resource("nvidia.com/gpumem", "2");
+    hand.lock_and_bind(pod, on_card(0, 2048)).await;
+    assert_eq!(hand.agents.admitted("a").await["main"].devices[0].memory, 2048);
+    hand.agents.assert_sound().await;
+}
+
+#[tokio::test]
+async fn an_admission_takes_the_batch_window_and_one_answer_delay_per_container() {
+    let step = Duration::from_millis(150);
+    let hand = Hand::on(nvidia("n", V2_9).batch_window(step).answer_delay(step)).await;
+    let started = Instant::now();
+    let pod = slice("a", "1").container("second", &gpu("1"));
+    hand.lock_and_bind(pod, list("GPU-n-0,NVIDIA,1,0:;GPU-n-0,NVIDIA,1,0:;")).await;
+    hand.agents.admitted("a").await;
+    assert!(started.elapsed() >= 3 * step);
 }
 
 #[tokio::test]
