@@ -1,1 +1,24 @@
-//! Internal to Berth.
+//! The scheduling engine. It is synchronous, does no I/O and knows no plugin; the clock is an argument.
+//!
+//! Three layers, each built on the one before:
+//!
+//! - `state` holds the cluster and keeps every [`Plugin`]'s index in step with it;
+//! - `cycle` answers where a pod should go, and why not: the [`Planner`];
+//! - `run` adds the queue, bookings and writes: the [`Engine`], which turns [`Event`]s into [`Action`]s.
+//!
+//! This crate is internal to Berth: its interface may change in any release.
+
+mod cycle;
+mod nodes;
+mod plugin;
+mod run;
+mod state;
+
+pub use cycle::{Decision, Explanation, NodeVerdict, Planner, Profile, Refusal, Standing};
+pub use nodes::{NodeId, NodeSet, PerNode};
+pub use plugin::{
+    Assignment, Attempt, Cacheable, Changes, Chores, Custody, Move, NamedPlugin, Patch, Plugin, Problem,
+    Reason, Scores, Sieve, Tier, Watch,
+};
+pub use run::{Action, AttemptResult, Backlog, Engine, Event, Notice, Outcome, Request, Write};
+pub use state::{Cluster, Placement};

@@ -1,1 +1,20 @@
-//! Internal to Berth.
+//! Drives the engine against an API server: watches go in, writes and events come out.
+//!
+//! This crate is internal to Berth: its interface may change in any release.
+
+mod api;
+mod connect;
+mod driver;
+mod events;
+mod health;
+mod metrics;
+mod monitor;
+mod slim;
+mod watch;
+mod write;
+
+pub use api::Api;
+pub use connect::{ConnectError, Connection, RateLimit};
+pub use driver::Driver;
+pub use monitor::Monitor;
+pub use watch::list;

@@ -11,6 +11,7 @@ mod resources;
 mod selector;
 mod taint;
 pub mod tree;
+pub mod yaml;
 
 pub use labels::Labels;
 pub use node::{ImageId, Node};

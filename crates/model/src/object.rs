@@ -26,7 +26,11 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            f.write_str(&self.name)
+        } else {
+            write!(f, "{}/{}", self.namespace, self.name)
+        }
     }
 }
 
@@ -183,7 +187,9 @@ mod tests {
     #[test]
     fn null_lists_read_as_empty() {
         let json = json!({"metadata": {"name": "n1"}, "spec": {"taints": null}, "status": {"images": [{"names": null}]}});
-        let Object::Node(node) = Object::from_json(Kind::NODE, &json.to_string()) else { panic!("not a node") };
+        let Object::Node(node) = Object::from_json(Kind::NODE, &json.to_string()) else {
+            panic!("not a node")
+        };
         assert_eq!(*node, Node { name: "n1".into(), ..Node::default() });
     }
 }

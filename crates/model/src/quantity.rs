@@ -56,7 +56,8 @@ impl Quantity {
     fn from_digits(digits: &[u8], exponent: i64) -> Self {
         let dropped = usize::try_from(-exponent).unwrap_or(0).min(digits.len());
         let (kept, rest) = digits.split_at(digits.len() - dropped);
-        let whole = kept.iter().fold(0u128, |sum, &digit| sum.saturating_mul(10).saturating_add(digit.into()));
+        let whole =
+            kept.iter().fold(0u128, |sum, &digit| sum.saturating_mul(10).saturating_add(digit.into()));
         let scale = 10u128.saturating_pow(exponent.clamp(0, 64) as u32);
         let round_up = rest.iter().any(|&digit| digit != 0);
         Self(whole.saturating_mul(scale).saturating_add(round_up.into())).min(Self::MAX)

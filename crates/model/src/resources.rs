@@ -30,7 +30,10 @@ impl Resources {
 
     /// The resources with an amount above zero.
     pub fn amounts(&self) -> impl Iterator<Item = (&Text, Amount)> {
-        self.0.iter().map(|(name, quantity)| (name, to_amount(name, *quantity))).filter(|&(_, amount)| amount > 0)
+        self.0
+            .iter()
+            .map(|(name, quantity)| (name, to_amount(name, *quantity)))
+            .filter(|&(_, amount)| amount > 0)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Text> {

@@ -71,7 +71,8 @@ pub struct LabelSelector {
 
 impl LabelSelector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        labels.contains_all(&self.match_labels) && self.match_expressions.iter().all(|rule| rule.matches(labels))
+        labels.contains_all(&self.match_labels)
+            && self.match_expressions.iter().all(|rule| rule.matches(labels))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -130,7 +131,11 @@ impl NodeSelectorTerm {
     fn pinned_names(&self) -> Option<Vec<&Text>> {
         let pins = |rule: &&Requirement| rule.key == NAME_FIELD && rule.operator == Operator::In;
         let names = self.match_fields.iter().find(pins)?.values.iter();
-        Some(names.filter(|name| self.match_fields.iter().filter(pins).all(|r| r.accepts(Some(name)))).collect())
+        Some(
+            names
+                .filter(|name| self.match_fields.iter().filter(pins).all(|r| r.accepts(Some(name))))
+                .collect(),
+        )
     }
 }
 

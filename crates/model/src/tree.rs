@@ -17,6 +17,14 @@ pub fn read_strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
     T::deserialize(Reader { value, strict: true })
 }
 
+/// The known name that `name` is most likely a slip for, if any is close.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness =
+        |known: &'a str| (strsim::jaro_winkler(&known.to_lowercase(), &name.to_lowercase()), known);
+    let (likeness, nearest) = known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (likeness > 0.8).then_some(nearest)
+}
+
 /// One step from a value to a part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -51,14 +59,13 @@ impl Fault {
     /// A name that is not one of `known`, with the nearest one that is.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<_> = known.into_iter().filter(|known| !known.is_empty()).collect();
-        let likeness = |known: &str| strsim::jaro_winkler(&known.to_lowercase(), &name.to_lowercase());
-        let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-            None => "none is expected here".into(),
-            Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean {nearest:?}?"),
-            Some(_) if known.len() <= 8 => format!("expected one of {}", known.join(", ")),
-            Some(nearest) => format!("the nearest is {nearest:?}"),
+        let hint = match nearest(name, known.iter().copied()) {
+            Some(nearest) => format!("; did you mean {nearest:?}?"),
+            None if known.is_empty() => "; none is expected here".into(),
+            None if known.len() <= 15 => format!("; expected one of {}", known.join(", ")),
+            None => String::new(),
         };
-        Self::new(format_args!("unknown {what} {name:?}; {hint}"))
+        Self::new(format_args!("unknown {what} {name:?}{hint}"))
     }
 
     /// The same fault, seen from the parent of the value that has it.
@@ -164,7 +171,11 @@ impl<'de> de::Deserializer<'de> for Reader<'de> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.value.is_object() { self.deserialize_any(visitor) } else { Err(self.mismatch("keys and values")) }
+        if self.value.is_object() {
+            self.deserialize_any(visitor)
+        } else {
+            Err(self.mismatch("keys and values"))
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -198,7 +209,11 @@ impl<'de> de::Deserializer<'de> for Reader<'de> {
         if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
         match self.value {
             // k8s-openapi wants a quantity as text; the API server takes a number too.
             Value::Number(number) if name == "Quantity" => {
@@ -299,7 +314,11 @@ mod tests {
 
     #[test]
     fn blank_values_and_yaml_booleans_read_as_in_kubectl() {
-        let sample: Sample = read(&json!({"enabled": "Yes", "children": null, "labels": {"a": null}})).unwrap();
-        assert_eq!(sample, Sample { enabled: true, labels: [("a", "")].into_iter().collect(), ..Sample::default() });
+        let sample: Sample =
+            read(&json!({"enabled": "Yes", "children": null, "labels": {"a": null}})).unwrap();
+        assert_eq!(
+            sample,
+            Sample { enabled: true, labels: [("a", "")].into_iter().collect(), ..Sample::default() }
+        );
     }
 }

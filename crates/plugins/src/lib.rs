@@ -1,1 +1,16 @@
-//! Internal to Berth.
+//! Berth's plugins, and the registry that turns a configuration's profiles into a [`berth_engine::Planner`].
+//!
+//! This crate is internal to Berth: its interface may change in any release.
+
+mod nodes;
+#[cfg(test)]
+mod properties;
+mod registry;
+mod resources;
+mod safeguards;
+mod setup;
+#[cfg(test)]
+mod testing;
+mod words;
+
+pub use setup::{Assembly, ProfileConfig, ReadFile, assemble};

@@ -97,6 +97,8 @@ pub struct PodSpec {
     pub resource_claims: Vec<Text>,
     /// Whether it belongs to one of Kubernetes' own pod groups.
     pub in_scheduling_group: bool,
+    /// Whether a restart rule restarts all containers, which only some kubelets can do.
+    pub restarts_all_containers: bool,
     pub runtime_class: Text,
 }
 

@@ -14,7 +14,11 @@ pub(super) struct Requirements {
 }
 
 /// The pod's requests, and its requests for scoring.
-pub(super) fn totals(containers: &[Container], pod: Requirements, overhead: &Resources) -> (Resources, Resources) {
+pub(super) fn totals(
+    containers: &[Container],
+    pod: Requirements,
+    overhead: &Resources,
+) -> (Resources, Resources) {
     let unstated = BTreeMap::from([
         (CPU.into(), Quantity::from_millis(100)),
         (MEMORY.into(), Quantity::from_millis((200 << 20) * 1000)),
@@ -93,14 +97,17 @@ mod tests {
     #[test]
     fn a_limit_stands_in_for_a_missing_request() {
         let resources = json!({"limits": {"cpu": 2, "memory": "1Gi"}, "requests": {"cpu": 0.5}});
-        let requests = &pod(json!({"containers": [{"name": "a", "resources": resources}]}), json!({})).spec.requests;
+        let requests =
+            &pod(json!({"containers": [{"name": "a", "resources": resources}]}), json!({})).spec.requests;
         assert_eq!((requests.amount(CPU), requests.amount(MEMORY)), (500, 1 << 30));
     }
 
     #[test]
     fn pod_level_resources_replace_the_sum_and_overhead_comes_on_top() {
         let with = |resources, container| {
-            millicores(json!({"resources": resources, "overhead": {"cpu": "100m"}, "containers": [container]}))
+            millicores(
+                json!({"resources": resources, "overhead": {"cpu": "100m"}, "containers": [container]}),
+            )
         };
         assert_eq!(with(json!({"requests": {"cpu": "3"}}), cpu("a", "1")), 3100);
         assert_eq!(with(json!({"requests": {"memory": "1Gi"}}), cpu("a", "1")), 1100);
@@ -123,7 +130,10 @@ mod tests {
     #[test]
     fn for_scores_a_missing_request_counts_a_little_and_an_explicit_zero_does_not() {
         let spec = pod(json!({"containers": [cpu("a", "0"), {"name": "b"}]}), json!({})).spec;
-        assert_eq!((spec.scoring_requests.amount(CPU), spec.scoring_requests.amount(MEMORY)), (100, 400 << 20));
+        assert_eq!(
+            (spec.scoring_requests.amount(CPU), spec.scoring_requests.amount(MEMORY)),
+            (100, 400 << 20)
+        );
         assert_eq!(spec.requests.amounts().count(), 0);
     }
 }

@@ -10,12 +10,13 @@ use super::{
     requests::{self, Requirements},
 };
 use crate::{
-    Affinity, Condition, Container, HostPort, ImageId, Key, Labels, Owner, Phase, Pod, PodSpec, Resources, Role,
-    SpreadConstraint, Text, Toleration, is_extended,
+    Affinity, Condition, Container, HostPort, ImageId, Key, Labels, Owner, Phase, Pod, PodSpec, Resources,
+    Role, SpreadConstraint, Text, Toleration, is_extended,
 };
 
 #[derive(Deserialize)]
 pub(super) struct WirePod {
+    #[serde(default)]
     metadata: Metadata,
     spec: Spec,
     #[serde(default)]
@@ -73,10 +74,17 @@ struct WireContainer {
     name: Text,
     image: Text,
     restart_policy: Text,
+    restart_policy_rules: Vec<RestartRule>,
     resources: Requirements,
     ports: Vec<Port>,
     env: Vec<Named>,
     lifecycle: Lifecycle,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RestartRule {
+    action: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -178,7 +186,11 @@ fn or(text: &Text, default: &'static str) -> Text {
 
 impl Spec {
     fn reduce(self, status: &Status) -> PodSpec {
-        let init_role = |init: &WireContainer| if init.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
+        let mut rules =
+            self.init_containers.iter().chain(&self.containers).flat_map(|c| &c.restart_policy_rules);
+        let restarts_all_containers = rules.any(|rule| rule.action == "RestartAllContainers");
+        let init_role =
+            |init: &WireContainer| if init.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
         let init = self.init_containers.into_iter().map(|init| (init_role(&init), init));
         let (mut containers, mut host_ports) = (Vec::new(), Vec::new());
         for (role, container) in init.chain(self.containers.into_iter().map(|app| (Role::App, app))) {
@@ -202,6 +214,7 @@ impl Spec {
             volumes: self.volumes.into_iter().filter_map(WireVolume::constraining).collect(),
             resource_claims: self.resource_claims.into_iter().map(|claim| claim.name).collect(),
             in_scheduling_group: self.scheduling_group.is_some() || self.workload_ref.is_some(),
+            restarts_all_containers,
             runtime_class: self.runtime_class_name,
         }
     }
@@ -215,7 +228,10 @@ impl WireContainer {
             status.apply_resize(&self.name, &mut requests);
         }
         let (env_names, post_start) = if requests.names().any(|name| is_extended(name)) {
-            (self.env.into_iter().map(|variable| variable.name).collect(), self.lifecycle.post_start.exec.command)
+            (
+                self.env.into_iter().map(|variable| variable.name).collect(),
+                self.lifecycle.post_start.exec.command,
+            )
         } else {
             Default::default()
         };

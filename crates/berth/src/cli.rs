@@ -1,0 +1,111 @@
+//! The command line.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// A second scheduler for Kubernetes that never overbooks and always says why a pod waits.
+#[derive(Parser)]
+#[command(name = "berth", version)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub(crate) shared: Shared,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Shared options")]
+pub(crate) struct Shared {
+    /// The cluster to talk to [default: $KUBECONFIG, ~/.kube/config, the pod's own account]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) context: Option<String>,
+    /// A KubeSchedulerConfiguration, in YAML or JSON
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// How to print results
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
+    pub(crate) output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Schedule the pods that name us in `schedulerName`
+    #[command(after_help = "Examples:\n  berth run\n  berth run --scheduler-name gpu --listen 0.0.0.0:9395")]
+    Run(Run),
+    /// Place the unbound pods in some files, with no cluster
+    #[command(after_help = "Examples:\n  berth simulate nodes.yaml job.yaml\n  \
+                            kubectl get nodes,pods -A -o yaml | berth simulate - job.yaml")]
+    Simulate(Simulate),
+    /// Show every node's verdict on a pod
+    #[command(after_help = "Examples:\n  berth explain -n team trainer-0\n  berth explain -A\n  \
+                            berth explain -f job.yaml --from cluster.yaml")]
+    Explain(Explain),
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A name to serve, in place of those in the configuration; repeat it for several [default: berth]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) scheduler_name: Vec<String>,
+    /// Allow serving the name `default-scheduler`; stop kube-scheduler first
+    #[arg(long)]
+    pub(crate) allow_default_scheduler: bool,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9395", value_parser = listen_address)]
+    pub(crate) listen: SocketAddr,
+    /// The format of the log on stderr; RUST_LOG sets its level
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct Simulate {
+    /// Nodes, pods and workloads: files, folders, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub(crate) files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// The pods to explain [default: the namespace's unbound pods, of any scheduler]
+    #[arg(value_name = "POD")]
+    pub(crate) pods: Vec<String>,
+    /// The pods' namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    pub(crate) namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub(crate) all_namespaces: bool,
+    /// Explain pods or workloads that are not applied yet
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) filename: Vec<PathBuf>,
+    /// Read the cluster from files instead of a server
+    #[arg(long, value_name = "FILE")]
+    pub(crate) from: Vec<PathBuf>,
+}
+
+/// Also takes `:9395` and `localhost:9395`, as Go programs do.
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let address = match text.rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    address.parse().map_err(|_| "expected an address and a port, such as 127.0.0.1:9395".into())
+}

@@ -1,0 +1,56 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::{convert::Infallible, time::Duration};
+
+use berth_kube::Monitor;
+use bytes::Bytes;
+use http::{
+    HeaderValue, Method, Request, Response, StatusCode,
+    header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+};
+use http_body_util::Full;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Runs on the scheduler's own thread, so `/healthz` stops answering if the engine gets stuck.
+pub(crate) async fn serve(listener: TcpListener, monitor: Monitor) {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Most likely out of file descriptors, which trying again at once would not cure.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let monitor = monitor.clone();
+        let service = service_fn(move |request| respond(request, monitor.clone()));
+        // The timer closes connections that send nothing.
+        tokio::spawn(
+            http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
+        );
+    }
+}
+
+async fn respond(request: Request<Incoming>, monitor: Monitor) -> Result<Response<Full<Bytes>>, Infallible> {
+    let ok = || (StatusCode::OK, TEXT, "ok\n".to_owned());
+    let unavailable = |cause| (StatusCode::SERVICE_UNAVAILABLE, TEXT, cause);
+    let (status, content_type, body) = match request.uri().path() {
+        _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+            (StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET\n".into())
+        }
+        "/healthz" => ok(),
+        "/readyz" => monitor.readiness().map_or_else(unavailable, |()| ok()),
+        "/metrics" => match monitor.metrics().await {
+            Some(metrics) => (StatusCode::OK, OPEN_METRICS, metrics),
+            None => unavailable("stopping\n".into()),
+        },
+        _ => (StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n".into()),
+    };
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    Ok(response)
+}

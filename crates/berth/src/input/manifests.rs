@@ -1,0 +1,238 @@
+//! From files to the objects that the API server would hold once they were applied.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use berth_engine::Watch;
+use berth_model::{
+    Key, Kind, Object, PODS, Pod,
+    tree::{self, Fault},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Source, holds_anchors, schema,
+    workloads::{self, Workload},
+};
+use crate::{
+    failure::{Failure, Result},
+    output,
+};
+
+/// Reads the objects that `watches` cover, in file order, with each workload's missing pods in its place.
+/// One that names no namespace goes into `namespace`.
+pub(crate) fn read_objects(paths: &[PathBuf], watches: &[Watch], namespace: &str) -> Result<Vec<Object>> {
+    let mut sources = Vec::new();
+    paths.iter().try_for_each(|path| Source::read_all(path, &mut sources))?;
+    let mut reader = Reader { watches, namespace, ..Reader::default() };
+    let progress = output::progress("Reading", sources.len());
+    for source in sources {
+        for (document, value) in source.documents()? {
+            reader.add(value, None).map_err(|fault| Failure::BadInput(source.describe(document, &fault)))?;
+        }
+        progress.inc(1);
+    }
+    drop(progress);
+    Ok(reader.finish())
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    watches: &'a [Watch],
+    namespace: &'a str,
+    items: Vec<Item>,
+    positions: HashMap<(String, Key), usize>,
+    /// By name; the global default also under the empty name.
+    priorities: HashMap<String, i32>,
+    warnings: BTreeSet<String>,
+}
+
+struct Item {
+    content: Content,
+    /// Set if a server would still have to look the pod's priority up. Empty for no class.
+    priority_class: Option<String>,
+}
+
+enum Content {
+    Object(Object),
+    Workload(Box<Workload>),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PriorityClass {
+    value: i32,
+    #[serde(default)]
+    global_default: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    name: String,
+    generate_name: String,
+}
+
+impl Reader<'_> {
+    /// The items of a typed list, such as a `PodList`, have only the `implied_kind`.
+    fn add(&mut self, mut value: Value, implied_kind: Option<&str>) -> std::result::Result<(), Fault> {
+        if let Value::Array(items) = value {
+            let mut items = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
+            return items.try_for_each(|(index, item)| {
+                self.add(item, implied_kind).map_err(|fault| fault.under(index))
+            });
+        }
+        let entries = value.as_object_mut().ok_or_else(|| Fault::new("expected a Kubernetes object"))?;
+        entries.retain(|key, _| !holds_anchors(key));
+        let kind =
+            entries.get("kind").and_then(Value::as_str).or(implied_kind).filter(|kind| !kind.is_empty());
+        let kind = kind
+            .ok_or_else(|| Fault::new("expected a Kubernetes object, but the key \"kind\" is missing"))?
+            .to_owned();
+        if let Some(item_kind) =
+            kind.strip_suffix("List").filter(|it| it.is_empty() || entries.contains_key("items"))
+        {
+            return match entries.remove("items").ok_or_else(|| Fault::new("the key \"items\" is missing"))? {
+                Value::Null => Ok(()),
+                items => self.add(items, Some(item_kind)).map_err(|fault| fault.under("items")),
+            };
+        }
+        if !schema::is_built_in(&value) {
+            return Ok(());
+        }
+        schema::check(&kind, &value)?;
+        self.add_object(&kind, value)
+    }
+
+    fn add_object(&mut self, kind: &str, mut value: Value) -> std::result::Result<(), Fault> {
+        let watch = self.watches.iter().find(|watch| watch.kind.name == kind);
+        // A Deployment's ReplicaSets would count its pods a second time.
+        let is_workload = workloads::KINDS.contains(&kind)
+            && value["metadata"]["ownerReferences"][0]["kind"] != "Deployment";
+        if kind == "PriorityClass" {
+            let PriorityClass { value: priority, global_default } = tree::read(&value)?;
+            self.priorities.insert(self.key_of(&value)?.name.into(), priority);
+            self.priorities.extend(global_default.then_some((String::new(), priority)));
+        } else if matches!(kind, "DaemonSet" | "CronJob" | "ReplicationController")
+            && !schema::was_stored(&value)
+        {
+            self.warnings.insert(format!(
+                "skipped {kind} {}: give its pods, or a Deployment or Job",
+                self.key_of(&value)?
+            ));
+        }
+        if watch.is_none() && !is_workload {
+            return Ok(());
+        }
+
+        let mut key = self.key_of(&value)?;
+        let pod_spec = if is_workload { &value["spec"]["template"]["spec"] } else { &value["spec"] };
+        let priority_class = pod_spec["priority"]
+            .is_null()
+            .then(|| pod_spec["priorityClassName"].as_str().unwrap_or_default().to_owned());
+        let content = match watch {
+            None => Content::Workload(Box::new(Workload::read(kind, key.clone(), &value)?)),
+            Some(watch) if watch.namespace.as_ref().is_some_and(|only| *only != key.namespace) => {
+                return Ok(());
+            }
+            Some(watch) => {
+                if watch.kind == Kind::NODE {
+                    key.namespace = "".into();
+                    default_pod_limit(&mut value);
+                }
+                (value["metadata"]["namespace"], value["metadata"]["name"]) =
+                    (json!(key.namespace), json!(key.name));
+                Content::Object(Object::from_value(watch.kind, &value)?)
+            }
+        };
+
+        let item = Item { content, priority_class };
+        let position = *self.positions.entry((kind.into(), key.clone())).or_insert(self.items.len());
+        match self.items.get_mut(position) {
+            Some(earlier) => {
+                *earlier = item;
+                self.warnings.insert(format!("{kind} {key} is given more than once; the last one counts"));
+            }
+            None => self.items.push(item),
+        }
+        Ok(())
+    }
+
+    fn key_of(&self, value: &Value) -> std::result::Result<Key, Fault> {
+        let metadata: Option<Metadata> =
+            tree::read(&value["metadata"]).map_err(|fault| fault.under("metadata"))?;
+        let Metadata { namespace, name, generate_name } = metadata.unwrap_or_default();
+        let name = match (name.is_empty(), generate_name.is_empty()) {
+            (false, _) => name,
+            (true, false) => format!("{generate_name}{}", self.items.len()),
+            (true, true) => return Err(Fault::new("the key \"name\" is missing").under("metadata")),
+        };
+        Ok(Key::new(if namespace.is_empty() { self.namespace } else { &namespace }, name))
+    }
+
+    fn finish(mut self) -> Vec<Object> {
+        self.resolve_priorities();
+        self.warnings.iter().for_each(output::warn);
+
+        let pods = || {
+            self.items.iter().filter_map(|item| match &item.content {
+                Content::Object(Object::Pod(pod)) => Some(&**pod),
+                _ => None,
+            })
+        };
+        let mut taken: HashSet<_> = pods().map(|pod| pod.key.clone()).collect();
+        let mut replicas = Vec::new();
+        for item in &self.items {
+            let Content::Workload(workload) = &item.content else { continue };
+            let missing = workload.missing_pods(pods(), |key| taken.contains(key));
+            taken.extend(missing.iter().map(|pod| pod.key.clone()));
+            replicas.push(missing);
+        }
+
+        let mut replicas = replicas.into_iter();
+        let objects = self.items.into_iter().flat_map(|item| match item.content {
+            Content::Object(object) => vec![object],
+            Content::Workload(_) => {
+                replicas.next().into_iter().flatten().map(|pod| Object::Pod(Box::new(pod))).collect()
+            }
+        });
+        objects.collect()
+    }
+
+    fn resolve_priorities(&mut self) {
+        self.priorities.insert("system-cluster-critical".into(), 2_000_000_000);
+        self.priorities.insert("system-node-critical".into(), 2_000_001_000);
+        self.priorities.entry(String::new()).or_insert(0);
+        for Item { content, priority_class } in &mut self.items {
+            let pod: &mut Pod = match content {
+                Content::Object(Object::Pod(pod)) => pod,
+                Content::Workload(workload) => workload.template_mut(),
+                Content::Object(_) => continue,
+            };
+            let Some(class) = priority_class else { continue };
+            match self.priorities.get(class) {
+                Some(&priority) => Arc::make_mut(&mut pod.spec).priority = priority,
+                None => {
+                    _ = self
+                        .warnings
+                        .insert(format!("PriorityClass {class} is not in the files; taking it as 0"))
+                }
+            }
+        }
+    }
+}
+
+/// A hand-written node that names no pod limit gets the kubelet's default, rather than room for none.
+fn default_pod_limit(node: &mut Value) {
+    let stored = schema::was_stored(node);
+    for list in ["/status/capacity", "/status/allocatable"] {
+        if let Some(resources) = node.pointer_mut(list).and_then(Value::as_object_mut).filter(|_| !stored) {
+            resources.entry(PODS).or_insert("110".into());
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Checks hand-written manifests as the API server would, so that a mistyped key cannot drop a rule unseen.
+
+use berth_model::tree::{self, Fault};
+use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Every kind of the groups whose kinds we read. Any other name there is a slip of the pen.
+const KINDS: [(&str, &[&str]); 3] = [
+    (
+        "v1",
+        &[
+            "Binding",
+            "ComponentStatus",
+            "ConfigMap",
+            "Endpoints",
+            "Event",
+            "LimitRange",
+            "Namespace",
+            "Node",
+            "PersistentVolume",
+            "PersistentVolumeClaim",
+            "Pod",
+            "PodTemplate",
+            "ReplicationController",
+            "ResourceQuota",
+            "Secret",
+            "Service",
+            "ServiceAccount",
+        ],
+    ),
+    ("apps/v1", &["ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"]),
+    ("batch/v1", &["CronJob", "Job"]),
+];
+
+/// Whether the object is Kubernetes' own kind of this name, not some operator's.
+pub(super) fn is_built_in(value: &Value) -> bool {
+    let group =
+        value["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
+    group.is_none_or(|group| !group.contains('.') || group.ends_with(".k8s.io"))
+}
+
+pub(super) fn check(kind: &str, value: &Value) -> Result<(), Fault> {
+    let all_kinds = || KINDS.iter().flat_map(|(_, kinds)| kinds.iter().copied());
+    if KINDS.iter().any(|(version, _)| value["apiVersion"] == *version)
+        && all_kinds().all(|known| known != kind)
+    {
+        return Err(Fault::unknown("kind", kind, all_kinds()).under("kind"));
+    }
+    // A server has checked what it stored, and may be newer than our schema.
+    if was_stored(value) {
+        return Ok(());
+    }
+    match kind {
+        "Pod" => check_as::<core::Pod>(value),
+        "Node" => check_as::<core::Node>(value),
+        "Deployment" => check_as::<apps::Deployment>(value),
+        "ReplicaSet" => check_as::<apps::ReplicaSet>(value),
+        "StatefulSet" => check_as::<apps::StatefulSet>(value),
+        "Job" => check_as::<batch::Job>(value),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn was_stored(value: &Value) -> bool {
+    ["uid", "resourceVersion"]
+        .iter()
+        .any(|key| value["metadata"][key].as_str().is_some_and(|text| !text.is_empty()))
+}
+
+fn check_as<T: DeserializeOwned>(value: &Value) -> Result<(), Fault> {
+    let mut value = value.clone();
+    // Only Kubernetes 1.35 has this field. We read it, to refuse the pod by name.
+    for spec in ["/spec", "/spec/template/spec"] {
+        value.pointer_mut(spec).and_then(Value::as_object_mut).map(|spec| spec.remove("workloadRef"));
+    }
+    tree::read_strictly::<T>(&value).map(drop)
+}

@@ -1,0 +1,132 @@
+//! What a plugin implements, and what the engine hands it.
+
+mod moves;
+mod scores;
+mod sieve;
+
+use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
+use jiff::Timestamp;
+pub use moves::{Assignment, Chores, Move, Patch, Problem};
+pub use scores::{Scores, Tier};
+pub(crate) use sieve::Rejection;
+pub use sieve::{Changes, Reason, Sieve};
+
+use crate::{Cluster, NodeId, NodeSet};
+
+/// A scheduling rule with its own index of the cluster. There is one instance for all profiles.
+///
+/// Every method has a default that does nothing, and none may do I/O or read a clock.
+#[expect(unused_variables, reason = "the defaults name their arguments for the reader")]
+pub trait Plugin {
+    // What it reads.
+
+    /// Whether it needs this annotation of pods or nodes. The others are dropped on arrival.
+    fn reads_annotation(&self, key: &str) -> bool {
+        false
+    }
+
+    /// The kinds that it needs besides pods and nodes.
+    fn watches(&self) -> Vec<Watch> {
+        Vec::new()
+    }
+
+    // Keeping its index.
+
+    /// `old` is `None` for a node that has just appeared, and `new` for one that is gone.
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {}
+
+    /// Counts a pod on a node, which may not have been seen yet. A pod that is only booked has no `node`.
+    fn add_pod(&mut self, pod: &Pod, node: NodeId) {}
+
+    /// The exact inverse of [`Plugin::add_pod`], called with an equal pod.
+    fn remove_pod(&mut self, pod: &Pod, node: NodeId) {}
+
+    /// A bound pod was seen to leave the phase `Pending`.
+    fn pod_left_pending(&mut self, pod: &Pod, node: NodeId, now: Timestamp) {}
+
+    /// An object of some plugin's watch changed, or is gone. An error is reported to the operator.
+    fn object_changed(
+        &mut self,
+        cluster: &Cluster,
+        kind: Kind,
+        key: &Key,
+        object: Option<&OtherObject>,
+    ) -> Result<(), String> {
+        Ok(())
+    }
+
+    // Choosing a node.
+
+    /// Takes charge of the parts of a pod's request that plain counting cannot judge.
+    fn take_custody(&self, pod: &Pod, custody: &mut Custody) {}
+
+    fn cacheable(&self) -> Cacheable {
+        Cacheable::empty()
+    }
+
+    /// Runs before every plugin's filter, to refuse the pod as a whole or pin it to some nodes.
+    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {}
+
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {}
+
+    /// Gives each of `nodes` from 0 to 100 towards the weighted sum.
+    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {}
+
+    /// For a packed pod: scores `nodes` in a tier that is compared before the weighted sum.
+    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {}
+
+    // From the choice to the Binding.
+
+    /// Chooses what the pod gets on a node that passed the filters, as annotations that `add_pod` reads back.
+    fn assign(&self, attempt: &Attempt, node: NodeId, assignment: &mut Assignment) {}
+
+    /// What a booked pod needs before its Binding, judged from what is observed now.
+    fn next_move(&self, booked: &Attempt, node: NodeId) -> Move {
+        Move::Ready
+    }
+
+    /// Looks over a node whenever it or a pod on it has changed.
+    fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {}
+}
+
+pub struct NamedPlugin {
+    pub name: &'static str,
+    pub plugin: Box<dyn Plugin>,
+}
+
+/// A kind to list and watch.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Watch {
+    pub kind: Kind,
+    /// `None` for all namespaces.
+    pub namespace: Option<Text>,
+}
+
+/// One try at placing one pod.
+pub struct Attempt<'a> {
+    pub pod: &'a Pod,
+    /// The position of the pod's profile, by which a plugin finds its settings.
+    pub profile: usize,
+    pub cluster: &'a Cluster,
+    pub custody: Custody,
+    pub now: Timestamp,
+}
+
+/// What plugins have taken charge of for one pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Custody {
+    /// Resources that a node need not list as allocatable, because a plugin accounts for them.
+    pub resources: Vec<Text>,
+    /// Whether the pod's nodes are compared by [`Tier`] first.
+    pub packed: bool,
+}
+
+bitflags::bitflags! {
+    /// The stages whose result for a node depends only on the pod's spec, that node and the pods on it.
+    /// Replicas share those results.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Cacheable: u8 {
+        const FILTER = 1;
+        const SCORE = 2;
+    }
+}

@@ -1,0 +1,60 @@
+//! What a plugin asks the engine to do for it.
+
+use berth_model::{Key, Kind, Labels, Text};
+use jiff::Timestamp;
+use serde_json::Value;
+
+/// What a pod gets on its node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Assignment {
+    /// They travel on the Binding, and so land in the same write as `nodeName`.
+    pub annotations: Labels,
+    /// Told to the pod's owner, as events, once the pod is bound.
+    pub warnings: Vec<String>,
+}
+
+/// The next step for a booked pod. It is asked for again whenever the node or a pod on it changes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Move {
+    Ready,
+    Write(Patch),
+    /// `why` completes the sentence "The pod has room on its node and waits for ...".
+    Wait {
+        why: String,
+        until: Option<Timestamp>,
+    },
+}
+
+/// A JSON merge patch of a watched object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Patch {
+    pub kind: Kind,
+    pub key: Key,
+    /// The version that it was worked out from. The engine sends one write for each version that it sees;
+    /// to make the server insist on that version, put it in `body` too.
+    pub seen: Text,
+    pub body: Value,
+}
+
+/// What looking over a node turned up.
+#[derive(Debug, Default)]
+pub struct Chores {
+    pub patches: Vec<Patch>,
+    pub problems: Vec<Problem>,
+    pub(crate) revisit: Option<Timestamp>,
+}
+
+impl Chores {
+    /// Asks for another look at this time, even if nothing changes.
+    pub fn revisit_at(&mut self, at: Timestamp) {
+        self.revisit = Some(self.revisit.map_or(at, |other| other.min(at)));
+    }
+}
+
+/// Something wrong on a node. It is logged when it appears and counted for as long as it lasts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// A metric's label.
+    pub kind: &'static str,
+    pub text: String,
+}

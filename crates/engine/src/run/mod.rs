@@ -1,0 +1,155 @@
+//! The live scheduler, as a state machine: [`Event`]s go in and [`Action`]s come out.
+
+mod agenda;
+mod booking;
+mod protocol;
+mod queue;
+mod reconcile;
+mod report;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agenda::{Agenda, Task};
+use berth_model::{Key, Kind, Object};
+use jiff::Timestamp;
+pub use protocol::{Action, AttemptResult, Backlog, Event, Notice, Outcome, Request, Write};
+use queue::Queue;
+use writes::Writes;
+
+use crate::{Changes, NodeId, Planner, Problem};
+
+/// The caller sets the pace. It calls [`Engine::step`] only while it can take another write, so a decision is
+/// made as late as possible, and pods wait in priority order rather than in a queue of requests.
+pub struct Engine {
+    planner: Planner,
+    /// Nothing is decided until this is empty: a missing pod would look like free room.
+    unlisted: BTreeSet<Kind>,
+    queue: Queue,
+    agenda: Agenda,
+    writes: Writes,
+    problems: BTreeMap<NodeId, Vec<Problem>>,
+    actions: Vec<Action>,
+}
+
+impl Engine {
+    pub fn new(planner: Planner) -> Self {
+        Self {
+            unlisted: planner.watches().iter().map(|watch| watch.kind).collect(),
+            planner,
+            queue: Queue::default(),
+            agenda: Agenda::default(),
+            writes: Writes::default(),
+            problems: BTreeMap::new(),
+            actions: Vec::new(),
+        }
+    }
+
+    pub fn planner(&self) -> &Planner {
+        &self.planner
+    }
+
+    pub fn handle(&mut self, event: Event, now: Timestamp) {
+        match event {
+            Event::Applied(object) => self.apply(object, now),
+            Event::Deleted(kind, key) => self.delete(kind, &key),
+            Event::Interrupted(kind) => _ = self.unlisted.insert(kind),
+            Event::Listed(kind, listed) => {
+                for key in self.planner.state.keys(kind).iter().filter(|key| !listed.contains(key)) {
+                    self.delete(kind, key);
+                }
+                self.unlisted.remove(&kind);
+            }
+            Event::Written(write, outcome) => self.written(write, outcome, now),
+        }
+    }
+
+    /// Does the most urgent piece of work. Returns false if there was none.
+    pub fn step(&mut self, now: Timestamp) -> bool {
+        self.spread_news();
+        let Some(task) = self.unlisted.is_empty().then(|| self.agenda.pop(now)).flatten() else {
+            return false;
+        };
+        match task {
+            Task::Wake => self.queue.wake(now, &mut self.agenda),
+            Task::Advance(ticket) => self.advance(ticket, now),
+            Task::Reconcile(node) => self.reconcile(node, now),
+            Task::Decide(ticket) => self.decide(ticket, now),
+            Task::Report(ticket) => self.report(ticket, now),
+        }
+        true
+    }
+
+    /// What to do after a call to `handle` or `step`.
+    pub fn take_actions(&mut self) -> impl Iterator<Item = Action> {
+        self.planner.take_warnings().into_iter().map(Action::Warn).chain(self.actions.drain(..))
+    }
+
+    /// When `step` will next have work even if no event arrives.
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.agenda.next_timer().filter(|_| self.unlisted.is_empty())
+    }
+
+    pub fn backlog(&self) -> Backlog {
+        self.queue.backlog(&self.agenda)
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.values().flatten()
+    }
+
+    fn apply(&mut self, object: Object, now: Timestamp) {
+        let (kind, key) = (object.kind(), object.key());
+        self.writes.observe(kind, &key, Some(object.version()), &mut self.agenda);
+        self.planner.apply(object, now);
+        if kind == Kind::POD {
+            self.track(&key, now);
+        }
+    }
+
+    fn delete(&mut self, kind: Kind, key: &Key) {
+        self.writes.observe(kind, key, None, &mut self.agenda);
+        self.planner.delete(kind, key);
+        if kind == Kind::POD {
+            self.queue.remove(key, &mut self.agenda);
+        }
+    }
+
+    /// Puts on the agenda whatever the latest changes concern.
+    fn spread_news(&mut self) {
+        let state = &mut self.planner.state;
+        let changes = std::mem::take(&mut state.news.changes);
+        let mut nodes = std::mem::take(&mut state.news.nodes);
+        if changes.contains(Changes::OBJECT) {
+            nodes.add_all(state.cluster.nodes());
+        }
+        for node in nodes.iter() {
+            self.agenda.push(Task::Reconcile(node));
+            let booked = state.cluster.pods_on(node).iter().filter(|pod| pod.node.is_none());
+            for ticket in booked.filter_map(|pod| self.queue.ticket(&pod.key)) {
+                self.agenda.push(Task::Advance(ticket));
+            }
+        }
+        self.queue.note(changes, &mut self.agenda);
+    }
+
+    /// Whether `task` may write to the object now. If not, it runs again when it may.
+    fn may_write(&mut self, kind: Kind, key: &Key, task: Task, now: Timestamp) -> bool {
+        self.writes.is_free(kind, key, task, now, &mut self.agenda)
+    }
+
+    fn send(&mut self, request: Request, sender: Task) {
+        self.writes.begin(&request, sender);
+        self.actions.push(Action::Write(Write { request, sender }));
+    }
+
+    fn written(&mut self, Write { request, sender }: Write, outcome: Outcome, now: Timestamp) {
+        let outcome = self.writes.end(&request, outcome, now, &mut self.agenda);
+        match sender {
+            Task::Advance(ticket) => self.booking_written(ticket, &request, outcome, now),
+            Task::Report(ticket) => self.report_written(ticket, &outcome, now),
+            _ if matches!(outcome, Outcome::Done | Outcome::Stale(_)) => self.agenda.succeeded(sender),
+            _ => self.agenda.back_off(sender, now),
+        }
+    }
+}

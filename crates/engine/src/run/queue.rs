@@ -1,0 +1,172 @@
+//! The pods that we serve and have not seen bound.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use berth_model::{Key, Pod};
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
+
+use super::{
+    AttemptResult, Backlog, Engine,
+    agenda::{Agenda, Task, Ticket},
+    booking::Booking,
+    report::{Report, Status},
+};
+use crate::{Action, Changes, Decision, Refusal};
+
+/// A refused pod is retried this often even if nothing seems to have changed.
+pub(super) const RETRY_ANYWAY: SignedDuration = SignedDuration::from_mins(5);
+
+/// The pause after a wake grows with the pods that it woke, so that pods which never fit cannot use up the
+/// CPU in a busy cluster. It stays under a second.
+const PAUSE_PER_WOKEN_POD: SignedDuration = SignedDuration::from_micros(500);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_millis(700);
+
+#[derive(Default)]
+pub(super) struct Queue {
+    pods: FxHashMap<Ticket, Pending>,
+    tickets: FxHashMap<Key, Ticket>,
+    issued: u64,
+    /// Refused pods, and what could help each.
+    refused: FxHashMap<Ticket, Changes>,
+    /// What has changed since the last wake.
+    changes: Changes,
+    next_wake: Timestamp,
+}
+
+pub(super) struct Pending {
+    /// As last observed.
+    pub(super) pod: Arc<Pod>,
+    pub(super) since: Timestamp,
+    pub(super) attempts: u32,
+    pub(super) booking: Option<Booking>,
+    pub(super) status: Status,
+}
+
+impl Queue {
+    pub(super) fn ticket(&self, key: &Key) -> Option<Ticket> {
+        self.tickets.get(key).copied()
+    }
+
+    pub(super) fn get(&mut self, ticket: Ticket) -> Option<&mut Pending> {
+        self.pods.get_mut(&ticket)
+    }
+
+    fn insert(&mut self, pod: Arc<Pod>, now: Timestamp, agenda: &mut Agenda) {
+        self.issued += 1;
+        let ticket =
+            Ticket { priority: Reverse(pod.spec.priority), created: pod.created, serial: self.issued };
+        self.tickets.insert(pod.key.clone(), ticket);
+        self.pods.insert(
+            ticket,
+            Pending { pod, since: now, attempts: 0, booking: None, status: Status::default() },
+        );
+        agenda.push(Task::Decide(ticket));
+    }
+
+    pub(super) fn remove(&mut self, key: &Key, agenda: &mut Agenda) {
+        if let Some(ticket) = self.tickets.remove(key) {
+            self.pods.remove(&ticket);
+            self.refused.remove(&ticket);
+            [Task::Decide, Task::Advance, Task::Report]
+                .into_iter()
+                .for_each(|task| agenda.cancel(task(ticket)));
+        }
+    }
+
+    pub(super) fn note(&mut self, changes: Changes, agenda: &mut Agenda) {
+        if !changes.is_empty() && !self.refused.is_empty() {
+            self.changes |= changes;
+            agenda.push_by(Task::Wake, self.next_wake);
+        }
+    }
+
+    pub(super) fn wake(&mut self, now: Timestamp, agenda: &mut Agenda) {
+        let changes = std::mem::take(&mut self.changes);
+        let mut pause = SignedDuration::ZERO;
+        for (ticket, _) in self.refused.extract_if(|_, cured_by| cured_by.intersects(changes)) {
+            agenda.push(Task::Decide(ticket));
+            pause += PAUSE_PER_WOKEN_POD;
+        }
+        // Looking at a pod costs a little even if it sleeps on.
+        pause += SignedDuration::from_micros(self.refused.len() as i64);
+        self.next_wake = now + pause.min(LONGEST_PAUSE);
+    }
+
+    pub(super) fn backlog(&self, agenda: &Agenda) -> Backlog {
+        let mut backlog = Backlog::default();
+        for (&ticket, pending) in self.pods.iter().filter(|(_, pending)| pending.booking.is_none()) {
+            if pending.pod.gated {
+                backlog.gated += 1;
+            } else if self.refused.contains_key(&ticket) {
+                backlog.unschedulable += 1;
+            } else if agenda.is_held(Task::Decide(ticket)) {
+                backlog.backoff += 1;
+            } else {
+                backlog.active += 1;
+            }
+        }
+        backlog
+    }
+}
+
+impl Engine {
+    /// Brings the queue in line with a pod that has just been observed.
+    pub(super) fn track(&mut self, key: &Key, now: Timestamp) {
+        let Some(pod) = self.planner.cluster().pod(key).cloned() else { return };
+        let waits = self.planner.cluster().serves(&pod)
+            && pod.node.is_none()
+            && pod.deletion.is_none()
+            && !pod.is_finished();
+
+        if let Some(ticket) = self.queue.ticket(key)
+            && let Some(pending) = self.queue.get(ticket)
+            && pending.pod.uid == pod.uid
+        {
+            let old = std::mem::replace(&mut pending.pod, pod.clone());
+            if waits && old.gated == pod.gated {
+                // Our own status write changes none of these, and so does not wake the pod.
+                if (&old.spec, &old.labels, &old.annotations, &old.unreadable)
+                    != (&pod.spec, &pod.labels, &pod.annotations, &pod.unreadable)
+                {
+                    let task = if pending.booking.is_some() { Task::Advance } else { Task::Decide };
+                    self.agenda.push(task(ticket));
+                }
+                return;
+            }
+            if pending.booking.as_ref().is_some_and(|booking| booking.explains(&pod)) {
+                self.announce(ticket, now);
+            }
+        }
+        self.queue.remove(key, &mut self.agenda);
+        if waits {
+            self.queue.insert(pod, now, &mut self.agenda);
+        }
+    }
+
+    pub(super) fn decide(&mut self, ticket: Ticket, now: Timestamp) {
+        self.queue.refused.remove(&ticket);
+        let Some(pending) = self.queue.get(ticket).filter(|pending| pending.booking.is_none()) else {
+            return;
+        };
+        if pending.pod.gated {
+            return;
+        }
+        pending.attempts = pending.attempts.saturating_add(1);
+        let pod = pending.pod.clone();
+        self.actions.push(Action::Decided);
+        match self.planner.decide(&pod, now) {
+            Decision::Place { node, assignment } => self.book(ticket, node, assignment, now),
+            Decision::Refuse(refusal) => self.refuse(ticket, &pod, &refusal, now),
+        }
+    }
+
+    fn refuse(&mut self, ticket: Ticket, pod: &Pod, refusal: &Refusal, now: Timestamp) {
+        self.queue.refused.insert(ticket, refusal.cured_by());
+        let retry = refusal.expires().into_iter().fold(now + RETRY_ANYWAY, Timestamp::min);
+        self.agenda.push_by(Task::Decide(ticket), retry);
+        self.tell(ticket, Report::refusal(refusal), now);
+        let (profile, took) = (pod.scheduler.clone(), SignedDuration::ZERO);
+        self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
+    }
+}

@@ -1,0 +1,139 @@
+//! The facts: which nodes and pods exist, and where each pod counts.
+
+use std::{hash::BuildHasher, sync::Arc};
+
+use berth_model::{Key, Node, Pod, Text};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::{NodeId, NodeSet, PerNode};
+
+/// A pod that takes up room on a node, bound or only booked.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    /// For a booking, a copy that has the annotations of its Binding and no `node` yet.
+    pub pod: Arc<Pod>,
+    pub node: NodeId,
+}
+
+#[derive(Debug, Default)]
+pub struct Cluster {
+    slots: PerNode<Slot>,
+    name_hashes: PerNode<u64>,
+    ids: FxHashMap<Text, NodeId>,
+    unused_ids: Vec<NodeId>,
+    present: NodeSet,
+    pods: FxHashMap<Key, Record>,
+    pub(crate) scheduler_names: Vec<Text>,
+}
+
+/// Pods can name a node before it is seen and after it is gone, so a slot can lack its node.
+#[derive(Debug, Default)]
+struct Slot {
+    name: Text,
+    node: Option<Box<Node>>,
+    pods: Vec<Arc<Pod>>,
+}
+
+#[derive(Debug)]
+struct Record {
+    pod: Arc<Pod>,
+    placement: Option<Placement>,
+}
+
+impl Cluster {
+    /// The nodes that exist.
+    pub fn nodes(&self) -> &NodeSet {
+        &self.present
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.slots[id].node.as_deref()
+    }
+
+    pub fn node_name(&self, id: NodeId) -> &Text {
+        &self.slots[id].name
+    }
+
+    pub fn node_id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    /// The pods that are bound or booked there and have not finished.
+    pub fn pods_on(&self, id: NodeId) -> &[Arc<Pod>] {
+        &self.slots[id].pods
+    }
+
+    /// Any pod, as last observed.
+    pub fn pod(&self, key: &Key) -> Option<&Arc<Pod>> {
+        self.pods.get(key).map(|record| &record.pod)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values().map(|record| &record.pod)
+    }
+
+    pub fn placement(&self, key: &Key) -> Option<&Placement> {
+        self.pods.get(key)?.placement.as_ref()
+    }
+
+    /// Whether the pod names one of our profiles.
+    pub fn serves(&self, pod: &Pod) -> bool {
+        self.profile_of(pod).is_some()
+    }
+
+    pub(crate) fn profile_of(&self, pod: &Pod) -> Option<usize> {
+        self.scheduler_names.iter().position(|name| *name == pod.scheduler)
+    }
+
+    #[inline]
+    pub(crate) fn name_hash(&self, id: NodeId) -> u64 {
+        self.name_hashes[id]
+    }
+
+    pub(super) fn claim_id(&mut self, name: &Text) -> NodeId {
+        self.node_id(name).unwrap_or_else(|| {
+            let id = self.unused_ids.pop().unwrap_or(NodeId(self.ids.len()));
+            self.ids.insert(name.clone(), id);
+            self.slots[id].name = name.clone();
+            self.name_hashes[id] = FxBuildHasher.hash_one(name);
+            id
+        })
+    }
+
+    pub(super) fn release_id_if_unused(&mut self, id: NodeId) {
+        let slot = &self.slots[id];
+        if slot.node.is_none() && slot.pods.is_empty() && self.ids.remove(&slot.name).is_some() {
+            self.slots[id] = Slot::default();
+            self.unused_ids.push(id);
+        }
+    }
+
+    pub(super) fn replace_node(&mut self, id: NodeId, node: Option<Box<Node>>) -> Option<Box<Node>> {
+        self.present.set(id, node.is_some());
+        std::mem::replace(&mut self.slots[id].node, node)
+    }
+
+    /// Leaves the pod's placement as it is.
+    pub(super) fn record_pod(&mut self, pod: Arc<Pod>) {
+        let record =
+            self.pods.entry(pod.key.clone()).or_insert_with(|| Record { pod: pod.clone(), placement: None });
+        record.pod = pod;
+    }
+
+    pub(super) fn forget_pod(&mut self, key: &Key) {
+        self.pods.remove(key);
+    }
+
+    pub(super) fn lift(&mut self, key: &Key) -> Option<Placement> {
+        let placement = self.pods.get_mut(key)?.placement.take()?;
+        self.slots[placement.node].pods.retain(|pod| !Arc::ptr_eq(pod, &placement.pod));
+        Some(placement)
+    }
+
+    pub(super) fn put(&mut self, placement: Placement) {
+        if let Some(record) = self.pods.get_mut(&placement.pod.key) {
+            self.slots[placement.node].pods.push(placement.pod.clone());
+            record.placement = Some(placement);
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The cluster and the plugins' indexes of it. Every change goes through here, so they cannot disagree.
+
+mod cluster;
+mod interner;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use berth_model::{Key, Kind, Node, Object, OtherObject, Phase, Pod, PodSpec, Text};
+pub use cluster::{Cluster, Placement};
+use interner::Interner;
+use jiff::Timestamp;
+
+use crate::{Changes, NamedPlugin, NodeSet};
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) cluster: Cluster,
+    pub(crate) plugins: Vec<NamedPlugin>,
+    /// Nodes for which a plugin's index has changed, if only for a moment. The cycle's cache drains it.
+    pub(crate) reindexed: NodeSet,
+    pub(crate) news: News,
+    others: BTreeSet<(Kind, Key)>,
+    specs: Interner<PodSpec>,
+    labels: Interner<[(Text, Text)]>,
+}
+
+/// What has changed since the engine last looked.
+#[derive(Default)]
+pub(crate) struct News {
+    pub(crate) changes: Changes,
+    pub(crate) nodes: NodeSet,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl State {
+    pub(crate) fn new(plugins: Vec<NamedPlugin>, scheduler_names: Vec<Text>) -> Self {
+        let mut state = Self { plugins, ..Self::default() };
+        state.cluster.scheduler_names = scheduler_names;
+        state
+    }
+
+    pub(crate) fn apply(&mut self, object: Object, now: Timestamp) {
+        match object {
+            Object::Pod(pod) => self.apply_pod(*pod, now),
+            Object::Node(mut node) => {
+                node.annotations.retain(|key| self.reads(key));
+                self.set_node(&node.name.clone(), Some(node));
+            }
+            Object::Other(other) => {
+                self.others.insert((other.kind, other.key.clone()));
+                self.set_other(other.kind, &other.key, Some(&other));
+            }
+        }
+    }
+
+    pub(crate) fn delete(&mut self, kind: Kind, key: &Key) {
+        match kind {
+            Kind::POD => {
+                self.place(key, None);
+                self.cluster.forget_pod(key);
+            }
+            Kind::NODE => self.set_node(&key.name, None),
+            _ if self.others.remove(&(kind, key.clone())) => self.set_other(kind, key, None),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn keys(&self, kind: Kind) -> Vec<Key> {
+        let cluster = &self.cluster;
+        match kind {
+            Kind::POD => cluster.pods().map(|pod| pod.key.clone()).collect(),
+            Kind::NODE => {
+                cluster.nodes().iter().map(|id| Key::cluster_wide(cluster.node_name(id).clone())).collect()
+            }
+            _ => self.others.iter().filter(|(other, _)| *other == kind).map(|(_, key)| key.clone()).collect(),
+        }
+    }
+
+    /// Drops what no plugin reads, and shares with other pods what is equal.
+    pub(crate) fn reduce(&mut self, pod: &mut Pod) {
+        pod.annotations.retain(|key| self.reads(key));
+        self.specs.share(&mut pod.spec);
+        self.labels.share(&mut pod.labels.0);
+    }
+
+    /// Sets where a pod counts.
+    pub(crate) fn place(&mut self, key: &Key, new: Option<Placement>) {
+        let old = self.lift(key);
+        self.news.changes |= match (&old, &new) {
+            (None, None) => return,
+            (None, Some(_)) => Changes::POD_ADDED,
+            (Some(_), None) => Changes::POD_REMOVED,
+            (Some(old), Some(new)) if old.node == new.node && takes_same_room(&old.pod, &new.pod) => {
+                Changes::POD_STATUS
+            }
+            (Some(_), Some(_)) => Changes::POD_ADDED | Changes::POD_REMOVED,
+        };
+        if let Some(new) = new {
+            self.news.nodes.insert(new.node);
+            self.put(new);
+        }
+        if let Some(old) = old {
+            self.news.nodes.insert(old.node);
+            self.cluster.release_id_if_unused(old.node);
+        }
+    }
+
+    /// Takes a pod off its node without making news. The caller puts it back.
+    pub(crate) fn lift(&mut self, key: &Key) -> Option<Placement> {
+        let placement = self.cluster.lift(key)?;
+        self.reindexed.insert(placement.node);
+        for NamedPlugin { plugin, .. } in &mut self.plugins {
+            plugin.remove_pod(&placement.pod, placement.node);
+        }
+        Some(placement)
+    }
+
+    pub(crate) fn put(&mut self, placement: Placement) {
+        self.reindexed.insert(placement.node);
+        for NamedPlugin { plugin, .. } in &mut self.plugins {
+            plugin.add_pod(&placement.pod, placement.node);
+        }
+        self.cluster.put(placement);
+    }
+
+    fn reads(&self, annotation: &str) -> bool {
+        self.plugins.iter().any(|named| named.plugin.reads_annotation(annotation))
+    }
+
+    fn apply_pod(&mut self, mut pod: Pod, now: Timestamp) {
+        self.reduce(&mut pod);
+        let pod = Arc::new(pod);
+        let old = self.cluster.pod(&pod.key).filter(|old| old.uid == pod.uid).cloned();
+        self.warn_if_unreadable(
+            Kind::POD,
+            &pod.key,
+            old.as_ref().and_then(|old| old.unreadable.as_ref()),
+            &pod.unreadable,
+        );
+        self.cluster.record_pod(pod.clone());
+
+        let Some(node) = pod.node.as_ref().map(|name| self.cluster.claim_id(name)) else {
+            // A booking stands for as long as the same pod still wants a node.
+            if !(pod.needs_node() && old.is_some_and(|old| old.node.is_none())) {
+                self.place(&pod.key, None);
+            }
+            return;
+        };
+        if old.as_ref().is_some_and(|old| old.phase == Phase::Pending) && pod.phase != Phase::Pending {
+            self.plugins.iter_mut().for_each(|named| named.plugin.pod_left_pending(&pod, node, now));
+        }
+        let placement = (!pod.is_finished()).then(|| Placement { pod: pod.clone(), node });
+        if old.is_some_and(|old| Pod { version: pod.version.clone(), ..Pod::clone(&old) } == *pod) {
+            // Most updates change nothing that we keep.
+            self.cluster.lift(&pod.key);
+            placement.into_iter().for_each(|placement| self.cluster.put(placement));
+        } else {
+            self.place(&pod.key, placement);
+        }
+        self.cluster.release_id_if_unused(node);
+    }
+
+    fn set_node(&mut self, name: &Text, new: Option<Box<Node>>) {
+        let id = self.cluster.claim_id(name);
+        if let Some(new) = &new {
+            let before = self.cluster.node(id).and_then(|old| old.unreadable.clone());
+            self.warn_if_unreadable(Kind::NODE, name, before.as_ref(), &new.unreadable);
+        }
+        let old = self.cluster.replace_node(id, new);
+        let (old, new) = (old.as_deref(), self.cluster.node(id));
+        let changes = node_changes(old, new);
+        if !changes.is_empty() || old.map(|node| &node.images) != new.map(|node| &node.images) {
+            self.plugins.iter_mut().for_each(|named| named.plugin.node_changed(id, old, new));
+            self.reindexed.insert(id);
+            self.news.nodes.insert(id);
+            self.news.changes |= changes;
+        }
+        self.cluster.release_id_if_unused(id);
+    }
+
+    fn set_other(&mut self, kind: Kind, key: &Key, object: Option<&OtherObject>) {
+        for NamedPlugin { plugin, .. } in &mut self.plugins {
+            if let Err(cause) = plugin.object_changed(&self.cluster, kind, key, object) {
+                self.news.warnings.push(format!("{} {key}: {cause}", kind.name));
+            }
+        }
+        self.news.changes |= Changes::OBJECT;
+    }
+
+    fn warn_if_unreadable(
+        &mut self,
+        kind: Kind,
+        name: &dyn std::fmt::Display,
+        old: Option<&Text>,
+        new: &Option<Text>,
+    ) {
+        if let Some(cause) = new.as_ref().filter(|&cause| Some(cause) != old) {
+            self.news.warnings.push(format!("{} {name} cannot be read: {cause}", kind.name));
+        }
+    }
+}
+
+fn takes_same_room(old: &Pod, new: &Pod) -> bool {
+    (&old.spec, &old.labels, &old.annotations, old.deletion, &old.unreadable)
+        == (&new.spec, &new.labels, &new.annotations, new.deletion, &new.unreadable)
+}
+
+fn node_changes(old: Option<&Node>, new: Option<&Node>) -> Changes {
+    fn shape(node: &Node) -> impl PartialEq {
+        (&node.labels, &node.taints, node.unschedulable, &node.capacity, &node.allocatable, &node.unreadable)
+    }
+    let mut changes = Changes::empty();
+    changes.set(Changes::NODE, old.map(shape) != new.map(shape));
+    changes.set(
+        Changes::NODE_ANNOTATIONS,
+        old.map(|node| &node.annotations) != new.map(|node| &node.annotations),
+    );
+    changes
+}

@@ -1,0 +1,56 @@
+//! Trouble of our own. Each is one log line when it starts, and a reason for `/readyz` while it lasts.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+/// What cannot be done, such as "list pods", and why.
+#[derive(Clone, Default)]
+pub(crate) struct Health(Arc<Mutex<BTreeMap<String, Trouble>>>);
+
+struct Trouble {
+    /// `None` while the first try is under way.
+    cause: Option<String>,
+    expires: Option<Instant>,
+}
+
+impl Health {
+    fn troubles(&self) -> MutexGuard<'_, BTreeMap<String, Trouble>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Not ready until `job` has succeeded.
+    pub(crate) fn awaits(&self, job: &str) {
+        self.troubles().entry(job.into()).or_insert(Trouble { cause: None, expires: None });
+    }
+
+    /// A job that may never be tried again needs `lasts`, or its trouble would never clear.
+    pub(crate) fn failed(&self, job: &str, cause: String, lasts: Option<Duration>) {
+        let trouble =
+            Trouble { cause: Some(cause.clone()), expires: lasts.map(|lasts| Instant::now() + lasts) };
+        if self.troubles().insert(job.into(), trouble).is_none_or(|known| known.cause.is_none()) {
+            tracing::warn!("cannot {job}: {cause}");
+        }
+    }
+
+    pub(crate) fn succeeded(&self, job: &str) {
+        if self.troubles().remove(job).is_some_and(|trouble| trouble.cause.is_some()) {
+            tracing::info!("can {job} again");
+        }
+    }
+
+    /// A line for each trouble.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let mut troubles = self.troubles();
+        troubles.retain(|_, trouble| trouble.expires.is_none_or(|expires| expires > Instant::now()));
+        let line = |(job, trouble): (&String, &Trouble)| match &trouble.cause {
+            Some(cause) => format!("cannot {job}: {cause}\n"),
+            None => format!("starting to {job}\n"),
+        };
+        if troubles.is_empty() { Ok(()) } else { Err(troubles.iter().map(line).collect()) }
+    }
+}

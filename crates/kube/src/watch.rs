@@ -1,0 +1,165 @@
+//! Lists and watches: kube's `watcher`, and what it leaves to its caller.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use berth_engine::{Event, Watch};
+use berth_model::{Kind, Object};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use kube::{
+    Client,
+    client::Body,
+    runtime::watcher::{self, Event as Change, watcher},
+};
+use tokio::{
+    sync::{Mutex, mpsc},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use crate::{
+    Api,
+    api::describe,
+    health::Health,
+    slim::{self, Slim},
+};
+
+/// A watch that has silently died is replaced after this long.
+const WATCH_SECONDS: u32 = 60;
+const PAGE_DEADLINE: Duration = Duration::from_secs(30);
+/// A server that closes every watch at once must not be asked again at once.
+const BETWEEN_WATCHES: Duration = Duration::from_millis(250);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
+
+type Changes = BoxStream<'static, watcher::Result<Change<Object>>>;
+
+struct Failure {
+    cause: String,
+    /// The server no longer has the version that we were at, which is routine.
+    expired: bool,
+}
+
+/// Feeds the engine for as long as it is polled. Any failure ends in a fresh list, which reveals deletions.
+pub(crate) async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event>) {
+    let job = job(&watch);
+    let mut backoff = FIRST_BACKOFF;
+    loop {
+        let started = Instant::now();
+        let (watching, watched_job) = (health.clone(), job.clone());
+        let changes = changes(&api, &watch, move || watching.succeeded(&watched_job));
+        let Err(failure) = follow(changes, watch.kind, &events).await else { return };
+        if failure.expired {
+            health.awaits(&job);
+        } else {
+            health.failed(&job, failure.cause, None);
+        }
+        _ = events.send(Event::Interrupted(watch.kind)).await;
+        if started.elapsed().as_secs() > WATCH_SECONDS.into() {
+            backoff = FIRST_BACKOFF;
+        }
+        sleep(backoff).await;
+        backoff = (backoff * 2).min(LONGEST_BACKOFF);
+    }
+}
+
+/// Lists once. The error is a line for the user.
+pub async fn list(api: &Api, watch: &Watch, mut each: impl FnMut(Object)) -> Result<(), String> {
+    let mut changes = changes(api, watch, || ());
+    loop {
+        match next(&mut changes, true).await {
+            Ok(Change::InitApply(object)) => each(object),
+            Ok(Change::InitDone) => return Ok(()),
+            Ok(_) => {}
+            Err(Failure { cause, .. }) => {
+                return Err(format!("cannot list {} at {}: {cause}", watch.kind.plural, api.host()));
+            }
+        }
+    }
+}
+
+pub(crate) fn job(watch: &Watch) -> String {
+    let scope = watch.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    format!("list and watch {}{scope}", watch.kind.plural)
+}
+
+/// Ends well only when the engine is gone.
+async fn follow(mut changes: Changes, kind: Kind, events: &mpsc::Sender<Event>) -> Result<(), Failure> {
+    let mut listed = Some(HashSet::new());
+    loop {
+        let event = match next(&mut changes, listed.is_some()).await? {
+            Change::Init => continue,
+            Change::InitApply(object) => {
+                listed.get_or_insert_default().insert(object.key());
+                Event::Applied(object)
+            }
+            Change::InitDone => Event::Listed(kind, listed.take().unwrap_or_default()),
+            Change::Apply(object) => Event::Applied(object),
+            Change::Delete(object) => Event::Deleted(kind, object.key()),
+        };
+        if events.send(event).await.is_err() {
+            return Ok(());
+        }
+    }
+}
+
+async fn next(changes: &mut Changes, listing: bool) -> Result<Change<Object>, Failure> {
+    let failure = |cause: &str| Failure { cause: cause.into(), expired: false };
+    let next = if listing { timeout(PAGE_DEADLINE, changes.next()).await } else { Ok(changes.next().await) };
+    let next =
+        next.map_err(|_| failure("the server did not answer"))?.ok_or_else(|| failure("the watch ended"))?;
+    next.map_err(|error| {
+        use watcher::Error::*;
+        let error = match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
+            WatchError(status) => kube::Error::Api(status),
+            NoResourceVersion => return failure("a reply has no resourceVersion"),
+        };
+        Failure {
+            cause: describe(&error),
+            expired: matches!(error, kube::Error::Api(status) if status.code == 410),
+        }
+    })
+}
+
+/// The stream says nothing when a watch is established, so `on_watching` hears it from the transport.
+fn changes(api: &Api, watch: &Watch, on_watching: impl Fn() + Clone + Send + 'static) -> Changes {
+    let (api, next_watch) = (api.clone(), Arc::new(Mutex::new(Instant::now())));
+    let transport = tower::service_fn(move |request: http::Request<Body>| {
+        let (api, next_watch, on_watching) = (api.clone(), next_watch.clone(), on_watching.clone());
+        async move {
+            let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+            if is_watch {
+                let mut next_watch = next_watch.lock().await;
+                sleep_until(*next_watch).await;
+                *next_watch = Instant::now() + BETWEEN_WATCHES;
+            }
+            let response = api.send(request).await?;
+            if is_watch && response.status().is_success() {
+                on_watching();
+            }
+            kube::Result::<_>::Ok(response)
+        }
+    });
+    let client = Client::new(transport, "");
+    match watch.kind {
+        Kind::POD => watch_as::<slim::Pods>(client, watch),
+        Kind::NODE => watch_as::<slim::Nodes>(client, watch),
+        _ => watch_as::<slim::Others>(client, watch),
+    }
+}
+
+fn watch_as<D: slim::Decode>(client: Client, watch: &Watch) -> Changes {
+    let kind = watch.kind;
+    let api = match &watch.namespace {
+        Some(namespace) => kube::Api::<Slim<D>>::namespaced_with(client, namespace, &kind),
+        None => kube::Api::all_with(client, &kind),
+    };
+    let changes =
+        watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).map_ok(move |change| match change {
+            Change::Init => Change::Init,
+            Change::InitApply(slim) => Change::InitApply(slim.into_object(kind)),
+            Change::InitDone => Change::InitDone,
+            Change::Apply(slim) => Change::Apply(slim.into_object(kind)),
+            Change::Delete(slim) => Change::Delete(slim.into_object(kind)),
+        });
+    changes.boxed()
+}

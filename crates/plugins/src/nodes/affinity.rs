@@ -1,0 +1,160 @@
+//! NodeAffinity: `nodeSelector`, required and preferred node affinity, and a profile's `addedAffinity`.
+
+use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Reason, Scores, Sieve, Tier};
+use berth_model::{Node, NodeSelector, PodSpec};
+use serde::Deserialize;
+
+use super::shares_of_highest;
+use crate::setup::{Args, Built, per_profile};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    added_affinity: berth_model::NodeAffinity,
+}
+
+struct NodeAffinity {
+    settings: Vec<Settings>,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    Ok(Box::new(NodeAffinity { settings: per_profile(args, |args| args.read("NodeAffinity"))? }))
+}
+
+fn fails(attempt: &Attempt, node: NodeId, test: impl Fn(&Node) -> bool) -> bool {
+    !attempt.cluster.node(node).is_some_and(test)
+}
+
+fn describe(spec: &PodSpec) -> String {
+    let selector = (!spec.node_selector.is_empty()).then(|| spec.node_selector.to_string());
+    let parts: Vec<_> =
+        selector.into_iter().chain(spec.affinity.node.required.iter().map(ToString::to_string)).collect();
+    format!("The pod needs a node with {}", parts.join(", and with "))
+}
+
+impl Plugin for NodeAffinity {
+    fn cacheable(&self) -> Cacheable {
+        Cacheable::FILTER
+    }
+
+    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        let Some(names) =
+            attempt.pod.spec.affinity.node.required.as_ref().and_then(NodeSelector::pinned_names)
+        else {
+            return;
+        };
+        if names.is_empty() {
+            return sieve.refuse_pod(Reason::new("pod affinity terms conflict"));
+        }
+        let mut others = sieve.nodes().clone();
+        names
+            .iter()
+            .filter_map(|name| attempt.cluster.node_id(name))
+            .for_each(|node| others.set(node, false));
+        sieve.reject(others, |_| Reason::new("node(s) didn't satisfy plugin(s) [NodeAffinity]"));
+    }
+
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        if let Some(added) = &self.settings[attempt.profile].added_affinity.required {
+            sieve.reject_if(
+                |node| fails(attempt, node, |node| added.matches(node)),
+                |_| {
+                    Reason::new("node(s) didn't match scheduler-enforced node affinity")
+                        .detail(format!("The profile needs a node with {added}"))
+                },
+            );
+        }
+        let spec = &attempt.pod.spec;
+        let required = spec.affinity.node.required.as_ref();
+        if required.is_some() || !spec.node_selector.is_empty() {
+            let matches = |node: &Node| {
+                node.labels.contains_all(&spec.node_selector) && required.is_none_or(|r| r.matches(node))
+            };
+            sieve.reject_if(
+                |node| fails(attempt, node, matches),
+                |_| Reason::new("node(s) didn't match Pod's node affinity/selector").detail(describe(spec)),
+            );
+        }
+    }
+
+    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        let added = &self.settings[attempt.profile].added_affinity.preferred;
+        let preferred = || attempt.pod.spec.affinity.node.preferred.iter().chain(added);
+        if preferred().next().is_some() {
+            let weight = |node| {
+                let met =
+                    preferred().filter(|term| !fails(attempt, node, |node| term.preference.matches(node)));
+                met.map(|term| u32::from(term.weight)).sum()
+            };
+            shares_of_highest(nodes, weight).for_each(|(node, share)| scores.add(node, share));
+        }
+    }
+
+    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        if tier == Tier::Stated {
+            self.score(attempt, nodes, scores);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::{Manifest, World, node, pod};
+
+    fn nodes() -> [Manifest; 3] {
+        [
+            node("n1").label("zone", "a"),
+            node("n2").label("zone", "b").label("disk", "ssd"),
+            node("n3").label("zone", "c"),
+        ]
+    }
+
+    fn zone(values: &[&str]) -> Value {
+        json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": values}]})
+    }
+
+    fn required(terms: Value) -> Value {
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}})
+    }
+
+    #[test]
+    fn a_node_must_match_the_selector_and_one_term() {
+        let either =
+            pod("a").spec("affinity", json!({"nodeAffinity": required(json!([zone(&["a"]), zone(&["b"])]))}));
+        let mut world = World::new(nodes());
+        assert_eq!(world.feasible(either.clone()), ["n1", "n2"]);
+        assert_eq!(world.feasible(either.clone().spec("nodeSelector", json!({"disk": "ssd"}))), ["n2"]);
+        assert_eq!(
+            world.refusal(either.spec("nodeSelector", json!({"disk": "tape"}))),
+            "0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector. \
+             The pod needs a node with disk=tape, and with zone in (a), or zone in (b)."
+        );
+    }
+
+    #[test]
+    fn a_pinned_pod_hears_only_about_its_own_node() {
+        let pin = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]);
+        let daemon = pod("a").cpu("99").spec("affinity", json!({"nodeAffinity": required(pin)}));
+        assert!(World::new(nodes()).refusal(daemon).starts_with(
+            "0/3 nodes are available: 1 Insufficient cpu, 2 node(s) didn't satisfy plugin(s) [NodeAffinity]."
+        ));
+    }
+
+    #[test]
+    fn preferences_are_scaled_to_the_best_node() {
+        let terms = json!([{"weight": 10, "preference": zone(&["a", "b"])}, {"weight": 20, "preference": zone(&["b"])}]);
+        let affinity = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}});
+        assert_eq!(
+            World::new(nodes()).scores(pod("a").spec("affinity", affinity), "NodeAffinity"),
+            [66.0, 200.0, 0.0]
+        );
+    }
+
+    #[test]
+    fn a_profile_can_add_its_own_requirement() {
+        let args = json!({"addedAffinity": required(json!([zone(&["c"])]))});
+        assert_eq!(World::with_args("NodeAffinity", args, nodes()).feasible(pod("a")), ["n3"]);
+    }
+}

@@ -1,0 +1,86 @@
+//! ImageLocality: prefers nodes that already hold the pod's images.
+
+use std::collections::{BTreeMap, hash_map};
+
+use berth_engine::{Attempt, NodeId, NodeSet, PerNode, Plugin, Scores};
+use berth_model::{ImageId, Node};
+use rustc_hash::FxHashMap;
+
+use crate::setup::{Args, Built, per_profile};
+
+const MIB: i64 = 1 << 20;
+const WORTH_NOTHING: i64 = 23 * MIB;
+const WORTH_MOST_PER_CONTAINER: i64 = 1000 * MIB;
+
+#[derive(Default)]
+struct ImageLocality {
+    /// The size of each image on each node that holds it.
+    holders: FxHashMap<ImageId, BTreeMap<NodeId, i64>>,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    per_profile(args, |args| args.expect_none("ImageLocality"))?;
+    Ok(Box::new(ImageLocality::default()))
+}
+
+impl Plugin for ImageLocality {
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        let (old, new) = (old.map_or(&[][..], |node| &node.images), new.map_or(&[][..], |node| &node.images));
+        if old == new {
+            return;
+        }
+        for &(image, _) in old {
+            if let hash_map::Entry::Occupied(mut holders) = self.holders.entry(image) {
+                holders.get_mut().remove(&id);
+                if holders.get().is_empty() {
+                    holders.remove();
+                }
+            }
+        }
+        for &(image, size) in new {
+            self.holders.entry(image).or_default().insert(id, size);
+        }
+    }
+
+    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        let containers = &attempt.pod.spec.containers;
+        let mut held =
+            containers.iter().filter_map(|container| self.holders.get(&container.image)).peekable();
+        if held.peek().is_none() {
+            return;
+        }
+        let all_nodes = attempt.cluster.nodes().len() as f64;
+        let mut bytes = PerNode::<i64>::default();
+        for holders in held {
+            // An image that few nodes hold counts for little, or all its pods would pile onto those.
+            let spread = holders.len() as f64 / all_nodes;
+            for (&node, &size) in holders {
+                bytes[node] = bytes[node].saturating_add((size as f64 * spread) as i64);
+            }
+        }
+        let range = WORTH_MOST_PER_CONTAINER * containers.len() as i64 - WORTH_NOTHING;
+        for node in nodes.iter().filter(|&node| bytes[node] > WORTH_NOTHING) {
+            scores.add(node, (100 * (bytes[node] - WORTH_NOTHING).min(range) / range) as f64);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::{World, node, pod};
+
+    #[test]
+    fn an_image_counts_by_its_size_and_by_the_share_of_nodes_that_hold_it() {
+        let images = json!([{"names": ["model:latest"], "sizeBytes": 1000 << 20}]);
+        let holder = |name| node(name).status("images", images.clone());
+        let untagged = pod("a").spec("containers", json!([{"name": "app", "image": "model"}]));
+        let mut world = World::new([holder("n1"), node("n2")]);
+        assert_eq!(world.scores(untagged.clone(), "ImageLocality"), [48.0, 0.0]);
+        world.apply(holder("n2"));
+        assert_eq!(world.scores(untagged.clone(), "ImageLocality"), [100.0, 100.0]);
+        world.apply(node("n1"));
+        assert_eq!(world.scores(untagged, "ImageLocality"), [0.0, 48.0]);
+    }
+}

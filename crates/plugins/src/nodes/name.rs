@@ -1,0 +1,33 @@
+//! NodeName: a pod that names its node fits only there. Only `explain` meets such a pod.
+
+use berth_engine::{Attempt, Plugin, Reason, Sieve};
+
+use crate::setup::{Args, Built, per_profile};
+
+struct NodeName;
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    per_profile(args, |args| args.expect_none("NodeName"))?;
+    Ok(Box::new(NodeName))
+}
+
+impl Plugin for NodeName {
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        let Some(name) = &attempt.pod.node else { return };
+        let named = attempt.cluster.node_id(name);
+        sieve.reject_if(
+            |node| Some(node) != named,
+            |_| Reason::new("node(s) didn't match the requested node name"),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::{World, node, pod};
+
+    #[test]
+    fn a_pod_that_names_a_node_fits_only_there() {
+        assert_eq!(World::new([node("n1"), node("n2")]).feasible(pod("a").on("n2")), ["n2"]);
+    }
+}

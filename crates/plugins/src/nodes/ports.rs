@@ -1,0 +1,99 @@
+//! NodePorts: two pods cannot hold one host port.
+
+use berth_engine::{Attempt, Cacheable, Changes, NodeId, PerNode, Plugin, Reason, Sieve};
+use berth_model::{HostPort, Pod};
+
+use crate::{
+    setup::{Args, Built, per_profile},
+    words::some_of,
+};
+
+#[derive(Default)]
+struct NodePorts {
+    /// A port appears once for each holder, since pods that we did not place may clash.
+    held: PerNode<Vec<HostPort>>,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    per_profile(args, |args| args.expect_none("NodePorts"))?;
+    Ok(Box::new(NodePorts::default()))
+}
+
+fn clash(a: &HostPort, b: &HostPort) -> bool {
+    (a.port, &a.protocol) == (b.port, &b.protocol)
+        && (a.address.is_none() || b.address.is_none() || a.address == b.address)
+}
+
+impl Plugin for NodePorts {
+    fn add_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.held[node].extend_from_slice(&pod.spec.host_ports);
+    }
+
+    fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
+        for port in &pod.spec.host_ports {
+            if let Some(at) = self.held[node].iter().position(|held| held == port) {
+                self.held[node].swap_remove(at);
+            }
+        }
+    }
+
+    fn cacheable(&self) -> Cacheable {
+        Cacheable::FILTER
+    }
+
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        let wanted = &attempt.pod.spec.host_ports;
+        if wanted.is_empty() {
+            return;
+        }
+        let taken =
+            |node| wanted.iter().filter(move |port| self.held[node].iter().any(|held| clash(port, held)));
+        sieve.reject_if(
+            |node| taken(node).next().is_some(),
+            |nodes| {
+                let ports = some_of(
+                    nodes.iter().flat_map(taken).map(|port| format!("{}/{}", port.port, port.protocol)),
+                );
+                Reason::new("node(s) didn't have free ports for the requested pod ports")
+                    .detail(format!("The pod needs host port {ports}"))
+                    .cured_by(Changes::POD_REMOVED)
+            },
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::{Manifest, World, node, pod};
+
+    fn listening(name: &str, port: Value) -> Manifest {
+        pod(name).spec("containers", json!([{"name": "app", "ports": [port]}]))
+    }
+
+    #[test]
+    fn ports_clash_on_one_protocol_and_an_overlapping_address() {
+        let holder = listening("holder", json!({"hostPort": 80, "hostIP": "127.0.0.2"})).on("n1");
+        let mut world = World::new([node("n1"), holder]);
+        for (port, fits) in [
+            (json!({"hostPort": 80}), false),
+            (json!({"hostPort": 80, "hostIP": "0.0.0.0", "protocol": "TCP"}), false),
+            (json!({"hostPort": 80, "hostIP": "127.0.0.2"}), false),
+            (json!({"hostPort": 80, "hostIP": "127.0.0.3"}), true),
+            (json!({"hostPort": 80, "protocol": "UDP"}), true),
+            (json!({"containerPort": 80}), true),
+        ] {
+            assert_eq!(world.fits(listening("a", port.clone())), fits, "{port}");
+        }
+    }
+
+    #[test]
+    fn on_the_host_network_a_container_port_is_a_host_port_until_its_pod_goes() {
+        let server = |name| listening(name, json!({"containerPort": 80})).spec("hostNetwork", true);
+        let mut world = World::new([node("n1"), server("holder").on("n1")]);
+        assert!(world.refusal(server("a")).ends_with("The pod needs host port 80/TCP."));
+        world.delete_pod("holder");
+        assert!(world.fits(server("a")));
+    }
+}

@@ -1,0 +1,53 @@
+//! NodeUnschedulable: keeps pods off cordoned nodes.
+
+use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Reason, Sieve};
+use berth_model::{Effect, Node, Taint, Text};
+
+use crate::setup::{Args, Built, per_profile};
+
+const CORDON: Taint = Taint {
+    key: Text::new_static("node.kubernetes.io/unschedulable"),
+    value: Text::new_static(""),
+    effect: Effect::NoSchedule,
+};
+
+#[derive(Default)]
+struct NodeUnschedulable {
+    cordoned: NodeSet,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    per_profile(args, |args| args.expect_none("NodeUnschedulable"))?;
+    Ok(Box::new(NodeUnschedulable::default()))
+}
+
+impl Plugin for NodeUnschedulable {
+    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
+        self.cordoned.set(id, new.is_some_and(|node| node.unschedulable));
+    }
+
+    fn cacheable(&self) -> Cacheable {
+        Cacheable::FILTER
+    }
+
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        if !attempt.pod.spec.tolerates(&CORDON) {
+            sieve.reject(sieve.nodes().and(&self.cordoned), |_| Reason::new("node(s) were unschedulable"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::{World, node, pod};
+
+    #[test]
+    fn only_a_pod_that_tolerates_the_cordon_passes_it() {
+        let mut world = World::new([node("n1").spec("unschedulable", true)]);
+        assert_eq!(world.refusal(pod("a")), "0/1 nodes are available: 1 node(s) were unschedulable.");
+        let toleration = json!([{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]);
+        assert_eq!(world.place(pod("b").spec("tolerations", toleration)), "n1");
+    }
+}

@@ -1,0 +1,45 @@
+//! Every plugin, in the order that filters run. A node reports only the first that it fails.
+
+use crate::{
+    nodes::{affinity, images, name, ports, taints, unschedulable},
+    resources::{balance, fit},
+    safeguards,
+    setup::Entry,
+};
+
+pub(crate) const PLUGINS: &[Entry] = &[
+    Entry::new(&["Safeguards"], safeguards::build).filters().always_on(),
+    Entry::new(&["NodeUnschedulable"], unschedulable::build).filters(),
+    Entry::new(&["NodeName"], name::build).filters(),
+    Entry::new(&["TaintToleration"], taints::build).filters().scores(3),
+    Entry::new(&["NodeAffinity"], affinity::build).filters().scores(2),
+    Entry::new(&["NodePorts"], ports::build).filters(),
+    Entry::new(&["NodeResourcesFit"], fit::build).filters().scores(1).formerly(fit::FORMER_NAMES),
+    Entry::new(&["NodeResourcesBalancedAllocation"], balance::build).scores(1),
+    Entry::new(&["ImageLocality"], images::build).scores(1),
+];
+
+/// Upstream plugins whose job the engine always does.
+pub(crate) const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
+
+/// Upstream plugins that Berth does not have. `Safeguards` refuses the pods whose hard rules need them.
+pub(crate) const ABSENT: &[&str] = &[
+    "AzureDiskLimits",
+    "CinderLimits",
+    "DefaultPreemption",
+    "DynamicResources",
+    "EBSLimits",
+    "GCEPDLimits",
+    "GangScheduling",
+    "InterPodAffinity",
+    "NodeDeclaredFeatures",
+    "NodeLabel",
+    "NodePreferAvoidPods",
+    "NodeVolumeLimits",
+    "PodTopologySpread",
+    "SelectorSpread",
+    "ServiceAffinity",
+    "VolumeBinding",
+    "VolumeRestrictions",
+    "VolumeZone",
+];

@@ -1,0 +1,109 @@
+//! NodeResourcesBalancedAllocation: prefers the node whose resources would be used in equal shares.
+
+use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Scores};
+use berth_model::{Node, Pod};
+use serde::Deserialize;
+
+use super::{Scored, is_scored, ledger::Ledger, or_cpu_and_memory};
+use crate::setup::{Args, Built, per_profile};
+
+const NAME: &str = "NodeResourcesBalancedAllocation";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Settings {
+    resources: Vec<Scored>,
+}
+
+struct BalancedAllocation {
+    resources: Vec<Vec<Scored>>,
+    requests: Ledger,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    let resources = per_profile(args, |args| Ok(or_cpu_and_memory(args.read::<Settings>(NAME)?.resources)))?;
+    Ok(Box::new(BalancedAllocation { resources, requests: Ledger::default() }))
+}
+
+impl Plugin for BalancedAllocation {
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        self.requests.node_changed(id, old, new);
+    }
+
+    fn add_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.requests.count(node, pod.spec.requests.amounts(), 1);
+    }
+
+    fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.requests.count(node, pod.spec.requests.amounts(), -1);
+    }
+
+    fn cacheable(&self) -> Cacheable {
+        Cacheable::SCORE
+    }
+
+    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        let resources: Vec<_> = (self.resources[attempt.profile].iter())
+            .map(|resource| (&resource.name, attempt.pod.spec.requests.amount(&resource.name)))
+            .filter(|&(name, request)| is_scored(name, request))
+            .map(|(name, request)| (&self.requests.column(name).cells, request))
+            .collect();
+        // Pods that ask for nothing would all pile onto the best-balanced node, since they never unbalance it.
+        if resources.iter().all(|&(_, request)| request == 0) {
+            return;
+        }
+        let mut shares = Vec::with_capacity(resources.len());
+        for node in nodes.iter() {
+            shares.clear();
+            for &(cells, request) in &resources {
+                let cell = cells[node];
+                if cell.allocatable > 0 {
+                    shares.push(cell.used_with(request) as f64 / cell.allocatable as f64);
+                }
+            }
+            scores.add(node, f64::from(((1.0 - deviation(&shares)) * 100.0) as u32));
+        }
+    }
+}
+
+fn deviation(shares: &[f64]) -> f64 {
+    match shares {
+        [] | [_] => 0.0,
+        [a, b] => ((a - b) / 2.0).abs(),
+        _ => {
+            let count = shares.len() as f64;
+            let mean = shares.iter().sum::<f64>() / count;
+            (shares.iter().map(|share| (share - mean).powi(2)).sum::<f64>() / count).sqrt()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::NAME;
+    use crate::testing::{World, node, pod};
+
+    #[test]
+    fn the_score_falls_with_the_gap_between_shares() {
+        let mut world = World::new([node("n1").cpu("4").memory("10Gi"), node("n2").cpu("6").memory("10Gi")]);
+        assert_eq!(world.scores(pod("a").cpu("3").memory("5Gi"), NAME), [87.0, 100.0]);
+        assert_eq!(world.scores(pod("best-effort"), NAME), [0.0, 0.0]);
+    }
+
+    #[test]
+    fn three_resources_use_the_standard_deviation() {
+        let args =
+            json!({"resources": [{"name": "cpu"}, {"name": "memory"}, {"name": "example.com/widget"}]});
+        let mut world = World::with_args(
+            NAME,
+            args,
+            [node("n1").cpu("4").memory("4Gi").resource("example.com/widget", "1")],
+        );
+        assert_eq!(
+            world.scores(pod("a").cpu("1").memory("1Gi").resource("example.com/widget", "1"), NAME),
+            [64.0]
+        );
+    }
+}

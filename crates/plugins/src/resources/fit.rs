@@ -1,0 +1,246 @@
+//! NodeResourcesFit: a node must have room for the pod's requests, and scores by how full it would be.
+
+use berth_engine::{Attempt, Cacheable, Changes, NodeId, NodeSet, Plugin, Reason, Scores, Sieve};
+use berth_model::{Amount, Node, PODS, Pod, Text, is_extended, show_amount, tree::Fault};
+use serde::Deserialize;
+
+use super::{
+    is_scored,
+    ledger::{Column, Ledger},
+    strategy::{Kind, Strategy},
+};
+use crate::setup::{Args, Built, per_profile};
+
+const NAME: &str = "NodeResourcesFit";
+
+/// In `v1beta1` each strategy was a plugin.
+pub(crate) const FORMER_NAMES: &[&str] =
+    &["NodeResourcesMostAllocated", "RequestedToCapacityRatio", "NodeResourcesLeastAllocated"];
+const FORMER_KINDS: [Kind; 3] = [Kind::MostAllocated, Kind::RequestedToCapacityRatio, Kind::LeastAllocated];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    ignored_resources: Vec<Text>,
+    ignored_resource_groups: Vec<Text>,
+    scoring_strategy: Strategy,
+}
+
+impl Settings {
+    fn read(args: &Args) -> Result<Self, Fault> {
+        let mut settings: Self = args.read(NAME)?;
+        let former =
+            FORMER_NAMES.iter().zip(FORMER_KINDS).find(|(name, _)| args.scores_as(name) || args.has(name));
+        settings.scoring_strategy = match former {
+            Some((name, kind)) => {
+                Strategy::former(kind, args.read(name)?).checked().map_err(|f| args.locate(name, f))?
+            }
+            None => settings
+                .scoring_strategy
+                .checked()
+                .map_err(|f| args.locate(NAME, f.under("scoringStrategy")))?,
+        };
+        Ok(settings)
+    }
+
+    fn ignores(&self, resource: &Text) -> bool {
+        let group = resource.split('/').next().unwrap_or_default();
+        is_extended(resource)
+            && (self.ignored_resources.contains(resource)
+                || self.ignored_resource_groups.iter().any(|g| g == group))
+    }
+}
+
+#[derive(Default)]
+struct NodeResourcesFit {
+    settings: Vec<Settings>,
+    requests: Ledger,
+    scoring_requests: Ledger,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    Ok(Box::new(NodeResourcesFit { settings: per_profile(args, Settings::read)?, ..Default::default() }))
+}
+
+impl NodeResourcesFit {
+    fn count(&mut self, pod: &Pod, node: NodeId, sign: i128) {
+        self.requests.count(node, pod.spec.requests.amounts().chain([(&PODS.into(), 1)]), sign);
+        self.scoring_requests.count(node, pod.spec.scoring_requests.amounts(), sign);
+    }
+}
+
+impl Plugin for NodeResourcesFit {
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        self.requests.node_changed(id, old, new);
+        self.scoring_requests.node_changed(id, old, new);
+    }
+
+    fn add_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.count(pod, node, 1);
+    }
+
+    fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.count(pod, node, -1);
+    }
+
+    fn cacheable(&self) -> Cacheable {
+        Cacheable::all()
+    }
+
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        // A node reports every resource that it lacks, so each is checked on all the nodes that came in.
+        let nodes = sieve.nodes().clone();
+        let pods = &self.requests.column(PODS).cells;
+        sieve.reject(nodes.select(|node| pods[node].free() < 1), |_| {
+            Reason::new("Too many pods").cured_by(Changes::POD_REMOVED)
+        });
+        let settings = &self.settings[attempt.profile];
+        for (resource, need) in
+            attempt.pod.spec.requests.amounts().filter(|(name, _)| !settings.ignores(name))
+        {
+            let column = self.requests.column(resource);
+            let mut short = nodes.select(|node| column.cells[node].free() < need);
+            if attempt.custody.resources.contains(resource) {
+                // The kubelet skips a resource that the node does not list, but not one that it lists as 0.
+                let lists = |node: &Node| node.allocatable.get(resource).is_some();
+                short = short.select(|node| attempt.cluster.node(node).is_some_and(lists));
+            }
+            sieve.reject(short, |short| insufficient(resource, need, column, short));
+        }
+    }
+
+    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        let strategy = &self.settings[attempt.profile].scoring_strategy;
+        let requests = &attempt.pod.spec.scoring_requests;
+        let resources: Vec<_> = (strategy.resources.iter())
+            .filter(|resource| is_scored(&resource.name, requests.amount(&resource.name)))
+            .map(|r| (&self.scoring_requests.column(&r.name).cells, requests.amount(&r.name), r.weight))
+            .collect();
+        for node in nodes.iter() {
+            let cells = resources.iter().map(|&(cells, request, weight)| (cells[node], request, weight));
+            scores.add(node, strategy.score(cells).into());
+        }
+    }
+}
+
+fn insufficient(resource: &str, need: Amount, column: &Column, nodes: &NodeSet) -> Reason {
+    let cells = || nodes.iter().map(|node| column.cells[node]);
+    let most_free = cells().map(|cell| cell.free()).fold(0, Amount::max);
+    let largest = cells().map(|cell| cell.allocatable).fold(0, Amount::max);
+    let show = |amount| show_amount(resource, amount);
+    let reason = Reason::new(format!("Insufficient {resource}"));
+    let detail = format!("The pod needs {} {resource}; the most free is {}", show(need), show(most_free));
+    if need <= largest {
+        reason.detail(detail).cured_by(Changes::POD_REMOVED)
+    } else {
+        reason.detail(format!("{detail}, and the most allocatable is {}", show(largest)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::NAME;
+    use crate::testing::{Manifest, World, node, pod, try_assemble};
+
+    #[test]
+    fn a_refusal_counts_every_shortage_and_gives_the_numbers() {
+        let mut world = World::new([
+            node("n1").cpu("4").memory("2Gi"),
+            node("n2").cpu("2").memory("1Gi").resource("pods", "1"),
+            pod("other").cpu("2500m").on("n1"),
+            pod("idle").on("n2"),
+        ]);
+        assert_eq!(
+            world.refusal(pod("a").cpu("3").memory("3Gi")),
+            "0/2 nodes are available: 1 Too many pods, 2 Insufficient cpu, 2 Insufficient memory. \
+             The pod needs 3 cpu; the most free is 2. \
+             The pod needs 3Gi memory; the most free is 2Gi, and the most allocatable is 2Gi."
+        );
+    }
+
+    #[test]
+    fn an_exact_fit_passes_and_one_unit_more_does_not() {
+        let mut world = World::new([node("n1").memory("1Gi"), pod("other").memory("1Mi").on("n1")]);
+        assert!(world.fits(pod("a").memory("1023Mi")));
+        assert!(!world.fits(pod("a").memory("1072693249")));
+    }
+
+    #[test]
+    fn an_overcommitted_resource_stops_only_pods_that_ask_for_it() {
+        let hog = |name| pod(name).memory("7Ei").on("n1");
+        let mut world = World::new([node("n1"), hog("first"), hog("second"), hog("third")]);
+        assert!(world.fits(pod("a").cpu("1")));
+        assert!(!world.fits(pod("a").memory("1")));
+        ["first", "second", "third"].into_iter().for_each(|name| world.delete_pod(name));
+        assert!(world.fits(pod("a").memory("16Gi")));
+    }
+
+    #[test]
+    fn a_pod_that_was_seen_before_its_node_counts_and_a_finished_one_does_not() {
+        let mut world = World::new([pod("early").cpu("3").on("n1"), node("n1").cpu("4")]);
+        assert!(!world.fits(pod("a").cpu("2")));
+        world.apply(pod("early").cpu("3").on("n1").status("phase", "Succeeded"));
+        assert!(world.fits(pod("a").cpu("2")));
+    }
+
+    #[test]
+    fn extended_resources_must_be_listed_unless_they_are_ignored() {
+        let widget = || pod("a").resource("example.com/widget", "1");
+        assert_eq!(
+            World::new([node("n1"), node("n2").resource("example.com/widget", "1")]).feasible(widget()),
+            ["n2"]
+        );
+        for args in [
+            json!({"ignoredResources": ["example.com/widget"]}),
+            json!({"ignoredResourceGroups": ["example.com"]}),
+        ] {
+            assert!(World::with_args(NAME, args, [node("n1")]).fits(widget()));
+        }
+    }
+
+    fn unequal_nodes() -> [Manifest; 2] {
+        [node("n1").cpu("4").memory("10Gi"), node("n2").cpu("6").memory("10Gi")]
+    }
+
+    fn scores(strategy: Value) -> Vec<f64> {
+        World::with_args(NAME, json!({"scoringStrategy": strategy}), unequal_nodes())
+            .scores(pod("a").cpu("3").memory("5Gi"), NAME)
+    }
+
+    #[test]
+    fn each_strategy_scores_and_rounds_as_upstream() {
+        assert_eq!(scores(json!({})), [37.0, 50.0]);
+        assert_eq!(scores(json!({"type": "MostAllocated"})), [62.0, 50.0]);
+        let weighted =
+            json!([{"name": "cpu", "weight": 3}, {"name": "memory"}, {"name": "example.com/widget"}]);
+        assert_eq!(scores(json!({"type": "MostAllocated", "resources": weighted})), [68.0, 50.0]);
+        let shape = json!({"shape": [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}]});
+        assert_eq!(
+            scores(json!({"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": shape})),
+            [63.0, 50.0]
+        );
+    }
+
+    #[test]
+    fn the_v1beta1_plugin_names_choose_the_strategy() {
+        let swap = json!({"disabled": [{"name": "NodeResourcesLeastAllocated"}], "enabled": [{"name": "NodeResourcesMostAllocated", "weight": 2}]});
+        let mut world = World::with_profiles(json!([{"plugins": {"score": swap}}]), unequal_nodes());
+        assert_eq!(world.scores(pod("a").cpu("3").memory("5Gi"), NAME), [124.0, 100.0]);
+    }
+
+    #[test]
+    fn a_curve_must_rise() {
+        let curve = json!({"shape": [{"utilization": 50}, {"utilization": 50}]});
+        let args = json!({"scoringStrategy": {"requestedToCapacityRatio": curve}});
+        let fault = try_assemble(json!([{"pluginConfig": [{"name": NAME, "args": args}]}]))
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            fault.contains("args.scoringStrategy.requestedToCapacityRatio.shape: utilization must rise"),
+            "{fault}"
+        );
+    }
+}

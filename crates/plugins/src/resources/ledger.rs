@@ -1,0 +1,78 @@
+//! What every node has and uses of each resource, a column for each.
+
+use berth_engine::{NodeId, PerNode};
+use berth_model::{Amount, Node, Text};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    columns: FxHashMap<Text, Column>,
+    absent: Column,
+}
+
+#[derive(Default)]
+pub(super) struct Column {
+    pub(super) cells: PerNode<Cell>,
+    /// Too wide to overflow, so that removing a pod undoes adding it whatever it asked for.
+    exactly_used: PerNode<i128>,
+    /// Everything in the column, allocatable and used. At zero the column can go.
+    total: i128,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cell {
+    pub(super) allocatable: Amount,
+    pub(super) used: Amount,
+}
+
+impl Cell {
+    /// Negative on an overcommitted node. Neither term is negative, so this cannot overflow.
+    pub(super) fn free(self) -> Amount {
+        self.allocatable - self.used
+    }
+
+    /// The amount in use once `request` is added, capped at what there is.
+    pub(super) fn used_with(self, request: Amount) -> Amount {
+        self.used.saturating_add(request).min(self.allocatable)
+    }
+}
+
+impl Ledger {
+    pub(super) fn column(&self, resource: &str) -> &Column {
+        self.columns.get(resource).unwrap_or(&self.absent)
+    }
+
+    pub(super) fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        let old = old.into_iter().flat_map(|node| node.allocatable.amounts()).map(|(name, _)| (name, 0));
+        for (name, amount) in old.chain(new.into_iter().flat_map(|node| node.allocatable.amounts())) {
+            self.update(name, |column| {
+                let before = std::mem::replace(&mut column.cells[id].allocatable, amount);
+                column.total += i128::from(amount) - i128::from(before);
+            });
+        }
+    }
+
+    /// Adds `requests` for a `sign` of 1, and takes them away for -1.
+    pub(super) fn count<'a>(
+        &mut self,
+        node: NodeId,
+        requests: impl Iterator<Item = (&'a Text, Amount)>,
+        sign: i128,
+    ) {
+        for (name, amount) in requests {
+            self.update(name, |column| {
+                column.total += sign * i128::from(amount);
+                column.exactly_used[node] += sign * i128::from(amount);
+                column.cells[node].used = column.exactly_used[node].try_into().unwrap_or(Amount::MAX);
+            });
+        }
+    }
+
+    fn update(&mut self, resource: &Text, change: impl FnOnce(&mut Column)) {
+        let column = self.columns.entry(resource.clone()).or_default();
+        change(column);
+        if column.total == 0 {
+            self.columns.remove(resource);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! What a plugin is built from.
+
+use berth_engine::Plugin;
+use berth_model::tree::{self, Fault};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::profile::Choice;
+
+/// Reads a YAML or JSON file that the configuration names.
+pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Value, String>;
+
+pub(crate) type Built = Result<Box<dyn Plugin>, Fault>;
+
+/// One profile's configuration.
+pub(crate) struct Args<'a> {
+    pub(super) choice: &'a Choice,
+    pub(crate) read_file: ReadFile<'a>,
+}
+
+impl Args<'_> {
+    /// The `pluginConfig` arguments given under `name`.
+    pub(crate) fn read<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T, Fault> {
+        let Some((_, value)) = self.choice.args.get(name) else { return Ok(T::default()) };
+        tree::read_strictly(value).map_err(|fault| self.locate(name, fault))
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.choice.args.contains_key(name)
+    }
+
+    /// Refuses any argument for `name`.
+    pub(crate) fn expect_none(&self, name: &str) -> Result<(), Fault> {
+        #[derive(Default, Deserialize)]
+        struct Nothing {}
+        self.read(name).map(|Nothing {}| ())
+    }
+
+    /// Places a fault in the arguments of `name`.
+    pub(crate) fn locate(&self, name: &str, fault: Fault) -> Fault {
+        fault.under_path(self.choice.args.get(name).map_or(&[], |(path, _)| path))
+    }
+
+    pub(crate) fn filters_as(&self, name: &str) -> bool {
+        self.choice.filters.contains_key(name)
+    }
+
+    pub(crate) fn scores_as(&self, name: &str) -> bool {
+        self.choice.scorers.contains_key(name)
+    }
+}
+
+/// Settings for each profile, to be indexed by [`berth_engine::Attempt::profile`].
+pub(crate) fn per_profile<T>(
+    args: &[Args],
+    settings: impl Fn(&Args) -> Result<T, Fault>,
+) -> Result<Vec<T>, Fault> {
+    args.iter().map(settings).collect()
+}

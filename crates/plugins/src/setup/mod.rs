@@ -1,0 +1,47 @@
+//! From the `profiles` of a `KubeSchedulerConfiguration` to plugins and the order they run in.
+
+mod args;
+mod entry;
+mod profile;
+
+pub use args::ReadFile;
+pub(crate) use args::{Args, Built, per_profile};
+use berth_engine::{NamedPlugin, Planner, Profile};
+use berth_model::tree::Fault;
+pub(crate) use entry::Entry;
+pub use profile::ProfileConfig;
+
+use crate::registry::PLUGINS;
+
+pub struct Assembly {
+    pub planner: Planner,
+    /// Settings that mean nothing here.
+    pub warnings: Vec<Fault>,
+}
+
+/// Builds each plugin that some profile uses. With no profile, there is one with every default.
+pub fn assemble(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Assembly, Fault> {
+    let default = [ProfileConfig::default()];
+    let configs = if configs.is_empty() { &default } else { configs };
+    let mut warnings = Vec::new();
+    let choices = configs.iter().map(|config| config.choose(&mut warnings)).collect::<Result<Vec<_>, _>>()?;
+
+    let new_profile =
+        |config: &ProfileConfig| Profile { name: config.name(), filters: Vec::new(), scorers: Vec::new() };
+    let mut profiles: Vec<_> = configs.iter().map(new_profile).collect();
+    let mut plugins = Vec::new();
+    for entry in PLUGINS {
+        let args: Vec<_> = choices.iter().map(|choice| Args { choice, read_file }).collect();
+        // Built even if unused, so that its arguments are checked.
+        let plugin = (entry.build)(&args)?;
+        let mut used = false;
+        for (profile, choice) in profiles.iter_mut().zip(&choices) {
+            let (filters, weight) = (choice.filters(entry), choice.weight(entry));
+            profile.filters.extend(filters.then_some(plugins.len()));
+            profile.scorers.extend(weight.map(|weight| (plugins.len(), weight.into())));
+            used |= filters || weight.is_some();
+        }
+        plugins.extend(used.then_some(NamedPlugin { name: entry.name(), plugin }));
+    }
+    Ok(Assembly { planner: Planner::new(plugins, profiles), warnings })
+}

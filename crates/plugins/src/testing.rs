@@ -1,0 +1,172 @@
+//! Builders and a small cluster for the plugins' tests.
+
+use berth_engine::{Decision, Explanation, Planner};
+use berth_model::{Key, Kind, Labels, Object, Pod, tree};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{Assembly, ProfileConfig, assemble};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Manifest {
+    pub(crate) kind: Kind,
+    pub(crate) json: Value,
+}
+
+/// Has 8 CPUs, 16Gi and room for 110 pods.
+pub(crate) fn node(name: &str) -> Manifest {
+    let allocatable = json!({"cpu": "8", "memory": "16Gi", "pods": "110"});
+    Manifest {
+        kind: Kind::NODE,
+        json: json!({"metadata": {"name": name}, "status": {"allocatable": allocatable}}),
+    }
+}
+
+/// Ours, with one container that asks for nothing.
+pub(crate) fn pod(name: &str) -> Manifest {
+    let spec = json!({"schedulerName": "berth", "containers": [{"name": "app"}]});
+    Manifest {
+        kind: Kind::POD,
+        json: json!({"metadata": {"namespace": "default", "name": name}, "spec": spec}),
+    }
+}
+
+impl Manifest {
+    pub(crate) fn spec(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.json["spec"][key] = value.into();
+        self
+    }
+
+    pub(crate) fn status(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.json["status"][key] = value.into();
+        self
+    }
+
+    pub(crate) fn namespace(mut self, namespace: &str) -> Self {
+        self.json["metadata"]["namespace"] = namespace.into();
+        self
+    }
+
+    pub(crate) fn label(mut self, key: &str, value: &str) -> Self {
+        self.json["metadata"]["labels"][key] = value.into();
+        self
+    }
+
+    pub(crate) fn annotation(mut self, key: &str, value: &str) -> Self {
+        self.json["metadata"]["annotations"][key] = value.into();
+        self
+    }
+
+    /// Allocatable on a node; a limit of a pod's first container.
+    pub(crate) fn resource(mut self, name: &str, quantity: &str) -> Self {
+        match self.kind {
+            Kind::NODE => self.json["status"]["allocatable"][name] = quantity.into(),
+            _ => self.json["spec"]["containers"][0]["resources"]["limits"][name] = quantity.into(),
+        }
+        self
+    }
+
+    pub(crate) fn cpu(self, quantity: &str) -> Self {
+        self.resource("cpu", quantity)
+    }
+
+    pub(crate) fn memory(self, quantity: &str) -> Self {
+        self.resource("memory", quantity)
+    }
+
+    pub(crate) fn on(self, node: &str) -> Self {
+        self.spec("nodeName", node)
+    }
+
+    pub(crate) fn decode(&self) -> Object {
+        Object::from_json(self.kind, &self.json.to_string())
+    }
+
+    pub(crate) fn to_pod(&self) -> Pod {
+        let Object::Pod(pod) = self.decode() else { panic!("not a pod: {self:?}") };
+        *pod
+    }
+}
+
+pub(crate) fn try_assemble(profiles: Value) -> Result<Assembly, tree::Fault> {
+    let mut configs: Vec<ProfileConfig> = tree::read_strictly(&profiles)?;
+    configs.iter_mut().enumerate().for_each(|(position, config)| config.position = position);
+    assemble(&configs, &|path| Err(format!("no file {path}")))
+}
+
+pub(crate) struct World {
+    pub(crate) planner: Planner,
+    pub(crate) now: Timestamp,
+}
+
+impl World {
+    pub(crate) fn new(objects: impl IntoIterator<Item = Manifest>) -> Self {
+        Self::with_profiles(json!([]), objects)
+    }
+
+    pub(crate) fn with_args(plugin: &str, args: Value, objects: impl IntoIterator<Item = Manifest>) -> Self {
+        Self::with_profiles(json!([{"pluginConfig": [{"name": plugin, "args": args}]}]), objects)
+    }
+
+    pub(crate) fn with_profiles(profiles: Value, objects: impl IntoIterator<Item = Manifest>) -> Self {
+        let planner = try_assemble(profiles).unwrap().planner;
+        let mut world = Self { planner, now: "2030-01-01T00:00:00Z".parse().unwrap() };
+        objects.into_iter().for_each(|object| world.apply(object));
+        world
+    }
+
+    pub(crate) fn apply(&mut self, object: Manifest) {
+        self.planner.apply(object.decode(), self.now);
+    }
+
+    pub(crate) fn delete_pod(&mut self, name: &str) {
+        self.planner.delete(Kind::POD, &Key::new("default", name));
+    }
+
+    pub(crate) fn explain(&mut self, pod: Manifest) -> Explanation {
+        self.planner.explain(pod.to_pod(), self.now)
+    }
+
+    /// The names of the nodes that fit, sorted.
+    pub(crate) fn feasible(&mut self, pod: Manifest) -> Vec<String> {
+        let fitting = self.explain(pod).nodes.into_iter().filter(|node| node.standing.is_ok());
+        let mut names: Vec<_> = fitting.map(|node| node.name.to_string()).collect();
+        names.sort();
+        names
+    }
+
+    pub(crate) fn fits(&mut self, pod: Manifest) -> bool {
+        !self.feasible(pod).is_empty()
+    }
+
+    /// One scorer's weighted score for each node, in order of name.
+    pub(crate) fn scores(&mut self, pod: Manifest, scorer: &str) -> Vec<f64> {
+        let mut nodes = self.explain(pod).nodes;
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        let share =
+            |shares: Vec<(&str, f64)>| shares.into_iter().find(|(name, _)| *name == scorer).unwrap().1;
+        nodes.into_iter().map(|node| share(node.standing.unwrap().shares)).collect()
+    }
+
+    /// Binds and starts the pod, and returns its node and the Binding's annotations; or else its message.
+    pub(crate) fn try_place(&mut self, pod: Manifest) -> Result<(String, Labels), String> {
+        self.apply(pod.clone());
+        let key = pod.to_pod().key;
+        let seen = self.planner.cluster().pod(&key).unwrap().clone();
+        match self.planner.decide(&seen, self.now) {
+            Decision::Refuse(refusal) => Err(refusal.to_string()),
+            Decision::Place { node, assignment } => {
+                self.planner.pretend_running(&seen, node, &assignment, self.now);
+                Ok((self.planner.cluster().node_name(node).to_string(), assignment.annotations))
+            }
+        }
+    }
+
+    pub(crate) fn place(&mut self, pod: Manifest) -> String {
+        self.try_place(pod).unwrap().0
+    }
+
+    pub(crate) fn refusal(&mut self, pod: Manifest) -> String {
+        self.try_place(pod).unwrap_err()
+    }
+}
