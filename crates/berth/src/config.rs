@@ -50,9 +50,9 @@ struct File {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[expect(dead_code, reason = "the Lease's settings are accepted, and mean nothing while election is off")]
 struct LeaderElection {
     leader_elect: bool,
+    // Accepted, and meaningless while election is off.
     lease_duration: IgnoredAny,
     renew_deadline: IgnoredAny,
     retry_period: IgnoredAny,

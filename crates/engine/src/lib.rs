@@ -17,8 +17,8 @@ mod state;
 pub use cycle::{Decision, Explanation, NodeVerdict, Planner, Profile, Refusal, Standing};
 pub use nodes::{NodeId, NodeSet, PerNode};
 pub use plugin::{
-    Assignment, Attempt, Cacheable, Changes, Chores, Custody, Move, NamedPlugin, Patch, Plugin, Problem,
-    Reason, Scores, Sieve, Tier, Watch,
+    Affects, Assignment, Attempt, Cacheable, Changes, Chores, Custody, Move, NamedPlugin, Patch, Plugin,
+    Problem, Reason, Scores, Sieve, Stamp, Tier, Watch,
 };
 pub use run::{Action, AttemptResult, Backlog, Engine, Event, Notice, Outcome, Request, Write};
 pub use state::{Cluster, Placement};

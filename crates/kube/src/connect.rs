@@ -68,7 +68,9 @@ impl Connection {
                 ));
             }
             (None, None, None) => {
-                return Err(ConnectError("no cluster to talk to: pass --kubeconfig or set KUBECONFIG".into()));
+                return Err(ConnectError(
+                    "no cluster to talk to: pass --kubeconfig or set KUBECONFIG".into(),
+                ));
             }
         };
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };

@@ -157,7 +157,7 @@ impl World {
             Decision::Refuse(refusal) => Err(refusal.to_string()),
             Decision::Place { node, assignment } => {
                 self.planner.pretend_running(&seen, node, &assignment, self.now);
-                Ok((self.planner.cluster().node_name(node).to_string(), assignment.annotations))
+                Ok((self.planner.cluster().node_name(node).to_string(), assignment.for_binding(self.now)))
             }
         }
     }

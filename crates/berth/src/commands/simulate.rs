@@ -16,6 +16,9 @@ use crate::{
     output::{self, Printer},
 };
 
+/// What annotations give as the time of a Binding, so that a run repeats to the byte: 2000-01-01.
+const STAMPED_AT: Timestamp = Timestamp::constant(946_684_800, 0);
+
 #[derive(Default, Serialize)]
 struct Placed {
     namespace: Text,
@@ -67,7 +70,7 @@ fn place(planner: &mut Planner, key: &Key, now: Timestamp) -> Option<Placed> {
             Decision::Place { node, assignment } => {
                 planner.pretend_running(&pod, node, &assignment, now);
                 placed.node = Some(planner.cluster().node_name(node).clone());
-                placed.annotations = assignment.annotations;
+                placed.annotations = assignment.for_binding(STAMPED_AT);
             }
         }
     }

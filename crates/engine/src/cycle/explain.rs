@@ -34,7 +34,7 @@ impl Planner {
     /// Judges a pod against the present state, less the room that a pod of its name already takes.
     pub fn explain(&mut self, mut pod: Pod, now: Timestamp) -> Explanation {
         self.state.reduce(&mut pod);
-        self.without(&pod.key, |planner| {
+        self.without(&pod, |planner| {
             let stages = Stages::new(&planner.state, &planner.profiles, &pod, now);
             let all = planner.cluster().nodes();
             let mut sieve = Sieve::quiet(all.clone());

@@ -82,6 +82,7 @@ impl Planner {
     }
 
     pub fn decide(&mut self, pod: &Pod, now: Timestamp) -> Decision {
+        self.prepare(pod);
         self.cache.invalidate(&std::mem::take(&mut self.state.reindexed));
         let stages = Stages::new(&self.state, &self.profiles, pod, now);
         let shared = self.cache.refresh(&stages);
@@ -97,10 +98,9 @@ impl Planner {
     pub fn pretend_running(&mut self, pod: &Pod, node: NodeId, assignment: &Assignment, now: Timestamp) {
         let running = Pod {
             node: Some(self.cluster().node_name(node).clone()),
-            annotations: pod.annotations.merged(&assignment.annotations),
             phase: Phase::Running,
             started: Some(now),
-            ..pod.clone()
+            ..assignment.applied_to(pod)
         };
         self.apply(Object::Pod(Box::new(running)), now);
     }
@@ -118,7 +118,7 @@ impl Planner {
 
     /// What a booked pod would get on its node now, or `None` if it no longer passes the filters there.
     pub(crate) fn recheck(&mut self, pod: &Pod, node: NodeId, now: Timestamp) -> Option<Assignment> {
-        self.without(&pod.key, |planner| {
+        self.without(pod, |planner| {
             let stages = Stages::new(&planner.state, &planner.profiles, pod, now);
             let mut sieve = Sieve::quiet(planner.cluster().nodes().and(&[node].into_iter().collect()));
             stages.filter(Which::All, &mut sieve);
@@ -130,9 +130,16 @@ impl Planner {
         Stages::new(&self.state, &self.profiles, booked, now).next_move(node)
     }
 
+    fn prepare(&mut self, pod: &Pod) {
+        let State { cluster, plugins, .. } = &mut self.state;
+        let profile = cluster.profile_of(pod).unwrap_or(0);
+        plugins.iter_mut().for_each(|named| named.plugin.prepare(cluster, pod, profile));
+    }
+
     /// Looks at the cluster as it would be without this pod.
-    fn without<T>(&mut self, key: &Key, look: impl FnOnce(&Self) -> T) -> T {
-        let lifted = self.state.lift(key);
+    fn without<T>(&mut self, pod: &Pod, look: impl FnOnce(&Self) -> T) -> T {
+        self.prepare(pod);
+        let lifted = self.state.lift(&pod.key);
         let seen = look(self);
         lifted.into_iter().for_each(|placement| self.state.put(placement));
         seen

@@ -6,7 +6,7 @@ mod sieve;
 
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
 use jiff::Timestamp;
-pub use moves::{Assignment, Chores, Move, Patch, Problem};
+pub use moves::{Assignment, Chores, Move, Patch, Problem, Stamp};
 pub use scores::{Scores, Tier};
 pub(crate) use sieve::Rejection;
 pub use sieve::{Changes, Reason, Sieve};
@@ -51,11 +51,14 @@ pub trait Plugin {
         kind: Kind,
         key: &Key,
         object: Option<&OtherObject>,
-    ) -> Result<(), String> {
-        Ok(())
+    ) -> Result<Affects, String> {
+        Ok(Affects::Nothing)
     }
 
     // Choosing a node.
+
+    /// Runs before a pod is judged, to start keeping whatever counts its rules need.
+    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {}
 
     /// Takes charge of the parts of a pod's request that plain counting cannot judge.
     fn take_custody(&self, pod: &Pod, custody: &mut Custody) {}
@@ -87,6 +90,16 @@ pub trait Plugin {
 
     /// Looks over a node whenever it or a pod on it has changed.
     fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {}
+}
+
+/// How far the change of an object reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Affects {
+    Nothing,
+    /// Refused and booked pods should be looked at again.
+    Pods,
+    /// So should every node.
+    PodsAndNodes,
 }
 
 pub struct NamedPlugin {

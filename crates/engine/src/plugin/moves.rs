@@ -1,6 +1,6 @@
 //! What a plugin asks the engine to do for it.
 
-use berth_model::{Key, Kind, Labels, Text};
+use berth_model::{Key, Kind, Labels, Pod, Text};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -9,8 +9,34 @@ use serde_json::Value;
 pub struct Assignment {
     /// They travel on the Binding, and so land in the same write as `nodeName`.
     pub annotations: Labels,
+    /// Annotations that hold the time of the Binding.
+    pub stamps: Vec<(&'static str, Stamp)>,
+    /// Annotations of the booked pod that are never written: choices that some other object will record.
+    pub memos: Labels,
     /// Told to the pod's owner, as events, once the pod is bound.
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stamp {
+    UnixSeconds,
+    UnixNanoseconds,
+}
+
+impl Assignment {
+    /// The annotations of a Binding that is sent `at` this time.
+    pub fn for_binding(&self, at: Timestamp) -> Labels {
+        let stamp = |&(key, stamp): &(&str, Stamp)| match stamp {
+            Stamp::UnixSeconds => (Text::from(key), at.as_second().to_string()),
+            Stamp::UnixNanoseconds => (Text::from(key), at.as_nanosecond().to_string()),
+        };
+        self.annotations.merged(&self.stamps.iter().map(stamp).collect())
+    }
+
+    /// The pod as plugins count it until it is seen bound.
+    pub(crate) fn applied_to(&self, pod: &Pod) -> Pod {
+        Pod { annotations: pod.annotations.merged(&self.annotations).merged(&self.memos), ..pod.clone() }
+    }
 }
 
 /// The next step for a booked pod. It is asked for again whenever the node or a pod on it changes.
@@ -23,6 +49,8 @@ pub enum Move {
         why: String,
         until: Option<Timestamp>,
     },
+    /// Gives the booking up as an error, with this cause. The pod is tried again after a backoff.
+    Abort(String),
 }
 
 /// A JSON merge patch of a watched object.

@@ -54,6 +54,7 @@ impl Engine {
             announced: false,
         });
         pending.status.withdraw();
+        self.queue.booked.insert(ticket);
         self.assign(ticket, assignment);
         self.make_next_move(ticket, None, now);
     }
@@ -65,7 +66,7 @@ impl Engine {
         let pod = pending.pod.clone();
         if booking.unsettled.as_ref() == Some(&pod.version) {
             if self.may_write(Kind::POD, &pod.key, Task::Advance(ticket), now) {
-                self.bind(ticket);
+                self.bind(ticket, now);
             }
         } else if let Some(fresh) = self.planner.recheck(&pod, booking.node, now) {
             self.make_next_move(ticket, Some(fresh), now);
@@ -103,6 +104,7 @@ impl Engine {
                     self.send(Request::Patch(patch), task);
                 }
             }
+            Move::Abort(cause) => self.fail(ticket, "Preparing", &cause, false, now),
             Move::Ready => {
                 let fresh = fresh.filter(|fresh| *fresh != booking.assignment);
                 pending.status.withdraw();
@@ -113,7 +115,7 @@ impl Engine {
                     self.assign(ticket, fresh);
                     self.make_next_move(ticket, None, now);
                 } else {
-                    self.bind(ticket);
+                    self.bind(ticket, now);
                 }
             }
         }
@@ -123,17 +125,16 @@ impl Engine {
     fn assign(&mut self, ticket: Ticket, assignment: Assignment) {
         let Some(pending) = self.queue.get(ticket) else { return };
         let Some(booking) = &mut pending.booking else { return };
-        let annotations = pending.pod.annotations.merged(&assignment.annotations);
-        let pod = Arc::new(Pod { annotations, ..Pod::clone(&pending.pod) });
+        let pod = Arc::new(assignment.applied_to(&pending.pod));
         booking.assignment = assignment;
         self.planner.state.place(&pending.pod.key, Some(Placement { pod, node: booking.node }));
     }
 
-    fn bind(&mut self, ticket: Ticket) {
+    fn bind(&mut self, ticket: Ticket, now: Timestamp) {
         let Some(pending) = self.queue.get(ticket) else { return };
         let Some(booking) = &mut pending.booking else { return };
         booking.in_flight = true;
-        let (node, annotations) = (booking.node_name.clone(), booking.assignment.annotations.clone());
+        let (node, annotations) = (booking.node_name.clone(), booking.assignment.for_binding(now));
         let request = Request::Bind { pod: pending.pod.clone(), node, annotations };
         self.send(request, Task::Advance(ticket));
     }
@@ -143,6 +144,7 @@ impl Engine {
             pending.booking = None;
             self.planner.state.place(&pending.pod.key, None);
         }
+        self.queue.booked.remove(&ticket);
         self.agenda.cancel(Task::Advance(ticket));
     }
 
@@ -153,7 +155,6 @@ impl Engine {
         outcome: Outcome,
         now: Timestamp,
     ) {
-        let task = Task::Advance(ticket);
         let Some(pending) = self.queue.get(ticket) else { return };
         let Some(booking) = &mut pending.booking else { return };
         let is_binding = matches!(request, Request::Bind { .. });
@@ -163,22 +164,27 @@ impl Engine {
                 booking.unsettled = Some(pod.version.clone());
             }
         }
-        let cause = match &outcome {
+        let doing = if is_binding { "Binding to" } else { "Preparing" };
+        match outcome {
             Outcome::Done if is_binding => {
-                self.agenda.hold_until(task, now + CONFIRM_WITHIN);
-                return self.announce(ticket, now);
+                self.agenda.hold_until(Task::Advance(ticket), now + CONFIRM_WITHIN);
+                self.announce(ticket, now);
             }
-            Outcome::Done | Outcome::Stale(_) => return,
-            Outcome::Refused(cause) | Outcome::Unknown(cause) => cause,
-        };
+            Outcome::Done | Outcome::Stale(_) => {}
+            Outcome::Refused(cause) => self.fail(ticket, doing, &cause, false, now),
+            Outcome::Unknown(cause) => self.fail(ticket, doing, &cause, true, now),
+        }
+    }
 
-        let what = if is_binding { "Binding to" } else { "Preparing" };
-        let report = Report::error(format!("{what} {} failed: {cause}", booking.node_name));
+    /// Backs off. The booking is kept if a write may still land.
+    fn fail(&mut self, ticket: Ticket, doing: &str, cause: &str, may_land: bool, now: Timestamp) {
+        let Some(pending) = self.queue.get(ticket) else { return };
+        let Some(booking) = &pending.booking else { return };
+        let report = Report::error(format!("{doing} {} failed: {cause}", booking.node_name));
         let (profile, took) = (pending.pod.scheduler.clone(), now.duration_since(booking.since));
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Error, took });
-        let may_land = booking.in_flight || booking.unsettled.as_ref() == Some(&pending.pod.version);
-        if may_land || matches!(outcome, Outcome::Unknown(_)) {
-            self.agenda.back_off(task, now);
+        if may_land || booking.in_flight || booking.unsettled.as_ref() == Some(&pending.pod.version) {
+            self.agenda.back_off(Task::Advance(ticket), now);
         } else {
             self.release(ticket);
             self.agenda.back_off(Task::Decide(ticket), now);

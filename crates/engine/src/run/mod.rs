@@ -119,9 +119,9 @@ impl Engine {
     fn spread_news(&mut self) {
         let state = &mut self.planner.state;
         let changes = std::mem::take(&mut state.news.changes);
-        let mut nodes = std::mem::take(&mut state.news.nodes);
+        let nodes = std::mem::take(&mut state.news.nodes);
         if changes.contains(Changes::OBJECT) {
-            nodes.add_all(state.cluster.nodes());
+            self.queue.booked.iter().for_each(|&ticket| self.agenda.push(Task::Advance(ticket)));
         }
         for node in nodes.iter() {
             self.agenda.push(Task::Reconcile(node));

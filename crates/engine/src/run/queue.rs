@@ -4,7 +4,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 use berth_model::{Key, Pod};
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     AttemptResult, Backlog, Engine,
@@ -27,6 +27,7 @@ pub(super) struct Queue {
     pods: FxHashMap<Ticket, Pending>,
     tickets: FxHashMap<Key, Ticket>,
     issued: u64,
+    pub(super) booked: FxHashSet<Ticket>,
     /// Refused pods, and what could help each.
     refused: FxHashMap<Ticket, Changes>,
     /// What has changed since the last wake.
@@ -68,6 +69,7 @@ impl Queue {
         if let Some(ticket) = self.tickets.remove(key) {
             self.pods.remove(&ticket);
             self.refused.remove(&ticket);
+            self.booked.remove(&ticket);
             [Task::Decide, Task::Advance, Task::Report]
                 .into_iter()
                 .for_each(|task| agenda.cancel(task(ticket)));

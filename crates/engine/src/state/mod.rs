@@ -10,7 +10,7 @@ pub use cluster::{Cluster, Placement};
 use interner::Interner;
 use jiff::Timestamp;
 
-use crate::{Changes, NamedPlugin, NodeSet};
+use crate::{Affects, Changes, NamedPlugin, NodeSet};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -180,11 +180,17 @@ impl State {
 
     fn set_other(&mut self, kind: Kind, key: &Key, object: Option<&OtherObject>) {
         for NamedPlugin { plugin, .. } in &mut self.plugins {
-            if let Err(cause) = plugin.object_changed(&self.cluster, kind, key, object) {
+            let affects = plugin.object_changed(&self.cluster, kind, key, object).unwrap_or_else(|cause| {
                 self.news.warnings.push(format!("{} {key}: {cause}", kind.name));
+                Affects::PodsAndNodes
+            });
+            if affects != Affects::Nothing {
+                self.news.changes |= Changes::OBJECT;
+            }
+            if affects == Affects::PodsAndNodes {
+                self.news.nodes.add_all(self.cluster.nodes());
             }
         }
-        self.news.changes |= Changes::OBJECT;
     }
 
     fn warn_if_unreadable(

@@ -32,6 +32,10 @@ pub struct Pod {
     pub phase: Phase,
     /// `status.reason`, where the kubelet says why it turned the pod away.
     pub reason: Text,
+    /// The node on which room is being cleared for it.
+    pub nominated: Option<Text>,
+    /// Whether a scheduler has chosen it as a victim.
+    pub preempted: bool,
     /// When the kubelet accepted the pod.
     pub started: Option<Timestamp>,
     /// The `PodScheduled` condition.
@@ -80,6 +84,7 @@ pub struct Condition {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodSpec {
     pub priority: i32,
+    pub never_preempts: bool,
     /// Init containers, then app containers, each in the order of the manifest.
     pub containers: Vec<Container>,
     /// What the pod takes from its node: sidecars, overhead, pod-level resources and a resize included.

@@ -52,6 +52,7 @@ struct Spec {
     node_name: Text,
     scheduling_gates: Vec<IgnoredAny>,
     priority: i32,
+    preemption_policy: Text,
     init_containers: Vec<WireContainer>,
     containers: Vec<WireContainer>,
     resources: Requirements,
@@ -126,6 +127,7 @@ struct Port {
 struct Status {
     phase: Phase,
     reason: Text,
+    nominated_node_name: Text,
     start_time: Option<Timestamp>,
     conditions: Vec<WireCondition>,
     init_container_statuses: Vec<ContainerStatus>,
@@ -172,6 +174,10 @@ impl From<WirePod> for Pod {
                 message: condition.message.clone(),
                 since: condition.last_transition_time,
             }),
+            preempted: status
+                .condition("DisruptionTarget")
+                .is_some_and(|target| target.status == "True" && target.reason == "PreemptionByScheduler"),
+            nominated: Some(status.nominated_node_name).filter(|name| !name.is_empty()),
             phase: status.phase,
             reason: status.reason,
             started: status.start_time,
@@ -203,6 +209,7 @@ impl Spec {
         containers.shrink_to_fit();
         PodSpec {
             priority: self.priority,
+            never_preempts: self.preemption_policy == "Never",
             containers,
             requests,
             scoring_requests,
