@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to Berth: its interface may change in any release.
 
+mod claims;
 mod nodes;
 #[cfg(test)]
 mod properties;
@@ -11,6 +12,8 @@ mod safeguards;
 mod setup;
 #[cfg(test)]
 mod testing;
+mod topology;
+mod volumes;
 mod words;
 
 pub use setup::{Assembly, ProfileConfig, ReadFile, assemble};

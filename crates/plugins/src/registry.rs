@@ -1,10 +1,12 @@
 //! Every plugin, in the order that filters run. A node reports only the first that it fails.
 
 use crate::{
-    nodes::{affinity, images, name, ports, taints, unschedulable},
+    claims,
+    nodes::{affinity, features, images, name, ports, taints, unschedulable},
     resources::{balance, fit},
     safeguards,
     setup::Entry,
+    topology, volumes,
 };
 
 pub(crate) const PLUGINS: &[Entry] = &[
@@ -15,6 +17,12 @@ pub(crate) const PLUGINS: &[Entry] = &[
     Entry::new(&["NodeAffinity"], affinity::build).filters().scores(2),
     Entry::new(&["NodePorts"], ports::build).filters(),
     Entry::new(&["NodeResourcesFit"], fit::build).filters().scores(1).formerly(fit::FORMER_NAMES),
+    Entry::new(&["VolumeBinding", "VolumeRestrictions", "NodeVolumeLimits", "VolumeZone"], volumes::build)
+        .filters(),
+    Entry::new(&["PodTopologySpread"], topology::spread::build).filters().scores(2),
+    Entry::new(&["InterPodAffinity"], topology::affinity::build).filters().scores(2),
+    Entry::new(&["DynamicResources"], claims::build).filters(),
+    Entry::new(&["NodeDeclaredFeatures"], features::build).filters(),
     Entry::new(&["NodeResourcesBalancedAllocation"], balance::build).scores(1),
     Entry::new(&["ImageLocality"], images::build).scores(1),
 ];
@@ -27,19 +35,11 @@ pub(crate) const ABSENT: &[&str] = &[
     "AzureDiskLimits",
     "CinderLimits",
     "DefaultPreemption",
-    "DynamicResources",
     "EBSLimits",
     "GCEPDLimits",
     "GangScheduling",
-    "InterPodAffinity",
-    "NodeDeclaredFeatures",
     "NodeLabel",
     "NodePreferAvoidPods",
-    "NodeVolumeLimits",
-    "PodTopologySpread",
     "SelectorSpread",
     "ServiceAffinity",
-    "VolumeBinding",
-    "VolumeRestrictions",
-    "VolumeZone",
 ];

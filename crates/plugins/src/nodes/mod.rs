@@ -1,6 +1,7 @@
 //! Upstream's plugins that match a pod against a node's own properties.
 
 pub(crate) mod affinity;
+pub(crate) mod features;
 pub(crate) mod images;
 pub(crate) mod name;
 pub(crate) mod ports;

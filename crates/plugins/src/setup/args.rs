@@ -15,6 +15,7 @@ pub(crate) type Built = Result<Box<dyn Plugin>, Fault>;
 /// One profile's configuration.
 pub(crate) struct Args<'a> {
     pub(super) choice: &'a Choice,
+    #[expect(dead_code, reason = "no plugin names a file")]
     pub(crate) read_file: ReadFile<'a>,
 }
 
@@ -41,6 +42,7 @@ impl Args<'_> {
         fault.under_path(self.choice.args.get(name).map_or(&[], |(path, _)| path))
     }
 
+    #[allow(dead_code)]
     pub(crate) fn filters_as(&self, name: &str) -> bool {
         self.choice.filters.contains_key(name)
     }

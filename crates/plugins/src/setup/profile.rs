@@ -228,12 +228,12 @@ mod tests {
     #[test]
     fn an_upstream_plugin_that_is_absent_is_one_warning() {
         let profile = json!({
-            "plugins": {"multiPoint": {"enabled": [{"name": "PrioritySort"}, {"name": "VolumeBinding"}]}},
-            "pluginConfig": [{"name": "VolumeBinding", "args": {"bindTimeoutSeconds": 1}}],
+            "plugins": {"multiPoint": {"enabled": [{"name": "PrioritySort"}, {"name": "NodeLabel"}]}},
+            "pluginConfig": [{"name": "NodeLabel", "args": {"presentLabels": []}}],
         });
         let warnings = try_assemble(json!([profile])).unwrap().warnings;
         assert_eq!(warnings.len(), 1);
-        assert!(warnings[0].cause.contains("VolumeBinding"));
+        assert!(warnings[0].cause.contains("NodeLabel"));
     }
 
     #[test]

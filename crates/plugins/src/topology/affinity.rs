@@ -1,0 +1,13 @@
+//! InterPodAffinity: its place in the registry. It enforces nothing, so `Safeguards` refuses the pods that need it.
+
+use berth_engine::Plugin;
+
+use crate::setup::{Args, Built};
+
+struct InterPodAffinity;
+
+impl Plugin for InterPodAffinity {}
+
+pub(crate) fn build(_: &[Args]) -> Built {
+    Ok(Box::new(InterPodAffinity))
+}
