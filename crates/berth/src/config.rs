@@ -117,8 +117,11 @@ impl Config {
 
     pub(crate) fn planner(&mut self) -> Result<Planner> {
         let folder = self.source.as_ref().map_or(Path::new(""), |(source, _)| source.folder());
-        let read_file = |path: &str| Ok(Source::read(&folder.join(path))?.only_document()?.1);
-        let read_file = |path: &str| read_file(path).map_err(|failure: Failure| failure.to_string());
+        let read_file = |path: &str| {
+            let path = folder.join(path);
+            let read = || Ok(Source::read(&path)?.only_document()?.1);
+            path.exists().then(read).transpose().map_err(|failure: Failure| failure.to_string())
+        };
         let assembly =
             berth_plugins::assemble(&self.file.profiles, &read_file).map_err(|fault| self.refuse(&fault))?;
         let warnings: Vec<_> = assembly.warnings.iter().map(|fault| self.describe(fault)).collect();

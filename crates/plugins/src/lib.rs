@@ -3,6 +3,7 @@
 //! This crate is internal to Berth: its interface may change in any release.
 
 mod claims;
+pub mod load;
 mod nodes;
 #[cfg(test)]
 mod properties;

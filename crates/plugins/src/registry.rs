@@ -1,7 +1,7 @@
 //! Every plugin, in the order that filters run. A node reports only the first that it fails.
 
 use crate::{
-    claims,
+    claims, load,
     nodes::{affinity, features, images, name, ports, taints, unschedulable},
     resources::{balance, fit},
     safeguards,
@@ -23,6 +23,8 @@ pub(crate) const PLUGINS: &[Entry] = &[
     Entry::new(&["InterPodAffinity"], topology::affinity::build).filters().scores(2),
     Entry::new(&["DynamicResources"], claims::build).filters(),
     Entry::new(&["NodeDeclaredFeatures"], features::build).filters(),
+    Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
+    Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
     Entry::new(&["NodeResourcesBalancedAllocation"], balance::build).scores(1),
     Entry::new(&["ImageLocality"], images::build).scores(1),
 ];

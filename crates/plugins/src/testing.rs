@@ -91,7 +91,7 @@ impl Manifest {
 pub(crate) fn try_assemble(profiles: Value) -> Result<Assembly, tree::Fault> {
     let mut configs: Vec<ProfileConfig> = tree::read_strictly(&profiles)?;
     configs.iter_mut().enumerate().for_each(|(position, config)| config.position = position);
-    assemble(&configs, &|path| Err(format!("no file {path}")))
+    assemble(&configs, &|_| Ok(None))
 }
 
 pub(crate) struct World {

@@ -1,5 +1,6 @@
 //! `cargo measure`: a module per benchmark. Only ratios from one run mean anything.
 
+mod engine;
 mod race;
 mod replay;
 mod slices;
@@ -18,6 +19,8 @@ const IN_FLIGHT: usize = 16;
 pub enum Benchmark {
     /// Drain one backlog with bare Bindings, with kube-scheduler and with Berth.
     Race(race::Race),
+    /// Time the engine alone, with every feasible node scored.
+    Engine(engine::EngineAlone),
     /// Hand GPU slices over to simulated plugins, with Berth and with a bare client that replays its writes.
     Slices(slices::Slices),
 }
@@ -26,6 +29,7 @@ impl Benchmark {
     pub async fn run(self) {
         match self {
             Self::Race(race) => race.run().await,
+            Self::Engine(engine) => engine.run(),
             Self::Slices(slices) => slices.run().await,
         }
     }

@@ -143,11 +143,12 @@ fn report(planner: &mut Planner, mut pod: Pod, now: Timestamp) -> PodReport {
 }
 
 impl From<NodeVerdict> for NodeReport {
-    fn from(NodeVerdict { name, standing }: NodeVerdict) -> Self {
+    fn from(NodeVerdict { name, standing, remarks }: NodeVerdict) -> Self {
         match standing {
             Ok(standing) => Self {
                 name,
                 fits: true,
+                details: remarks,
                 rank: Some(standing.rank),
                 score: Some(standing.score),
                 scores: standing.shares.into_iter().collect(),
@@ -155,7 +156,7 @@ impl From<NodeVerdict> for NodeReport {
             },
             Err(reasons) => Self {
                 name,
-                details: reasons.iter().filter_map(|reason| reason.detail.clone()).collect(),
+                details: reasons.iter().filter_map(|reason| reason.detail.clone()).chain(remarks).collect(),
                 reasons: reasons.into_iter().map(|reason| reason.summary).collect(),
                 ..Self::default()
             },

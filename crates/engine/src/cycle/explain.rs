@@ -19,6 +19,7 @@ pub struct NodeVerdict {
     pub name: Text,
     /// The reasons have this node's own numbers.
     pub standing: Result<Standing, Vec<Reason>>,
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +52,11 @@ impl Planner {
                 refusal: feasible.is_empty().then(|| stages.refusal(all.clone())),
                 nodes: fitting
                     .chain(unfit)
-                    .map(|(node, standing)| NodeVerdict { name: name(node), standing })
+                    .map(|(node, standing)| NodeVerdict {
+                        name: name(node),
+                        standing,
+                        remarks: stages.remarks(node),
+                    })
                     .collect(),
             }
         })

@@ -124,6 +124,16 @@ impl<'a> Stages<'a> {
         }
     }
 
+    pub(super) fn remarks(&self, node: NodeId) -> Vec<String> {
+        let Profile { filters, scorers, .. } = self.profile;
+        let in_use = |at: &usize| filters.contains(at) || scorers.iter().any(|(scorer, _)| scorer == at);
+        let mut remarks = Vec::new();
+        for at in (0..self.plugins.len()).filter(in_use) {
+            self.plugins[at].plugin.remark(&self.attempt, node, &mut remarks);
+        }
+        remarks
+    }
+
     pub(super) fn assign(&self, node: NodeId) -> Assignment {
         let mut assignment = Assignment::default();
         self.filters().for_each(|plugin| plugin.assign(&self.attempt, node, &mut assignment));

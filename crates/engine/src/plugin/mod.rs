@@ -35,6 +35,9 @@ pub trait Plugin {
     /// `old` is `None` for a node that has just appeared, and `new` for one that is gone.
     fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {}
 
+    /// A known node's annotations were seen to change at this time. Called before `node_changed`.
+    fn node_annotated(&mut self, old: &Node, new: &Node, now: Timestamp) {}
+
     /// Counts a pod on a node, which may not have been seen yet. A pod that is only booked has no `node`.
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {}
 
@@ -77,6 +80,9 @@ pub trait Plugin {
 
     /// For a packed pod: scores `nodes` in a tier that is compared before the weighted sum.
     fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {}
+
+    /// Sentences for `explain` about a node, whether or not it fits.
+    fn remark(&self, attempt: &Attempt, node: NodeId, remarks: &mut Vec<String>) {}
 
     // From the choice to the Binding.
 

@@ -9,11 +9,13 @@ use crate::{NodeId, PerNode};
 pub enum Tier {
     /// What the pod's own spec prefers.
     Stated,
+    /// Being under the load limits.
+    Load,
     Packing,
 }
 
 impl Tier {
-    pub(crate) const ALL: [Self; 2] = [Self::Stated, Self::Packing];
+    pub(crate) const ALL: [Self; 3] = [Self::Stated, Self::Load, Self::Packing];
 }
 
 /// Running totals, to which each scorer adds at its weight.

@@ -44,6 +44,10 @@ impl State {
             Object::Pod(pod) => self.apply_pod(*pod, now),
             Object::Node(mut node) => {
                 node.annotations.retain(|key| self.reads(key));
+                let old = self.cluster.node_id(&node.name).and_then(|id| self.cluster.node(id));
+                if let Some(old) = old.filter(|old| old.annotations != node.annotations) {
+                    self.plugins.iter_mut().for_each(|named| named.plugin.node_annotated(old, &node, now));
+                }
                 self.set_node(&node.name.clone(), Some(node));
             }
             Object::Other(other) => {

@@ -7,15 +7,15 @@ use serde_json::Value;
 
 use super::profile::Choice;
 
-/// Reads a YAML or JSON file that the configuration names.
-pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Value, String>;
+/// Reads a YAML or JSON file that the configuration names. `None` if there is no such file.
+pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Option<Value>, String>;
 
 pub(crate) type Built = Result<Box<dyn Plugin>, Fault>;
 
 /// One profile's configuration.
 pub(crate) struct Args<'a> {
     pub(super) choice: &'a Choice,
-    #[expect(dead_code, reason = "no plugin names a file")]
+    #[allow(dead_code)]
     pub(crate) read_file: ReadFile<'a>,
 }
 
@@ -45,6 +45,12 @@ impl Args<'_> {
     #[allow(dead_code)]
     pub(crate) fn filters_as(&self, name: &str) -> bool {
         self.choice.filters.contains_key(name)
+    }
+
+    /// Whether the profile enables this filter by name, rather than by default.
+    #[allow(dead_code)]
+    pub(crate) fn lists_filter(&self, name: &str) -> bool {
+        self.choice.listed_filters.contains(&name)
     }
 
     pub(crate) fn scores_as(&self, name: &str) -> bool {

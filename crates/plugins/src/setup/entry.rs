@@ -11,13 +11,22 @@ pub(crate) struct Entry {
     /// The default weight, if it scores.
     pub(super) weight: Option<u32>,
     pub(super) always_on: bool,
+    pub(super) opt_in: bool,
     /// Gets the arguments of each profile.
     pub(super) build: fn(&[Args]) -> Built,
 }
 
 impl Entry {
     pub(crate) const fn new(names: &'static [&'static str], build: fn(&[Args]) -> Built) -> Self {
-        Self { names, former_names: &[], filters: false, weight: None, always_on: false, build }
+        Self {
+            names,
+            former_names: &[],
+            filters: false,
+            weight: None,
+            always_on: false,
+            opt_in: false,
+            build,
+        }
     }
 
     pub(crate) const fn filters(self) -> Self {
@@ -30,6 +39,11 @@ impl Entry {
 
     pub(crate) const fn formerly(self, former_names: &'static [&'static str]) -> Self {
         Self { former_names, ..self }
+    }
+
+    /// Off until a profile enables it or gives it arguments.
+    pub(crate) const fn opt_in(self) -> Self {
+        Self { opt_in: true, ..self }
     }
 
     /// No configuration can name it or turn it off.

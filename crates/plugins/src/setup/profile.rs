@@ -69,6 +69,8 @@ type Switches = BTreeMap<&'static str, u32>;
 pub(super) struct Choice {
     pub(super) filters: Switches,
     pub(super) scorers: Switches,
+    /// The names that the profile itself lists as filters.
+    pub(super) listed_filters: Vec<&'static str>,
     /// By the name that they were given under, with their path in the file.
     pub(super) args: BTreeMap<&'static str, (Vec<Step>, Value)>,
 }
@@ -121,7 +123,9 @@ impl ProfileConfig {
                 .under(&**point)
                 .under("plugins"));
         }
-        for entry in PLUGINS {
+        let has_args =
+            |entry: &Entry| entry.all_names().any(|name| self.plugin_config.iter().any(|it| it.name == name));
+        for entry in PLUGINS.iter().filter(|entry| !entry.opt_in || has_args(entry)) {
             for switches in choice.switches("multiPoint") {
                 switches.extend(entry.names.iter().map(|&name| (name, entry.weight.unwrap_or(1))));
             }
@@ -147,6 +151,7 @@ impl ProfileConfig {
                     return Err(Fault::new(format_args!("{name} does not {point}"))
                         .under_path(&path("enabled", index)));
                 }
+                choice.listed_filters.extend(matches!(point, "filter" | "multiPoint").then_some(name));
                 for switches in choice.switches(point) {
                     // As upstream has it, listing a plugin without a weight gives it weight 1.
                     let weight = (*weight).max(1);
