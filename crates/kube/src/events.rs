@@ -14,7 +14,7 @@ use crate::{
     write::{Call, JSON, MERGE_PATCH},
 };
 
-const EVENT: Kind = Kind { name: "Event", group: "events.k8s.io", version: "v1", plural: "events" };
+const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
 const LONGEST_NOTE: usize = 1024;
 const LONGEST_NAME: usize = 253;

@@ -71,7 +71,7 @@ impl<D> Resource for Slim<D> {
     }
 
     fn version(kind: &Kind) -> Cow<'_, str> {
-        kind.version.into()
+        kind.versions.first().copied().unwrap_or_default().into()
     }
 
     fn plural(kind: &Kind) -> Cow<'_, str> {

@@ -65,7 +65,7 @@ impl From<&Request> for Call {
                     json!({"metadata": metadata, "status": {"conditions": [condition]}}),
                 )
             }
-            Request::Patch(patch) => ("", MERGE_PATCH, patch.body.clone()),
+            Request::Patch(patch) => (patch.subresource, MERGE_PATCH, patch.body.clone()),
         };
         Self { kind, key: key.clone(), subresource, content_type, body }
     }

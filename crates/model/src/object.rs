@@ -39,16 +39,33 @@ impl fmt::Display for Key {
 pub struct Kind {
     pub name: &'static str,
     pub group: &'static str,
-    pub version: &'static str,
+    /// Newest first. The newest that a server has is read, and the first is written.
+    pub versions: &'static [&'static str],
     pub plural: &'static str,
+    pub namespaced: bool,
 }
 
 impl Kind {
     pub const POD: Self = Self::core("Pod", "pods");
-    pub const NODE: Self = Self::core("Node", "nodes");
+    pub const NODE: Self = Self::core("Node", "nodes").cluster_wide();
 
     pub const fn core(name: &'static str, plural: &'static str) -> Self {
-        Self { name, group: "", version: "v1", plural }
+        Self::grouped("", name, plural)
+    }
+
+    /// A namespaced kind at version `v1`.
+    pub const fn grouped(group: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { name, group, versions: &["v1"], plural, namespaced: true }
+    }
+
+    #[must_use]
+    pub const fn at(self, versions: &'static [&'static str]) -> Self {
+        Self { versions, ..self }
+    }
+
+    #[must_use]
+    pub const fn cluster_wide(self) -> Self {
+        Self { namespaced: false, ..self }
     }
 }
 

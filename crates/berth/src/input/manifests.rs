@@ -141,8 +141,10 @@ impl Reader<'_> {
                 return Ok(());
             }
             Some(watch) => {
-                if watch.kind == Kind::NODE {
+                if !watch.kind.namespaced {
                     key.namespace = "".into();
+                }
+                if watch.kind == Kind::NODE {
                     default_pod_limit(&mut value);
                 }
                 (value["metadata"]["namespace"], value["metadata"]["name"]) =

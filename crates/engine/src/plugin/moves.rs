@@ -58,6 +58,8 @@ pub enum Move {
 pub struct Patch {
     pub kind: Kind,
     pub key: Key,
+    /// Empty, or a slash and its name.
+    pub subresource: &'static str,
     /// The version that it was worked out from. The engine sends one write for each version that it sees;
     /// to make the server insist on that version, put it in `body` too.
     pub seen: Text,

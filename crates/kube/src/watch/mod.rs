@@ -1,5 +1,7 @@
 //! Lists and watches: kube's `watcher`, and what it leaves to its caller.
 
+mod discovery;
+
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use berth_engine::{Event, Watch};
@@ -29,6 +31,8 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const BETWEEN_WATCHES: Duration = Duration::from_millis(250);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
+/// An upgrade or a new CustomResourceDefinition can bring a kind that was not served.
+const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(30);
 
 type Changes = BoxStream<'static, watcher::Result<Change<Object>>>;
 
@@ -38,6 +42,25 @@ struct Failure {
     expired: bool,
 }
 
+impl Failure {
+    fn new(cause: &str) -> Self {
+        Self { cause: cause.into(), expired: false }
+    }
+
+    fn silence() -> Self {
+        Self::new("the server did not answer")
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        Self {
+            cause: describe(&error),
+            expired: matches!(error, kube::Error::Api(status) if status.code == 410),
+        }
+    }
+}
+
 /// Feeds the engine for as long as it is polled. Any failure ends in a fresh list, which reveals deletions.
 pub(crate) async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event>) {
     let job = job(&watch);
@@ -45,8 +68,19 @@ pub(crate) async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::S
     loop {
         let started = Instant::now();
         let (watching, watched_job) = (health.clone(), job.clone());
-        let changes = changes(&api, &watch, move || watching.succeeded(&watched_job));
-        let Err(failure) = follow(changes, watch.kind, &events).await else { return };
+        let failure = match changes(&api, &watch, move || watching.succeeded(&watched_job)).await {
+            Ok(Some(changes)) => match follow(changes, watch.kind, &events).await {
+                Ok(()) => return,
+                Err(failure) => failure,
+            },
+            Ok(None) => {
+                health.succeeded(&job);
+                _ = events.send(Event::Listed(watch.kind, HashSet::new())).await;
+                sleep(BETWEEN_DISCOVERIES).await;
+                continue;
+            }
+            Err(failure) => failure,
+        };
         if failure.expired {
             health.awaits(&job);
         } else {
@@ -61,17 +95,16 @@ pub(crate) async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::S
     }
 }
 
-/// Lists once. The error is a line for the user.
+/// Lists once. A kind that is not served is empty. The error is a line for the user.
 pub async fn list(api: &Api, watch: &Watch, mut each: impl FnMut(Object)) -> Result<(), String> {
-    let mut changes = changes(api, watch, || ());
+    let line =
+        |Failure { cause, .. }| format!("cannot list {} at {}: {cause}", watch.kind.plural, api.host());
+    let Some(mut changes) = changes(api, watch, || ()).await.map_err(line)? else { return Ok(()) };
     loop {
-        match next(&mut changes, true).await {
-            Ok(Change::InitApply(object)) => each(object),
-            Ok(Change::InitDone) => return Ok(()),
-            Ok(_) => {}
-            Err(Failure { cause, .. }) => {
-                return Err(format!("cannot list {} at {}: {cause}", watch.kind.plural, api.host()));
-            }
+        match next(&mut changes, true).await.map_err(line)? {
+            Change::InitApply(object) => each(object),
+            Change::InitDone => return Ok(()),
+            _ => {}
         }
     }
 }
@@ -102,26 +135,25 @@ async fn follow(mut changes: Changes, kind: Kind, events: &mpsc::Sender<Event>) 
 }
 
 async fn next(changes: &mut Changes, listing: bool) -> Result<Change<Object>, Failure> {
-    let failure = |cause: &str| Failure { cause: cause.into(), expired: false };
     let next = if listing { timeout(PAGE_DEADLINE, changes.next()).await } else { Ok(changes.next().await) };
-    let next =
-        next.map_err(|_| failure("the server did not answer"))?.ok_or_else(|| failure("the watch ended"))?;
+    let next = next.map_err(|_| Failure::silence())?.ok_or_else(|| Failure::new("the watch ended"))?;
     next.map_err(|error| {
         use watcher::Error::*;
-        let error = match error {
-            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error,
-            WatchError(status) => kube::Error::Api(status),
-            NoResourceVersion => return failure("a reply has no resourceVersion"),
-        };
-        Failure {
-            cause: describe(&error),
-            expired: matches!(error, kube::Error::Api(status) if status.code == 410),
+        match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+            WatchError(status) => kube::Error::Api(status).into(),
+            NoResourceVersion => Failure::new("a reply has no resourceVersion"),
         }
     })
 }
 
-/// The stream says nothing when a watch is established, so `on_watching` hears it from the transport.
-fn changes(api: &Api, watch: &Watch, on_watching: impl Fn() + Clone + Send + 'static) -> Changes {
+/// `None` if the kind is not served. The stream says nothing when a watch is established, so `on_watching` hears
+/// it from the transport.
+async fn changes(
+    api: &Api,
+    watch: &Watch,
+    on_watching: impl Fn() + Clone + Send + 'static,
+) -> Result<Option<Changes>, Failure> {
     let (api, next_watch) = (api.clone(), Arc::new(Mutex::new(Instant::now())));
     let transport = tower::service_fn(move |request: http::Request<Body>| {
         let (api, next_watch, on_watching) = (api.clone(), next_watch.clone(), on_watching.clone());
@@ -140,18 +172,18 @@ fn changes(api: &Api, watch: &Watch, on_watching: impl Fn() + Clone + Send + 'st
         }
     });
     let client = Client::new(transport, "");
-    match watch.kind {
-        Kind::POD => watch_as::<slim::Pods>(client, watch),
-        Kind::NODE => watch_as::<slim::Nodes>(client, watch),
-        _ => watch_as::<slim::Others>(client, watch),
-    }
+    Ok(discovery::served(&client, watch.kind).await?.map(|served| match watch.kind {
+        Kind::POD => watch_as::<slim::Pods>(client, watch, served),
+        Kind::NODE => watch_as::<slim::Nodes>(client, watch, served),
+        _ => watch_as::<slim::Others>(client, watch, served),
+    }))
 }
 
-fn watch_as<D: slim::Decode>(client: Client, watch: &Watch) -> Changes {
+fn watch_as<D: slim::Decode>(client: Client, watch: &Watch, served: Kind) -> Changes {
     let kind = watch.kind;
     let api = match &watch.namespace {
-        Some(namespace) => kube::Api::<Slim<D>>::namespaced_with(client, namespace, &kind),
-        None => kube::Api::all_with(client, &kind),
+        Some(namespace) => kube::Api::<Slim<D>>::namespaced_with(client, namespace, &served),
+        None => kube::Api::all_with(client, &served),
     };
     let changes =
         watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).map_ok(move |change| match change {
