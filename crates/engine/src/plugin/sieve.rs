@@ -31,12 +31,20 @@ pub struct Reason {
     pub(crate) cured_by: Changes,
     pub(crate) expires: Option<Timestamp>,
     pub(crate) is_wait: bool,
+    pub(crate) unpreemptable: bool,
 }
 
 impl Reason {
     /// A reason that holds until the pod or the nodes change.
     pub fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), detail: None, cured_by: Changes::NODE, expires: None, is_wait: false }
+        Self {
+            summary: summary.into(),
+            detail: None,
+            cured_by: Changes::NODE,
+            expires: None,
+            is_wait: false,
+            unpreemptable: false,
+        }
     }
 
     #[must_use]
@@ -54,6 +62,12 @@ impl Reason {
     #[must_use]
     pub fn expires(self, at: Timestamp) -> Self {
         Self { expires: Some(at), ..self }
+    }
+
+    /// Says that evicting pods would not help, even though their leaving is worth a retry.
+    #[must_use]
+    pub fn unpreemptable(self) -> Self {
+        Self { unpreemptable: true, ..self }
     }
 
     /// Marks a delay that another node would not end, so that autoscalers do not buy one.

@@ -1,0 +1,33 @@
+//! Single requests, for commands that run no engine.
+
+use berth_engine::{Outcome, Watch};
+use berth_model::{Key, Kind, Object};
+use serde_json::Value;
+
+use crate::{
+    Api,
+    health::Health,
+    list,
+    write::{Call, MERGE_PATCH},
+};
+
+/// Every object of a kind, whole, one at a time.
+pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Result<(), String> {
+    // Under any other name, even pods and nodes are kept as text.
+    let watch = Watch { kind: Kind { name: "", ..kind }, namespace: None };
+    list(api, &watch, |object| {
+        if let Object::Other(other) = object {
+            other.decode().into_iter().for_each(&mut each);
+        }
+    })
+    .await
+}
+
+/// Applies a JSON merge patch.
+pub async fn patch(api: &Api, kind: Kind, key: Key, body: Value) -> Result<(), String> {
+    let call = Call { kind, key, subresource: "", content_type: MERGE_PATCH, body };
+    match call.perform(api, &Health::default()).await {
+        Outcome::Done => Ok(()),
+        Outcome::Stale(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => Err(cause),
+    }
+}

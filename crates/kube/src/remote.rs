@@ -1,0 +1,81 @@
+//! A client for HTTP servers other than the API server. kube's client already knows TLS and credentials.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, StatusCode, Uri, header::CONTENT_TYPE};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::{Client, Config, client::Body, config::Kubeconfig};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::api::{causes, describe};
+
+#[derive(Clone)]
+pub struct Remote {
+    client: Client,
+    deadline: Duration,
+    largest_reply: usize,
+}
+
+/// How to trust a server and prove who we are, in the keys of a kubeconfig.
+#[derive(Clone, Default)]
+pub struct Access {
+    /// Such as `certificate-authority`.
+    pub cluster: serde_json::Map<String, Value>,
+    /// Such as `token`, or `username` and `password`.
+    pub user: serde_json::Map<String, Value>,
+}
+
+impl Remote {
+    /// Calls nobody yet, but needs a runtime. The URL's path goes before the path of every request.
+    pub fn new(url: &str, access: Access, deadline: Duration, largest_reply: usize) -> Result<Self, String> {
+        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let uri = uri.ok_or("expected a URL that starts with http:// or https://")?;
+        if uri.authority().is_some_and(|authority| authority.as_str().contains('@')) {
+            return Err("a URL must not hold credentials, which would end up in logs".into());
+        }
+        let Access { mut cluster, user } = access;
+        cluster.insert("server".into(), url.into());
+        let kubeconfig = json!({
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "clusters": [{"name": "it", "cluster": cluster}],
+            "users": [{"name": "it", "user": user}],
+        });
+        let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig).map_err(|error| error.to_string())?;
+        let mut config = Config::try_from(kubeconfig).map_err(|error| causes(&error))?;
+        config.default_retry = false;
+        if uri.scheme_str() == Some("http") {
+            // Or the client would look for the system's roots, which a bare image lacks.
+            config.root_cert = Some(Vec::new());
+        }
+        let client = Client::try_from(config).map_err(|error| describe(&error))?;
+        Ok(Self { client, deadline, largest_reply })
+    }
+
+    /// The error says why there is no reply. A reply may have any status.
+    pub async fn post(
+        &self,
+        path: &str,
+        content_type: &str,
+        body: String,
+    ) -> Result<(StatusCode, Bytes), String> {
+        let request =
+            Request::post(path).header(CONTENT_TYPE, content_type).body(Body::from(body.into_bytes()));
+        let exchange = async {
+            let response = self.client.send(request.map_err(|error| error.to_string())?).await;
+            let (head, body) = response.map_err(|error| describe(&error))?.into_parts();
+            match Limited::new(body, self.largest_reply).collect().await {
+                Ok(body) => Ok((head.status, body.to_bytes())),
+                Err(error) if error.is::<LengthLimitError>() => {
+                    Err(format!("the reply is longer than {} bytes", self.largest_reply))
+                }
+                Err(error) => Err(causes(&*error)),
+            }
+        };
+        timeout(self.deadline, exchange)
+            .await
+            .unwrap_or_else(|_| Err(format!("no answer within {:?}", self.deadline)))
+    }
+}
