@@ -1,0 +1,227 @@
+//! LoadAware, crane's `Dynamic`: keeps pods off nodes that are over a load limit, and prefers the least loaded.
+
+#[cfg(test)]
+mod tests;
+
+use berth_engine::{
+    Assignment, Attempt, Changes, Chores, Cluster, NodeId, NodeSet, PerNode, Plugin, Reason, Scores, Sieve,
+    Tier,
+};
+use berth_model::{Node, Pod};
+use jiff::Timestamp;
+
+use super::{
+    Policy,
+    footprint::{self, Footprint},
+    meter::{self, Column, Meter, Metric, Model},
+    policy::{HOT_VALUE, Rule, Seconds},
+    settings::{NAMES, Settings},
+};
+use crate::{
+    setup::{Args, Built, per_profile},
+    words::some_of,
+};
+
+/// What a node may still show when it runs nothing but its system.
+const AT_REST: f64 = 0.15;
+/// Keeps a sum that is exactly at a limit from being rounded over it.
+const ROUNDING: f64 = 1e-9;
+const POINTS_PER_HOT_VALUE: f64 = 10.0;
+/// The score when no candidate has a usable reading.
+const NEUTRAL: f64 = 50.0;
+
+struct LoadAware(Vec<Profile>);
+
+struct Profile {
+    policy: Policy,
+    /// Has a column for each of the policy's metrics, and then one for the hot value.
+    meter: Meter,
+    in_use: bool,
+    /// Otherwise a hot node only ranks last for a device pod, so that its idle cards are not stranded.
+    filters_device_pods: bool,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    Ok(Box::new(LoadAware(per_profile(args, Profile::new)?)))
+}
+
+/// A limit, as it applies to one pod.
+struct Limit<'a> {
+    column: &'a Column,
+    highest: f64,
+    incoming: Footprint,
+}
+
+impl Profile {
+    fn new(args: &Args) -> Result<Self, berth_model::tree::Fault> {
+        let Settings { policy, zone, footprints } = Settings::read(args)?;
+        let metric = |rule: &Rule| Metric {
+            key: rule.name.clone(),
+            period: rule.period,
+            model: Model::Ceiling(rule.resource()),
+            reported: rule.limit.is_some() || rule.weight > 0.0,
+        };
+        let model = Model::Hot(policy.hot_value.clone());
+        let hot = Metric { key: HOT_VALUE.into(), period: Seconds(0), model, reported: false };
+        Ok(Self {
+            meter: Meter::new(policy.metrics.iter().map(metric).chain([hot]), zone, footprints),
+            policy,
+            in_use: NAMES.iter().any(|name| args.filters_as(name) || args.scores_as(name)),
+            filters_device_pods: NAMES.iter().any(|name| args.lists_filter(name)),
+        })
+    }
+
+    /// The limits count the pod itself, unless it is so large that none of `nodes` could take it even at rest.
+    fn limits<'a>(&self, columns: &'a [Column], pod: &Pod, nodes: &NodeSet) -> Vec<Limit<'a>> {
+        let incoming = self.meter.footprints.stated(pod);
+        let limit = |(rule, column): (&Rule, _)| Some(Limit { column, highest: rule.limit?, incoming });
+        let mut limits: Vec<_> = self.policy.metrics.iter().zip(columns).filter_map(limit).collect();
+        if nodes.iter().all(|node| limits.iter().any(|limit| limit.bars_for_good(node))) {
+            limits.iter_mut().for_each(|limit| limit.incoming = Footprint::default());
+        }
+        limits
+    }
+}
+
+impl Limit<'_> {
+    fn exceeded_among(&self, nodes: &NodeSet) -> NodeSet {
+        let (levels, share) = (&self.column.levels, self.column.share(self.incoming));
+        nodes.and(&self.column.fresh).select(|node| levels[node] + share(node) > self.highest + ROUNDING)
+    }
+
+    fn bars_for_good(&self, node: NodeId) -> bool {
+        let (at_rest, share) =
+            (self.column.levels[node].min(AT_REST), self.column.share(self.incoming)(node));
+        // A node that is over the limit by itself says nothing about the pod's size.
+        self.column.fresh.contains(node) && share > 0.0 && at_rest + share > self.highest + ROUNDING
+    }
+
+    /// Gives the numbers of the node that comes closest.
+    fn reason(&self, cluster: &Cluster, nodes: &NodeSet) -> Reason {
+        let Self { column, highest, incoming } = *self;
+        let (key, share) = (&column.metric.key, column.share(incoming));
+        let mut reason = Reason::new(format!("node(s) had too high a load of {key}"))
+            .cured_by(Changes::NODE_ANNOTATIONS | Changes::POD_REMOVED)
+            .unpreemptable();
+        let total = |&node: &NodeId| column.levels[node] + share(node);
+        if let Some(node) = nodes.iter().min_by(|a, b| total(a).total_cmp(&total(b))) {
+            let value = column.value(node).unwrap_or_default();
+            let additions = [(column.levels[node] - value, "pods placed since"), (share(node), "this pod")];
+            let additions = additions.into_iter().filter(|&(amount, _)| amount > 0.0);
+            let plus: String =
+                additions.map(|(amount, what)| format!(", plus {} for {what}", show(amount))).collect();
+            let (name, value) = (cluster.node_name(node), show(value));
+            reason =
+                reason.detail(format!("{key} on {name} is {value}{plus}; the limit is {}", show(highest)));
+        }
+        let expiry = nodes.iter().filter_map(|node| column.expiry(node)).min();
+        match expiry.and_then(|second| Timestamp::from_second(second).ok()) {
+            Some(at) => reason.expires(at),
+            None => reason,
+        }
+    }
+}
+
+/// Two decimals, or up to the five that annotations have.
+fn show(level: f64) -> String {
+    let mut text = format!("{level:.5}");
+    text.truncate(text.trim_end_matches('0').len().max(text.len() - 3));
+    text
+}
+
+impl LoadAware {
+    fn meters(&mut self) -> impl Iterator<Item = &mut Meter> {
+        self.0.iter_mut().filter(|profile| profile.in_use).map(|profile| &mut profile.meter)
+    }
+}
+
+impl Plugin for LoadAware {
+    fn reads_annotation(&self, key: &str) -> bool {
+        self.0.iter().any(|profile| profile.meter.reads(key))
+    }
+
+    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
+        self.meters().for_each(|meter| meter.node_changed(id, new));
+    }
+
+    fn node_annotated(&mut self, old: &Node, new: &Node, now: Timestamp) {
+        self.meters().for_each(|meter| meter.node_annotated(old, new, now));
+    }
+
+    fn add_pod(&mut self, _: &Pod, node: NodeId) {
+        self.meters().for_each(|meter| meter.pods_changed(node));
+    }
+
+    fn remove_pod(&mut self, _: &Pod, node: NodeId) {
+        self.meters().for_each(|meter| meter.pods_changed(node));
+    }
+
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        let profile = &self.0[attempt.profile];
+        let is_daemon = attempt.pod.owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet");
+        if is_daemon || (attempt.custody.packed && !profile.filters_device_pods) {
+            return;
+        }
+        let Some(columns) = profile.meter.columns(attempt.cluster, attempt.now) else { return };
+        for limit in profile.limits(&columns, attempt.pod, sieve.nodes()) {
+            sieve.reject(limit.exceeded_among(sieve.nodes()), |nodes| limit.reason(attempt.cluster, nodes));
+        }
+    }
+
+    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        let profile = &self.0[attempt.profile];
+        if tier == Tier::Load
+            && let Some(columns) = profile.meter.columns(attempt.cluster, attempt.now)
+        {
+            let mut under = nodes.clone();
+            for limit in profile.limits(&columns, attempt.pod, nodes) {
+                under.remove_all(&limit.exceeded_among(nodes));
+            }
+            under.iter().for_each(|node| scores.add(node, 100.0));
+        }
+    }
+
+    /// crane's formula over the levels. A metric that no candidate has is left out, weight and all.
+    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        let Profile { policy, meter, .. } = &self.0[attempt.profile];
+        let Some(columns) = meter.columns(attempt.cluster, attempt.now) else { return };
+        let Some((hot, columns)) = columns.split_last() else { return };
+        let (mut used, mut weights) = (PerNode::default(), 0.0);
+        for (&Rule { weight, .. }, column) in policy.metrics.iter().zip(columns) {
+            if weight > 0.0 && column.add_or_average(nodes, &mut used, |node| weight * column.levels[node]) {
+                weights += weight;
+            }
+        }
+        nodes.iter().for_each(|node| {
+            let free = if weights > 0.0 { 100.0 * (1.0 - used[node] / weights) } else { NEUTRAL };
+            let heat = if hot.fresh.contains(node) { hot.levels[node] } else { 0.0 };
+            scores.add(node, (free - POINTS_PER_HOT_VALUE * heat).clamp(0.0, 100.0));
+        });
+    }
+
+    fn remark(&self, attempt: &Attempt, node: NodeId, remarks: &mut Vec<String>) {
+        let profile = &self.0[attempt.profile];
+        remarks.extend(footprint::complaint(attempt.pod));
+        if !profile.policy.unsynced.is_empty() {
+            let names = some_of(&profile.policy.unsynced);
+            remarks.push(format!("The load policy has no syncPolicy for {names}, which is ignored"));
+        }
+        let Some(columns) = profile.meter.columns(attempt.cluster, attempt.now) else { return };
+        remarks.extend(meter::problems(&columns, node).map(|problem| problem.text));
+        if attempt.custody.packed && !profile.filters_device_pods {
+            let alone = [node].into_iter().collect();
+            let limits = profile.limits(&columns, attempt.pod, attempt.cluster.nodes());
+            let exceeded = limits.iter().find(|limit| !limit.exceeded_among(&alone).is_empty());
+            let detail = exceeded.and_then(|limit| limit.reason(attempt.cluster, &alone).detail);
+            remarks.extend(detail.map(|detail| format!("Ranked last for load: {detail}")));
+        }
+    }
+
+    fn assign(&self, attempt: &Attempt, _: NodeId, assignment: &mut Assignment) {
+        assignment.warnings.extend(footprint::complaint(attempt.pod));
+    }
+
+    fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {
+        self.0.iter().for_each(|profile| profile.meter.reconcile(cluster, node, now, chores));
+    }
+}

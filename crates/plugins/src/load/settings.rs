@@ -1,0 +1,61 @@
+//! LoadAware's arguments. They say how to read load, so LoadBalance follows them too.
+
+use berth_model::tree::Fault;
+use serde::Deserialize;
+
+use super::{
+    Policy,
+    footprint::Footprints,
+    stamp::{WriterZone, time_zone},
+};
+use crate::setup::Args;
+
+pub(super) const NAMES: [&str; 2] = ["LoadAware", "Dynamic"];
+
+/// Where crane's scheduler looks when it is given no path.
+const CRANE_POLICY_PATH: &str = "/etc/kubernetes/dynamic-scheduler-policy.yaml";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Arguments {
+    policy_config_path: String,
+    time_zone: String,
+    footprints: Footprints,
+}
+
+pub(super) struct Settings {
+    pub(super) policy: Policy,
+    pub(super) zone: WriterZone,
+    pub(super) footprints: Footprints,
+}
+
+impl Settings {
+    pub(super) fn read(args: &Args) -> Result<Self, Fault> {
+        let [name, former] = NAMES;
+        if args.has(name) && args.has(former) {
+            return Err(
+                args.locate(former, Fault::new("LoadAware and Dynamic are one plugin; configure one"))
+            );
+        }
+        let name = if args.has(former) { former } else { name };
+        let Arguments { policy_config_path, time_zone: zone, footprints } = args.read(name)?;
+        let refuse = |key: &'static str| move |cause: String| args.locate(name, Fault::new(cause).under(key));
+        Ok(Self {
+            policy: read_policy(args, &policy_config_path).map_err(refuse("policyConfigPath"))?,
+            zone: match zone.as_str() {
+                "" => WriterZone::Inferred(0),
+                zone => WriterZone::Fixed(time_zone(zone).map_err(refuse("timeZone"))?),
+            },
+            footprints,
+        })
+    }
+}
+
+fn read_policy(args: &Args, named: &str) -> Result<Policy, String> {
+    let path = if named.is_empty() { CRANE_POLICY_PATH } else { named };
+    match (args.read_file)(path)? {
+        Some(document) => Policy::read(&document).map_err(|fault| format!("{path}: {fault}")),
+        None if named.is_empty() => Ok(Policy::default()),
+        None => Err(format!("{path} does not exist")),
+    }
+}
