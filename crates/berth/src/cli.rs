@@ -50,6 +50,9 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  berth explain -n team trainer-0\n  berth explain -A\n  \
                             berth explain -f job.yaml --from cluster.yaml")]
     Explain(Explain),
+    /// Copy each node's load from Prometheus to its annotations
+    #[command(after_help = "Examples:\n  berth annotate --prometheus-address http://localhost:9090 --once")]
+    Annotate(Annotate),
 }
 
 #[derive(Args)]
@@ -98,6 +101,37 @@ pub(crate) struct Explain {
     /// Read the cluster from files instead of a server
     #[arg(long, value_name = "FILE")]
     pub(crate) from: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Annotate {
+    /// The Prometheus that scrapes node-exporter
+    #[arg(long, value_name = "URL")]
+    pub(crate) prometheus_address: String,
+    /// The certificates to trust, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) prometheus_ca_file: Option<PathBuf>,
+    /// A bearer token
+    #[arg(long, value_name = "FILE", conflicts_with = "prometheus_username")]
+    pub(crate) prometheus_token_file: Option<PathBuf>,
+    /// The user for basic authentication
+    #[arg(long, value_name = "NAME", requires = "prometheus_password_file")]
+    pub(crate) prometheus_username: Option<String>,
+    /// That user's password
+    #[arg(long, value_name = "FILE", requires = "prometheus_username")]
+    pub(crate) prometheus_password_file: Option<PathBuf>,
+    /// A DynamicSchedulerPolicy [default: /etc/kubernetes/policy.yaml if it exists, else crane's shipped policy]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy_config_path: Option<PathBuf>,
+    /// The zone of the stamps [default: $TZ, else Asia/Shanghai, as crane expects]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) time_zone: Option<String>,
+    /// Write every metric once, and exit
+    #[arg(long)]
+    pub(crate) once: bool,
+    /// The format of the log on stderr; RUST_LOG sets its level
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
 }
 
 /// Also takes `:9395` and `localhost:9395`, as Go programs do.

@@ -1,5 +1,6 @@
 //! Finds `etcd` and the Kubernetes programs, and installs them on first use.
 
+mod monitoring;
 mod releases;
 
 use std::env;
@@ -9,6 +10,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+pub use monitoring::{Daemon, Monitoring, Server};
 pub use releases::Releases;
 
 const DEFAULT_RELEASE: &str = "1.34.3";
@@ -30,11 +32,7 @@ fn folder() -> Result<PathBuf> {
     }
     let release = env::var("BERTH_E2E_KUBERNETES").unwrap_or_else(|_| DEFAULT_RELEASE.to_owned());
     let release = release.trim_start_matches('v');
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cache")))
-        .context("there is no home folder")?;
-    let prefix = cache.join(format!("berth-e2e/kubernetes-{release}"));
+    let prefix = cache()?.join(format!("kubernetes-{release}"));
     install_once(&prefix, || {
         eprintln!("Installing Kubernetes {release} and etcd into {}", prefix.display());
         match conda() {
@@ -57,6 +55,12 @@ fn folder() -> Result<PathBuf> {
         }
     })?;
     Ok(prefix.join("bin"))
+}
+
+fn cache() -> Result<PathBuf> {
+    let cache =
+        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(cache.context("there is no home folder")?.join("berth-e2e"))
 }
 
 /// Has `install` create `prefix`, unless an earlier call, from any process, got to its end.

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod annotate;
 mod explain;
 mod run;
 mod simulate;
@@ -7,7 +8,10 @@ mod simulate;
 use berth_engine::Planner;
 use berth_model::Pod;
 use jiff::Timestamp;
-use tokio::runtime::{Builder, Runtime};
+use tokio::{
+    runtime::{Builder, Runtime},
+    signal::unix::{SignalKind, signal},
+};
 
 use crate::{
     cli::{Cli, Command},
@@ -22,6 +26,7 @@ pub(crate) fn execute(Cli { shared, command }: Cli) -> Result<()> {
         Command::Run(args) => run::execute(&args, &shared, config),
         Command::Simulate(args) => simulate::execute(&args, &shared, config),
         Command::Explain(args) => explain::execute(&args, &shared, config),
+        Command::Annotate(args) => annotate::execute(&args, &shared, &config),
     }
 }
 
@@ -31,6 +36,16 @@ fn runtime() -> Result<Runtime> {
         .enable_all()
         .build()
         .map_err(|error| Failure::Failed(format!("cannot start: {error}")))
+}
+
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
 /// For a command that reports to a person rather than to a log.

@@ -1,0 +1,99 @@
+//! `berth annotate`
+
+mod instances;
+mod prometheus;
+mod queries;
+mod round;
+
+use std::{path::Path, time::Duration};
+
+use berth_plugins::load::{Policy, time_zone};
+use jiff::tz::TimeZone;
+use prometheus::Prometheus;
+use round::Annotator;
+use tokio::time::{Instant, sleep_until};
+
+use crate::{
+    cli::{Annotate, Shared},
+    config::Config,
+    failure::{Failure, Result},
+    input::Source,
+    logging,
+};
+
+// The defaults of crane's controller. Its scheduler takes stamps for Shanghai time unless it is told otherwise.
+const CRANE_POLICY_PATH: &str = "/etc/kubernetes/policy.yaml";
+const CRANE_ZONE: &str = "Asia/Shanghai";
+
+/// How soon a metric is tried again after a round in which it reached no node.
+const RETRY: Duration = Duration::from_secs(30);
+
+pub(super) fn execute(args: &Annotate, shared: &Shared, config: &Config) -> Result<()> {
+    let (policy, zone) = (read_policy(args.policy_config_path.as_deref())?, zone(args)?);
+    let runtime = super::runtime()?;
+    let outcome = runtime.block_on(async {
+        let prometheus = Prometheus::new(args).map_err(Failure::BadInput)?;
+        let api = config.connection(shared).open().await?;
+        logging::start(args.log_format);
+        let mut annotator = Annotator::new(api, args, prometheus, zone);
+        if args.once {
+            return once(&mut annotator, &policy).await;
+        }
+        let stop = super::stop_signal()
+            .map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?;
+        tokio::select! {
+            () = repeat(&mut annotator, &policy) => {}
+            () = stop => {}
+        }
+        Ok(())
+    });
+    // A credential plugin that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn once(annotator: &mut Annotator<'_>, policy: &Policy) -> Result<()> {
+    let metrics: Vec<_> = policy.schedule().map(|(metric, _)| metric).collect();
+    let round = annotator.round(&metrics).await;
+    match (round.failed, round.written.is_empty()) {
+        (false, false) => Ok(()),
+        (true, false) => Err(Failure::Failed("some annotations were not written".into())),
+        (_, true) => Err(Failure::Failed("no annotation was written".into())),
+    }
+}
+
+async fn repeat(annotator: &mut Annotator<'_>, policy: &Policy) {
+    let start = Instant::now();
+    let mut timetable: Vec<_> = policy.schedule().map(|(metric, period)| (start, metric, period)).collect();
+    while let Some(next) = timetable.iter().map(|&(due, ..)| due).min() {
+        sleep_until(next).await;
+        let now = Instant::now();
+        let due: Vec<_> = timetable.iter_mut().filter(|(due, ..)| *due <= now).collect();
+        let metrics: Vec<_> = due.iter().map(|(_, metric, _)| *metric).collect();
+        let written = annotator.round(&metrics).await.written;
+        for (due, metric, period) in due {
+            let pause = if written.contains(metric) { *period } else { RETRY.min(*period) };
+            // Counted from the start, so that metrics fall due together and share a patch.
+            let pauses = start.elapsed().div_duration_f64(pause).floor() + 1.0;
+            *due = start + pause * pauses as u32;
+        }
+    }
+}
+
+fn read_policy(named: Option<&Path>) -> Result<Policy> {
+    let Some(path) = named.or(Some(Path::new(CRANE_POLICY_PATH)).filter(|path| path.exists())) else {
+        return Ok(Policy::default());
+    };
+    let source = Source::read(path)?;
+    let (position, document) = source.only_document()?;
+    Policy::read(&document).map_err(|fault| Failure::BadInput(source.describe(position, &fault)))
+}
+
+fn zone(args: &Annotate) -> Result<TimeZone> {
+    let from_env = std::env::var("TZ").ok().filter(|name| !name.is_empty());
+    let (place, name) = match &args.time_zone {
+        Some(name) => ("--time-zone", name.as_str()),
+        None => ("TZ", from_env.as_deref().unwrap_or(CRANE_ZONE)),
+    };
+    time_zone(name).map_err(|cause| Failure::BadInput(format!("{place}: {cause}")))
+}

@@ -1,0 +1,121 @@
+//! A real Prometheus and node-exporter on loopback, unpacked from Debian's packages on first use.
+
+use std::env;
+use std::fs;
+use std::net::{SocketAddr, TcpStream};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{cache, install_once, run};
+use crate::process::{Process, Scratch};
+use crate::{eventually, loopback};
+
+/// The folder that the servers work in. It must outlive them.
+pub struct Monitoring {
+    programs: PathBuf,
+    scratch: Scratch,
+}
+
+/// Dropping it kills the server.
+pub struct Server {
+    pub address: SocketAddr,
+    process: Process,
+}
+
+impl Monitoring {
+    pub fn install() -> Self {
+        let programs = env::var_os("BERTH_E2E_PROMETHEUS").map_or_else(unpack, |folder| Ok(folder.into()));
+        let programs = programs.unwrap_or_else(|error| {
+            panic!(
+                "cannot install Prometheus: {error:#}\nRun `apt-get update`, or set BERTH_E2E_PROMETHEUS to a \
+                 folder that holds prometheus and node_exporter."
+            )
+        });
+        Self { programs, scratch: Scratch::new() }
+    }
+
+    /// Writes a temporary file, and returns its path.
+    pub fn file(&self, name: &str, contents: &str) -> String {
+        self.scratch.write(name, contents).display().to_string()
+    }
+
+    /// Exports only these collectors, such as `cpu`.
+    pub async fn exporter(&self, collectors: &[&str], flags: &[String]) -> Server {
+        let mut args = vec!["--collector.disable-defaults".to_owned()];
+        args.extend(collectors.iter().map(|name| format!("--collector.{name}")));
+        self.serve("node_exporter", [&args, flags].concat()).await
+    }
+
+    /// Scrapes and evaluates `rules` five times a second. `web` is Prometheus's TLS and user configuration.
+    pub async fn prometheus(&self, exporters: &[&Server], rules: Value, web: Value) -> Server {
+        let rules =
+            self.file("rules.json", &json!({"groups": [{"name": "all", "rules": rules}]}).to_string());
+        let targets: Vec<_> = exporters.iter().map(|exporter| exporter.address).collect();
+        let config = json!({
+            "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
+            "rule_files": [rules],
+            "scrape_configs": [{"job_name": "nodes", "honor_labels": true, "static_configs": [{"targets": targets}]}],
+        });
+        let args = vec![
+            format!("--config.file={}", self.file("prometheus.json", &config.to_string())),
+            format!("--web.config.file={}", self.file("web.json", &web.to_string())),
+            format!("--storage.tsdb.path={}", self.scratch.path("data").display()),
+        ];
+        self.serve("prometheus", args).await
+    }
+
+    /// Runs `berth` with exactly these arguments.
+    pub async fn daemon(&self, args: &[String]) -> Daemon {
+        Daemon(Process::spawn(&crate::berth::binary::path().await, args, &self.scratch))
+    }
+
+    async fn serve(&self, program: &str, mut args: Vec<String>) -> Server {
+        let address = loopback::free_address();
+        args.push(format!("--web.listen-address={address}"));
+        let server =
+            Server { address, process: Process::spawn(&self.programs.join(program), &args, &self.scratch) };
+        eventually(&format!("{program} to listen"), || async {
+            server.process.assert_running();
+            TcpStream::connect(address).map(drop)
+        })
+        .await;
+        server
+    }
+}
+
+/// A `berth` command that keeps running and serves no endpoint. Dropping it kills it.
+pub struct Daemon(Process);
+
+impl Daemon {
+    pub fn log(&self) -> String {
+        self.0.log()
+    }
+
+    /// Sends SIGTERM, and returns the exit code.
+    pub async fn terminate(&self) -> Option<i32> {
+        self.0.signal("TERM");
+        self.0.exited().await.code()
+    }
+}
+
+/// conda-forge has no node-exporter. Unpacking a package needs no privileges and installs no service.
+fn unpack() -> Result<PathBuf> {
+    let prefix = cache()?.join("prometheus");
+    install_once(&prefix, || {
+        eprintln!("Unpacking Prometheus and node-exporter into {}", prefix.display());
+        fs::create_dir(&prefix)?;
+        let staging = tempfile::tempdir_in(&prefix)?;
+        let script = "apt-get download prometheus prometheus-node-exporter \
+                      && for package in *.deb; do dpkg -x \"$package\" . || exit; done";
+        run(Command::new("sh").args(["-c", script]).current_dir(&staging))?;
+        for (packaged, name) in [("prometheus", "prometheus"), ("prometheus-node-exporter", "node_exporter")]
+        {
+            fs::rename(staging.path().join("usr/bin").join(packaged), prefix.join(name))?;
+        }
+        Ok(())
+    })?;
+    Ok(prefix)
+}
