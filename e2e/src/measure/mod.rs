@@ -1,5 +1,6 @@
 //! `cargo measure`: a module per benchmark. Only ratios from one run mean anything.
 
+mod balance;
 mod engine;
 mod race;
 mod replay;
@@ -23,6 +24,8 @@ pub enum Benchmark {
     Engine(engine::EngineAlone),
     /// Hand GPU slices over to simulated plugins, with Berth and with a bare client that replays its writes.
     Slices(slices::Slices),
+    /// Simulate DRS's workloads, and compare how level each way of scoring keeps the nodes.
+    Balance(balance::Balance),
 }
 
 impl Benchmark {
@@ -31,6 +34,7 @@ impl Benchmark {
             Self::Race(race) => race.run().await,
             Self::Engine(engine) => engine.run(),
             Self::Slices(slices) => slices.run().await,
+            Self::Balance(balance) => balance.run(),
         }
     }
 }
