@@ -56,3 +56,29 @@ subjects:
   - kind: ServiceAccount
     name: berth
     namespace: berth
+---
+# HAMi's device configuration and gpushare's lists of excluded cards. If HAMi is in another namespace, copy
+# this role and its binding there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: berth

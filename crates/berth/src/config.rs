@@ -45,7 +45,7 @@ struct File {
     leader_election: LeaderElection,
     client_connection: ClientConnection,
     profiles: Vec<ProfileConfig>,
-    extenders: Vec<IgnoredAny>,
+    extenders: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -191,9 +191,8 @@ impl File {
         }
 
         let mut file: Self = tree::read_strictly(&value)?;
-        if !file.extenders.is_empty() {
-            return Err(Fault::new("extenders are not supported, and ignoring one would drop its rules")
-                .under("extenders"));
+        if file.profiles.is_empty() {
+            file.profiles.push(ProfileConfig::default());
         }
         let client = &file.client_connection;
         if [&client.content_type, &client.accept_content_types].iter().any(|media| media.contains("protobuf"))
@@ -204,7 +203,7 @@ impl File {
         let mut names = Vec::new();
         for (position, profile) in file.profiles.iter_mut().enumerate() {
             let locate = |fault: Fault| fault.under("schedulerName").under(position).under("profiles");
-            profile.position = position;
+            (profile.position, profile.extenders) = (position, file.extenders.clone());
             check_name(&profile.name()).map_err(locate)?;
             if names.contains(&profile.name()) {
                 return Err(locate(Fault::new(format_args!(

@@ -14,11 +14,11 @@ mod plugin;
 mod run;
 mod state;
 
-pub use cycle::{Decision, Explanation, NodeVerdict, Planner, Profile, Refusal, Standing};
+pub use cycle::{Decision, Explanation, NodeVerdict, Plan, Planner, Preemption, Profile, Refusal, Standing};
 pub use nodes::{NodeId, NodeSet, PerNode};
 pub use plugin::{
-    Affects, Assignment, Attempt, Cacheable, Changes, Chores, Custody, Move, NamedPlugin, Patch, Plugin,
-    Problem, Reason, Scores, Sieve, Stamp, Tier, Watch,
+    Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Mask, Move, NamedPlugin,
+    Patch, Plugin, Preempts, Problem, Question, Reason, Scores, Server, Sieve, Stamp, Tier, Trouble, Watch,
 };
-pub use run::{Action, AttemptResult, Backlog, Engine, Event, Notice, Outcome, Request, Write};
+pub use run::{Action, AttemptResult, Backlog, Engine, Event, Inquiry, Notice, Outcome, Request, Write};
 pub use state::{Cluster, Placement};

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, pin::pin, time::Duration};
 
-use berth_engine::{Action, Engine, Event, Notice, Outcome, Request, Write};
+use berth_engine::{Action, Advice, Engine, Event, Inquiry, Notice, Outcome, Request, Write};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Api, Monitor, events, health::Health, metrics::Metrics, watch, write::Call};
+use crate::{Api, Monitor, advisers::Advisers, events, health::Health, metrics::Metrics, watch, write::Call};
 
 /// Enough to saturate an API server. More would only use more of our CPU.
 const WRITES_IN_FLIGHT: usize = 32;
@@ -31,6 +31,8 @@ pub struct Driver {
     metrics: Metrics,
     scrapes: mpsc::Receiver<oneshot::Sender<String>>,
     writes: FuturesUnordered<LocalBoxFuture<'static, (Write, Outcome)>>,
+    advisers: Advisers,
+    questions: FuturesUnordered<LocalBoxFuture<'static, (Inquiry, Advice)>>,
     notices: VecDeque<Notice>,
     recordings: FuturesUnordered<LocalBoxFuture<'static, bool>>,
     host: String,
@@ -38,11 +40,15 @@ pub struct Driver {
 
 impl Driver {
     /// The monitor reports "not ready" until [`Driver::run`] has caught up with the cluster.
-    pub fn new(engine: Engine) -> (Self, Monitor) {
+    ///
+    /// It calls nobody yet. The error says what is wrong with an outside server's settings.
+    pub fn new(engine: Engine) -> Result<(Self, Monitor), String> {
         let health = Health::default();
         engine.planner().watches().iter().for_each(|watch| health.awaits(&watch::job(watch)));
         let (requests, scrapes) = mpsc::channel(8);
         let driver = Self {
+            advisers: Advisers::new(&engine.planner().servers())?,
+            questions: FuturesUnordered::new(),
             engine,
             health: health.clone(),
             metrics: Metrics::new(),
@@ -52,7 +58,7 @@ impl Driver {
             recordings: FuturesUnordered::new(),
             host: std::env::var("HOSTNAME").unwrap_or_else(|_| std::process::id().to_string()),
         };
-        (driver, Monitor { health, scrapes: requests })
+        Ok((driver, Monitor { health, scrapes: requests }))
     }
 
     /// Schedules until `stop`, whatever the server does, and then finishes the writes in flight.
@@ -84,6 +90,10 @@ impl Driver {
                     _ = reply.send(self.metrics.render(&self.engine, self.health.check().is_ok()));
                 }
                 Some((write, outcome)) = self.writes.next() => self.handle(Event::Written(write, outcome), &api),
+                Some((inquiry, advice)) = self.questions.next() => {
+                    self.metrics.asked(&inquiry.server, advice.trouble.is_none());
+                    self.handle(Event::Answered(inquiry, advice), &api);
+                }
                 Some(recorded) = self.recordings.next() => self.count_event(recorded),
                 Some(event) = events.recv() => self.handle(event, &api),
                 () = yield_now(), if busy && has_room => {}
@@ -119,6 +129,9 @@ impl Driver {
             match action {
                 Action::Write(write) => {
                     self.writes.push(perform(write, api.clone(), self.health.clone()).boxed_local())
+                }
+                Action::Ask(inquiry, question) => {
+                    self.questions.push(self.advisers.ask(api.clone(), inquiry, question).boxed_local());
                 }
                 Action::Notice(notice) => {
                     tracing::info!(pod = %notice.pod.key, reason = notice.reason, "{}", notice.note);

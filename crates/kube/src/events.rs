@@ -5,13 +5,13 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use berth_engine::{Notice, Outcome};
-use berth_model::{Key, Kind};
+use berth_model::{Key, Kind, Pod};
 use serde_json::{Value, json};
 
 use crate::{
     Api,
     health::Health,
-    write::{Call, JSON, MERGE_PATCH},
+    write::{Call, Verb},
 };
 
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
@@ -23,18 +23,18 @@ const LONGEST_INSTANCE: usize = 128;
 /// Writes one event. Returns whether the server has it.
 pub(crate) async fn record(api: Api, health: Health, notice: Notice, host: String) -> bool {
     let event = event(&notice, &host);
-    let call = |name: &str, content_type, body| {
+    let call = |name: &str, verb, body| {
         let key = Key::new(notice.pod.key.namespace.clone(), name);
-        Call { kind: EVENT, key, subresource: "", content_type, body }
+        Call { kind: EVENT, key, subresource: "", verb, body }
     };
     if notice.series.is_some() {
-        let repeat = call(&name(&notice), MERGE_PATCH, json!({"series": event["series"]}));
+        let repeat = call(&name(&notice), Verb::Merge, json!({"series": event["series"]}));
         if repeat.perform(&api, &health).await == Outcome::Done {
             return true;
         }
     }
     // A conflict means that an earlier try got through; "not found", that the namespace has gone.
-    matches!(call("", JSON, event).perform(&api, &health).await, Outcome::Done | Outcome::Stale(_))
+    matches!(call("", Verb::Create, event).perform(&api, &health).await, Outcome::Done | Outcome::Stale(_))
 }
 
 /// The same for every repeat of an event.
@@ -59,10 +59,15 @@ fn event(notice: &Notice, host: &str) -> Value {
         "reason": notice.reason,
         "action": notice.action,
         "note": cut(&notice.note, LONGEST_NOTE),
-        "regarding": {
-            "apiVersion": "v1", "kind": "Pod", "namespace": pod.key.namespace, "name": pod.key.name,
-            "uid": pod.uid, "resourceVersion": pod.version,
-        },
+        "regarding": reference(pod),
+        "related": notice.related.as_deref().map(reference),
+    })
+}
+
+fn reference(pod: &Pod) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "namespace": pod.key.namespace, "name": pod.key.name,
+        "uid": pod.uid, "resourceVersion": pod.version,
     })
 }
 

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to Berth: its interface may change in any release.
 
+mod advisers;
 mod api;
 mod connect;
 mod driver;

@@ -25,6 +25,7 @@ pub(crate) struct Metrics {
     sli_seconds: Family<LabelSet<1>, Histogram>,
     pending: Family<LabelSet<1>, Gauge>,
     problems: Family<LabelSet<1>, Gauge>,
+    questions: Family<LabelSet<2>, Counter>,
     ready: Gauge,
     pub(crate) dropped_events: Counter,
 }
@@ -75,6 +76,11 @@ impl Metrics {
                 "Problems that stand on nodes, by kind",
                 Family::default()
             ),
+            questions: register!(
+                "berth_advice_requests",
+                "Questions to advisors and extenders, by result",
+                Family::default()
+            ),
             ready: register!("berth_ready", "1 while /readyz answers 200", Gauge::default()),
             dropped_events: register!(
                 "berth_events_dropped",
@@ -106,6 +112,11 @@ impl Metrics {
         let labels = [("profile", profile.into()), ("result", result.into())];
         self.attempts.get_or_create(&labels).inc();
         self.attempt_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn asked(&self, server: &str, usable: bool) {
+        let result = if usable { "usable" } else { "failed" };
+        self.questions.get_or_create(&[("server", server.into()), ("result", result.into())]).inc();
     }
 
     /// In the OpenMetrics text format.

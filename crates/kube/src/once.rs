@@ -8,7 +8,7 @@ use crate::{
     Api,
     health::Health,
     list,
-    write::{Call, MERGE_PATCH},
+    write::{Call, Verb},
 };
 
 /// Every object of a kind, whole, one at a time.
@@ -25,7 +25,7 @@ pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Re
 
 /// Applies a JSON merge patch.
 pub async fn patch(api: &Api, kind: Kind, key: Key, body: Value) -> Result<(), String> {
-    let call = Call { kind, key, subresource: "", content_type: MERGE_PATCH, body };
+    let call = Call { kind, key, subresource: "", verb: Verb::Merge, body };
     match call.perform(api, &Health::default()).await {
         Outcome::Done => Ok(()),
         Outcome::Stale(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => Err(cause),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use berth_engine::{Outcome, Request};
 use berth_model::{Key, Kind};
 use http::{Method, StatusCode, header::CONTENT_TYPE};
+use jiff::Timestamp;
 use kube::{Resource, client::Body, core::Status};
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -23,52 +24,71 @@ const DEADLINE: Duration = Duration::from_secs(12);
 /// How long a refusal of our credentials counts against readiness, unless the same write succeeds sooner.
 const DENIAL_LASTS: Duration = Duration::from_secs(60);
 
-pub(crate) const JSON: &str = "application/json";
-pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
-/// Merges conditions by their type, where a merge patch would replace them all.
-const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+#[derive(Clone, Copy)]
+pub(crate) enum Verb {
+    Create,
+    Merge,
+    /// Merges conditions by their type, where a plain merge would replace them all.
+    StrategicMerge,
+    Delete,
+}
+
+impl Verb {
+    /// Its name in a role, its method and its content type.
+    fn on_the_wire(self) -> (&'static str, Method, &'static str) {
+        match self {
+            Self::Create => ("create", Method::POST, "application/json"),
+            Self::Merge => ("patch", Method::PATCH, "application/merge-patch+json"),
+            Self::StrategicMerge => ("patch", Method::PATCH, "application/strategic-merge-patch+json"),
+            Self::Delete => ("delete", Method::DELETE, "application/json"),
+        }
+    }
+}
 
 pub(crate) struct Call {
+    pub(crate) verb: Verb,
     pub(crate) kind: Kind,
     /// With an empty name to create an object.
     pub(crate) key: Key,
     /// Empty, or a slash and its name.
     pub(crate) subresource: &'static str,
-    pub(crate) content_type: &'static str,
     pub(crate) body: Value,
 }
 
 impl From<&Request> for Call {
     fn from(request: &Request) -> Self {
         let (kind, key, _) = request.target();
-        let (subresource, content_type, body) = match request {
+        let (verb, subresource, body) = match request {
             Request::Bind { pod, node, annotations } => {
                 let metadata = json!({
                     "name": pod.key.name, "uid": pod.uid, "resourceVersion": pod.version, "annotations": annotations,
                 });
                 let target = json!({"apiVersion": "v1", "kind": "Node", "name": node});
-                (
-                    "/binding",
-                    JSON,
-                    json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}),
-                )
+                let binding =
+                    json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target});
+                (Verb::Create, "/binding", binding)
             }
-            Request::Condition { pod, reason, message, since } => {
-                let condition = json!({
-                    "type": "PodScheduled", "status": "False", "reason": reason, "message": message,
-                    "lastTransitionTime": format!("{since:.0}"),
-                });
+            Request::Condition { pod, reason, message, since, nominated } => {
                 let metadata = json!({"uid": pod.uid, "resourceVersion": pod.version});
-                (
-                    "/status",
-                    STRATEGIC_PATCH,
-                    json!({"metadata": metadata, "status": {"conditions": [condition]}}),
-                )
+                let conditions = [condition("PodScheduled", "False", reason, message, *since)];
+                let status = json!({"conditions": conditions, "nominatedNodeName": nominated});
+                (Verb::StrategicMerge, "/status", json!({"metadata": metadata, "status": status}))
             }
-            Request::Patch(patch) => (patch.subresource, MERGE_PATCH, patch.body.clone()),
+            Request::MarkVictim { pod, message, since } => {
+                let conditions =
+                    [condition("DisruptionTarget", "True", "PreemptionByScheduler", message, *since)];
+                let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": conditions}});
+                (Verb::StrategicMerge, "/status", patch)
+            }
+            Request::Delete { pod } => (Verb::Delete, "", json!({"preconditions": {"uid": pod.uid}})),
+            Request::Patch(patch) => (Verb::Merge, patch.subresource, patch.body.clone()),
         };
-        Self { kind, key: key.clone(), subresource, content_type, body }
+        Self { verb, kind, key: key.clone(), subresource, body }
     }
+}
+
+fn condition(name: &str, status: &str, reason: &str, message: &str, since: Timestamp) -> Value {
+    json!({"type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": format!("{since:.0}")})
 }
 
 impl Call {
@@ -97,7 +117,7 @@ impl Call {
 
     /// The verb and resource, as a role names them.
     pub(crate) fn job(&self) -> String {
-        let verb = if self.content_type == JSON { "create" } else { "patch" };
+        let (verb, ..) = self.verb.on_the_wire();
         format!("{verb} {}{}", self.kind.plural, self.subresource)
     }
 
@@ -106,15 +126,16 @@ impl Call {
         let Key { namespace, name } = &self.key;
         let collection =
             Slim::<Others>::url_path(&self.kind, Some(namespace.as_str()).filter(|it| !it.is_empty()));
+        let (_, method, content_type) = self.verb.on_the_wire();
         let slash = if name.is_empty() { "" } else { "/" };
         let request = http::Request::builder()
-            .method(if self.content_type == JSON { Method::POST } else { Method::PATCH })
+            .method(method)
             .uri(format!(
                 "{collection}{slash}{name}{}?timeout={}s",
                 self.subresource,
                 SERVER_TIMEOUT.as_secs()
             ))
-            .header(CONTENT_TYPE, self.content_type)
+            .header(CONTENT_TYPE, content_type)
             .body(Body::from(self.body.to_string().into_bytes()))
             .map_err(kube::Error::HttpError)?;
         let (head, body) = api.send(request).await?.into_parts();

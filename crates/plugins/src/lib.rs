@@ -2,9 +2,12 @@
 //!
 //! This crate is internal to Berth: its interface may change in any release.
 
+mod advice;
 mod claims;
+mod devices;
 pub mod load;
 mod nodes;
+mod preemption;
 #[cfg(test)]
 mod properties;
 mod registry;

@@ -1,8 +1,10 @@
 //! Every plugin, in the order that filters run. A node reports only the first that it fails.
 
 use crate::{
-    claims, load,
+    advice::{advisor, extenders},
+    claims, devices, load,
     nodes::{affinity, features, images, name, ports, taints, unschedulable},
+    preemption,
     resources::{balance, fit},
     safeguards,
     setup::Entry,
@@ -25,6 +27,11 @@ pub(crate) const PLUGINS: &[Entry] = &[
     Entry::new(&["NodeDeclaredFeatures"], features::build).filters(),
     Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
+    // Last of the filters, so that a pod is said to wait for a lock or a quota only where it fits otherwise.
+    Entry::new(devices::NAMES, devices::build).filters().scores(1),
+    Entry::new(&["Extenders"], extenders::build).filters().always_on(),
+    Entry::new(&["Advisor"], advisor::build).filters().formerly(&[advisor::DRS_NAME]).opt_in(),
+    Entry::new(&["DefaultPreemption"], preemption::build).post_filters(),
     Entry::new(&["NodeResourcesBalancedAllocation"], balance::build).scores(1),
     Entry::new(&["ImageLocality"], images::build).scores(1),
 ];
@@ -32,11 +39,10 @@ pub(crate) const PLUGINS: &[Entry] = &[
 /// Upstream plugins whose job the engine always does.
 pub(crate) const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
 
-/// Upstream plugins that Berth does not have. `Safeguards` refuses the pods whose hard rules need them.
+/// Upstream plugins that Berth does not have: most are retired, and `Safeguards` refuses gangs.
 pub(crate) const ABSENT: &[&str] = &[
     "AzureDiskLimits",
     "CinderLimits",
-    "DefaultPreemption",
     "EBSLimits",
     "GCEPDLimits",
     "GangScheduling",

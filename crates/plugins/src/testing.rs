@@ -31,7 +31,20 @@ pub(crate) fn pod(name: &str) -> Manifest {
     }
 }
 
+/// In the namespace `default`.
+pub(crate) fn object(kind: Kind, name: &str) -> Manifest {
+    Manifest { kind, json: json!({"metadata": {"namespace": "default", "name": name}}) }
+}
+
+const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+
 impl Manifest {
+    /// With this many seconds of grace from the start of a [`World`].
+    pub(crate) fn terminating(mut self, grace: i64) -> Self {
+        self.json["metadata"]["deletionTimestamp"] = json!(START + jiff::SignedDuration::from_secs(grace));
+        self
+    }
+
     pub(crate) fn spec(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.json["spec"][key] = value.into();
         self
@@ -110,7 +123,7 @@ impl World {
 
     pub(crate) fn with_profiles(profiles: Value, objects: impl IntoIterator<Item = Manifest>) -> Self {
         let planner = try_assemble(profiles).unwrap().planner;
-        let mut world = Self { planner, now: "2030-01-01T00:00:00Z".parse().unwrap() };
+        let mut world = Self { planner, now: START };
         objects.into_iter().for_each(|object| world.apply(object));
         world
     }

@@ -46,7 +46,7 @@ impl EngineAlone {
         let planner = berth_plugins::assemble(&[], &|_| Ok(None)).expect("defaults").planner;
         let (mut engine, now) = (Engine::new(planner), Timestamp::now());
         for watch in engine.planner().watches() {
-            engine.handle(Event::Listed(watch.kind, Default::default()), now);
+            engine.handle(Event::Listed(watch, Default::default()), now);
         }
         objects.iter().for_each(|object| engine.handle(Event::Applied(object.clone()), now));
 

@@ -26,12 +26,13 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
                 .into(),
         ));
     }
-    let (driver, monitor) = Driver::new(Engine::new(config.planner()?));
+    let engine = Engine::new(config.planner()?);
     logging::start(args.log_format);
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     let runtime = super::runtime()?;
     let outcome = runtime.block_on(async {
+        let (driver, monitor) = Driver::new(engine).map_err(Failure::BadInput)?;
         let mut stop = std::pin::pin!(
             stop_signal().map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?
         );

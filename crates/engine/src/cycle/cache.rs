@@ -23,12 +23,17 @@ pub(super) struct Entry {
     custody: Custody,
     stale: NodeSet,
     pub(super) passed: NodeSet,
-    pub(super) scores: Scores,
+    scores: Scores,
 }
 
 impl Cache {
     pub(super) fn invalidate(&mut self, nodes: &NodeSet) {
         self.entries.iter_mut().for_each(|entry| entry.stale.add_all(nodes));
+    }
+
+    /// Those of the entry that was refreshed last.
+    pub(super) fn latest_scores(&self) -> Option<&Scores> {
+        self.entries.last().map(|entry| &entry.scores)
     }
 
     /// The up-to-date entry for a pod. A new entry is simply one in which every node is stale.

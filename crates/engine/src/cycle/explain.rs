@@ -3,8 +3,8 @@
 use berth_model::{Pod, Text};
 use jiff::Timestamp;
 
-use super::{Planner, Refusal, Stages, Which};
-use crate::{NodeId, NodeSet, Reason, Scores, Sieve};
+use super::{Case, Planner, Refusal, Stages, Which};
+use crate::{NodeId, NodeSet, Reason, Scores, state::Trial};
 
 #[derive(Clone, Debug)]
 pub struct Explanation {
@@ -35,44 +35,37 @@ impl Planner {
     /// Judges a pod against the present state, less the room that a pod of its name already takes.
     pub fn explain(&mut self, mut pod: Pod, now: Timestamp) -> Explanation {
         self.state.reduce(&mut pod);
-        self.without(&pod, |planner| {
-            let stages = Stages::new(&planner.state, &planner.profiles, &pod, now);
-            let all = planner.cluster().nodes();
-            let mut sieve = Sieve::quiet(all.clone());
-            stages.filter(Which::All, &mut sieve);
-            let feasible = sieve.nodes;
+        let case = Case::open(&mut self.state, &self.profiles, &pod, now);
+        let mut trial = Trial::new(&mut self.state);
+        trial.remove(&pod.key);
 
-            let name = |node| planner.cluster().node_name(node).clone();
-            let mut unfit: Vec<_> = all.iter().filter(|&node| !feasible.contains(node)).collect();
-            unfit.sort_by_key(|&node| name(node));
-            let fitting =
-                standings(&stages, &feasible).into_iter().map(|(node, standing)| (node, Ok(standing)));
-            let unfit = unfit.into_iter().map(|node| (node, Err(reasons(&stages, node))));
-            Explanation {
-                refusal: feasible.is_empty().then(|| stages.refusal(all.clone())),
-                nodes: fitting
-                    .chain(unfit)
-                    .map(|(node, standing)| NodeVerdict {
-                        name: name(node),
-                        standing,
-                        remarks: stages.remarks(node),
-                    })
-                    .collect(),
-            }
-        })
+        let all = trial.cluster.nodes().clone();
+        let overall = case.refusal(&mut trial, all.clone());
+        let feasible = all.select(|node| overall.reasons_for(node).next().is_none());
+        let mut unfit: Vec<_> = all.iter().filter(|&node| !feasible.contains(node)).collect();
+        unfit.sort_by_key(|&node| trial.cluster.node_name(node));
+        let reasons = |node| {
+            // Asked about one node, a filter gives that node's own numbers. Some only judge nodes together.
+            let alone = case.refusal(&mut trial, [node].into_iter().collect());
+            let refusal = if alone.reasons_for(node).next().is_some() { &alone } else { &overall };
+            (node, Err(refusal.reasons_for(node).cloned().collect()))
+        };
+        let unfit: Vec<_> = unfit.into_iter().map(reasons).collect();
+        let refusal = feasible.is_empty().then(|| case.refusal_with_preemption(&mut trial));
+
+        let stages = case.stages(&trial);
+        let fitting = standings(&stages, &feasible, case.foregone_choice(&trial, &feasible));
+        let verdict = |(node, standing)| NodeVerdict {
+            name: trial.cluster.node_name(node).clone(),
+            standing,
+            remarks: stages.remarks(node),
+        };
+        let verdicts = fitting.into_iter().map(|(node, standing)| (node, Ok(standing))).chain(unfit);
+        Explanation { refusal, nodes: verdicts.map(verdict).collect() }
     }
 }
 
-fn reasons(stages: &Stages, node: NodeId) -> Vec<Reason> {
-    stages
-        .refusal([node].into_iter().collect())
-        .rejections
-        .into_iter()
-        .map(|rejection| rejection.reason)
-        .collect()
-}
-
-fn standings(stages: &Stages, feasible: &NodeSet) -> Vec<(NodeId, Standing)> {
+fn standings(stages: &Stages, feasible: &NodeSet, foregone: Option<NodeId>) -> Vec<(NodeId, Standing)> {
     let shares: Vec<_> = stages
         .scorers()
         .map(|(named, weight)| {
@@ -81,21 +74,24 @@ fn standings(stages: &Stages, feasible: &NodeSet) -> Vec<(NodeId, Standing)> {
             (named.name, scores)
         })
         .collect();
-    // Summed in the order that `decide` uses, so that rounding cannot make the two disagree.
-    let mut sum = Scores::default();
-    stages.score(Which::Cacheable, feasible, &mut sum);
-    stages.score(Which::Uncached, feasible, &mut sum);
+    // Summed as `decide` sums them, so that rounding cannot make the two disagree.
+    let [cached, fresh] = [Which::Cacheable, Which::Uncached].map(|which| {
+        let mut scores = Scores::default();
+        stages.score(which, feasible, &mut scores);
+        scores
+    });
+    let sum = |node| cached.per_node[node] + fresh.per_node[node];
 
     let (tiers, lottery) = (stages.tiers(feasible), stages.lottery());
-    let mut ranked: Vec<_> = feasible.iter().collect();
-    ranked.sort_by(|a, b| {
-        let mut orderings =
-            tiers.iter().chain([&sum]).map(|scores| scores.total(*b).total_cmp(&scores.total(*a)));
-        orderings.find(|ordering| ordering.is_ne()).unwrap_or_else(|| lottery(b).cmp(&lottery(a)))
-    });
-    let standing = |(node, rank)| {
+    let merit = |&node: &NodeId| {
+        let tiers: Vec<_> = tiers.iter().map(|scores| scores.total(node)).collect();
+        ((Some(node) == foregone, tiers, sum(node), lottery(&node)), node)
+    };
+    let mut ranked: Vec<_> = feasible.iter().map(|node| merit(&node)).collect();
+    ranked.sort_by(|a, b| b.partial_cmp(a).unwrap_or(std::cmp::Ordering::Equal));
+    let standing = |((_, node), rank)| {
         let shares = shares.iter().map(|(name, scores)| (*name, scores.total(node))).collect();
-        (node, Standing { rank, score: sum.total(node), shares })
+        (node, Standing { rank, score: sum(node) + cached.common + fresh.common, shares })
     };
     ranked.into_iter().zip(1..).map(standing).collect()
 }

@@ -1,7 +1,9 @@
-//! One scheduling cycle: a pod goes in, and a node or a refusal comes out.
+//! One scheduling cycle: a pod goes in, and a node, a refusal or a question comes out.
 
 mod cache;
+mod case;
 mod explain;
+mod preempt;
 mod refusal;
 mod stages;
 
@@ -9,12 +11,17 @@ use std::sync::Arc;
 
 use berth_model::{Key, Kind, Object, Phase, Pod, Text};
 use cache::Cache;
+use case::Case;
 pub use explain::{Explanation, NodeVerdict, Standing};
 use jiff::Timestamp;
+pub use preempt::{Plan, Preemption};
 pub use refusal::Refusal;
 use stages::{Stages, Which};
 
-use crate::{Assignment, Chores, Cluster, Move, NamedPlugin, NodeId, Sieve, Watch, state::State};
+use crate::{
+    Advice, Assignment, Chores, Cluster, Move, NamedPlugin, NodeId, NodeSet, Question, Server, Sieve, Watch,
+    state::{State, Trial},
+};
 
 /// The plugins that serve one scheduler name, as positions in the list of all plugins.
 #[derive(Clone, Debug)]
@@ -53,19 +60,20 @@ impl Planner {
         &self.state.cluster
     }
 
-    /// Everything that it must be shown, one watch for each kind.
+    /// Everything that it must be shown. No two watches overlap.
     pub fn watches(&self) -> Vec<Watch> {
         let mut watches: Vec<_> =
             self.state.plugins.iter().flat_map(|named| named.plugin.watches()).collect();
         watches.extend([Kind::NODE, Kind::POD].map(|kind| Watch { kind, namespace: None }));
         watches.sort();
-        watches.dedup_by(|other, kept| {
-            if other.kind == kept.kind && other.namespace != kept.namespace {
-                kept.namespace = None;
-            }
-            other.kind == kept.kind
-        });
         watches
+            .dedup_by(|other, kept| other == kept || (other.kind == kept.kind && kept.namespace.is_none()));
+        watches
+    }
+
+    /// The outside servers that its plugins may put questions to.
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        self.state.plugins.iter().flat_map(|named| named.plugin.servers()).collect()
     }
 
     pub fn apply(&mut self, object: Object, now: Timestamp) {
@@ -81,16 +89,25 @@ impl Planner {
         std::mem::take(&mut self.state.news.warnings)
     }
 
+    /// Asks no outside server.
     pub fn decide(&mut self, pod: &Pod, now: Timestamp) -> Decision {
-        self.prepare(pod);
-        self.cache.invalidate(&std::mem::take(&mut self.state.reindexed));
-        let stages = Stages::new(&self.state, &self.profiles, pod, now);
-        let shared = self.cache.refresh(&stages);
-        let mut sieve = Sieve::quiet(shared.passed.clone());
-        stages.filter(Which::Uncached, &mut sieve);
-        match stages.best(sieve.nodes, &shared.scores) {
-            Some(node) => Decision::Place { node, assignment: stages.assign(node) },
-            None => Decision::Refuse(stages.refusal(self.state.cluster.nodes().clone())),
+        let case = Case::open(&mut self.state, &self.profiles, pod, now);
+        let feasible = self.cache.feasible(&mut self.state, case);
+        self.cache.conclude(&mut self.state, case, feasible)
+    }
+
+    /// The error is the next question to put, with the position of the plugin that has it.
+    pub(crate) fn decide_advised(
+        &mut self,
+        pod: &Pod,
+        advice: &[(usize, Advice)],
+        now: Timestamp,
+    ) -> Result<Decision, (usize, Question)> {
+        let case = Case { advice, ..Case::open(&mut self.state, &self.profiles, pod, now) };
+        let feasible = self.cache.feasible(&mut self.state, case);
+        match case.stages(&self.state).next_question(&feasible, advice) {
+            Some(question) => Err(question),
+            None => Ok(self.cache.conclude(&mut self.state, case, feasible)),
         }
     }
 
@@ -117,31 +134,35 @@ impl Planner {
     }
 
     /// What a booked pod would get on its node now, or `None` if it no longer passes the filters there.
+    /// Nominees play no part: each was either counted when the pod was booked, or planned around it.
     pub(crate) fn recheck(&mut self, pod: &Pod, node: NodeId, now: Timestamp) -> Option<Assignment> {
-        self.without(pod, |planner| {
-            let stages = Stages::new(&planner.state, &planner.profiles, pod, now);
-            let mut sieve = Sieve::quiet(planner.cluster().nodes().and(&[node].into_iter().collect()));
-            stages.filter(Which::All, &mut sieve);
-            sieve.nodes.contains(node).then(|| stages.assign(node))
-        })
+        let case = Case::open(&mut self.state, &self.profiles, pod, now);
+        let mut trial = Trial::new(&mut self.state);
+        trial.remove(&pod.key);
+        let mut sieve = Sieve::quiet(trial.cluster.nodes().and(&[node].into_iter().collect()));
+        case.stages(&trial).filter(Which::All, &mut sieve);
+        sieve.nodes.contains(node).then(|| case.assign_beside_nominees(&mut trial, node))
     }
 
-    pub(crate) fn next_move(&self, booked: &Arc<Pod>, node: NodeId, now: Timestamp) -> Move {
+    pub(crate) fn next_move(&self, booked: &Pod, node: NodeId, now: Timestamp) -> Move {
         Stages::new(&self.state, &self.profiles, booked, now).next_move(node)
     }
+}
 
-    fn prepare(&mut self, pod: &Pod) {
-        let State { cluster, plugins, .. } = &mut self.state;
-        let profile = cluster.profile_of(pod).unwrap_or(0);
-        plugins.iter_mut().for_each(|named| named.plugin.prepare(cluster, pod, profile));
+impl Cache {
+    fn feasible(&mut self, state: &mut State, case: Case) -> NodeSet {
+        self.invalidate(&std::mem::take(&mut state.reindexed));
+        let mut sieve = Sieve::quiet(self.refresh(&case.stages(state)).passed.clone());
+        case.narrow(state, Which::Uncached, &mut sieve);
+        sieve.nodes
     }
 
-    /// Looks at the cluster as it would be without this pod.
-    fn without<T>(&mut self, pod: &Pod, look: impl FnOnce(&Self) -> T) -> T {
-        self.prepare(pod);
-        let lifted = self.state.lift(&pod.key);
-        let seen = look(self);
-        lifted.into_iter().for_each(|placement| self.state.put(placement));
-        seen
+    /// Follows [`Cache::feasible`] for the same case.
+    fn conclude(&self, state: &mut State, case: Case, feasible: NodeSet) -> Decision {
+        let best = || case.stages(state).best(&feasible, self.latest_scores()?, case.advice);
+        match case.foregone_choice(state, &feasible).or_else(best) {
+            Some(node) => Decision::Place { node, assignment: case.assign_beside_nominees(state, node) },
+            None => Decision::Refuse(case.refusal_with_preemption(state)),
+        }
     }
 }

@@ -4,13 +4,15 @@ use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 
-use crate::{Changes, NodeSet, Reason, plugin::Rejection};
+use super::{Plan, Preemption};
+use crate::{Changes, NodeId, NodeSet, Preempts, Reason, plugin::Rejection};
 
 /// Displays as the pod's message.
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub(super) considered: usize,
     pub(super) rejections: Vec<Rejection>,
+    pub preemption: Option<Preemption>,
 }
 
 impl Refusal {
@@ -18,8 +20,55 @@ impl Refusal {
         self.rejections.iter().map(|rejection| &rejection.reason)
     }
 
+    pub(super) fn reasons_for(&self, node: NodeId) -> impl Iterator<Item = &Reason> {
+        let covers =
+            move |rejection: &&Rejection| rejection.nodes.as_ref().is_none_or(|nodes| nodes.contains(node));
+        self.rejections.iter().filter(covers).map(|rejection| &rejection.reason)
+    }
+
+    /// The nodes on which every reason could be lifted by removing pods.
+    pub(super) fn preemptable_nodes(&self, all: &NodeSet) -> NodeSet {
+        let mut nodes = all.clone();
+        for Rejection { reason, nodes: rejected } in &self.rejections {
+            if reason.unpreemptable || !reason.cured_by.contains(Changes::POD_REMOVED) {
+                nodes.remove_all(rejected.as_ref().unwrap_or(all));
+            }
+        }
+        // A pod that has room somewhere, and is only held up, evicts nobody.
+        if self.is_wait() { NodeSet::default() } else { nodes }
+    }
+
+    /// The preemption to carry out.
+    pub(crate) fn plan(&self) -> Option<&Plan> {
+        match &self.preemption {
+            Some(Preemption::Possible(plan)) if plan.mode == Preempts::Evict => Some(plan),
+            _ => None,
+        }
+    }
+
+    /// The sentence about preemption. It names no victim, who may be another tenant's.
+    fn outlook(&self) -> Option<String> {
+        Some(match self.preemption.as_ref()? {
+            Preemption::Forbidden => "preemption: not eligible due to preemptionPolicy=Never".into(),
+            Preemption::Useless { .. } => {
+                "preemption: evicting pods of lower priority would not make room".into()
+            }
+            Preemption::Possible(Plan { node, mode: Preempts::Evict, .. }) => {
+                format!("preemption: there will be room on {node} once pods of lower priority are gone")
+            }
+            Preemption::Possible(Plan { node, victims, mode: Preempts::Report, .. }) => {
+                format!(
+                    "preemption: evicting {} pod(s) would make room on {node}, but is set to report only",
+                    victims.len()
+                )
+            }
+        })
+    }
+
     pub(crate) fn cured_by(&self) -> Changes {
-        self.reasons().fold(Changes::NODE, |changes, reason| changes | reason.cured_by)
+        let unsettled = matches!(self.preemption, Some(Preemption::Useless { unsettled: true }));
+        let always = if unsettled { Changes::NODE | Changes::POD_STATUS } else { Changes::NODE };
+        self.reasons().fold(always, |changes, reason| changes | reason.cured_by)
     }
 
     pub(crate) fn expires(&self) -> Option<Timestamp> {
@@ -33,7 +82,7 @@ impl Refusal {
 
     /// The message without its numbers.
     pub(crate) fn gist(&self) -> String {
-        self.reasons().map(|reason| reason.summary.as_str()).collect()
+        self.reasons().map(|reason| reason.summary.clone()).chain(self.outlook()).collect()
     }
 }
 
@@ -53,8 +102,7 @@ impl fmt::Display for Refusal {
         let mut entries: Vec<_> = counts.into_iter().map(entry).collect();
         entries.sort();
         write!(f, "0/{} nodes are available: {}.", self.considered, entries.join(", "))?;
-        self.reasons()
-            .filter_map(|reason| reason.detail.as_ref())
-            .try_for_each(|detail| write!(f, " {detail}."))
+        let details = self.reasons().filter_map(|reason| reason.detail.clone());
+        details.chain(self.outlook()).try_for_each(|sentence| write!(f, " {sentence}."))
     }
 }

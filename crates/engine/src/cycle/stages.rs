@@ -6,10 +6,10 @@ use berth_model::Pod;
 use jiff::Timestamp;
 use rustc_hash::FxBuildHasher;
 
-use super::{Profile, Refusal};
+use super::Profile;
 use crate::{
-    Assignment, Attempt, Cacheable, Custody, Move, NamedPlugin, NodeId, NodeSet, Plugin, Scores, Sieve, Tier,
-    state::State,
+    Advice, Assignment, Attempt, Cacheable, Custody, Move, NamedPlugin, NodeId, NodeSet, Plugin, Question,
+    Scores, Sieve, Tier, state::State,
 };
 
 /// Which stages to run.
@@ -38,7 +38,7 @@ impl<'a> Stages<'a> {
         let profile = &profiles[position];
         let mut custody = Custody::default();
         for &filter in &profile.filters {
-            state.plugins[filter].plugin.take_custody(pod, &mut custody);
+            state.plugins[filter].plugin.take_custody(pod, position, &mut custody);
         }
         let attempt = Attempt { pod, profile: position, cluster: &state.cluster, custody, now };
         Self { attempt, plugins: &state.plugins, profile }
@@ -67,12 +67,16 @@ impl<'a> Stages<'a> {
         }
     }
 
-    /// Why the pod does not fit on `nodes`.
-    pub(super) fn refusal(&self, nodes: NodeSet) -> Refusal {
-        let considered = nodes.len();
-        let mut sieve = Sieve::recording(nodes);
-        self.filter(Which::All, &mut sieve);
-        Refusal { considered, rejections: sieve.rejections.unwrap_or_default() }
+    /// The first plugin that still has a question about `feasible`, and that question.
+    pub(super) fn next_question(
+        &self,
+        feasible: &NodeSet,
+        advice: &[(usize, Advice)],
+    ) -> Option<(usize, Question)> {
+        self.profile.filters.iter().filter(|_| !feasible.is_empty()).find_map(|&at| {
+            let answered = advice.iter().filter(|(asker, _)| *asker == at).count();
+            Some((at, self.plugins[at].plugin.ask(&self.attempt, feasible, answered)?))
+        })
     }
 
     pub(super) fn score(&self, which: Which, nodes: &NodeSet, scores: &mut Scores) {
@@ -100,18 +104,32 @@ impl<'a> Stages<'a> {
     }
 
     /// The winner among `feasible`, given their cached scores.
-    pub(super) fn best(&self, feasible: NodeSet, cached: &Scores) -> Option<NodeId> {
-        if feasible.is_empty() {
-            return None;
+    pub(super) fn best(
+        &self,
+        feasible: &NodeSet,
+        cached: &Scores,
+        advice: &[(usize, Advice)],
+    ) -> Option<NodeId> {
+        let first = feasible.iter().next()?;
+        let mut fresh = Scores::default();
+        self.score(Which::Uncached, feasible, &mut fresh);
+        for (name, score) in advice.iter().flat_map(|(_, advice)| &advice.scores) {
+            self.attempt.cluster.node_id(name).into_iter().for_each(|node| fresh.per_node[node] += score);
         }
-        let mut sum = cached.clone();
-        self.score(Which::Uncached, &feasible, &mut sum);
-        let tiers = self.tiers(&feasible);
-        let winners = tiers.iter().chain([&sum]).fold(feasible, |nodes, scores| {
+        let finalists = self.tiers(feasible).iter().fold(feasible.clone(), |nodes, scores| {
             let highest = nodes.iter().map(|node| scores.total(node)).fold(f64::NEG_INFINITY, f64::max);
             nodes.select(|node| scores.total(node) == highest)
         });
-        winners.iter().max_by_key(self.lottery())
+
+        let lottery = self.lottery();
+        let (mut winner, mut highest, mut ticket) = (first, f64::NEG_INFINITY, 0);
+        finalists.iter().for_each(|node| {
+            let sum = cached.per_node[node] + fresh.per_node[node];
+            if sum > highest || (sum == highest && lottery(&node) > ticket) {
+                (winner, highest, ticket) = (node, sum, lottery(&node));
+            }
+        });
+        Some(winner)
     }
 
     /// Breaks ties by a hash of the pod's and the node's names. That spreads pods as chance would, and yet

@@ -1,9 +1,13 @@
 //! What a plugin implements, and what the engine hands it.
 
+mod advice;
 mod moves;
 mod scores;
 mod sieve;
 
+use std::sync::Arc;
+
+pub use advice::{Advice, Body, Mask, Question, Server, Trouble};
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
 use jiff::Timestamp;
 pub use moves::{Assignment, Chores, Move, Patch, Problem, Stamp};
@@ -27,6 +31,11 @@ pub trait Plugin {
 
     /// The kinds that it needs besides pods and nodes.
     fn watches(&self) -> Vec<Watch> {
+        Vec::new()
+    }
+
+    /// The outside servers that `ask` may name.
+    fn servers(&self) -> Vec<Arc<Server>> {
         Vec::new()
     }
 
@@ -64,7 +73,7 @@ pub trait Plugin {
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {}
 
     /// Takes charge of the parts of a pod's request that plain counting cannot judge.
-    fn take_custody(&self, pod: &Pod, custody: &mut Custody) {}
+    fn take_custody(&self, pod: &Pod, profile: usize, custody: &mut Custody) {}
 
     fn cacheable(&self) -> Cacheable {
         Cacheable::empty()
@@ -74,6 +83,14 @@ pub trait Plugin {
     fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {}
 
     fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {}
+
+    /// Its next question about the nodes that passed every filter, `answered` having been answered in this attempt.
+    fn ask(&self, attempt: &Attempt, feasible: &NodeSet, answered: usize) -> Option<Question> {
+        None
+    }
+
+    /// Marks the pods whose eviction, in this order, would break a promise made to their owners.
+    fn protect(&self, pods: &[&Pod], protected: &mut [bool]) {}
 
     /// Gives each of `nodes` from 0 to 100 towards the weighted sum.
     fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {}
@@ -138,6 +155,18 @@ pub struct Custody {
     pub resources: Vec<Text>,
     /// Whether the pod's nodes are compared by [`Tier`] first.
     pub packed: bool,
+    /// Resources that are not counted at all, because an outside server does that.
+    pub uncounted: Vec<Text>,
+    /// Whether an outside server may still reject a node that passes every filter.
+    pub filtered_outside: bool,
+    pub preempts: Option<Preempts>,
+}
+
+/// What to do for a pod that would fit if lesser pods went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Preempts {
+    Evict,
+    Report,
 }
 
 bitflags::bitflags! {

@@ -23,6 +23,10 @@ pub(super) enum Task {
     /// Move a booking towards its Binding.
     Advance(Ticket),
     Reconcile(NodeId),
+    /// Remove the pods that are in a pod's way.
+    Evict(Ticket),
+    /// Let a pod ask an outside server that has become free.
+    NextInLine,
     Decide(Ticket),
     /// Tell a pod why it waits.
     Report(Ticket),

@@ -127,19 +127,20 @@ impl Engine {
         let Some(booking) = &mut pending.booking else { return };
         let pod = Arc::new(assignment.applied_to(&pending.pod));
         booking.assignment = assignment;
-        self.planner.state.place(&pending.pod.key, Some(Placement { pod, node: booking.node }));
+        self.planner.state.place(&pending.pod.key, Some(Placement::new(pod, booking.node)));
     }
 
     fn bind(&mut self, ticket: Ticket, now: Timestamp) {
         let Some(pending) = self.queue.get(ticket) else { return };
         let Some(booking) = &mut pending.booking else { return };
         booking.in_flight = true;
+        self.planner.state.cluster.mark_sent(&pending.pod.key);
         let (node, annotations) = (booking.node_name.clone(), booking.assignment.for_binding(now));
         let request = Request::Bind { pod: pending.pod.clone(), node, annotations };
         self.send(request, Task::Advance(ticket));
     }
 
-    fn release(&mut self, ticket: Ticket) {
+    pub(super) fn release(&mut self, ticket: Ticket) {
         if let Some(pending) = self.queue.get(ticket) {
             pending.booking = None;
             self.planner.state.place(&pending.pod.key, None);
@@ -200,15 +201,7 @@ impl Engine {
         booking.announced = true;
         let pod = &pending.pod;
         let notice = |warning, reason, note| {
-            Action::Notice(Notice {
-                pod: pod.clone(),
-                warning,
-                reason,
-                action: "Binding",
-                note,
-                first: now,
-                series: None,
-            })
+            Action::Notice(Notice { warning, ..Notice::new(pod, reason, "Binding", note, now) })
         };
         self.actions.push(notice(
             false,

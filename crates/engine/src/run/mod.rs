@@ -1,7 +1,10 @@
 //! The live scheduler, as a state machine: [`Event`]s go in and [`Action`]s come out.
 
 mod agenda;
+mod asking;
+mod attempt;
 mod booking;
+mod eviction;
 mod protocol;
 mod queue;
 mod reconcile;
@@ -11,23 +14,25 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use agenda::{Agenda, Task};
+use asking::Lines;
 use berth_model::{Key, Kind, Object};
 use jiff::Timestamp;
-pub use protocol::{Action, AttemptResult, Backlog, Event, Notice, Outcome, Request, Write};
+pub use protocol::{Action, AttemptResult, Backlog, Event, Inquiry, Notice, Outcome, Request, Write};
 use queue::Queue;
 use writes::Writes;
 
-use crate::{Changes, NodeId, Planner, Problem};
+use crate::{Changes, NodeId, Planner, Problem, Watch};
 
 /// The caller sets the pace. It calls [`Engine::step`] only while it can take another write, so a decision is
 /// made as late as possible, and pods wait in priority order rather than in a queue of requests.
 pub struct Engine {
     planner: Planner,
     /// Nothing is decided until this is empty: a missing pod would look like free room.
-    unlisted: BTreeSet<Kind>,
+    unlisted: BTreeSet<Watch>,
     queue: Queue,
     agenda: Agenda,
     writes: Writes,
+    lines: Lines,
     problems: BTreeMap<NodeId, Vec<Problem>>,
     actions: Vec<Action>,
 }
@@ -35,11 +40,12 @@ pub struct Engine {
 impl Engine {
     pub fn new(planner: Planner) -> Self {
         Self {
-            unlisted: planner.watches().iter().map(|watch| watch.kind).collect(),
+            unlisted: planner.watches().into_iter().collect(),
             planner,
             queue: Queue::default(),
             agenda: Agenda::default(),
             writes: Writes::default(),
+            lines: Lines::default(),
             problems: BTreeMap::new(),
             actions: Vec::new(),
         }
@@ -53,14 +59,15 @@ impl Engine {
         match event {
             Event::Applied(object) => self.apply(object, now),
             Event::Deleted(kind, key) => self.delete(kind, &key),
-            Event::Interrupted(kind) => _ = self.unlisted.insert(kind),
-            Event::Listed(kind, listed) => {
-                for key in self.planner.state.keys(kind).iter().filter(|key| !listed.contains(key)) {
-                    self.delete(kind, key);
+            Event::Interrupted(watch) => _ = self.unlisted.insert(watch),
+            Event::Listed(watch, listed) => {
+                for key in self.planner.state.keys(&watch).iter().filter(|key| !listed.contains(key)) {
+                    self.delete(watch.kind, key);
                 }
-                self.unlisted.remove(&kind);
+                self.unlisted.remove(&watch);
             }
             Event::Written(write, outcome) => self.written(write, outcome, now),
+            Event::Answered(inquiry, advice) => self.answered(inquiry, advice, now),
         }
     }
 
@@ -74,6 +81,8 @@ impl Engine {
             Task::Wake => self.queue.wake(now, &mut self.agenda),
             Task::Advance(ticket) => self.advance(ticket, now),
             Task::Reconcile(node) => self.reconcile(node, now),
+            Task::Evict(ticket) => self.evict(ticket, now),
+            Task::NextInLine => self.next_in_line(now),
             Task::Decide(ticket) => self.decide(ticket, now),
             Task::Report(ticket) => self.report(ticket, now),
         }
@@ -147,6 +156,7 @@ impl Engine {
         let outcome = self.writes.end(&request, outcome, now, &mut self.agenda);
         match sender {
             Task::Advance(ticket) => self.booking_written(ticket, &request, outcome, now),
+            Task::Evict(ticket) => self.eviction_written(ticket, request, outcome, now),
             Task::Report(ticket) => self.report_written(ticket, &outcome, now),
             _ if matches!(outcome, Outcome::Done | Outcome::Stale(_)) => self.agenda.succeeded(sender),
             _ => self.agenda.back_off(sender, now),

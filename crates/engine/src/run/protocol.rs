@@ -5,24 +5,27 @@ use std::{collections::HashSet, sync::Arc};
 use berth_model::{Key, Kind, Labels, Object, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 
-use super::agenda::Task;
-use crate::Patch;
+use super::agenda::{Task, Ticket};
+use crate::{Advice, Patch, Question, Watch};
 
 #[derive(Debug)]
 pub enum Event {
     Applied(Object),
     Deleted(Kind, Key),
-    /// A watch has broken. Nothing is decided until its kind is listed again.
-    Interrupted(Kind),
-    /// A full list has been applied. Objects of this kind that were not in it are gone.
-    Listed(Kind, HashSet<Key>),
+    /// A watch has broken. Nothing is decided until it has listed again.
+    Interrupted(Watch),
+    /// A full list has been applied. Whatever else the watch covers is gone.
+    Listed(Watch, HashSet<Key>),
     /// Every [`Write`] must come back exactly once.
     Written(Write, Outcome),
+    /// So must every [`Inquiry`].
+    Answered(Inquiry, Advice),
 }
 
 #[derive(Debug)]
 pub enum Action {
     Write(Write),
+    Ask(Inquiry, Question),
     /// A Kubernetes event to record.
     Notice(Notice),
     /// Something for the operator's log.
@@ -48,6 +51,15 @@ pub enum AttemptResult {
     Error,
 }
 
+/// Who is asking an outside server.
+#[derive(Debug)]
+pub struct Inquiry {
+    pub pod: Arc<Pod>,
+    pub server: Text,
+    pub(super) ticket: Ticket,
+    pub(super) plugin: usize,
+}
+
 /// A single request to the API server.
 #[derive(Debug)]
 pub struct Write {
@@ -55,7 +67,7 @@ pub struct Write {
     pub(super) sender: Task,
 }
 
-/// A request about a pod must carry that pod's UID and version as preconditions.
+/// A request about a pod carries its UID as a precondition, and the first two also its version.
 #[derive(Clone, Debug)]
 pub enum Request {
     Bind {
@@ -69,6 +81,16 @@ pub enum Request {
         reason: &'static str,
         message: String,
         since: Timestamp,
+        nominated: Option<Text>,
+    },
+    /// Sets the `DisruptionTarget` condition.
+    MarkVictim {
+        pod: Arc<Pod>,
+        message: String,
+        since: Timestamp,
+    },
+    Delete {
+        pod: Arc<Pod>,
     },
     Patch(Patch),
 }
@@ -77,7 +99,10 @@ impl Request {
     /// The object that it writes, and the version that it was worked out from.
     pub fn target(&self) -> (Kind, &Key, &Text) {
         match self {
-            Self::Bind { pod, .. } | Self::Condition { pod, .. } => (Kind::POD, &pod.key, &pod.version),
+            Self::Bind { pod, .. }
+            | Self::Condition { pod, .. }
+            | Self::MarkVictim { pod, .. }
+            | Self::Delete { pod } => (Kind::POD, &pod.key, &pod.version),
             Self::Patch(patch) => (patch.kind, &patch.key, &patch.seen),
         }
     }
@@ -97,6 +122,7 @@ pub enum Outcome {
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub pod: Arc<Pod>,
+    pub related: Option<Arc<Pod>>,
     pub warning: bool,
     pub reason: &'static str,
     pub action: &'static str,
@@ -104,6 +130,31 @@ pub struct Notice {
     pub first: Timestamp,
     /// For a repeat: how often it has happened, and when last.
     pub series: Option<(u32, Timestamp)>,
+}
+
+impl Notice {
+    pub(super) fn new(
+        pod: &Arc<Pod>,
+        reason: &'static str,
+        action: &'static str,
+        note: String,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            pod: pod.clone(),
+            related: None,
+            warning: false,
+            reason,
+            action,
+            note,
+            first: now,
+            series: None,
+        }
+    }
+
+    pub(super) fn advice_ignored(pod: &Arc<Pod>, cause: String, now: Timestamp) -> Self {
+        Self { warning: true, ..Self::new(pod, "AdviceIgnored", "Scheduling", cause, now) }
+    }
 }
 
 /// The pods that we serve and have not placed, by kube-scheduler's queue names.

@@ -7,15 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    AttemptResult, Backlog, Engine,
+    Backlog, Engine,
     agenda::{Agenda, Task, Ticket},
     booking::Booking,
-    report::{Report, Status},
+    report::Status,
 };
-use crate::{Action, Changes, Decision, Refusal};
-
-/// A refused pod is retried this often even if nothing seems to have changed.
-pub(super) const RETRY_ANYWAY: SignedDuration = SignedDuration::from_mins(5);
+use crate::{Advice, Changes};
 
 /// The pause after a wake grows with the pods that it woke, so that pods which never fit cannot use up the
 /// CPU in a busy cluster. It stays under a second.
@@ -29,12 +26,13 @@ pub(super) struct Queue {
     issued: u64,
     pub(super) booked: FxHashSet<Ticket>,
     /// Refused pods, and what could help each.
-    refused: FxHashMap<Ticket, Changes>,
+    pub(super) refused: FxHashMap<Ticket, Changes>,
     /// What has changed since the last wake.
     changes: Changes,
     next_wake: Timestamp,
 }
 
+#[derive(Default)]
 pub(super) struct Pending {
     /// As last observed.
     pub(super) pod: Arc<Pod>,
@@ -42,6 +40,11 @@ pub(super) struct Pending {
     pub(super) attempts: u32,
     pub(super) booking: Option<Booking>,
     pub(super) status: Status,
+    /// What outside servers have said in this attempt, each with the position of the plugin that asked.
+    pub(super) advice: Vec<(usize, Advice)>,
+    pub(super) is_asking: bool,
+    /// The pods in its way that have not been seen to terminate yet.
+    pub(super) victims: Vec<Arc<Pod>>,
 }
 
 impl Queue {
@@ -58,10 +61,7 @@ impl Queue {
         let ticket =
             Ticket { priority: Reverse(pod.spec.priority), created: pod.created, serial: self.issued };
         self.tickets.insert(pod.key.clone(), ticket);
-        self.pods.insert(
-            ticket,
-            Pending { pod, since: now, attempts: 0, booking: None, status: Status::default() },
-        );
+        self.pods.insert(ticket, Pending { pod, since: now, ..Pending::default() });
         agenda.push(Task::Decide(ticket));
     }
 
@@ -70,7 +70,7 @@ impl Queue {
             self.pods.remove(&ticket);
             self.refused.remove(&ticket);
             self.booked.remove(&ticket);
-            [Task::Decide, Task::Advance, Task::Report]
+            [Task::Decide, Task::Advance, Task::Evict, Task::Report]
                 .into_iter()
                 .for_each(|task| agenda.cancel(task(ticket)));
         }
@@ -144,31 +144,5 @@ impl Engine {
         if waits {
             self.queue.insert(pod, now, &mut self.agenda);
         }
-    }
-
-    pub(super) fn decide(&mut self, ticket: Ticket, now: Timestamp) {
-        self.queue.refused.remove(&ticket);
-        let Some(pending) = self.queue.get(ticket).filter(|pending| pending.booking.is_none()) else {
-            return;
-        };
-        if pending.pod.gated {
-            return;
-        }
-        pending.attempts = pending.attempts.saturating_add(1);
-        let pod = pending.pod.clone();
-        self.actions.push(Action::Decided);
-        match self.planner.decide(&pod, now) {
-            Decision::Place { node, assignment } => self.book(ticket, node, assignment, now),
-            Decision::Refuse(refusal) => self.refuse(ticket, &pod, &refusal, now),
-        }
-    }
-
-    fn refuse(&mut self, ticket: Ticket, pod: &Pod, refusal: &Refusal, now: Timestamp) {
-        self.queue.refused.insert(ticket, refusal.cured_by());
-        let retry = refusal.expires().into_iter().fold(now + RETRY_ANYWAY, Timestamp::min);
-        self.agenda.push_by(Task::Decide(ticket), retry);
-        self.tell(ticket, Report::refusal(refusal), now);
-        let (profile, took) = (pod.scheduler.clone(), SignedDuration::ZERO);
-        self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
     }
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Action, Engine, Notice, Outcome, Request,
     agenda::{Task, Ticket},
-    queue::RETRY_ANYWAY,
+    attempt::RETRY_ANYWAY,
 };
 use crate::Refusal;
 
@@ -102,21 +102,20 @@ impl Engine {
         }
         pending.status.unsent = None;
         if let Some(told) = pending.status.record(&report, now) {
-            self.actions.push(Action::Notice(Notice {
-                pod: pod.clone(),
-                warning: true,
-                reason: "FailedScheduling",
-                action: "Scheduling",
-                note: report.message.clone(),
-                first: told.first,
-                series: (told.count > 1).then_some((told.count, now)),
-            }));
+            let notice =
+                Notice::new(&pod, "FailedScheduling", "Scheduling", report.message.clone(), told.first);
+            let series = (told.count > 1).then_some((told.count, now));
+            self.actions.push(Action::Notice(Notice { warning: true, series, ..notice }));
         }
         let Report { reason, message, .. } = report;
         let shown = pod.scheduled.as_ref().filter(|condition| !condition.holds);
-        if shown.is_none_or(|shown| shown.reason != reason || shown.message != message) {
+        let nominated =
+            self.planner.state.nominations.get(&pod.key).map(|nomination| nomination.node.clone());
+        if nominated != pod.nominated
+            || shown.is_none_or(|shown| shown.reason != reason || shown.message != message)
+        {
             let since = shown.and_then(|shown| shown.since).unwrap_or(now);
-            self.send(Request::Condition { pod, reason, message, since }, task);
+            self.send(Request::Condition { pod, reason, message, since, nominated }, task);
         }
     }
 

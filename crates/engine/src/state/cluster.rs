@@ -1,6 +1,6 @@
 //! The facts: which nodes and pods exist, and where each pod counts.
 
-use std::{hash::BuildHasher, sync::Arc};
+use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
 use berth_model::{Key, Node, Pod, Text};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -13,6 +13,14 @@ pub struct Placement {
     /// For a booking, a copy that has the annotations of its Binding and no `node` yet.
     pub pod: Arc<Pod>,
     pub node: NodeId,
+    /// Whether a booking's Binding has gone out.
+    pub sent: bool,
+}
+
+impl Placement {
+    pub(crate) fn new(pod: Arc<Pod>, node: NodeId) -> Self {
+        Self { pod, node, sent: false }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -23,6 +31,8 @@ pub struct Cluster {
     unused_ids: Vec<NodeId>,
     present: NodeSet,
     pods: FxHashMap<Key, Record>,
+    /// How many placed pods have each priority.
+    priorities: BTreeMap<i32, usize>,
     pub(crate) scheduler_names: Vec<Text>,
 }
 
@@ -90,6 +100,16 @@ impl Cluster {
         self.name_hashes[id]
     }
 
+    pub(crate) fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+
+    pub(crate) fn mark_sent(&mut self, key: &Key) {
+        if let Some(Record { placement: Some(booking), .. }) = self.pods.get_mut(key) {
+            booking.sent = true;
+        }
+    }
+
     pub(super) fn claim_id(&mut self, name: &Text) -> NodeId {
         self.node_id(name).unwrap_or_else(|| {
             let id = self.unused_ids.pop().unwrap_or(NodeId(self.ids.len()));
@@ -127,12 +147,17 @@ impl Cluster {
     pub(super) fn lift(&mut self, key: &Key) -> Option<Placement> {
         let placement = self.pods.get_mut(key)?.placement.take()?;
         self.slots[placement.node].pods.retain(|pod| !Arc::ptr_eq(pod, &placement.pod));
+        let priority = placement.pod.spec.priority;
+        if *self.priorities.entry(priority).and_modify(|count| *count -= 1).or_default() == 0 {
+            self.priorities.remove(&priority);
+        }
         Some(placement)
     }
 
     pub(super) fn put(&mut self, placement: Placement) {
         if let Some(record) = self.pods.get_mut(&placement.pod.key) {
             self.slots[placement.node].pods.push(placement.pod.clone());
+            *self.priorities.entry(placement.pod.spec.priority).or_default() += 1;
             record.placement = Some(placement);
         }
     }

@@ -2,15 +2,20 @@
 
 mod cluster;
 mod interner;
+mod trial;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use berth_model::{Key, Kind, Node, Object, OtherObject, Phase, Pod, PodSpec, Text};
 pub use cluster::{Cluster, Placement};
 use interner::Interner;
 use jiff::Timestamp;
+pub(crate) use trial::Trial;
 
-use crate::{Affects, Changes, NamedPlugin, NodeSet};
+use crate::{Affects, Changes, NamedPlugin, NodeSet, Watch};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -19,9 +24,17 @@ pub(crate) struct State {
     /// Nodes for which a plugin's index has changed, if only for a moment. The cycle's cache drains it.
     pub(crate) reindexed: NodeSet,
     pub(crate) news: News,
+    pub(crate) nominations: BTreeMap<Key, Nomination>,
     others: BTreeSet<(Kind, Key)>,
     specs: Interner<PodSpec>,
     labels: Interner<[(Text, Text)]>,
+}
+
+/// Room that is being cleared for a pod. It is counted only in trials, against pods that do not outrank it.
+pub(crate) struct Nomination {
+    /// With the annotations that it would get there, if it is ours.
+    pub(crate) pod: Arc<Pod>,
+    pub(crate) node: Text,
 }
 
 /// What has changed since the engine last looked.
@@ -61,6 +74,7 @@ impl State {
         match kind {
             Kind::POD => {
                 self.place(key, None);
+                self.nominate(key, None);
                 self.cluster.forget_pod(key);
             }
             Kind::NODE => self.set_node(&key.name, None),
@@ -69,14 +83,20 @@ impl State {
         }
     }
 
-    pub(crate) fn keys(&self, kind: Kind) -> Vec<Key> {
+    pub(crate) fn keys(&self, Watch { kind, namespace }: &Watch) -> Vec<Key> {
         let cluster = &self.cluster;
-        match kind {
+        let covers = |key: &Key| namespace.as_ref().is_none_or(|namespace| *namespace == key.namespace);
+        match *kind {
             Kind::POD => cluster.pods().map(|pod| pod.key.clone()).collect(),
             Kind::NODE => {
                 cluster.nodes().iter().map(|id| Key::cluster_wide(cluster.node_name(id).clone())).collect()
             }
-            _ => self.others.iter().filter(|(other, _)| *other == kind).map(|(_, key)| key.clone()).collect(),
+            _ => self
+                .others
+                .iter()
+                .filter(|(other, key)| other == kind && covers(key))
+                .map(|(_, key)| key.clone())
+                .collect(),
         }
     }
 
@@ -109,8 +129,18 @@ impl State {
         }
     }
 
-    /// Takes a pod off its node without making news. The caller puts it back.
-    pub(crate) fn lift(&mut self, key: &Key) -> Option<Placement> {
+    pub(crate) fn nominate(&mut self, key: &Key, new: Option<Nomination>) {
+        let node = new.as_ref().map(|nomination| nomination.node.clone());
+        let old = match new {
+            Some(new) => self.nominations.insert(key.clone(), new),
+            None => self.nominations.remove(key),
+        };
+        if old.is_some_and(|old| Some(old.node) != node) {
+            self.news.changes |= Changes::POD_REMOVED;
+        }
+    }
+
+    fn lift(&mut self, key: &Key) -> Option<Placement> {
         let placement = self.cluster.lift(key)?;
         self.reindexed.insert(placement.node);
         for NamedPlugin { plugin, .. } in &mut self.plugins {
@@ -119,7 +149,7 @@ impl State {
         Some(placement)
     }
 
-    pub(crate) fn put(&mut self, placement: Placement) {
+    fn put(&mut self, placement: Placement) {
         self.reindexed.insert(placement.node);
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             plugin.add_pod(&placement.pod, placement.node);
@@ -142,6 +172,11 @@ impl State {
             &pod.unreadable,
         );
         self.cluster.record_pod(pod.clone());
+        // Our own pods' nominations are read back only at first sight. After that, the engine knows better.
+        if old.is_none() || !pod.needs_node() || !self.cluster.serves(&pod) {
+            let node = pod.nominated.clone().filter(|_| pod.needs_node());
+            self.nominate(&pod.key, node.map(|node| Nomination { pod: pod.clone(), node }));
+        }
 
         let Some(node) = pod.node.as_ref().map(|name| self.cluster.claim_id(name)) else {
             // A booking stands for as long as the same pod still wants a node.
@@ -153,7 +188,7 @@ impl State {
         if old.as_ref().is_some_and(|old| old.phase == Phase::Pending) && pod.phase != Phase::Pending {
             self.plugins.iter_mut().for_each(|named| named.plugin.pod_left_pending(&pod, node, now));
         }
-        let placement = (!pod.is_finished()).then(|| Placement { pod: pod.clone(), node });
+        let placement = (!pod.is_finished()).then(|| Placement::new(pod.clone(), node));
         if old.is_some_and(|old| Pod { version: pod.version.clone(), ..Pod::clone(&old) } == *pod) {
             // Most updates change nothing that we keep.
             self.cluster.lift(&pod.key);

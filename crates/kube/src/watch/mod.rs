@@ -69,13 +69,13 @@ pub(crate) async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::S
         let started = Instant::now();
         let (watching, watched_job) = (health.clone(), job.clone());
         let failure = match changes(&api, &watch, move || watching.succeeded(&watched_job)).await {
-            Ok(Some(changes)) => match follow(changes, watch.kind, &events).await {
+            Ok(Some(changes)) => match follow(changes, &watch, &events).await {
                 Ok(()) => return,
                 Err(failure) => failure,
             },
             Ok(None) => {
                 health.succeeded(&job);
-                _ = events.send(Event::Listed(watch.kind, HashSet::new())).await;
+                _ = events.send(Event::Listed(watch.clone(), HashSet::new())).await;
                 sleep(BETWEEN_DISCOVERIES).await;
                 continue;
             }
@@ -86,7 +86,7 @@ pub(crate) async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::S
         } else {
             health.failed(&job, failure.cause, None);
         }
-        _ = events.send(Event::Interrupted(watch.kind)).await;
+        _ = events.send(Event::Interrupted(watch.clone())).await;
         if started.elapsed().as_secs() > WATCH_SECONDS.into() {
             backoff = FIRST_BACKOFF;
         }
@@ -115,7 +115,7 @@ pub(crate) fn job(watch: &Watch) -> String {
 }
 
 /// Ends well only when the engine is gone.
-async fn follow(mut changes: Changes, kind: Kind, events: &mpsc::Sender<Event>) -> Result<(), Failure> {
+async fn follow(mut changes: Changes, watch: &Watch, events: &mpsc::Sender<Event>) -> Result<(), Failure> {
     let mut listed = Some(HashSet::new());
     loop {
         let event = match next(&mut changes, listed.is_some()).await? {
@@ -124,9 +124,9 @@ async fn follow(mut changes: Changes, kind: Kind, events: &mpsc::Sender<Event>) 
                 listed.get_or_insert_default().insert(object.key());
                 Event::Applied(object)
             }
-            Change::InitDone => Event::Listed(kind, listed.take().unwrap_or_default()),
+            Change::InitDone => Event::Listed(watch.clone(), listed.take().unwrap_or_default()),
             Change::Apply(object) => Event::Applied(object),
-            Change::Delete(object) => Event::Deleted(kind, object.key()),
+            Change::Delete(object) => Event::Deleted(watch.kind, object.key()),
         };
         if events.send(event).await.is_err() {
             return Ok(());

@@ -95,9 +95,8 @@ impl Plugin for NodeResourcesFit {
             Reason::new("Too many pods").cured_by(Changes::POD_REMOVED)
         });
         let settings = &self.settings[attempt.profile];
-        for (resource, need) in
-            attempt.pod.spec.requests.amounts().filter(|(name, _)| !settings.ignores(name))
-        {
+        let is_counted = |name| !settings.ignores(name) && !attempt.custody.uncounted.contains(name);
+        for (resource, need) in attempt.pod.spec.requests.amounts().filter(|(name, _)| is_counted(name)) {
             let column = self.requests.column(resource);
             let mut short = nodes.select(|node| column.cells[node].free() < need);
             if attempt.custody.resources.contains(resource) {

@@ -1,11 +1,13 @@
 //! What a plugin is built from.
 
+use std::cell::RefCell;
+
 use berth_engine::Plugin;
 use berth_model::tree::{self, Fault};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::profile::Choice;
+use super::profile::{Choice, ProfileConfig};
 
 /// Reads a YAML or JSON file that the configuration names. `None` if there is no such file.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Option<Value>, String>;
@@ -14,8 +16,9 @@ pub(crate) type Built = Result<Box<dyn Plugin>, Fault>;
 
 /// One profile's configuration.
 pub(crate) struct Args<'a> {
+    pub(super) config: &'a ProfileConfig,
     pub(super) choice: &'a Choice,
-    #[allow(dead_code)]
+    pub(super) warnings: &'a RefCell<Vec<Fault>>,
     pub(crate) read_file: ReadFile<'a>,
 }
 
@@ -30,6 +33,14 @@ impl Args<'_> {
         self.choice.args.contains_key(name)
     }
 
+    pub(crate) fn extenders(&self) -> &Value {
+        &self.config.extenders
+    }
+
+    pub(crate) fn warn(&self, warning: Fault) {
+        self.warnings.borrow_mut().push(warning);
+    }
+
     /// Refuses any argument for `name`.
     pub(crate) fn expect_none(&self, name: &str) -> Result<(), Fault> {
         #[derive(Default, Deserialize)]
@@ -37,18 +48,19 @@ impl Args<'_> {
         self.read(name).map(|Nothing {}| ())
     }
 
-    /// Places a fault in the arguments of `name`.
+    /// Places a fault in the arguments of `name`, or in the profile if it has none.
     pub(crate) fn locate(&self, name: &str, fault: Fault) -> Fault {
-        fault.under_path(self.choice.args.get(name).map_or(&[], |(path, _)| path))
+        match self.choice.args.get(name) {
+            Some((path, _)) => fault.under_path(path),
+            None => fault.under(self.config.position).under("profiles"),
+        }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn filters_as(&self, name: &str) -> bool {
         self.choice.filters.contains_key(name)
     }
 
     /// Whether the profile enables this filter by name, rather than by default.
-    #[allow(dead_code)]
     pub(crate) fn lists_filter(&self, name: &str) -> bool {
         self.choice.listed_filters.contains(&name)
     }

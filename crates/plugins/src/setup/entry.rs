@@ -8,6 +8,7 @@ pub(crate) struct Entry {
     /// Older names for the plugin as a whole.
     pub(super) former_names: &'static [&'static str],
     pub(super) filters: bool,
+    pub(super) post_filters: bool,
     /// The default weight, if it scores.
     pub(super) weight: Option<u32>,
     pub(super) always_on: bool,
@@ -22,6 +23,7 @@ impl Entry {
             names,
             former_names: &[],
             filters: false,
+            post_filters: false,
             weight: None,
             always_on: false,
             opt_in: false,
@@ -31,6 +33,11 @@ impl Entry {
 
     pub(crate) const fn filters(self) -> Self {
         Self { filters: true, ..self }
+    }
+
+    /// It runs with the filters, but is turned on and off at the `postFilter` point.
+    pub(crate) const fn post_filters(self) -> Self {
+        Self { post_filters: true, ..self }
     }
 
     pub(crate) const fn scores(self, weight: u32) -> Self {

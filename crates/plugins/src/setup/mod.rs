@@ -4,6 +4,8 @@ mod args;
 mod entry;
 mod profile;
 
+use std::cell::RefCell;
+
 pub use args::ReadFile;
 pub(crate) use args::{Args, Built, per_profile};
 use berth_engine::{NamedPlugin, Planner, Profile};
@@ -29,9 +31,15 @@ pub fn assemble(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Assemb
     let new_profile =
         |config: &ProfileConfig| Profile { name: config.name(), filters: Vec::new(), scorers: Vec::new() };
     let mut profiles: Vec<_> = configs.iter().map(new_profile).collect();
-    let mut plugins = Vec::new();
+    let (mut plugins, warnings) = (Vec::new(), RefCell::new(warnings));
+    let args = configs.iter().zip(&choices).map(|(config, choice)| Args {
+        config,
+        choice,
+        warnings: &warnings,
+        read_file,
+    });
+    let args: Vec<_> = args.collect();
     for entry in PLUGINS {
-        let args: Vec<_> = choices.iter().map(|choice| Args { choice, read_file }).collect();
         // Built even if unused, so that its arguments are checked.
         let plugin = (entry.build)(&args)?;
         let mut used = false;
@@ -43,5 +51,5 @@ pub fn assemble(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Assemb
         }
         plugins.extend(used.then_some(NamedPlugin { name: entry.name(), plugin }));
     }
-    Ok(Assembly { planner: Planner::new(plugins, profiles), warnings })
+    Ok(Assembly { planner: Planner::new(plugins, profiles), warnings: warnings.take() })
 }

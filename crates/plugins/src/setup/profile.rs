@@ -22,6 +22,9 @@ pub struct ProfileConfig {
     /// Its position in the file, for messages.
     #[serde(skip)]
     pub position: usize,
+    /// The file's top-level list.
+    #[serde(skip)]
+    pub extenders: Value,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,15 +48,15 @@ struct PluginConfig {
     args: Map<String, Value>,
 }
 
-/// In the order applied. Only the first three choose anything: a plugin's other steps follow its filter and score.
+/// In the order applied. Only the first four choose anything: a plugin's other steps follow its filter and score.
 const EXTENSION_POINTS: [&str; 13] = [
     "multiPoint",
     "filter",
     "score",
+    "postFilter",
     "preEnqueue",
     "queueSort",
     "preFilter",
-    "postFilter",
     "preScore",
     "reserve",
     "permit",
@@ -69,6 +72,7 @@ type Switches = BTreeMap<&'static str, u32>;
 pub(super) struct Choice {
     pub(super) filters: Switches,
     pub(super) scorers: Switches,
+    post_filters: Switches,
     /// The names that the profile itself lists as filters.
     pub(super) listed_filters: Vec<&'static str>,
     /// By the name that they were given under, with their path in the file.
@@ -77,7 +81,10 @@ pub(super) struct Choice {
 
 impl Choice {
     pub(super) fn filters(&self, entry: &Entry) -> bool {
-        entry.filters && (entry.always_on || entry.all_names().any(|name| self.filters.contains_key(name)))
+        let is_on = |switches: &Switches| entry.all_names().any(|name| switches.contains_key(name));
+        entry.always_on
+            || (entry.filters && is_on(&self.filters))
+            || (entry.post_filters && is_on(&self.post_filters))
     }
 
     pub(super) fn weight(&self, entry: &Entry) -> Option<u32> {
@@ -86,7 +93,8 @@ impl Choice {
 
     fn switches(&mut self, point: &str) -> Vec<&mut Switches> {
         match point {
-            "multiPoint" => vec![&mut self.filters, &mut self.scorers],
+            "multiPoint" => vec![&mut self.filters, &mut self.scorers, &mut self.post_filters],
+            "postFilter" => vec![&mut self.post_filters],
             "filter" => vec![&mut self.filters],
             "score" => vec![&mut self.scorers],
             _ => Vec::new(),

@@ -1,0 +1,192 @@
+//! Finding the least harmful pods to evict so that a pod fits.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use berth_model::{Pod, Text};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Case, Refusal};
+use crate::{
+    Assignment, NodeId, Placement, Preempts,
+    state::{State, Trial},
+};
+
+/// As upstream: the search ends once it has this many candidates, or a tenth of the nodes if that is more.
+const ENOUGH_CANDIDATES: usize = 100;
+/// How many sets of victims are compared on one node for a pod that needs a particular card cleared.
+const ALTERNATIVES: usize = 16;
+/// A pod that is still there this long after its grace period is not expected to go.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Clone, Debug)]
+pub enum Preemption {
+    /// The pod's own `preemptionPolicy` forbids it.
+    Forbidden,
+    /// `unsettled` says that a pod which is just being bound may yet change that.
+    Useless {
+        unsettled: bool,
+    },
+    Possible(Plan),
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub node: Text,
+    /// Empty if it is enough to wait for pods that are terminating already.
+    pub victims: Vec<Arc<Pod>>,
+    /// What the pod would get there.
+    pub(crate) assignment: Assignment,
+    pub(crate) mode: Preempts,
+}
+
+/// Upstream's order of what matters. Less is better.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Harm {
+    broken_budgets: usize,
+    top_priority: Option<i32>,
+    priority_sum: i64,
+    victims: usize,
+    /// Of the oldest victim with the top priority: the later, the less work is lost.
+    start: Reverse<Timestamp>,
+}
+
+struct Candidate {
+    node: NodeId,
+    harm: Harm,
+    victims: Vec<Arc<Pod>>,
+    assignment: Assignment,
+}
+
+/// A pod that may go, and whether its going would break a disruption budget.
+type Expendable = (Placement, bool);
+
+impl Case<'_> {
+    /// `None` where preemption does not come into question.
+    pub(super) fn preemption(self, state: &mut State, refusal: &Refusal) -> Option<Preemption> {
+        state.cluster.lowest_priority().filter(|&lowest| lowest < self.pod.spec.priority)?;
+        let stages = self.stages(state);
+        let custody = &stages.attempt.custody;
+        // An outside filter cannot be asked about a cluster that does not exist yet.
+        let (mode, packed) = (custody.preempts.filter(|_| !custody.filtered_outside)?, custody.packed);
+        let mut nodes: Vec<_> = refusal.preemptable_nodes(state.cluster.nodes()).iter().collect();
+        if nodes.is_empty() {
+            return None;
+        }
+        if self.pod.spec.never_preempts {
+            return Some(Preemption::Forbidden);
+        }
+        let nominated = state.nominations.get(&self.pod.key).and_then(|it| state.cluster.node_id(&it.node));
+        let lottery = stages.lottery();
+        nodes.sort_by_key(|node| (Some(*node) != nominated, lottery(node)));
+        drop(lottery);
+
+        let enough = ENOUGH_CANDIDATES.max(nodes.len() / 10);
+        let (mut found, mut best) = (0, None::<Candidate>);
+        for &node in &nodes {
+            let Some(candidate) = self.clear(state, node, packed) else { continue };
+            found += 1;
+            let best = match &mut best {
+                Some(best) if best.harm <= candidate.harm => best,
+                best => best.insert(candidate),
+            };
+            if best.victims.is_empty() || (found >= enough && best.harm.broken_budgets == 0) {
+                break;
+            }
+        }
+        let cluster = &state.cluster;
+        Some(match best {
+            Some(Candidate { node, victims, assignment, .. }) => Preemption::Possible(Plan {
+                node: cluster.node_name(node).clone(),
+                victims,
+                assignment,
+                mode,
+            }),
+            None => {
+                let mut pods = nodes.iter().flat_map(|&node| cluster.pods_on(node));
+                Preemption::Useless { unsettled: pods.any(|pod| pod.node.is_none() && self.outranks(pod)) }
+            }
+        })
+    }
+
+    fn outranks(self, pod: &Pod) -> bool {
+        pod.spec.priority < self.pod.spec.priority
+    }
+
+    /// The pods that may go, in the order in which they are spared: those under a budget, then the important.
+    fn expendable(self, state: &State, node: NodeId) -> Vec<Expendable> {
+        let is_stuck = |pod: &Pod| pod.deletion.is_some_and(|end| self.now.duration_since(end) > STUCK_AFTER);
+        let pods = state.cluster.pods_on(node).iter().filter(|pod| self.outranks(pod) && !is_stuck(pod));
+        let mut pods: Vec<_> =
+            pods.filter_map(|pod| state.cluster.placement(&pod.key)).filter(|it| !it.sent).collect();
+        pods.sort_by_key(|Placement { pod, .. }| {
+            (
+                pod.deletion.is_some(),
+                Reverse(pod.spec.priority),
+                pod.started.unwrap_or(self.now),
+                pod.node.is_none(),
+                &pod.key,
+            )
+        });
+
+        let mut protected = vec![false; pods.len()];
+        let living: Vec<_> =
+            pods.iter().map(|it| &*it.pod).take_while(|pod| pod.deletion.is_none()).collect();
+        state.plugins.iter().for_each(|named| named.plugin.protect(&living, &mut protected));
+        let mut pods: Vec<_> = pods.into_iter().cloned().zip(protected).collect();
+        pods.sort_by_key(|&(_, protected)| !protected);
+        pods
+    }
+
+    /// The best way to make room on one node, if there is any.
+    fn clear(self, state: &mut State, node: NodeId, packed: bool) -> Option<Candidate> {
+        let mut order = self.expendable(state, node);
+        let mut trial = Trial::new(state);
+        order.iter().for_each(|(placement, _)| trial.remove(&placement.pod.key));
+        if order.is_empty() || !self.fits(&mut trial, node) {
+            return None;
+        }
+        let mut best = self.spare(&mut trial, node, &order);
+        // Sparing pods in turn clears whichever card comes last, and another may cost less. Sparing one of the
+        // last victims first rules their card out, so each round tries a new one.
+        let mut last = best.victims.first().cloned();
+        for round in (0..ALTERNATIVES).take_while(|_| packed) {
+            let position = last.and_then(|last| order.iter().position(|(it, _)| it.pod.key == last.key));
+            let Some(position) = position.filter(|&position| position >= round) else { break };
+            order[round..=position].rotate_right(1);
+            let other = self.spare(&mut trial, node, &order);
+            last = other.victims.first().cloned();
+            if other.harm < best.harm {
+                best = other;
+            }
+        }
+        Some(best)
+    }
+
+    /// Puts the pods back in order for as long as ours still fits. The rest are victims.
+    fn spare(self, state: &mut State, node: NodeId, order: &[Expendable]) -> Candidate {
+        let mut trial = Trial::new(state);
+        let (mut victims, mut broken_budgets) = (Vec::new(), 0);
+        for (placement, protected) in order {
+            trial.add(placement.clone());
+            if !self.fits(&mut trial, node) {
+                trial.undo_last();
+                broken_budgets += usize::from(*protected);
+                victims.extend(placement.pod.deletion.is_none().then(|| placement.pod.clone()));
+            }
+        }
+        let top_priority = victims.iter().map(|pod| pod.spec.priority).max();
+        let starts = victims
+            .iter()
+            .filter(|pod| Some(pod.spec.priority) == top_priority)
+            .map(|pod| pod.started.unwrap_or(self.now));
+        let harm = Harm {
+            broken_budgets,
+            top_priority,
+            // Shifted, so that one more victim is worse even if its priority is negative.
+            priority_sum: victims.iter().map(|pod| i64::from(pod.spec.priority) + (1 << 31)).sum(),
+            victims: victims.len(),
+            start: Reverse(starts.min().unwrap_or(self.now)),
+        };
+        Candidate { node, harm, victims, assignment: self.assign_beside_nominees(&mut trial, node) }
+    }
+}

@@ -1,0 +1,67 @@
+//! One pod's turn in the queue.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Action, AttemptResult, Engine, Notice,
+    agenda::{Task, Ticket},
+    report::Report,
+};
+use crate::{Decision, Refusal};
+
+/// A refused pod is retried this often even if nothing seems to have changed.
+pub(super) const RETRY_ANYWAY: SignedDuration = SignedDuration::from_mins(5);
+
+impl Engine {
+    pub(super) fn decide(&mut self, ticket: Ticket, now: Timestamp) {
+        self.queue.refused.remove(&ticket);
+        let Some(pending) = self.queue.get(ticket) else { return };
+        if pending.pod.gated || pending.booking.is_some() || pending.is_asking {
+            return;
+        }
+        let pod = pending.pod.clone();
+        self.actions.push(Action::Decided);
+        let decision = match self.planner.decide_advised(&pod, &pending.advice, now) {
+            Ok(decision) => decision,
+            Err((plugin, question)) => return self.ask(ticket, plugin, question),
+        };
+        pending.attempts = pending.attempts.saturating_add(1);
+        let advised = std::mem::take(&mut pending.advice).into_iter().find_map(|(_, advice)| advice.choice);
+        match decision {
+            Decision::Refuse(refusal) => self.refuse(ticket, &refusal, now),
+            Decision::Place { node, assignment } => {
+                if let Some(advised) = advised.filter(|name| name != self.planner.cluster().node_name(node)) {
+                    let cause =
+                        format!("The advised node {advised} was passed over: the cluster had changed");
+                    self.actions.push(Action::Notice(Notice::advice_ignored(&pod, cause, now)));
+                }
+                self.follow_plan(ticket, None);
+                self.book(ticket, node, assignment, now);
+            }
+        }
+    }
+
+    fn refuse(&mut self, ticket: Ticket, refusal: &Refusal, now: Timestamp) {
+        self.queue.refused.insert(ticket, refusal.cured_by());
+        let retry = refusal.expires().into_iter().fold(now + RETRY_ANYWAY, Timestamp::min);
+        self.agenda.push_by(Task::Decide(ticket), retry);
+        let Some(pending) = self.queue.get(ticket) else { return };
+        let (profile, took) = (pending.pod.scheduler.clone(), SignedDuration::ZERO);
+        self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
+        // Until the watch shows the last victims terminating, a new plan could choose others as well.
+        if pending.victims.is_empty() || refusal.plan().is_none() {
+            self.follow_plan(ticket, refusal.plan());
+            self.tell(ticket, Report::refusal(refusal), now);
+        }
+    }
+
+    /// Ends an attempt in an error that holds no booking.
+    pub(super) fn retry_later(&mut self, ticket: Ticket, report: Report, now: Timestamp) {
+        self.queue.refused.remove(&ticket);
+        let Some(pending) = self.queue.get(ticket) else { return };
+        let (profile, took) = (pending.pod.scheduler.clone(), SignedDuration::ZERO);
+        self.actions.push(Action::Attempted { profile, result: AttemptResult::Error, took });
+        self.agenda.back_off(Task::Decide(ticket), now);
+        self.tell(ticket, report, now);
+    }
+}

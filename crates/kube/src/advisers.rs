@@ -1,0 +1,101 @@
+//! Putting the engine's questions to outside servers.
+
+use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration};
+
+use berth_engine::{Advice, Body, Inquiry, Question, Server};
+use berth_model::{Pod, Text};
+use bytes::Bytes;
+use tokio::time::{Instant, timeout};
+
+use crate::{Access, Api, Remote, api::describe};
+
+/// An extender may send back every node, whole.
+const LARGEST_REPLY: usize = 128 << 20;
+/// A server that gave no answer is left alone this long, so that it does not cost every pod a timeout.
+const REST: Duration = Duration::from_secs(5);
+const POD_DEADLINE: Duration = Duration::from_secs(10);
+
+/// By name.
+#[derive(Default)]
+pub(crate) struct Advisers(HashMap<Text, Rc<Adviser>>);
+
+struct Adviser {
+    remote: Remote,
+    /// Until when it rests, and why.
+    down: RefCell<Option<(Instant, String)>>,
+}
+
+impl Advisers {
+    pub(crate) fn new(servers: &[Arc<Server>]) -> Result<Self, String> {
+        let adviser = |server: &Arc<Server>| {
+            let access = Access { cluster: server.cluster.clone(), user: server.user.clone() };
+            let remote = Remote::new(&server.url, access, server.deadline, LARGEST_REPLY);
+            let remote = remote.map_err(|cause| format!("{}: {cause}", server.name))?;
+            Ok((server.name.clone(), Rc::new(Adviser { remote, down: RefCell::default() })))
+        };
+        servers.iter().map(adviser).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) fn ask(
+        &self,
+        api: Api,
+        inquiry: Inquiry,
+        question: Question,
+    ) -> impl Future<Output = (Inquiry, Advice)> + use<> {
+        let adviser = self.0.get(&inquiry.server).cloned();
+        async move {
+            let Question { path, content_type, body, read, .. } = question;
+            let reply = async {
+                let adviser = adviser.ok_or("it was not set up")?;
+                adviser.check_rested()?;
+                let body = match body {
+                    Body::Text(text) => text,
+                    Body::AroundPod(before, after) => before + &whole_pod(&api, &inquiry.pod).await? + &after,
+                };
+                adviser.post(&inquiry.server, &path, content_type, body).await
+            };
+            let advice = read(reply.await.as_deref().map_err(String::clone));
+            (inquiry, advice)
+        }
+    }
+}
+
+impl Adviser {
+    fn check_rested(&self) -> Result<(), String> {
+        match &*self.down.borrow() {
+            Some((until, cause)) if Instant::now() < *until => Err(cause.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn post(&self, name: &str, path: &str, content_type: &str, body: String) -> Result<Bytes, String> {
+        let reply = self.remote.post(path, content_type, body).await;
+        let was_down =
+            self.down.replace(reply.as_ref().err().map(|cause| (Instant::now() + REST, cause.clone())));
+        match (&reply, was_down) {
+            (Err(cause), None) => tracing::warn!("cannot reach {name}: {cause}"),
+            (Ok(_), Some(_)) => tracing::info!("can reach {name} again"),
+            _ => {}
+        }
+        let (status, body) = reply?;
+        if status.is_success() { Ok(body) } else { Err(format!("it answered HTTP {}", status.as_u16())) }
+    }
+}
+
+async fn whole_pod(api: &Api, pod: &Pod) -> Result<String, String> {
+    api.turn().await;
+    let fetch = async {
+        let path = format!("/api/v1/namespaces/{}/pods/{}", pod.key.namespace, pod.key.name);
+        let request =
+            http::Request::get(path).body(kube::client::Body::empty()).map_err(kube::Error::HttpError)?;
+        let (head, body) = api.send(request).await?.into_parts();
+        Ok((head.status, body.collect_bytes().await?))
+    };
+    let cause = match timeout(POD_DEADLINE, fetch).await {
+        Ok(Ok((status, body))) if status.is_success() => return Ok(String::from_utf8_lossy(&body).into()),
+        Ok(Ok((status, _))) => format!("HTTP {}", status.as_u16()),
+        Ok(Err(error)) => describe(&error),
+        Err(_) => "no answer".into(),
+    };
+    Err(format!("the pod could not be read from the API server: {cause}"))
+}

@@ -1,0 +1,114 @@
+//! What extenders answer. They are written against Go's decoder, so keys come in any case.
+
+use std::collections::{BTreeMap, HashSet};
+
+use berth_engine::{Advice, Changes, Mask, Reason};
+use berth_model::Text;
+use serde_json::Value;
+
+use crate::advice::excerpt;
+
+/// Reasons often name their node. A message lists only this many, and counts the rest together.
+const REASONS_SHOWN: usize = 5;
+const NO_REASON: &str = "node(s) were rejected by an extender";
+
+fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut entries = object.as_object().into_iter().flatten();
+    entries.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or(&Value::Null, |(_, value)| value)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn parse(reply: &[u8]) -> Result<Value, String> {
+    serde_json::from_slice(reply).map_err(|error| format!("its reply is not JSON: {error}"))
+}
+
+pub(super) fn filter(reply: &[u8], asked: Vec<Text>) -> Result<Advice, String> {
+    let reply = parse(reply)?;
+    if let Some(error) = field(&reply, "Error").as_str().filter(|error| !error.is_empty()) {
+        return Err(excerpt(error).into());
+    }
+    reply.as_object().ok_or("its reply is not a filter result")?;
+    let whole =
+        items(field(field(&reply, "Nodes"), "items")).map(|node| field(field(node, "metadata"), "name"));
+    let listed: HashSet<_> =
+        items(field(&reply, "NodeNames")).chain(whole).filter_map(Value::as_str).collect();
+    let (passed, rejected): (Vec<_>, Vec<_>) =
+        asked.into_iter().partition(|node| listed.contains(node.as_str()));
+
+    let mut by_reason = BTreeMap::<&str, Vec<Text>>::new();
+    let failures = ["FailedAndUnresolvableNodes", "FailedNodes"].map(|key| field(&reply, key));
+    for node in rejected {
+        let reason = failures.iter().find_map(|failed| failed[node.as_str()].as_str()).map(excerpt);
+        let has_room = |reason: &&str| by_reason.len() < REASONS_SHOWN || by_reason.contains_key(reason);
+        by_reason
+            .entry(reason.filter(|it| !it.is_empty()).filter(has_room).unwrap_or(NO_REASON))
+            .or_default()
+            .push(node);
+    }
+    // There is no telling what would change an extender's mind.
+    let anything = Changes::NODE_ANNOTATIONS | Changes::POD_ADDED | Changes::POD_REMOVED | Changes::OBJECT;
+    let failed = by_reason.into_iter().map(|(reason, nodes)| (Reason::new(reason).cured_by(anything), nodes));
+    Ok(Advice {
+        mask: Some(Mask { passed: passed.into_iter().collect(), failed: failed.collect() }),
+        ..Advice::default()
+    })
+}
+
+/// Extenders score from 0 to 10, and plugins from 0 to 100.
+pub(super) fn priorities(reply: &[u8], weight: u32) -> Result<Advice, String> {
+    let reply = parse(reply)?;
+    let score = |entry| {
+        let score = field(entry, "Score").as_f64().unwrap_or(0.0).clamp(0.0, 10.0);
+        Some((Text::from(field(entry, "Host").as_str()?), score * 10.0 * f64::from(weight)))
+    };
+    let scores: Option<BTreeMap<_, _>> = items(&reply).map(score).collect();
+    let scores = scores
+        .filter(|_| reply.is_array() || reply.is_null())
+        .ok_or("its reply is not a list of hosts and scores")?;
+    Ok(Advice { scores: scores.into_iter().collect(), ..Advice::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn mask(reply: Value, asked: &[&str]) -> Result<Mask, String> {
+        filter(reply.to_string().as_bytes(), asked.iter().copied().map(Text::from).collect())
+            .map(|it| it.mask.unwrap())
+    }
+
+    #[test]
+    fn an_extender_can_pass_only_nodes_that_it_was_asked_about() {
+        let mask = mask(
+            json!({"nodenames": ["n1", "stranger"], "failedNodes": {"n2": "too warm"}}),
+            &["n1", "n2", "n3"],
+        )
+        .unwrap();
+        assert_eq!(mask.passed, HashSet::from(["n1".into()]));
+        let failed: Vec<_> =
+            mask.failed.iter().map(|(reason, nodes)| (reason.summary.as_str(), nodes.join(","))).collect();
+        assert_eq!(failed, [(NO_REASON, "n3".into()), ("too warm", "n2".into())]);
+    }
+
+    #[test]
+    fn an_error_or_a_reply_of_the_wrong_shape_is_a_failure() {
+        assert_eq!(
+            mask(json!({"NodeNames": ["n1"], "Error": "no database"}), &["n1"]).unwrap_err(),
+            "no database"
+        );
+        assert!(mask(json!(["n1"]), &["n1"]).is_err());
+        assert!(priorities(b"{}", 1).is_err() && priorities(b"<html>", 1).is_err());
+    }
+
+    #[test]
+    fn scores_are_scaled_weighted_and_kept_in_range() {
+        let advice =
+            priorities(br#"[{"Host": "n1", "Score": 3}, {"host": "n2", "score": 1e300}]"#, 2).unwrap();
+        assert_eq!(advice.scores, [("n1".into(), 60.0), ("n2".into(), 200.0)]);
+    }
+}

@@ -1,0 +1,60 @@
+//! Which node and which cards to prefer.
+
+use serde::Deserialize;
+
+use super::{Pool, Share};
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum NodePolicy {
+    Binpack,
+    Spread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum CardPolicy {
+    Binpack,
+    Spread,
+    /// The best-linked set of cards; for one card the worst-linked, which leaves the good sets whole.
+    TopologyAware,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Policy {
+    /// `None` leaves the choice of node to the other scorers.
+    pub(crate) node: Option<NodePolicy>,
+    pub(crate) card: CardPolicy,
+    /// Whether cards are ordered by NUMA node before load.
+    pub(crate) numa_first: bool,
+    /// What each part of a card counts for in its load.
+    pub(crate) weights: Share,
+}
+
+impl Policy {
+    pub(crate) fn new(node: Option<NodePolicy>, card: CardPolicy) -> Self {
+        Self { node, card, numa_first: false, weights: Share { slots: 1, memory: 1, cores: 1 } }
+    }
+
+    /// From 0 for idle to 100 for full.
+    pub(super) fn load(&self, used: Share, total: Share) -> f64 {
+        let Share { slots, memory, cores } = self.weights;
+        let part =
+            |weight, used, total| if total > 0 { weight as f64 * used as f64 / total as f64 } else { 0.0 };
+        let sum = part(slots, used.slots, total.slots)
+            + part(memory, used.memory, total.memory)
+            + part(cores, used.cores, total.cores);
+        100.0 * sum / (slots + memory + cores).max(1) as f64
+    }
+
+    /// A node without a pool has whole-device cards, which count as idle.
+    pub(crate) fn rank_node(&self, pool: Option<&Pool>) -> f64 {
+        let cards = || pool.into_iter().flat_map(|pool| &pool.cards);
+        let load = || self.load(cards().map(|card| card.used).sum(), cards().map(|card| card.total).sum());
+        match self.node {
+            Some(NodePolicy::Binpack) => load(),
+            Some(NodePolicy::Spread) => 100.0 - load(),
+            None => 0.0,
+        }
+    }
+}

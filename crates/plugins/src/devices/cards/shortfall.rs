@@ -1,0 +1,168 @@
+//! Why a node's cards will not do.
+
+use berth_engine::{Changes, Reason};
+use berth_model::Amount;
+
+use super::{
+    Family,
+    demand::{Demand, Memory},
+};
+
+/// What is missing. For one card, a later entry is a nearer miss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lack {
+    Registration,
+    /// The plugin runs, and has not registered yet.
+    RegistrationYet,
+    ReadableRecords,
+    LivePlugin,
+    SoftMode,
+    Templates,
+    Limiter,
+    Cards,
+    NotMig,
+    Model,
+    Id,
+    Mode,
+    Health,
+    NotCordoned,
+    Memory,
+    Cores,
+    Slot,
+    Idle,
+    Numa,
+    Pairs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shortfall {
+    pub(crate) lack: Lack,
+    /// The position of the ask that could not be met.
+    pub(crate) ask: usize,
+    /// How much there is of what is lacking.
+    pub(crate) most: Amount,
+}
+
+impl From<Lack> for Shortfall {
+    fn from(lack: Lack) -> Self {
+        Self { lack, ask: 0, most: 0 }
+    }
+}
+
+impl Shortfall {
+    /// What keeps the `count`th best card from fitting, given every card's verdict.
+    pub(super) fn nearest(ask: usize, count: usize, verdicts: &[Result<(), (Lack, Amount)>]) -> Self {
+        let mut misses: Vec<_> = verdicts.iter().filter_map(|verdict| verdict.err()).collect();
+        let still_needed = count - (verdicts.len() - misses.len());
+        misses.sort_unstable_by(|a, b| b.cmp(a));
+        let (lack, most) =
+            misses.get(still_needed - 1).copied().unwrap_or((Lack::Cards, verdicts.len() as Amount));
+        Self { lack, ask, most }
+    }
+
+    pub(crate) fn reason(self, demand: &Demand) -> Reason {
+        let Self { lack, ask, most } = self;
+        let (family, ask, wishes) = (&demand.family, &demand.asks[ask], &demand.wishes);
+        let count = ask.cards;
+        let cards = if count == 1 { "one card".into() } else { format!("each of {count} cards") };
+        let unit = if *family == Family::GpuShare { demand.resource.as_str() } else { "MiB" };
+        let listing = |wanted: &[String], barred: &[String]| match (wanted.join(" or "), barred.join(" or "))
+        {
+            (wanted, barred) if barred.is_empty() => wanted,
+            (wanted, barred) if wanted.is_empty() => format!("other than {barred}"),
+            (wanted, barred) => format!("{wanted} but not {barred}"),
+        };
+        let (summary, detail) = match lack {
+            Lack::Registration => (
+                format!("had no {family} cards registered for sharing"),
+                "The pod asks for more than whole cards, which only a sharing device plugin can honour"
+                    .into(),
+            ),
+            Lack::RegistrationYet => (
+                format!("had not registered their {family} cards yet"),
+                "HAMi's device plugin runs there; restart it if this lasts".into(),
+            ),
+            Lack::ReadableRecords => (
+                format!("had an unreadable {family} registration or allocation"),
+                "Berth's log names the annotation".into(),
+            ),
+            Lack::LivePlugin => {
+                (format!("had no allocatable {}", demand.resource), "The device plugin is down".into())
+            }
+            Lack::SoftMode => (
+                "were not in soft mode".into(),
+                "The pod asks for huawei.com/vnpu-mode: hami-core, and those nodes slice by templates".into(),
+            ),
+            Lack::Templates => (
+                "were in soft mode".into(),
+                "A partial card there needs the annotation huawei.com/vnpu-mode: hami-core".into(),
+            ),
+            Lack::Limiter => (
+                "needed a limiter hook".into(),
+                "Their plugin needs the container to run /hami-vnpu-core/limiter in a postStart hook".into(),
+            ),
+            Lack::Cards => (
+                format!("had too few {family} cards"),
+                format!("The pod needs {count} distinct cards; the most on a node is {most}"),
+            ),
+            Lack::NotMig => ("had cards in MIG mode".into(), "Berth does not place pods on MIG cards".into()),
+            Lack::Model => (
+                "didn't have the requested card model".into(),
+                format!("The pod needs a model {}", listing(&wishes.models, &wishes.barred_models)),
+            ),
+            Lack::Id => (
+                "didn't have the requested card UUID".into(),
+                format!("The pod needs a card {}", listing(&wishes.ids, &wishes.barred_ids)),
+            ),
+            Lack::Mode => (
+                "didn't have cards in the requested mode".into(),
+                format!("The pod needs the mode {}", listing(&wishes.modes, &[])),
+            ),
+            Lack::Health => ("had unhealthy cards".into(), format!("The pod needs {count} healthy")),
+            Lack::NotCordoned => {
+                ("had cordoned or excluded cards".into(), format!("The pod needs {count} in service"))
+            }
+            Lack::Memory => {
+                let need = match ask.memory {
+                    Memory::Fixed(amount) => format!("{amount} {unit}"),
+                    Memory::WHOLE => "all the memory".into(),
+                    Memory::Percent(percent) => format!("{percent}% of the memory"),
+                };
+                (
+                    "had insufficient card memory".into(),
+                    format!("The pod needs {need} on {cards}; the most free is {most} {unit}"),
+                )
+            }
+            Lack::Cores if ask.cores == 0 => (
+                "had insufficient card cores".into(),
+                format!("The pod needs some cores left on {cards}; all are booked"),
+            ),
+            Lack::Cores => (
+                "had insufficient card cores".into(),
+                format!("The pod needs {} cores on {cards}; the most free is {most}", ask.cores),
+            ),
+            Lack::Slot => {
+                ("had no free card slot".into(), format!("The pod needs a slot on {cards}; all are taken"))
+            }
+            Lack::Idle => {
+                ("had no idle card".into(), format!("The pod needs {count} that no other pod uses"))
+            }
+            Lack::Numa => (
+                "had too few cards on one NUMA node".into(),
+                format!("The pod needs {count} together; the most that fit is {most}"),
+            ),
+            Lack::Pairs => (
+                "had too few free modules".into(),
+                format!("The pod needs {count} chips in whole pairs; the most free in pairs is {most}"),
+            ),
+        };
+        let room = if lack >= Lack::Memory || matches!(lack, Lack::ReadableRecords | Lack::RegistrationYet) {
+            Changes::POD_REMOVED
+        } else {
+            Changes::empty()
+        };
+        let reason = Reason::new(format!("node(s) {summary}")).detail(detail);
+        let reason = reason.cured_by(Changes::NODE_ANNOTATIONS | Changes::OBJECT | room);
+        if lack < Lack::Memory { reason.unpreemptable() } else { reason }
+    }
+}

@@ -1,0 +1,147 @@
+//! The node lock. `Allocate` does not say which pod it is for, so the plugin serves the pod that the lock names
+//! and then removes the lock. With two pods in flight, one would get the other's devices.
+
+use std::cell::{Cell, OnceCell};
+
+use berth_engine::{Chores, Cluster, NodeId, Patch};
+use berth_model::{Key, Kind, Node, Phase, Pod, Text};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+pub(crate) const KEY: &str = "hami.io/mutex.lock";
+
+/// On a pod: the lock that it has given up. Writing it moves the pod to a new version, so that a Binding sent
+/// under that lock, perhaps by a process that has since died, can no longer land.
+pub(crate) const FENCED: &str = "berth.scheduler/fenced-lock";
+
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+/// The watch of pods can be this far behind that of nodes.
+const WATCH_LAG: SignedDuration = SignedDuration::from_secs(3);
+/// HAMi's own patience with a lock.
+const ABANDONED_AFTER: SignedDuration = SignedDuration::from_mins(5);
+
+/// `2024-12-07T08:24:26Z,default,my-pod`
+#[derive(Debug)]
+pub(crate) struct Lock {
+    pub(crate) text: Text,
+    stamp: Option<Timestamp>,
+    pub(crate) holder: Option<Key>,
+    // Hints, which after a restart only delay a clean-up.
+    first_seen: OnceCell<Timestamp>,
+    holder_seen: Cell<bool>,
+}
+
+impl Lock {
+    pub(crate) fn parse(text: &str) -> Self {
+        let fields: Vec<_> = text.split(',').collect();
+        let stamp = fields[0].parse().ok();
+        let holder = match fields[..] {
+            [_, namespace, name] if stamp.is_some() => Some(Key::new(namespace, name)),
+            _ => None,
+        };
+        Self { text: text.into(), stamp, holder, first_seen: OnceCell::new(), holder_seen: Cell::new(false) }
+    }
+
+    /// The latest that it can have been taken. Its stamp is cut to seconds, and its writer's clock may run ahead.
+    pub(crate) fn since(&self, now: Timestamp) -> Timestamp {
+        let first_seen = *self.first_seen.get_or_init(|| now);
+        self.stamp
+            .and_then(|stamp| stamp.checked_add(SECOND).ok())
+            .map_or(first_seen, |stamp| stamp.min(first_seen))
+    }
+
+    /// Whether it was taken for this very pod, not for an earlier one of its name, and is still good for it.
+    pub(crate) fn is_held_by(&self, pod: &Pod) -> bool {
+        self.holder.as_ref() == Some(&pod.key) && !self.is_void_for(pod)
+    }
+
+    fn is_void_for(&self, pod: &Pod) -> bool {
+        self.stamp < Some(pod.created) || pod.annotations.get(FENCED) == Some(&self.text)
+    }
+
+    /// Clears the lock once no plugin will. `is_quiet` says that no device pod on the node awaits admission.
+    pub(crate) fn tend(
+        &self,
+        cluster: &Cluster,
+        id: NodeId,
+        is_quiet: bool,
+        now: Timestamp,
+        chores: &mut Chores,
+    ) {
+        let Some(node) = cluster.node(id) else { return };
+        let age = now.duration_since(self.since(now));
+        let holder = self.holder.as_ref().map(|key| cluster.pod(key));
+        self.holder_seen.set(self.holder_seen.get() || matches!(holder, Some(Some(_))));
+        let is_stale = match holder {
+            Some(None) => self.holder_seen.get() || age >= WATCH_LAG,
+            Some(Some(pod)) if pod.node.is_some() => {
+                pod.node.as_ref() != Some(&node.name) || pod.phase != Phase::Pending
+            }
+            Some(Some(pod)) if pod.is_finished() || pod.deletion.is_some() => true,
+            Some(Some(pod)) if cluster.serves(pod) => {
+                let is_void = self.is_void_for(pod);
+                if !is_void && cluster.placement(&pod.key).is_none_or(|booking| booking.node != id) {
+                    chores.patches.push(annotate(
+                        Kind::POD,
+                        pod.key.clone(),
+                        &pod.version,
+                        FENCED,
+                        json!(self.text),
+                    ));
+                }
+                is_void
+            }
+            _ => is_quiet && age >= ABANDONED_AFTER,
+        };
+        if is_stale {
+            chores.patches.push(set(node, Value::Null));
+        }
+        // What happens to a pod that is not on this node is no news here.
+        chores.revisit_at(now + SECOND);
+    }
+}
+
+pub(crate) fn take(node: &Node, pod: &Pod, now: Timestamp) -> Patch {
+    // Whatever our clock says, the new lock must not look older than its pod, or like the one that it gave up.
+    let fenced =
+        pod.annotations.get(FENCED).and_then(|text| Lock::parse(text).stamp?.checked_add(SECOND).ok());
+    let stamp = now
+        .max(pod.created)
+        .max(fenced.filter(|&fenced| fenced < now.max(pod.created) + WATCH_LAG).unwrap_or(now));
+    set(node, format!("{stamp:.0},{},{}", pod.key.namespace, pod.key.name).into())
+}
+
+fn set(node: &Node, lock: Value) -> Patch {
+    annotate(Kind::NODE, Key::cluster_wide(node.name.clone()), &node.version, KEY, lock)
+}
+
+/// Only if the object is still at `version`.
+fn annotate(kind: Kind, key: Key, version: &Text, annotation: &str, value: Value) -> Patch {
+    let body = json!({"metadata": {"resourceVersion": version, "annotations": {annotation: value}}});
+    Patch { kind, key, subresource: "", seen: version.clone(), body }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn only_a_stamp_with_a_namespace_and_a_name_has_a_holder() {
+        assert_eq!(Lock::parse("2024-12-07T16:24:26+08:00,ns,a").holder, Some(Key::new("ns", "a")));
+        for text in ["", "2024-12-07T08:24:26Z", "yesterday,ns,a", "2024-12-07T08:24:26Z,a"] {
+            assert_eq!(Lock::parse(text).holder, None, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_lock_is_from_the_future(text in "-?[0-9]{4}-(01|12)-(01|30|31)T(00|21|23):59:59Z?(,[a-z]{0,2}){0,3}") {
+            let now = Timestamp::from_second(1_800_000_000).unwrap();
+            prop_assert!(Lock::parse(&text).since(now) <= now);
+        }
+    }
+}

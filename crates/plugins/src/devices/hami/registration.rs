@@ -1,0 +1,195 @@
+//! The cards that HAMi's plugins list in node annotations.
+//!
+//! The handshake annotations are ignored: plugins never read them, and a leftover one can stay for ever.
+
+use std::collections::BTreeMap;
+
+use berth_model::{Labels, Text};
+use serde::Deserialize;
+
+use crate::devices::cards::{Card, CardState, Family, Pool, Share, demand::entries};
+
+const NVIDIA: &str = "hami.io/node-nvidia-register";
+const LINKS: &str = "hami.io/node-nvidia-score";
+const CORDON: &str = "hami.io/device-cordon";
+pub(crate) const ASCEND_PREFIX: &str = "hami.io/node-register-";
+pub(crate) const SOFT_MODE: &str = "hami-vnpu-core";
+
+/// JSON leaves zero values out, so a card without `health` is unhealthy.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    id: Text,
+    index: u32,
+    count: u32,
+    devmem: u32,
+    devcore: u32,
+    r#type: Text,
+    numa: i32,
+    mode: Text,
+    health: bool,
+    custominfo: Option<CustomInfo>,
+}
+
+#[derive(Deserialize)]
+struct CustomInfo {
+    #[serde(rename = "NetworkID")]
+    network: Option<i32>,
+}
+
+#[derive(Deserialize)]
+struct Links {
+    uuid: Text,
+    score: Option<BTreeMap<Text, i32>>,
+}
+
+/// Each family that the node has registered. The error names the annotation and the cause.
+pub(crate) fn read(annotations: &Labels) -> impl Iterator<Item = (Family, Result<Pool, String>)> {
+    annotations.iter().filter_map(|(key, text)| {
+        let family = match key.strip_prefix(ASCEND_PREFIX) {
+            Some("xpu") => return None,
+            Some(word) => Family::Ascend(word.into()),
+            None => (key == NVIDIA).then_some(Family::Nvidia)?,
+        };
+        let pool = cards(text).map(|cards| complete(&family, cards, annotations));
+        Some((family, pool.map_err(|cause| format!("{key} cannot be read: {cause}"))))
+    })
+}
+
+fn complete(family: &Family, mut cards: Vec<Card>, annotations: &Labels) -> Pool {
+    if *family == Family::Nvidia {
+        // Links only steer a preference, so unreadable ones are as good as none.
+        let links = annotations.get(LINKS).and_then(|text| serde_json::from_str::<Vec<Links>>(text).ok());
+        for Links { uuid, score } in links.into_iter().flatten() {
+            if let Some(card) = cards.iter_mut().find(|card| card.id == uuid) {
+                card.links = score.into_iter().flatten().collect();
+            }
+        }
+    }
+    for card in cards.iter_mut().filter(|card| entries(annotations.get(CORDON)).any(|id| id == card.id)) {
+        card.state = CardState::Cordoned;
+    }
+    let soft = *family != Family::Nvidia && annotations.get(SOFT_MODE) == Some("true");
+    // Plugin 1.3 counts AI cores even in soft mode, and is the one that needs the limiter.
+    let needs_limiter = soft && cards.iter().any(|card| card.total.cores != 100);
+    cards.iter_mut().filter(|_| soft).for_each(|card| card.total.cores = 100);
+    Pool { cards, soft, needs_limiter }
+}
+
+fn cards(text: &str) -> Result<Vec<Card>, String> {
+    let mut entries = if text.trim_start().starts_with('[') || text == "null" {
+        serde_json::from_str::<Option<Vec<Entry>>>(text)
+            .map_err(|error| error.to_string())?
+            .unwrap_or_default()
+    } else {
+        let pieces = text.split(':').filter(|piece| !piece.trim().is_empty());
+        let entry = |(piece, position)| {
+            comma_entry(piece, position).ok_or_else(|| format!("{piece:?} is not a card"))
+        };
+        pieces.zip(0..).map(entry).collect::<Result<_, _>>()?
+    };
+    // Plugins list cards in no fixed order.
+    entries.sort_by(|a, b| (a.index, &a.id).cmp(&(b.index, &b.id)));
+    for (at, Entry { id, devmem, .. }) in entries.iter().enumerate() {
+        if id.is_empty()
+            || id.contains([',', ':', ';', '[', ' '])
+            || entries[..at].iter().any(|other| other.id == *id)
+        {
+            return Err(format!("the id {id:?} is empty, repeated or would break a device list"));
+        }
+        if i32::try_from(*devmem).is_err() {
+            return Err(format!("{devmem} MiB is more than a device list can hold"));
+        }
+    }
+    Ok(entries.into_iter().map(Card::from).collect())
+}
+
+/// `id,count,devmem,devcore,type,numa,health`, and from 2.5 also `index,mode`.
+fn comma_entry(piece: &str, position: u32) -> Option<Entry> {
+    let fields: Vec<_> = piece.split(',').map(str::trim).collect();
+    let ([id, count, devmem, devcore, model, numa, health], rest) = fields.split_first_chunk()?;
+    let (index, mode) = match rest {
+        [] => (position, ""),
+        [index, mode] => (index.parse().ok()?, *mode),
+        _ => return None,
+    };
+    Some(Entry {
+        id: (*id).into(),
+        index,
+        count: count.parse().ok()?,
+        devmem: devmem.parse().ok()?,
+        devcore: devcore.parse().ok()?,
+        r#type: (*model).into(),
+        numa: numa.parse().ok()?,
+        mode: mode.into(),
+        health: health.parse().ok()?,
+        custominfo: None,
+    })
+}
+
+impl From<Entry> for Card {
+    fn from(entry: Entry) -> Self {
+        Self {
+            total: Share {
+                slots: entry.count.into(),
+                memory: entry.devmem.into(),
+                cores: entry.devcore.into(),
+            },
+            state: match (entry.mode.as_str(), entry.health) {
+                ("mig", _) => CardState::Mig,
+                (_, false) => CardState::Unhealthy,
+                (_, true) => CardState::Usable,
+            },
+            id: entry.id,
+            index: entry.index,
+            model: entry.r#type,
+            mode: if entry.mode.is_empty() { "hami-core".into() } else { entry.mode },
+            numa: entry.numa,
+            network: entry.custominfo.and_then(|info| info.network),
+            ..Self::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn every_format_gives_the_same_card() {
+        let json = r#"[{"id":"GPU-a","count":10,"devmem":15360,"devcore":100,"type":"NVIDIA-Tesla T4","health":true,"new":{}}]"#;
+        let expected = cards(json).unwrap();
+        assert_eq!(expected[0].total, Share { slots: 10, memory: 15360, cores: 100 });
+        assert_eq!(cards("GPU-a,10,15360,100,NVIDIA-Tesla T4,0,true:").unwrap(), expected);
+        assert_eq!(cards("GPU-a,10,15360,100,NVIDIA-Tesla T4,0,true,0,hami-core:").unwrap(), expected);
+    }
+
+    #[test]
+    fn a_card_without_health_is_unhealthy() {
+        assert_eq!(cards(r#"[{"id":"GPU-a","count":10}]"#).unwrap()[0].state, CardState::Unhealthy);
+    }
+
+    #[test]
+    fn nonsense_is_an_error_rather_than_no_cards() {
+        for text in
+            ["garbage", "[{]", r#"[{"id":"a"},{"id":"a"}]"#, r#"[{"id":"a;b"}]"#, "a,10,-1,100,T4,0,true:"]
+        {
+            assert!(cards(text).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_id_that_is_accepted_survives_a_device_list(text in "([a-c;\\[é ]{0,2}(,-?[0-9]{1,3}){5},true(,[0-9],mig)?:){0,3}") {
+            use crate::devices::hami::list;
+            let segment: list::Segment =
+                cards(&text).into_iter().flatten().map(|card| (card.id, Share { slots: 1, ..card.total })).collect();
+            let segments = vec![segment];
+            prop_assert_eq!(list::decode(&list::encode(&Family::Nvidia, &segments)), Ok(segments));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Getting a booked pod's devices to that pod and no other.
+//!
+//! The kubelet's call to a device plugin names no pod, so plugins guess: HAMi's by a lock on the node, gpushare's
+//! by the pod's size. A pod is bound only when no other could be mistaken for it.
+
+use berth_engine::{Attempt, Changes, Chores, Cluster, Move, NodeId, Problem, Reason};
+use berth_model::Pod;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    cards::Family,
+    gpushare,
+    hami::{self, lock},
+    ledger::{Holder, Ledger, Stage},
+};
+
+/// A hand-over takes well under a second. Until it is this old, pods queue behind it rather than go elsewhere.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_secs(10);
+
+/// Another pod's hand-over, which must end first.
+struct Obstacle {
+    /// `None` for a Binding of ours that is on its way.
+    since: Option<Timestamp>,
+    is_lock: bool,
+}
+
+/// Whether the plugin of `family` may yet be called for `holder`, and could serve the wrong pod.
+fn is_in_flight(holder: &Holder, ledger: &Ledger, family: &Family, cluster: &Cluster) -> bool {
+    // NVIDIA and Ascend share one lock.
+    let shares_plugin = |other: &Family| {
+        (*other == Family::GpuShare) == (*family == Family::GpuShare) && ledger.is_registered(other)
+    };
+    let has_begun = match holder.stage {
+        Stage::Booked => cluster.placement(&holder.key).is_some_and(|booking| booking.sent),
+        Stage::Unserved | Stage::Unadmitted => true,
+        Stage::Settled => false,
+    };
+    has_begun && holder.families().any(shares_plugin)
+}
+
+/// On a node with one card, gpushare's plugin has nothing to confuse, and may never mark a pod as assigned.
+fn needs_turns(ledger: &Ledger, family: &Family) -> bool {
+    matches!(ledger.pool(family), Ok(Some(pool)) if *family != Family::GpuShare || pool.cards.len() > 1)
+}
+
+/// The oldest obstacle for the attempt's pod.
+fn obstacle(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Obstacle> {
+    if !needs_turns(ledger, family) {
+        return None;
+    }
+    let pod = latest(attempt);
+    let is_mistakable = |holder: &&Holder| {
+        let sizes = |spec| gpushare::calls(spec).chain([gpushare::size(spec)]);
+        *family != Family::GpuShare || sizes(&holder.spec).any(|size| sizes(&pod.spec).any(|own| own == size))
+    };
+    let others =
+        ledger.holders.iter().filter(|holder| holder.stage != Stage::Settled && holder.key != pod.key);
+    let pods =
+        others.filter(|holder| is_in_flight(holder, ledger, family, attempt.cluster)).filter(is_mistakable);
+    let pods = pods.map(|holder| Obstacle {
+        since: (holder.stage != Stage::Booked).then_some(holder.since),
+        is_lock: false,
+    });
+    let lock = ledger.lock.as_ref().filter(|lock| *family != Family::GpuShare && !lock.is_held_by(pod));
+    let lock = lock.map(|lock| Obstacle { since: Some(lock.since(attempt.now)), is_lock: true });
+    lock.into_iter().chain(pods).min_by_key(|obstacle| obstacle.since.unwrap_or(Timestamp::MAX))
+}
+
+/// A booked pod is a copy from the time of its booking.
+fn latest<'a>(attempt: &'a Attempt) -> &'a Pod {
+    attempt.cluster.pod(&attempt.pod.key).map_or(attempt.pod, |pod| pod)
+}
+
+fn stuck_at(since: Timestamp) -> Timestamp {
+    since.checked_add(STUCK_AFTER).unwrap_or(Timestamp::MAX)
+}
+
+/// Since when the node has been of no use to the attempt's pod.
+pub(super) fn stuck_since(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Timestamp> {
+    obstacle(attempt, ledger, family)?.since.filter(|&since| stuck_at(since) <= attempt.now)
+}
+
+pub(super) fn stuck_reason(family: &Family, since: Timestamp) -> Reason {
+    let cause = match family {
+        Family::GpuShare => "Another pod of the same size has waited for the gpushare plugin",
+        _ => "Another pod has held the node lock or awaited admission",
+    };
+    Reason::new("node(s) had an unfinished device hand-over")
+        .detail(format!("{cause} since {since:.0}"))
+        .cured_by(Changes::NODE_ANNOTATIONS | Changes::POD_STATUS | Changes::POD_REMOVED)
+        .unpreemptable()
+        .wait()
+}
+
+pub(super) fn next_move(booked: &Attempt, node: NodeId, ledger: &Ledger, family: &Family) -> Move {
+    if let Some(Obstacle { since, is_lock }) = obstacle(booked, ledger, family) {
+        let why =
+            if is_lock { "the node lock, which another pod holds" } else { "another pod's device hand-over" };
+        return Move::Wait { why: why.into(), until: since.map(stuck_at) };
+    }
+    match booked.cluster.node(node) {
+        Some(node) if *family != Family::GpuShare && needs_turns(ledger, family) && ledger.lock.is_none() => {
+            Move::Write(lock::take(node, latest(booked), booked.now))
+        }
+        _ => Move::Ready,
+    }
+}
+
+/// Clears what no plugin will, labels our pods, and reports hand-overs that are stuck.
+pub(super) fn tend(cluster: &Cluster, node: NodeId, ledger: &Ledger, now: Timestamp, chores: &mut Chores) {
+    let mut report_if_stuck = |since, text: &dyn Fn() -> String| {
+        if stuck_at(since) <= now {
+            chores.problems.push(Problem { kind: "stuck_handover", text: text() });
+        } else {
+            chores.revisit_at(stuck_at(since));
+        }
+    };
+    let mut is_quiet = true;
+    for holder in
+        ledger.holders.iter().filter(|holder| matches!(holder.stage, Stage::Unserved | Stage::Unadmitted))
+    {
+        let Some(family) = holder.families().find(|family| needs_turns(ledger, family)) else { continue };
+        is_quiet &= *family == Family::GpuShare;
+        let cause = match family {
+            Family::GpuShare if holder.has_record() => {
+                "; a gpushare plugin built before 2021 cannot update a pod with newer fields, and needs replacing"
+            }
+            _ => "",
+        };
+        report_if_stuck(holder.since, &|| {
+            format!("pod {} has not been given its {family} devices{cause}", holder.key)
+        });
+    }
+    if let Some(lock) = &ledger.lock {
+        report_if_stuck(lock.since(now), &|| format!("{} is still {:?}", lock::KEY, lock.text));
+        lock.tend(cluster, node, is_quiet, now, chores);
+    }
+    if !ledger.holders.is_empty() {
+        let ours = cluster.pods_on(node).iter().filter(|pod| cluster.serves(pod));
+        chores.patches.extend(ours.filter_map(|pod| hami::missing_label(pod, now)));
+    }
+}

@@ -1,0 +1,48 @@
+//! Rests a node whose kubelet keeps rejecting device pods.
+//!
+//! Its cards may read healthy, and every failed pod frees them again, so it would otherwise stay the best node
+//! and swallow pods for ever. This is a hint: a restart forgets it.
+
+use berth_engine::Reason;
+use berth_model::{Phase, Pod};
+use jiff::{SignedDuration, Timestamp};
+
+const FAILURES_IN_A_ROW: u32 = 3;
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(16);
+
+#[derive(Default)]
+pub(super) struct Pause {
+    failures: u32,
+    pauses: u32,
+    until: Option<Timestamp>,
+}
+
+impl Pause {
+    /// Takes note of a device pod that has just left `Pending`.
+    pub(super) fn observe(&mut self, pod: &Pod, now: Timestamp) {
+        if pod.phase != Phase::Failed {
+            // A pod that was admitted before the trouble began says nothing about it.
+            if self.until(now).is_none() {
+                *self = Self::default();
+            }
+        } else if pod.reason == "UnexpectedAdmissionError" {
+            self.failures = self.failures.saturating_add(1);
+            if self.failures >= FAILURES_IN_A_ROW && self.until(now).is_none() {
+                self.until = Some(now + (FIRST_PAUSE * (1 << self.pauses.min(10))).min(LONGEST_PAUSE));
+                self.pauses += 1;
+            }
+        }
+    }
+
+    pub(super) fn until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.until.filter(|&until| until > now)
+    }
+}
+
+pub(super) fn reason(until: Timestamp) -> Reason {
+    Reason::new("node(s) were paused after failing to admit device pods")
+        .detail(format!("The pause ends at {until:.0}"))
+        .expires(until)
+        .wait()
+}
