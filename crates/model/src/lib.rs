@@ -3,6 +3,7 @@
 //! This crate is internal to Berth: its interface may change in any release.
 
 mod labels;
+mod metadata;
 mod node;
 mod object;
 mod pod;
@@ -14,11 +15,12 @@ pub mod tree;
 pub mod yaml;
 
 pub use labels::Labels;
+pub use metadata::Metadata;
 pub use node::{ImageId, Node};
 pub use object::{Key, Kind, Object, OtherObject};
 pub use pod::{
-    Affinity, Condition, Container, HostPort, NodeAffinity, Owner, Phase, Pod, PodAffinity, PodAffinityTerm,
-    PodSpec, Role, SpreadConstraint, Volume,
+    Affinity, Condition, Container, Disk, DiskKind, HostPort, NodeAffinity, Owner, Phase, Pod, PodAffinity,
+    PodAffinityTerm, PodSpec, ResourceClaim, Role, SpreadConstraint, Volume, VolumeSource,
 };
 pub use quantity::Quantity;
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, is_extended, show_amount};

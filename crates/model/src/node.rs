@@ -19,6 +19,8 @@ pub struct Node {
     pub allocatable: Resources,
     /// Cached images and their sizes in bytes, sorted, one entry for each name.
     pub images: Vec<(ImageId, i64)>,
+    /// What its kubelet can do that others may not.
+    pub declared_features: Vec<Text>,
     /// Why the object could not be decoded. Only its name and version are known then.
     pub unreadable: Option<Text>,
 }
@@ -65,8 +67,9 @@ struct Spec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    declared_features: Vec<Text>,
     capacity: Resources,
     allocatable: Option<Resources>,
     images: Vec<Image>,
@@ -98,6 +101,7 @@ impl From<WireNode> for Node {
             allocatable: status.allocatable.unwrap_or_else(|| status.capacity.clone()),
             capacity: status.capacity,
             images,
+            declared_features: status.declared_features,
             unreadable: None,
         }
     }

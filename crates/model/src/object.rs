@@ -48,6 +48,9 @@ pub struct Kind {
 impl Kind {
     pub const POD: Self = Self::core("Pod", "pods");
     pub const NODE: Self = Self::core("Node", "nodes").cluster_wide();
+    pub const CLAIM: Self = Self::core("PersistentVolumeClaim", "persistentvolumeclaims");
+    pub const REPLICA_SET: Self = Self::grouped("apps", "ReplicaSet", "replicasets");
+    pub const STATEFUL_SET: Self = Self::grouped("apps", "StatefulSet", "statefulsets");
 
     pub const fn core(name: &'static str, plural: &'static str) -> Self {
         Self::grouped("", name, plural)
@@ -87,8 +90,9 @@ pub struct OtherObject {
 
 impl OtherObject {
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, tree::Fault> {
-        let value: Value = serde_json::from_str(&self.json).map_err(tree::Fault::new)?;
-        tree::read(&value)
+        // The slow reader forgives more, and names the place of what it does not.
+        serde_json::from_str(&self.json)
+            .or_else(|_| tree::read(&serde_json::from_str(&self.json).map_err(tree::Fault::new)?))
     }
 }
 

@@ -44,6 +44,11 @@ impl Requirement {
     fn matches(&self, labels: &Labels) -> bool {
         self.accepts(labels.get(&self.key))
     }
+
+    /// Its key, and the values of which a match must have one.
+    fn choices(&self) -> Option<(&Text, &[Text])> {
+        (self.operator == Operator::In).then_some((&self.key, &self.values))
+    }
 }
 
 /// In the syntax of `kubectl -l`.
@@ -78,6 +83,72 @@ impl LabelSelector {
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
+
+    /// Each key that a match must have, with the values of which it must have one.
+    pub fn choices(&self) -> impl Iterator<Item = (&Text, &[Text])> {
+        let exact = self.match_labels.0.iter().map(|(key, value)| (key, std::slice::from_ref(value)));
+        exact.chain(self.match_expressions.iter().filter_map(Requirement::choices))
+    }
+
+    /// Narrows it to the labels that agree with `own` on `same`, and do not on `different`. A key that `own`
+    /// lacks is passed over.
+    #[must_use]
+    pub fn relative_to(mut self, own: &Labels, same: &[Text], different: &[Text]) -> Self {
+        for (keys, operator) in [(same, Operator::In), (different, Operator::NotIn)] {
+            for (key, value) in keys.iter().filter_map(|key| Some((key, own.get(key)?))) {
+                self.require(Requirement { key: key.clone(), operator, values: vec![value.into()] });
+            }
+        }
+        self
+    }
+
+    #[must_use]
+    pub fn and(mut self, other: &Self) -> Self {
+        if self.is_empty() {
+            return other.clone();
+        }
+        for (key, value) in other.match_labels.0.iter() {
+            if self.match_labels.get(key) != Some(value) {
+                self.require(Requirement {
+                    key: key.clone(),
+                    operator: Operator::In,
+                    values: vec![value.clone()],
+                });
+            }
+        }
+        other.match_expressions.iter().for_each(|rule| self.require(rule.clone()));
+        self
+    }
+
+    fn require(&mut self, rule: Requirement) {
+        if !self.match_expressions.contains(&rule) {
+            self.match_expressions.push(rule);
+        }
+    }
+}
+
+/// Each key must have one of its values.
+impl FromIterator<(Text, Vec<Text>)> for LabelSelector {
+    fn from_iter<I: IntoIterator<Item = (Text, Vec<Text>)>>(choices: I) -> Self {
+        let rule = |(key, values)| Requirement { key, operator: Operator::In, values };
+        Self { match_expressions: choices.into_iter().map(rule).collect(), ..Self::default() }
+    }
+}
+
+impl From<Labels> for LabelSelector {
+    fn from(match_labels: Labels) -> Self {
+        Self { match_labels, match_expressions: Vec::new() }
+    }
+}
+
+/// In the syntax of `kubectl -l`.
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let exact = (!self.match_labels.is_empty()).then(|| self.match_labels.to_string());
+        let rules: Vec<_> =
+            exact.into_iter().chain(self.match_expressions.iter().map(ToString::to_string)).collect();
+        f.write_str(&rules.join(","))
+    }
 }
 
 /// A node must match one of the terms.
@@ -91,6 +162,15 @@ pub struct NodeSelector {
 impl NodeSelector {
     pub fn matches(&self, node: &Node) -> bool {
         self.terms.iter().any(|term| term.matches(node))
+    }
+
+    /// Its terms as they apply to a volume, for which only labels count.
+    pub fn label_terms(&self) -> impl Iterator<Item = LabelSelector> {
+        let terms = self.terms.iter().filter(|term| !term.is_empty());
+        terms.map(|term| LabelSelector {
+            match_expressions: term.match_expressions.clone(),
+            ..Default::default()
+        })
     }
 
     /// The only nodes that can match, if every term names some, as a DaemonSet's terms do.
@@ -123,9 +203,13 @@ const NAME_FIELD: &str = "metadata.name";
 impl NodeSelectorTerm {
     pub fn matches(&self, node: &Node) -> bool {
         let field = |rule: &Requirement| (rule.key == NAME_FIELD).then_some(node.name.as_str());
-        self.match_expressions.len() + self.match_fields.len() > 0
+        !self.is_empty()
             && self.match_expressions.iter().all(|rule| rule.matches(&node.labels))
             && self.match_fields.iter().all(|rule| rule.accepts(field(rule)))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 
     fn pinned_names(&self) -> Option<Vec<&Text>> {

@@ -1,6 +1,7 @@
 //! A test's view of a control plane.
 
 mod accounts;
+mod components;
 mod objects;
 mod pods;
 

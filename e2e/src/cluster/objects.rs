@@ -104,7 +104,8 @@ impl Cluster {
         serde_json::from_value(list["items"].take()).expect("a list has items")
     }
 
-    pub(super) async fn path(&self, kind: &str, name: &str) -> String {
+    /// Where the API serves an object.
+    pub async fn path(&self, kind: &str, name: &str) -> String {
         let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
         format!("{}/{name}", self.kind(None, kind).await.collection(Some(namespace)))
     }

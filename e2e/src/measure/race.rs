@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::stopwatch::{Stopwatch, events_written};
 use super::usage::Usage;
-use super::{IN_FLIGHT, post_binding, workload};
+use super::workload::{self, Workload};
+use super::{IN_FLIGHT, post_binding};
 use crate::berth::binary;
 use crate::process::Process;
-use crate::{Cluster, programs, table};
+use crate::{Cluster, table};
 
 #[derive(clap::Args)]
 pub struct Race {
@@ -19,6 +20,11 @@ pub struct Race {
     nodes: NonZeroUsize,
     #[arg(long, default_value = "10000")]
     pods: NonZeroUsize,
+    #[arg(long, value_enum, default_value = "plain")]
+    workload: Workload,
+    /// Leave out bare Bindings and kube-scheduler.
+    #[arg(long)]
+    alone: bool,
 }
 
 struct Lap {
@@ -32,11 +38,14 @@ struct Lap {
 impl Race {
     pub(super) async fn run(self) {
         binary::path().await;
+        let header = ["CONTENDER", "SECONDS", "PODS/S", "EVENTS", "CPU SECONDS", "PEAK MIB"];
+        if self.alone {
+            return table::print(header, [self.row("berth", &self.berth().await)]);
+        }
         let (bare, upstream, berth) = (self.bare().await, self.kube_scheduler().await, self.berth().await);
 
         println!("\n{} pods onto {} nodes\n", self.pods, self.nodes);
         let laps = [("bare Bindings", &bare), ("kube-scheduler", &upstream), ("berth", &berth)];
-        let header = ["CONTENDER", "SECONDS", "PODS/S", "EVENTS", "CPU SECONDS", "PEAK MIB"];
         table::print(header, laps.map(|(name, lap)| self.row(name, lap)));
 
         let [theirs, ours] = [&upstream, &berth].map(|lap| lap.usage.expect("a scheduler is a process"));
@@ -68,21 +77,9 @@ impl Race {
 
     async fn kube_scheduler(&self) -> Lap {
         let cluster = self.backlog("kube-scheduler").await;
-        let plane = &cluster.plane;
-        let kubeconfig = plane.kubeconfig(&plane.url(), &plane.credentials.kube_scheduler);
-        let config = json!({
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": kubeconfig, "qps": 5000, "burst": 5000},
-            "leaderElection": {"leaderElect": false},
-            "profiles": [{"schedulerName": "berth"}],
-        });
-        let config = plane.scratch.write("kube-scheduler.json", config.to_string());
-        let flags = [format!("--config={}", config.display()), "--secure-port=0".to_owned()];
-
         let stopwatch = Stopwatch::start(&cluster).await;
-        let scheduler = Process::spawn(&programs::path("kube-scheduler"), &flags, &plane.scratch);
-        self.lap(&cluster, stopwatch, &scheduler).await
+        let scheduler = cluster.kube_scheduler(&json!({}), &[]);
+        self.lap(&cluster, stopwatch, &scheduler.0).await
     }
 
     async fn berth(&self) -> Lap {
@@ -96,7 +93,7 @@ impl Race {
         eprintln!("{contender}: creating {} nodes and {} pods", self.nodes, self.pods);
         let cluster = Cluster::private().await;
         cluster.create_all((0..self.nodes.get()).map(workload::worker)).await;
-        cluster.create_all((0..self.pods.get()).map(workload::replica)).await;
+        cluster.create_all((0..self.pods.get()).map(|index| self.workload.replica(index))).await;
         eprintln!("{contender}: binding");
         cluster
     }

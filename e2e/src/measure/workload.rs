@@ -6,13 +6,48 @@ use crate::{NodeBuilder, PodBuilder, node, pod};
 
 const REPLICAS: usize = 100;
 const ZONES: usize = 10;
+const HOST: &str = "kubernetes.io/hostname";
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// What each app asks of its replicas' places.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Workload {
+    /// Nothing.
+    Plain,
+    /// Evenly over zones, and if possible over hosts.
+    Spreading,
+    /// No two on one host.
+    AntiAffinity,
+}
+
+impl Workload {
+    pub(super) fn replica(self, index: usize) -> PodBuilder {
+        let siblings = json!({"matchLabels": {"app": app_name(index)}});
+        let over = |key, when| json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": when, "labelSelector": siblings});
+        let spec = match self {
+            Self::Plain => json!({}),
+            Self::Spreading => {
+                json!({"topologySpreadConstraints": [over(ZONE, "DoNotSchedule"), over(HOST, "ScheduleAnyway")]})
+            }
+            Self::AntiAffinity => {
+                let terms = json!([{"topologyKey": HOST, "labelSelector": siblings}]);
+                json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}})
+            }
+        };
+        replica(index).with(json!({"spec": spec}))
+    }
+}
+
+fn app_name(index: usize) -> String {
+    format!("app-{}", index / REPLICAS)
+}
 
 pub(super) fn node_name(index: usize) -> String {
     format!("node-{index}")
 }
 
 pub(super) fn pod_name(index: usize) -> String {
-    format!("app-{}-{}", index / REPLICAS, index % REPLICAS)
+    format!("{}-{}", app_name(index), index % REPLICAS)
 }
 
 pub(super) fn worker(index: usize) -> NodeBuilder {
@@ -31,14 +66,14 @@ pub(super) fn worker(index: usize) -> NodeBuilder {
         .label("kubernetes.io/os", "linux")
         .label("kubernetes.io/arch", "amd64")
         .label("node.kubernetes.io/instance-type", "standard-32")
-        .label("topology.kubernetes.io/zone", &format!("zone-{}", index % ZONES))
+        .label(ZONE, &format!("zone-{}", index % ZONES))
         .with(json!({"status": {"conditions": conditions, "images": images}}))
 }
 
 /// A replica of one of the apps, which differ in their requests.
 pub(super) fn replica(index: usize) -> PodBuilder {
     let number = index / REPLICAS;
-    let app = format!("app-{number}");
+    let app = app_name(index);
     let env: Vec<Value> = (0..8)
         .map(|i| json!({"name": format!("SETTING_{i}"), "value": format!("value-{i}-of-{app}")}))
         .collect();

@@ -46,6 +46,8 @@ struct Reader<'a> {
     namespace: &'a str,
     items: Vec<Item>,
     positions: HashMap<(String, Key), usize>,
+    /// What controllers would add. It comes first, so that an object in the files replaces it.
+    implied: Vec<Object>,
     /// By name; the global default also under the empty name.
     priorities: HashMap<String, i32>,
     warnings: BTreeSet<String>,
@@ -135,17 +137,17 @@ impl Reader<'_> {
         let priority_class = pod_spec["priority"]
             .is_null()
             .then(|| pod_spec["priorityClassName"].as_str().unwrap_or_default().to_owned());
-        let content = match watch {
+        let content = match watch.filter(|_| !is_workload) {
             None => Content::Workload(Box::new(Workload::read(kind, key.clone(), &value)?)),
-            Some(watch) if watch.namespace.as_ref().is_some_and(|only| *only != key.namespace) => {
-                return Ok(());
-            }
             Some(watch) => {
                 if !watch.kind.namespaced {
                     key.namespace = "".into();
                 }
                 if watch.kind == Kind::NODE {
                     default_pod_limit(&mut value);
+                }
+                if watch.kind == Kind::POD && !schema::was_stored(&value) {
+                    self.implied.extend(workloads::ephemeral_claims(&key, &value["spec"]));
                 }
                 (value["metadata"]["namespace"], value["metadata"]["name"]) =
                     (json!(key.namespace), json!(key.name));
@@ -191,7 +193,7 @@ impl Reader<'_> {
         let mut replicas = Vec::new();
         for item in &self.items {
             let Content::Workload(workload) = &item.content else { continue };
-            let missing = workload.missing_pods(pods(), |key| taken.contains(key));
+            let missing = workload.missing_pods(pods(), |key| taken.contains(key), &mut self.implied);
             taken.extend(missing.iter().map(|pod| pod.key.clone()));
             replicas.push(missing);
         }
@@ -203,7 +205,7 @@ impl Reader<'_> {
                 replicas.next().into_iter().flatten().map(|pod| Object::Pod(Box::new(pod))).collect()
             }
         });
-        objects.collect()
+        self.implied.into_iter().chain(objects).collect()
     }
 
     fn resolve_priorities(&mut self) {

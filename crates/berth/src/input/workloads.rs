@@ -1,22 +1,28 @@
-//! The pods that a workload's controller would create.
+//! What a workload's controller would create.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use berth_model::{
-    Key, LabelSelector, Owner, Pod, Text, Volume,
+    Key, Kind, LabelSelector, Labels, Object, Owner, Pod, Text, Volume,
     tree::{self, Fault},
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(super) const KINDS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "Job"];
 
 /// The most pods that a supported cluster has.
 const MOST_REPLICAS: u32 = 150_000;
 
+const REVISION: &str = "pod-template-hash";
+
 pub(super) struct Workload {
     template: Pod,
     owner: Owner,
     selector: Option<LabelSelector>,
     replicas: usize,
+    /// As in the manifest.
+    spec: Value,
 }
 
 #[derive(Deserialize)]
@@ -27,7 +33,6 @@ struct Manifest {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Spec {
     template: Pod,
     selector: Option<LabelSelector>,
@@ -36,8 +41,6 @@ struct Spec {
     completions: Option<u32>,
     #[serde(default)]
     suspend: bool,
-    #[serde(default)]
-    volume_claim_templates: Vec<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,10 +69,6 @@ impl Workload {
             .under("spec"));
         }
         let mut template = spec.template;
-        let claims =
-            spec.volume_claim_templates.iter().filter_map(|claim| claim["metadata"]["name"].as_str());
-        let claims = claims.map(|name| Volume { name: name.into(), source: "persistentVolumeClaim" });
-        std::sync::Arc::make_mut(&mut template.spec).volumes.extend(claims);
         let owner = Owner { kind: kind.into(), name: key.name.clone() };
         template.key = key;
         Ok(Self {
@@ -77,6 +76,7 @@ impl Workload {
             owner,
             selector: spec.selector.filter(|it| !it.is_empty()),
             replicas: replicas as usize,
+            spec: value["spec"].clone(),
         })
     }
 
@@ -84,11 +84,13 @@ impl Workload {
         &mut self.template
     }
 
-    /// The replicas that `existing` lacks, numbered from 0 and skipping names for which `is_taken`.
+    /// The replicas that `existing` lacks, numbered from 0 and skipping names for which `is_taken`. Their
+    /// controller and their claims go into `implied`.
     pub(super) fn missing_pods<'a>(
         &self,
         existing: impl Iterator<Item = &'a Pod>,
         is_taken: impl Fn(&Key) -> bool,
+        implied: &mut Vec<Object>,
     ) -> Vec<Pod> {
         let Key { namespace, name } = &self.template.key;
         let owns = |pod: &Pod| {
@@ -99,9 +101,70 @@ impl Workload {
         };
         let live =
             |pod: &&Pod| pod.key.namespace == *namespace && !pod.is_finished() && pod.deletion.is_none();
-        let missing = self.replicas.saturating_sub(existing.filter(live).filter(|pod| owns(pod)).count());
+        let owned: Vec<_> = existing.filter(live).filter(|pod| owns(pod)).collect();
+        let template = self.controlled(&owned, implied);
+
         let keys = (0..).map(|index| Key::new(namespace.clone(), Text::from(format!("{name}-{index}"))));
-        let pod = |key| Pod { key, owner: Some(self.owner.clone()), ..self.template.clone() };
-        keys.filter(|key| !is_taken(key)).take(missing).map(pod).collect()
+        let replica = |key: Key| {
+            implied.extend(ephemeral_claims(&key, &self.spec["template"]["spec"]));
+            let mut volumes = template.volumes.to_vec();
+            for wanted in items(&self.spec["volumeClaimTemplates"]) {
+                let name =
+                    format!("{}-{}", wanted["metadata"]["name"].as_str().unwrap_or_default(), key.name);
+                implied.push(claim(Key::new(namespace.clone(), &*name), wanted));
+                volumes.push(Volume::Claim(name.into()));
+            }
+            Pod { key, volumes: volumes.into(), ..template.clone() }
+        };
+        keys.filter(|key| !is_taken(key))
+            .take(self.replicas.saturating_sub(owned.len()))
+            .map(replica)
+            .collect()
     }
+
+    /// The template, with the controller whose selector default spreading goes by.
+    fn controlled(&self, owned: &[&Pod], implied: &mut Vec<Object>) -> Pod {
+        let (mut template, mut owner) = (self.template.clone(), self.owner.clone());
+        let mut selector = self.spec["selector"].clone();
+        if owner.kind == "Deployment" {
+            let newest = owned.iter().max_by_key(|pod| pod.created).and_then(|pod| pod.labels.get(REVISION));
+            let revision = newest.map_or_else(|| self.revision(), String::from);
+            template.labels = template.labels.merged(&Labels::from_iter([(REVISION, &*revision)]));
+            owner = Owner {
+                kind: Kind::REPLICA_SET.name.into(),
+                name: format!("{}-{revision}", owner.name).into(),
+            };
+            let mut labels = selector["matchLabels"].as_object().cloned().unwrap_or_default();
+            labels.insert(REVISION.into(), revision.into());
+            selector = json!({"matchLabels": labels, "matchExpressions": selector["matchExpressions"]});
+        }
+        let metadata = json!({"namespace": template.key.namespace, "name": owner.name});
+        let controller = json!({"metadata": metadata, "spec": {"selector": selector}}).to_string();
+        let kind = [Kind::REPLICA_SET, Kind::STATEFUL_SET].into_iter().find(|kind| kind.name == owner.kind);
+        implied.extend(kind.map(|kind| Object::from_json(kind, &controller)));
+        Pod { owner: Some(owner), ..template }
+    }
+
+    fn revision(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.spec["template"].to_string().hash(&mut hasher);
+        format!("{:08x}", hasher.finish() >> 32)
+    }
+}
+
+/// The claims that would be made for the generic ephemeral volumes of a pod with this spec.
+pub(super) fn ephemeral_claims(pod: &Key, spec: &Value) -> impl Iterator<Item = Object> {
+    items(&spec["volumes"]).filter_map(|volume| {
+        let key = Volume::Ephemeral(volume["name"].as_str()?.into()).claim(pod)?;
+        Some(claim(key, volume["ephemeral"].get("volumeClaimTemplate")?))
+    })
+}
+
+fn claim(key: Key, template: &Value) -> Object {
+    let metadata = json!({"namespace": key.namespace, "name": key.name, "annotations": template["metadata"]["annotations"]});
+    Object::from_json(Kind::CLAIM, &json!({"metadata": metadata, "spec": template["spec"]}).to_string())
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }

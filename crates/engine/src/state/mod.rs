@@ -252,7 +252,10 @@ fn takes_same_room(old: &Pod, new: &Pod) -> bool {
 
 fn node_changes(old: Option<&Node>, new: Option<&Node>) -> Changes {
     fn shape(node: &Node) -> impl PartialEq {
-        (&node.labels, &node.taints, node.unschedulable, &node.capacity, &node.allocatable, &node.unreadable)
+        let Node {
+            labels, taints, unschedulable, capacity, allocatable, declared_features, unreadable, ..
+        } = node;
+        (labels, taints, unschedulable, capacity, allocatable, declared_features, unreadable)
     }
     let mut changes = Changes::empty();
     changes.set(Changes::NODE, old.map(shape) != new.map(shape));

@@ -1,6 +1,6 @@
 //! The parts of a pod's spec that say where it may go.
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 use crate::{LabelSelector, NodeSelector, NodeSelectorTerm, Text};
 
@@ -35,6 +35,15 @@ pub struct NodePreference {
 pub struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: Vec<PodAffinityTerm>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Vec<PodPreference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct PodPreference {
+    pub weight: u8,
+    #[serde(rename = "podAffinityTerm")]
+    pub term: PodAffinityTerm,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -45,12 +54,29 @@ pub struct PodAffinityTerm {
     pub namespaces: Vec<Text>,
     pub namespace_selector: Option<LabelSelector>,
     pub topology_key: Text,
+    pub match_label_keys: Vec<Text>,
+    pub mismatch_label_keys: Vec<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SpreadConstraint {
+    pub max_skew: u32,
+    pub topology_key: Text,
     when_unsatisfiable: WhenUnsatisfiable,
+    /// `None` matches no pod.
+    pub label_selector: Option<LabelSelector>,
+    #[serde(default)]
+    pub match_label_keys: Vec<Text>,
+    pub min_domains: Option<u32>,
+    node_affinity_policy: Option<Policy>,
+    node_taints_policy: Option<Policy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+enum Policy {
+    Honor,
+    Ignore,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -60,50 +86,39 @@ enum WhenUnsatisfiable {
 }
 
 impl SpreadConstraint {
+    pub fn soft(topology_key: &str, max_skew: u32) -> Self {
+        Self {
+            max_skew,
+            topology_key: topology_key.into(),
+            when_unsatisfiable: WhenUnsatisfiable::ScheduleAnyway,
+            label_selector: None,
+            match_label_keys: Vec::new(),
+            min_domains: None,
+            node_affinity_policy: None,
+            node_taints_policy: None,
+        }
+    }
+
+    pub fn honors_node_affinity(&self) -> bool {
+        self.node_affinity_policy != Some(Policy::Ignore)
+    }
+
+    pub fn honors_taints(&self) -> bool {
+        self.node_taints_policy == Some(Policy::Honor)
+    }
+
     pub fn is_hard(&self) -> bool {
         self.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule
     }
 }
 
+/// An entry of `spec.resourceClaims`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Volume {
-    pub name: Text,
-    /// The key of its source, such as `persistentVolumeClaim`.
-    pub source: &'static str,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct WireVolume {
-    name: Text,
-    persistent_volume_claim: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
-    gce_persistent_disk: Option<IgnoredAny>,
-    aws_elastic_block_store: Option<IgnoredAny>,
-    azure_disk: Option<IgnoredAny>,
-    cinder: Option<IgnoredAny>,
-    vsphere_volume: Option<IgnoredAny>,
-    portworx_volume: Option<IgnoredAny>,
-    iscsi: Option<IgnoredAny>,
-    rbd: Option<IgnoredAny>,
-}
-
-impl WireVolume {
-    /// `None` for a volume that any node can supply, such as a ConfigMap.
-    pub(super) fn constraining(self) -> Option<Volume> {
-        let sources = [
-            ("persistentVolumeClaim", self.persistent_volume_claim),
-            ("ephemeral", self.ephemeral),
-            ("gcePersistentDisk", self.gce_persistent_disk),
-            ("awsElasticBlockStore", self.aws_elastic_block_store),
-            ("azureDisk", self.azure_disk),
-            ("cinder", self.cinder),
-            ("vsphereVolume", self.vsphere_volume),
-            ("portworxVolume", self.portworx_volume),
-            ("iscsi", self.iscsi),
-            ("rbd", self.rbd),
-        ];
-        let (source, _) = sources.into_iter().find(|(_, present)| present.is_some())?;
-        Some(Volume { name: self.name, source })
-    }
+pub enum ResourceClaim {
+    /// The name of a ResourceClaim that pods may share.
+    Named(Text),
+    /// The name of a ResourceClaim that was made for this pod from a template.
+    Generated(Text),
+    /// The name of an entry whose claim has not been made yet.
+    Awaited(Text),
 }

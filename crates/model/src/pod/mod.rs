@@ -2,13 +2,17 @@
 
 mod constraints;
 mod requests;
+mod volumes;
 mod wire;
 
 use std::sync::Arc;
 
-pub use constraints::{Affinity, NodeAffinity, PodAffinity, PodAffinityTerm, SpreadConstraint, Volume};
+pub use constraints::{
+    Affinity, NodeAffinity, PodAffinity, PodAffinityTerm, ResourceClaim, SpreadConstraint,
+};
 use jiff::Timestamp;
 use serde::Deserialize;
+pub use volumes::{Disk, DiskKind, Volume, VolumeSource};
 
 use crate::{ImageId, Key, Labels, Resources, Taint, Text, Toleration};
 
@@ -29,6 +33,8 @@ pub struct Pod {
     pub node: Option<Text>,
     pub gated: bool,
     pub spec: Arc<PodSpec>,
+    /// Only those that tie it to nodes. They are outside `spec` because each replica has its own claims.
+    pub volumes: Box<[Volume]>,
     pub phase: Phase,
     /// `status.reason`, where the kubelet says why it turned the pod away.
     pub reason: Text,
@@ -96,10 +102,7 @@ pub struct PodSpec {
     pub affinity: Affinity,
     pub tolerations: Vec<Toleration>,
     pub spread: Vec<SpreadConstraint>,
-    /// Only the volumes that tie a pod to nodes.
-    pub volumes: Vec<Volume>,
-    /// The names in `spec.resourceClaims`.
-    pub resource_claims: Vec<Text>,
+    pub resource_claims: Vec<ResourceClaim>,
     /// Whether it belongs to one of Kubernetes' own pod groups.
     pub in_scheduling_group: bool,
     /// Whether a restart rule restarts all containers, which only some kubelets can do.

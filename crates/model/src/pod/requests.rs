@@ -19,10 +19,10 @@ pub(super) fn totals(
     pod: Requirements,
     overhead: &Resources,
 ) -> (Resources, Resources) {
-    let unstated = BTreeMap::from([
+    let mut unstated = Resources::from(BTreeMap::from([
         (CPU.into(), Quantity::from_millis(100)),
         (MEMORY.into(), Quantity::from_millis((200 << 20) * 1000)),
-    ]);
+    ]));
     let stated = peak(containers, &Resources::default());
 
     // As the API server defaults it: a pod-level limit is the request unless a container has its own.
@@ -30,6 +30,8 @@ pub(super) fn totals(
     limits.retain(|name| stated.get(name).is_none());
     pod_level.fill_from(&limits);
     pod_level.retain(|name| name == CPU || name == MEMORY || name.starts_with("hugepages-"));
+    // With a pod-level request, upstream fills a resource in only if no container names it.
+    unstated.retain(|name| pod_level.is_empty() || stated.get(name).is_none());
 
     let total = |of_containers: &Resources| {
         let mut total = pod_level.clone();
@@ -37,7 +39,7 @@ pub(super) fn totals(
         total.add(overhead);
         total
     };
-    (total(&stated), total(&peak(containers, &unstated.into())))
+    (total(&stated), total(&peak(containers, &unstated)))
 }
 
 /// The most that the containers need at one time. `unstated` fills in what a container does not name.
@@ -135,5 +137,12 @@ mod tests {
             (100, 400 << 20)
         );
         assert_eq!(spec.requests.amounts().count(), 0);
+    }
+
+    #[test]
+    fn beside_a_pod_level_request_a_resource_that_one_container_names_is_not_filled_in() {
+        let containers = [cpu("a", "1"), json!({"name": "b"})];
+        let spec = json!({"resources": {"requests": {"memory": "1Gi"}}, "containers": containers});
+        assert_eq!(pod(spec, json!({})).spec.scoring_requests.amount(CPU), 1000);
     }
 }

@@ -5,13 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{
-    constraints::WireVolume,
-    requests::{self, Requirements},
-};
+use super::requests::{self, Requirements};
 use crate::{
-    Affinity, Condition, Container, HostPort, ImageId, Key, Labels, Owner, Phase, Pod, PodSpec, Resources,
-    Role, SpreadConstraint, Text, Toleration, is_extended,
+    Affinity, Condition, Container, HostPort, ImageId, Key, Labels, Owner, Phase, Pod, PodSpec,
+    ResourceClaim, Resources, Role, SpreadConstraint, Text, Toleration, VolumeSource, is_extended,
 };
 
 #[derive(Deserialize)]
@@ -62,8 +59,8 @@ struct Spec {
     affinity: Affinity,
     tolerations: Vec<Toleration>,
     topology_spread_constraints: Vec<SpreadConstraint>,
-    volumes: Vec<WireVolume>,
-    resource_claims: Vec<Named>,
+    volumes: Vec<VolumeSource>,
+    resource_claims: Vec<ClaimEntry>,
     scheduling_group: Option<IgnoredAny>,
     workload_ref: Option<IgnoredAny>,
     runtime_class_name: Text,
@@ -80,6 +77,14 @@ struct WireContainer {
     ports: Vec<Port>,
     env: Vec<Named>,
     lifecycle: Lifecycle,
+}
+
+/// In the spec, and in the status once a template has been acted on.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimEntry {
+    name: Text,
+    resource_claim_name: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -132,6 +137,7 @@ struct Status {
     conditions: Vec<WireCondition>,
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
+    resource_claim_statuses: Vec<ClaimEntry>,
 }
 
 #[derive(Default, Deserialize)]
@@ -153,7 +159,7 @@ struct ContainerStatus {
 }
 
 impl From<WirePod> for Pod {
-    fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
+    fn from(WirePod { metadata, mut spec, status }: WirePod) -> Self {
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
         Self {
             key: Key::new(or(&metadata.namespace, "default"), metadata.name),
@@ -167,6 +173,7 @@ impl From<WirePod> for Pod {
             scheduler: or(&spec.scheduler_name, "default-scheduler"),
             node: Some(spec.node_name.clone()).filter(|name| !name.is_empty()),
             gated: !spec.scheduling_gates.is_empty(),
+            volumes: spec.volumes.drain(..).filter_map(VolumeSource::constraining).collect(),
             spec: Arc::new(spec.reduce(&status)),
             scheduled: status.condition("PodScheduled").map(|condition| Condition {
                 holds: condition.status == "True",
@@ -218,8 +225,11 @@ impl Spec {
             affinity: self.affinity,
             tolerations: self.tolerations,
             spread: self.topology_spread_constraints,
-            volumes: self.volumes.into_iter().filter_map(WireVolume::constraining).collect(),
-            resource_claims: self.resource_claims.into_iter().map(|claim| claim.name).collect(),
+            resource_claims: self
+                .resource_claims
+                .into_iter()
+                .filter_map(|entry| status.resolve(entry))
+                .collect(),
             in_scheduling_group: self.scheduling_group.is_some() || self.workload_ref.is_some(),
             restarts_all_containers,
             runtime_class: self.runtime_class_name,
@@ -260,6 +270,16 @@ impl Port {
 impl Status {
     fn condition(&self, name: &str) -> Option<&WireCondition> {
         self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    /// `None` if the controller has found that the entry needs no claim.
+    fn resolve(&self, entry: ClaimEntry) -> Option<ResourceClaim> {
+        let made = self.resource_claim_statuses.iter().find(|made| made.name == entry.name);
+        match (entry.resource_claim_name, made) {
+            (Some(name), _) => Some(ResourceClaim::Named(name)),
+            (None, Some(made)) => made.resource_claim_name.clone().map(ResourceClaim::Generated),
+            (None, None) => Some(ResourceClaim::Awaited(entry.name)),
+        }
     }
 
     /// Until a resize is done, the container may hold its old size or its new one.

@@ -1,13 +1,47 @@
-//! NodeDeclaredFeatures: its place in the registry. It enforces nothing, so `Safeguards` refuses the pods that need it.
+//! NodeDeclaredFeatures: a pod that needs a new ability of the kubelet goes to a node that declares it.
 
-use berth_engine::Plugin;
+use berth_engine::{Attempt, Plugin, Reason, Sieve};
 
-use crate::setup::{Args, Built};
+use crate::setup::{Args, Built, per_profile};
+
+const RESTART_ALL: &str = "RestartAllContainersOnContainerExits";
 
 struct NodeDeclaredFeatures;
 
-impl Plugin for NodeDeclaredFeatures {}
-
-pub(crate) fn build(_: &[Args]) -> Built {
+pub(crate) fn build(args: &[Args]) -> Built {
+    per_profile(args, |args| args.expect_none("NodeDeclaredFeatures"))?;
     Ok(Box::new(NodeDeclaredFeatures))
+}
+
+impl Plugin for NodeDeclaredFeatures {
+    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        if attempt.pod.spec.restarts_all_containers {
+            let features =
+                |node| attempt.cluster.node(node).into_iter().flat_map(|node| &node.declared_features);
+            sieve.reject_if(
+                |node| features(node).all(|feature| feature != RESTART_ALL),
+                |_| {
+                    Reason::new("node(s) didn't match Pod's required features").detail(format!(
+                        "The restart action RestartAllContainers needs a node that declares {RESTART_ALL}"
+                    ))
+                },
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{World, node, pod};
+
+    #[test]
+    fn restarting_all_containers_needs_a_node_that_declares_it() {
+        let containers = json!([{"name": "app", "restartPolicyRules": [{"action": "RestartAllContainers"}]}]);
+        let mut world = World::new([node("n1"), node("n2").status("declaredFeatures", json!([RESTART_ALL]))]);
+        assert_eq!(world.feasible(pod("a").spec("containers", containers)), ["n2"]);
+        assert_eq!(world.feasible(pod("b")), ["n1", "n2"]);
+    }
 }

@@ -1,0 +1,106 @@
+//! The volumes that tie a pod to nodes.
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::{Key, Text};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Volume {
+    /// The name of a PersistentVolumeClaim.
+    Claim(Text),
+    /// The name of a generic ephemeral volume, for which a controller creates a claim.
+    Ephemeral(Text),
+    Disk(Box<Disk>),
+}
+
+impl Volume {
+    /// The claim behind this volume of `pod`.
+    pub fn claim(&self, pod: &Key) -> Option<Key> {
+        let name = match self {
+            Self::Claim(name) => name.clone(),
+            Self::Ephemeral(name) => smol_str::format_smolstr!("{}-{name}", pod.name),
+            Self::Disk(_) => return None,
+        };
+        Some(Key::new(pod.namespace.clone(), name))
+    }
+}
+
+/// A disk of one of the drivers that were built into Kubernetes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Disk {
+    pub kind: DiskKind,
+    pub id: Text,
+    pub read_only: bool,
+    /// The monitors of an RBD image, which tell one Ceph cluster from another.
+    pub monitors: Vec<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskKind {
+    Aws,
+    Azure,
+    Cinder,
+    Gce,
+    Iscsi,
+    Portworx,
+    Rbd,
+}
+
+/// Where a volume comes from, in a pod or in a PersistentVolume.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VolumeSource {
+    name: Text,
+    persistent_volume_claim: Option<Fields>,
+    ephemeral: Option<IgnoredAny>,
+    aws_elastic_block_store: Option<Fields>,
+    azure_disk: Option<Fields>,
+    cinder: Option<Fields>,
+    gce_persistent_disk: Option<Fields>,
+    iscsi: Option<Fields>,
+    portworx_volume: Option<Fields>,
+    rbd: Option<Fields>,
+}
+
+type Fields = Box<WireFields>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireFields {
+    #[serde(rename = "volumeID", alias = "claimName", alias = "diskURI", alias = "pdName")]
+    #[serde(alias = "iqn", alias = "image")]
+    id: Text,
+    read_only: bool,
+    pool: Option<Text>,
+    monitors: Vec<Text>,
+}
+
+impl VolumeSource {
+    pub fn into_disk(self) -> Option<Disk> {
+        let sources = [
+            (DiskKind::Aws, self.aws_elastic_block_store),
+            (DiskKind::Azure, self.azure_disk),
+            (DiskKind::Cinder, self.cinder),
+            (DiskKind::Gce, self.gce_persistent_disk),
+            (DiskKind::Iscsi, self.iscsi),
+            (DiskKind::Portworx, self.portworx_volume),
+            (DiskKind::Rbd, self.rbd),
+        ];
+        let (kind, fields) = sources.into_iter().find_map(|(kind, fields)| Some((kind, fields?)))?;
+        let WireFields { id, read_only, pool, monitors } = *fields;
+        let id = match kind {
+            DiskKind::Rbd => format!("{}/{id}", pool.as_deref().unwrap_or("rbd")).into(),
+            _ => id,
+        };
+        Some(Disk { kind, id, read_only, monitors })
+    }
+
+    /// `None` for a volume that any node can supply, such as a ConfigMap.
+    pub(super) fn constraining(self) -> Option<Volume> {
+        match (&self.persistent_volume_claim, self.ephemeral) {
+            (Some(claim), _) => Some(Volume::Claim(claim.id.clone())),
+            (None, Some(_)) => Some(Volume::Ephemeral(self.name)),
+            (None, None) => self.into_disk().map(|disk| Volume::Disk(Box::new(disk))),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Kubernetes' own scheduler and controllers, run against a test's control plane.
+
+use serde_json::{Value, json};
+
+use crate::process::Process;
+use crate::{Cluster, programs};
+
+/// A running program. Dropping it kills it.
+#[must_use = "dropping it kills the program"]
+pub struct Component(pub(crate) Process);
+
+impl Component {
+    pub fn log(&self) -> String {
+        self.0.log()
+    }
+
+    pub fn assert_running(&self) {
+        self.0.assert_running();
+    }
+}
+
+impl Cluster {
+    /// Starts kube-scheduler under the name `berth`, with its rate limit lifted. `config` is a merge patch of
+    /// its configuration.
+    pub fn kube_scheduler(&self, config: &Value, flags: &[&str]) -> Component {
+        let plane = &self.plane;
+        let kubeconfig = plane.kubeconfig(&plane.url(), &plane.credentials.kube_scheduler);
+        let mut whole = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": kubeconfig, "qps": 5000, "burst": 5000},
+            "leaderElection": {"leaderElect": false},
+            "profiles": [{"schedulerName": "berth"}],
+        });
+        json_patch::merge(&mut whole, config);
+        let file = plane.scratch.write("kube-scheduler.json", whole.to_string());
+        self.component("kube-scheduler", &[&[&*format!("--config={}", file.display())], flags].concat())
+    }
+
+    /// Starts kube-controller-manager with these controllers, such as `persistentvolume-binder,deployment`.
+    pub fn controllers(&self, names: &str) -> Component {
+        self.component(
+            "kube-controller-manager",
+            &[
+                &format!("--controllers={names}"),
+                &format!("--kubeconfig={}", self.kubeconfig().display()),
+                // It creates this folder, by default under /usr.
+                &format!("--flex-volume-plugin-dir={}", self.plane.scratch.path("flex").display()),
+                "--leader-elect=false",
+                "--kube-api-qps=1000",
+                "--pvclaimbinder-sync-period=1s",
+            ],
+        )
+    }
+
+    fn component(&self, program: &str, flags: &[&str]) -> Component {
+        let flags: Vec<_> = flags.iter().chain(&["--secure-port=0"]).map(|&flag| flag.to_owned()).collect();
+        Component(Process::spawn(&programs::path(program), &flags, &self.plane.scratch))
+    }
+}

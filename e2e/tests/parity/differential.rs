@@ -1,0 +1,167 @@
+//! On random clusters, Berth and kube-scheduler find the same nodes, give the same reasons and score alike.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+
+use berth_e2e::Cluster;
+use berth_engine::Planner;
+use berth_model::{Kind, Object};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::oracle::{self, Mode, Nodes, items, name_of, text};
+use crate::random::{NODES, PENDING_PODS, Scene};
+
+/// Every run must meet each of these, or the random clusters have stopped testing a rule.
+const REASONS: [&str; 21] = [
+    "were unschedulable",
+    "untolerated taint",
+    "Pod's node affinity/selector",
+    "free ports",
+    "Insufficient cpu",
+    "Too many pods",
+    "no available disk",
+    "ReadWriteOncePod",
+    "max volume count",
+    "unbound immediate",
+    "is being deleted",
+    "PersistentVolume's node affinity",
+    "available persistent volumes",
+    "enough free storage",
+    "no available volume zone",
+    "spread constraints,",
+    "missing required label",
+    "pod affinity rules",
+    "pod anti-affinity rules",
+    "existing pods anti-affinity rules",
+    "resourceclaim not available",
+];
+
+const SCORERS: [&str; 7] = [
+    "ImageLocality",
+    "InterPodAffinity",
+    "NodeAffinity",
+    "NodeResourcesBalancedAllocation",
+    "NodeResourcesFit",
+    "PodTopologySpread",
+    "TaintToleration",
+];
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name)
+        .map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    let first = setting("BERTH_PARITY_SEED", 0);
+    first..first + setting("BERTH_PARITY_VERDICTS", 40_000).div_ceil((NODES * PENDING_PODS) as u64)
+}
+
+#[tokio::test]
+async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() {
+    let (mut differences, mut messages) = (Vec::new(), String::new());
+    let (mut verdicts, mut feasible) = (0, 0);
+    for seed in seeds() {
+        let cluster = Cluster::lease().await;
+        Scene::with_storage(seed).create(&cluster).await;
+        let ours = cluster.berth().output(&["explain", "-A", "-o", "json"]).await.json();
+        let theirs = oracle::consult(&cluster, Mode::Judge).await;
+        let passed: BTreeMap<_, _> = theirs.attempts.into_iter().collect();
+        for report in items(&ours["pods"]) {
+            let name = name_of(report);
+            let fitting = items(&report["nodes"]).filter(|node| node["fits"] == true);
+            let fitting: Nodes = fitting.map(|node| text(&node["name"]).to_owned()).collect();
+            let expected = passed.get(&name).cloned().unwrap_or_default();
+            let (pod, sentence) = (&theirs.pods[&name], sentence(report));
+            let message = oracle::message(pod).unwrap();
+            if fitting != expected || !sentence.starts_with(message) {
+                let disputed: Vec<_> = fitting.symmetric_difference(&expected).collect();
+                differences.push(format!(
+                    "seed {seed}, {name}: disputed {disputed:?}\n  ours:   {sentence}\n  theirs: {message}\n  {}",
+                    pod["spec"]
+                ));
+            }
+            (verdicts, feasible) = (verdicts + items(&report["nodes"]).count(), feasible + fitting.len());
+            messages += message;
+        }
+    }
+    println!("{verdicts} verdicts, {feasible} of them feasible");
+    assert!(differences.is_empty(), "{} differences:\n{}", differences.len(), differences.join("\n"));
+    assert_eq!(verdicts, seeds().count() * NODES * PENDING_PODS);
+    assert!(feasible > verdicts / 10, "only {feasible} feasible");
+    let unmet: Vec<_> = REASONS.iter().filter(|reason| !messages.contains(**reason)).collect();
+    assert!(unmet.is_empty(), "no pod was refused for {unmet:?}");
+}
+
+/// Berth's message, or what it would be if the feasible nodes were turned down as the oracle does.
+fn sentence(report: &Value) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for node in items(&report["nodes"]) {
+        let reasons =
+            items(&node["reasons"]).map(text).chain((node["fits"] == true).then_some(oracle::FEASIBLE));
+        reasons.for_each(|reason| *counts.entry(reason).or_default() += 1);
+    }
+    let entries: BTreeSet<_> = counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+    let reasons = Vec::from_iter(entries).join(", ");
+    match report["message"].as_str() {
+        Some(message) => message.to_owned(),
+        None => format!("0/{NODES} nodes are available: {reasons}."),
+    }
+}
+
+/// kube-scheduler places the pods one after another, and Berth's planner follows it and is asked at each step.
+#[tokio::test]
+async fn each_plugin_gives_the_same_score_as_the_cluster_fills() {
+    let (mut differences, mut compared) = (Vec::new(), 0);
+    let mut seen = BTreeMap::<_, BTreeSet<u64>>::new();
+    for seed in seeds().step_by(2) {
+        let cluster = Cluster::lease().await;
+        Scene::without_storage(seed).create(&cluster).await;
+        let mut planner = load(&cluster).await;
+        let theirs = oracle::consult(&cluster, Mode::Place).await;
+        for (name, expected) in &theirs.attempts {
+            let Object::Pod(placed) = Object::from_json(Kind::POD, &theirs.pods[name].to_string()) else {
+                unreachable!()
+            };
+            let unplaced = berth_model::Pod { node: None, ..*placed.clone() };
+            let verdicts = planner.explain(unplaced, Timestamp::now()).nodes.into_iter();
+            let ours: BTreeMap<_, _> = verdicts
+                .filter_map(|node| Some((node.name.to_string(), node.standing.ok()?.shares)))
+                .collect();
+            assert!(ours.keys().eq(expected), "seed {seed}, {name}: {:?} are not {expected:?}", ours.keys());
+            // A lone node is not scored.
+            for (node, shares) in ours.iter().filter(|_| expected.len() > 1) {
+                let logged = &theirs.scores[&(name.clone(), node.clone())];
+                // Upstream leaves the pod-level requests of the pod that it is placing out of this one score.
+                let is_pod_level = theirs.pods[name]["spec"]["resources"].is_object();
+                for scorer in SCORERS.into_iter().filter(|&it| !(is_pod_level && it == "NodeResourcesFit")) {
+                    let (_, share) = shares.iter().find(|(name, _)| *name == scorer).unwrap();
+                    // A plugin that has nothing to say of a pod is left out of the log.
+                    let score = logged.get(scorer).copied().unwrap_or(0.0);
+                    if *share != score {
+                        differences
+                            .push(format!("seed {seed}, {name} on {node}: {scorer} {share}, not {score}"));
+                    }
+                    seen.entry(scorer).or_default().insert(score as u64);
+                    compared += 1;
+                }
+            }
+            planner.apply(Object::Pod(placed), Timestamp::now());
+        }
+    }
+    println!("{compared} scores");
+    assert!(differences.is_empty(), "{} differences:\n{}", differences.len(), differences.join("\n"));
+    assert!(SCORERS.iter().all(|scorer| seen[scorer].len() > 2), "a plugin hardly scored: {seen:?}");
+}
+
+async fn load(cluster: &Cluster) -> Planner {
+    let mut planner = berth_plugins::assemble(&[], &|_| Ok(None)).unwrap().planner;
+    for kind in ["Namespace", "Node", "Pod", "Service", "ReplicaSet", "StatefulSet", "ReplicationController"]
+    {
+        let watch = planner.watches().into_iter().find(|watch| watch.kind.name == kind).unwrap();
+        for object in cluster.list(kind).await {
+            planner.apply(Object::from_json(watch.kind, &object.to_string()), Timestamp::now());
+        }
+    }
+    planner
+}

@@ -1,0 +1,12 @@
+//! Berth against Kubernetes' own scheduler and controllers.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `BERTH_PARITY_VERDICTS` | How many verdicts, each of one pod on one node, to compare |
+//! | `BERTH_PARITY_SEED` | The seed of the first random cluster |
+
+mod differential;
+mod oracle;
+mod random;
+mod scenarios;
+mod volumes;

@@ -1,0 +1,156 @@
+//! Random pods.
+
+use berth_e2e::{PodBuilder, pod};
+use serde_json::{Value, json};
+
+use super::{APPS, Dice, HOST, IMAGES, NAMESPACES, ZONE, ZONES, rule};
+
+/// The controller of each of the first apps.
+pub(super) const CONTROLLERS: [&str; 3] = ["ReplicaSet", "StatefulSet", "ReplicationController"];
+
+const KEYS: [&str; 3] = [HOST, ZONE, "rack"];
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+impl Dice {
+    pub(super) fn placed_pod(&self, index: usize, has_storage: bool) -> Value {
+        let node = if self.percent(95) { self.node_name() } else { "missing".into() };
+        let pod = self.pod(&format!("placed-{index}"), 8).on(&node).with(json!({
+            "metadata": {"annotations": {"delete": self.maybe(12, "")}},
+            "spec": {"volumes": has_storage.then(|| self.maybe(70, self.volumes(false)))},
+        }));
+        pod.with(json!({"status": self.maybe(8, json!({"phase": "Succeeded"}))})).into()
+    }
+
+    pub(super) fn pending_pod(&self, index: usize, has_storage: bool) -> Value {
+        let toleration = || {
+            self.pick(&[
+                json!({"operator": "Exists"}),
+                json!({"key": "gpu", "value": self.pick(&["yes", "no"])}),
+                json!({"key": "spot", "operator": "Exists"}),
+                json!({"operator": "Exists", "effect": self.pick(&["NoSchedule", "NoExecute"])}),
+                json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}),
+            ])
+        };
+        let preference = || json!({"weight": 1 + self.below(100), "preference": self.node_term()});
+        let node_affinity = json!({REQUIRED: self.maybe(20, self.node_selector()), PREFERRED: self.maybe(25, self.some(3, preference))});
+        let constraints =
+            KEYS.iter().flat_map(|key| ["DoNotSchedule", "ScheduleAnyway"].map(|when| (key, when)));
+        let constraints =
+            constraints.filter(|_| self.percent(30)).map(|(key, when)| self.constraint(key, when));
+        let pod = self.pod(&format!("pending-{index}"), 20).with(json!({"spec": {
+            "nodeSelector": self.maybe(10, json!({ZONE: self.pick(&ZONES)})),
+            "affinity": {"nodeAffinity": node_affinity},
+            "tolerations": self.maybe(40, self.some(2, toleration)),
+            "topologySpreadConstraints": self.maybe(45, constraints.collect::<Value>()),
+            "volumes": has_storage.then(|| self.maybe(50, self.volumes(true))),
+            "resourceClaims": has_storage.then(|| self.maybe(6, [self.resource_claim_entry()])),
+        }}));
+        pod.into()
+    }
+
+    /// `strictness` is the chance of each kind of required pod affinity.
+    fn pod(&self, name: &str, strictness: usize) -> PodBuilder {
+        let app = self.below(APPS.len());
+        let owner = CONTROLLERS.get(app).map(|&kind| {
+            let api_version = if kind == "ReplicationController" { "v1" } else { "apps/v1" };
+            json!([{"apiVersion": api_version, "kind": kind, "name": APPS[app], "uid": "1", "controller": true}])
+        });
+        let preference = || json!({"weight": 1 + self.below(100), "podAffinityTerm": self.term()});
+        let terms = |chance| {
+            json!({
+                REQUIRED: self.maybe(chance, self.some(2, || self.term())),
+                PREFERRED: self.maybe(20, self.some(2, preference)),
+            })
+        };
+        let init = [self.container("init"), self.container("init-too")].map(|mut container| {
+            container["restartPolicy"] = self.maybe(50, "Always");
+            container
+        });
+        let containers =
+            ["main", "helper"].into_iter().take(1 + self.below(2)).map(|name| self.container(name));
+        let as_a_whole = json!({"requests": {"cpu": "4", "memory": self.maybe(50, "6Gi")}});
+        pod(&format!("{}/{name}", self.pick(&NAMESPACES))).with(json!({
+            "metadata": {
+                "labels": {
+                    "app": self.maybe(90, APPS[app]),
+                    "tier": self.maybe(60, self.below(3).to_string()),
+                    "revision": self.maybe(70, self.below(2).to_string()),
+                },
+                "ownerReferences": self.maybe(70, owner),
+            },
+            "spec": {
+                "containers": containers.collect::<Value>(),
+                "initContainers": self.maybe(15, init),
+                "resources": self.maybe(3, as_a_whole),
+                "affinity": {"podAffinity": terms(strictness), "podAntiAffinity": terms(strictness / 2)},
+            },
+        }))
+    }
+
+    fn container(&self, name: &str) -> Value {
+        let port = json!({
+            "containerPort": 80,
+            // The containers of one pod may not clash.
+            "hostPort": 8000 + name.len(),
+            "protocol": self.pick(&["TCP", "TCP", "UDP"]),
+            "hostIP": self.pick(&["", "127.0.0.2", "127.0.0.3"]),
+        });
+        let requests = json!({
+            "cpu": self.maybe(70, self.pick(&["0", "50m", "250m", "333m", "1"])),
+            "memory": self.maybe(70, self.pick(&["0", "64Mi", "500M", "1Gi"])),
+        });
+        json!({
+            "name": name,
+            "image": self.pick(&IMAGES),
+            "ports": (name != "init").then(|| self.maybe(12, [port])),
+            "resources": {"requests": requests, "limits": {"example.com/widget": self.maybe(6, "1")}},
+        })
+    }
+
+    fn selector(&self) -> Value {
+        let apps = self.some(2, || self.pick(&APPS).into());
+        match self.below(20) {
+            0 => json!({}),
+            1 => json!({"matchExpressions": [rule("app", "NotIn", apps)]}),
+            2 => {
+                json!({"matchExpressions": [rule("tier", self.pick(&["Exists", "DoesNotExist"]), Value::Null)]})
+            }
+            3..6 => json!({"matchExpressions": [rule("app", "In", apps)]}),
+            6..13 => json!({"matchLabels": {"app": self.pick(&APPS), "tier": self.below(4).to_string()}}),
+            _ => json!({"matchLabels": {"app": self.pick(&APPS)}}),
+        }
+    }
+
+    /// A rule's `labelSelector`, and sometimes one of `lists` of label keys, which need one.
+    fn selecting(&self, mut rule: Value, lists: &[&str]) -> Value {
+        if self.percent(96) {
+            rule["labelSelector"] = self.selector();
+            rule[self.pick(lists)] = self.maybe(25, ["revision"]);
+        }
+        rule
+    }
+
+    fn term(&self) -> Value {
+        let namespace_selector = self.pick(&[json!({}), json!({"matchLabels": {"team": "red"}})]);
+        let term = json!({
+            "topologyKey": self.pick(&[HOST, HOST, ZONE, "rack"]),
+            "namespaces": self.maybe(20, self.some(2, || self.pick(&NAMESPACES).into())),
+            "namespaceSelector": self.maybe(20, namespace_selector),
+        });
+        self.selecting(term, &["matchLabelKeys", "mismatchLabelKeys"])
+    }
+
+    fn constraint(&self, key: &str, when: &str) -> Value {
+        let policy = || self.maybe(50, self.pick(&["Honor", "Ignore"]));
+        let constraint = json!({
+            "topologyKey": key,
+            "whenUnsatisfiable": when,
+            "maxSkew": self.pick(&[1, 1, 2, 4]),
+            "minDomains": (when == "DoNotSchedule").then(|| self.maybe(25, self.pick(&[2, 3, 4, 6]))),
+            "nodeAffinityPolicy": policy(),
+            "nodeTaintsPolicy": policy(),
+        });
+        self.selecting(constraint, &["matchLabelKeys"])
+    }
+}
