@@ -25,9 +25,11 @@ pub struct Question {
     pub path: String,
     pub content_type: &'static str,
     pub body: Body,
-    /// Gets the reply's body, or why there is none.
-    pub read: Box<dyn FnOnce(Result<&[u8], String>) -> Advice + Send>,
+    pub read: ReadReply,
 }
+
+/// Gets the reply's body, or why there is none.
+type ReadReply = Box<dyn FnOnce(Result<&[u8], String>) -> Advice + Send>;
 
 pub enum Body {
     Text(String),
