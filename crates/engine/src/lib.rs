@@ -20,5 +20,6 @@ pub use plugin::{
     Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Mask, Move, NamedPlugin,
     Patch, Plugin, Preempts, Problem, Question, Reason, Scores, Server, Sieve, Stamp, Tier, Trouble, Watch,
 };
+pub use plugin::{CardReport, CardShare, CardState, Handover, Holding, LoadReading, NodeReport, StrandedBy};
 pub use run::{Action, AttemptResult, Backlog, Engine, Event, Inquiry, Notice, Outcome, Request, Write};
 pub use state::{Cluster, Placement};

@@ -1,6 +1,6 @@
 //! Builders and a small cluster for the plugins' tests.
 
-use berth_engine::{Decision, Explanation, Planner};
+use berth_engine::{Decision, Explanation, NodeReport, Planner};
 use berth_model::{Key, Kind, Labels, Object, Pod, tree};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -138,6 +138,10 @@ impl World {
 
     pub(crate) fn explain(&mut self, pod: Manifest) -> Explanation {
         self.planner.explain(pod.to_pod(), self.now)
+    }
+
+    pub(crate) fn report(&self, node: &str) -> NodeReport {
+        self.planner.report(self.planner.cluster().node_id(node).unwrap(), self.now)
     }
 
     /// The names of the nodes that fit, sorted.

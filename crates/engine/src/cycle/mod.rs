@@ -19,7 +19,8 @@ pub use refusal::Refusal;
 use stages::{Stages, Which};
 
 use crate::{
-    Advice, Assignment, Chores, Cluster, Move, NamedPlugin, NodeId, NodeSet, Question, Server, Sieve, Watch,
+    Advice, Assignment, Chores, Cluster, Move, NamedPlugin, NodeId, NodeReport, NodeSet, Question, Server,
+    Sieve, Watch,
     state::{State, Trial},
 };
 
@@ -131,6 +132,17 @@ impl Planner {
             }
         }
         chores
+    }
+
+    /// A node's cards, hand-overs and load. Empty for a node that is gone.
+    pub fn report(&self, node: NodeId, now: Timestamp) -> NodeReport {
+        let mut report = NodeReport::default();
+        if self.cluster().nodes().contains(node) {
+            for NamedPlugin { plugin, .. } in &self.state.plugins {
+                plugin.report(self.cluster(), node, now, &mut report);
+            }
+        }
+        report
     }
 
     /// What a booked pod would get on its node now, or `None` if it no longer passes the filters there.

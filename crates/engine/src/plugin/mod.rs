@@ -2,6 +2,7 @@
 
 mod advice;
 mod moves;
+mod report;
 mod scores;
 mod sieve;
 
@@ -11,6 +12,7 @@ pub use advice::{Advice, Body, Mask, Question, Server, Trouble};
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
 use jiff::Timestamp;
 pub use moves::{Assignment, Chores, Move, Patch, Problem, Stamp};
+pub use report::{CardReport, CardShare, CardState, Handover, Holding, LoadReading, NodeReport, StrandedBy};
 pub use scores::{Scores, Tier};
 pub(crate) use sieve::Rejection;
 pub use sieve::{Changes, Reason, Sieve};
@@ -113,6 +115,11 @@ pub trait Plugin {
 
     /// Looks over a node whenever it or a pod on it has changed.
     fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {}
+
+    // For metrics, `top` and `doctor`.
+
+    /// Adds what it knows of a node that exists.
+    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {}
 }
 
 /// How far the change of an object reaches.

@@ -3,7 +3,7 @@
 //! The kubelet's call to a device plugin names no pod, so plugins guess: HAMi's by a lock on the node, gpushare's
 //! by the pod's size. A pod is bound only when no other could be mistaken for it.
 
-use berth_engine::{Attempt, Changes, Chores, Cluster, Move, NodeId, Problem, Reason};
+use berth_engine::{Attempt, Changes, Chores, Cluster, Handover, Move, NodeId, Problem, Reason};
 use berth_model::Pod;
 use jiff::{SignedDuration, Timestamp};
 
@@ -104,6 +104,18 @@ pub(super) fn next_move(booked: &Attempt, node: NodeId, ledger: &Ledger, family:
         }
         _ => Move::Ready,
     }
+}
+
+/// The node's lock, and then its bound pods that await their devices.
+pub(super) fn unfinished(ledger: &Ledger, now: Timestamp) -> impl Iterator<Item = Handover> {
+    let lock = ledger.lock.iter().map(move |lock| (true, lock.holder.clone(), lock.since(now)));
+    let pods = ledger.holders.iter().filter(|holder| {
+        matches!(holder.stage, Stage::Unserved | Stage::Unadmitted)
+            && holder.families().any(|family| needs_turns(ledger, family))
+    });
+    lock.chain(pods.map(|holder| (false, Some(holder.key.clone()), holder.since))).map(
+        move |(is_lock, holder, since)| Handover { is_lock, holder, since, is_stuck: stuck_at(since) <= now },
+    )
 }
 
 /// Clears what no plugin will, labels our pods, and reports hand-overs that are stuck.

@@ -9,7 +9,7 @@ use berth_model::{Key, Node, Phase, Pod, PodSpec, Role, Text, is_extended};
 use jiff::Timestamp;
 
 use super::{
-    cards::{Family, Pool, Share, demand::Ask, peak_by_card, shortfall::Lack},
+    cards::{Card, Family, Pool, Share, demand::Ask, peak_by_card, shortfall::Lack},
     gpushare,
     hami::{self, list, lock::Lock},
     pause::Pause,
@@ -173,18 +173,27 @@ impl Ledger {
         self.closed =
             records.filter(|(_, charges)| charges.is_err()).map(|(family, _)| family.clone()).collect();
         for (family, pool) in &mut self.pools {
-            let Ok(pool) = pool else { continue };
-            pool.cards.iter_mut().for_each(|card| card.used = Share::default());
-            for (id, share) in self.holders.iter().flat_map(|holder| holder.charges(family)) {
-                if let Some(card) = pool.cards.iter_mut().find(|card| card.id == *id) {
-                    card.used = card.used.plus(*share);
-                }
+            if let Ok(pool) = pool {
+                count(&self.holders, family, pool, |_, _, _, _| {});
             }
-            let unrecorded = self.holders.iter().flat_map(|holder| &holder.unrecorded);
-            unrecorded
-                .filter(|(asked, _)| asked == family)
-                .for_each(|(_, asks)| charge_unrecorded(pool, asks));
         }
+    }
+
+    /// Closed ones too.
+    pub(super) fn readable_pools(&self) -> impl Iterator<Item = (&Family, &Pool)> {
+        self.pools.iter().filter_map(|(family, pool)| Some((family, pool.as_ref().ok()?)))
+    }
+
+    /// Repeats the count of a pool's use, for whoever wants to see its terms.
+    pub(super) fn each_holding(
+        &self,
+        family: &Family,
+        pool: &Pool,
+        visit: impl FnMut(&Holder, usize, Share, bool),
+    ) {
+        let bare = |card: &Card| Card { id: card.id.clone(), total: card.total, ..Card::default() };
+        let mut scratch = Pool { cards: pool.cards.iter().map(bare).collect(), ..Pool::default() };
+        count(&self.holders, family, &mut scratch, visit);
     }
 
     pub(super) fn problems(&self, node: &Node, vendors: &Vendors, into: &mut Vec<Problem>) {
@@ -237,8 +246,34 @@ impl Ledger {
     }
 }
 
-/// Which cards such a pod holds is unknown, so it is counted on those with the most room.
-fn charge_unrecorded(pool: &mut Pool, asks: &[Ask]) {
+/// Sets each card's use. `visit` sees each holder's share, with the card's position and whether it is a guess.
+fn count(
+    holders: &[Holder],
+    family: &Family,
+    pool: &mut Pool,
+    mut visit: impl FnMut(&Holder, usize, Share, bool),
+) {
+    pool.cards.iter_mut().for_each(|card| card.used = Share::default());
+    let mut charge = |pool: &mut Pool, holder, at: usize, share, is_guess| {
+        pool.cards[at].used = pool.cards[at].used.plus(share);
+        visit(holder, at, share, is_guess);
+    };
+    for holder in holders {
+        for (id, share) in holder.charges(family) {
+            if let Some(at) = pool.cards.iter().position(|card| card.id == *id) {
+                charge(pool, holder, at, *share, false);
+            }
+        }
+    }
+    for holder in holders {
+        for (_, asks) in holder.unrecorded.iter().filter(|(asked, _)| asked == family) {
+            guess(pool, asks).into_iter().for_each(|(at, share)| charge(pool, holder, at, share, true));
+        }
+    }
+}
+
+/// Which cards a pod without a record holds is unknown, so it is counted on those with the most room.
+fn guess(pool: &Pool, asks: &[Ask]) -> Vec<(usize, Share)> {
     let mut by_room: Vec<_> = (0..pool.cards.len()).collect();
     let mut free: Vec<_> = pool.cards.iter().map(|card| card.total.minus(card.used).memory).collect();
     let mut shares = Vec::new();
@@ -252,9 +287,7 @@ fn charge_unrecorded(pool: &mut Pool, asks: &[Ask]) {
             shares.push((ask.role, at, share));
         }
     }
-    for (at, share) in peak_by_card(shares) {
-        pool.cards[at].used = pool.cards[at].used.plus(share);
-    }
+    peak_by_card(shares)
 }
 
 /// Which of HAMi's plugins a pod is, as a position in [`Ledger::plugin_pods`].

@@ -17,14 +17,15 @@ mod handover;
 mod ledger;
 mod objects;
 mod pause;
+mod report;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod vendors;
 
 use berth_engine::{
-    Affects, Assignment, Attempt, Chores, Cluster, Custody, Move, NodeId, NodeSet, PerNode, Plugin, Problem,
-    Scores, Sieve, Tier, Watch,
+    Affects, Assignment, Attempt, Chores, Cluster, Custody, Move, NodeId, NodeReport, NodeSet, PerNode,
+    Plugin, Problem, Scores, Sieve, Tier, Watch,
 };
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
 use cards::{choose::choose, demand::Demand};
@@ -230,6 +231,10 @@ impl Plugin for Devices {
         demand.map_or(Move::Ready, |demand| {
             handover::next_move(booked, node, &self.ledgers[node], &demand.family)
         })
+    }
+
+    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
+        report::write(&self.ledgers[node], cluster, node, now, report);
     }
 
     fn reconcile(&self, cluster: &Cluster, id: NodeId, now: Timestamp, chores: &mut Chores) {

@@ -3,7 +3,7 @@
 //! Imbalance is DRS's measure: the sum, over six resources, of the standard deviation of the nodes' levels.
 //! A node scores by how little the pod would raise it there.
 
-use berth_engine::{Attempt, Chores, Cluster, NodeId, NodeSet, PerNode, Plugin, Scores};
+use berth_engine::{Attempt, Chores, Cluster, NodeId, NodeReport, NodeSet, PerNode, Plugin, Scores};
 use berth_model::{Node, Pod, Quantity, tree::Fault};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -145,6 +145,10 @@ impl Plugin for LoadBalance {
             Some(columns) => remarks.extend(meter::problems(&columns, node).map(|problem| problem.text)),
             None => remarks.push("LoadBalance has no effect: no node has load annotations".into()),
         }
+    }
+
+    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
+        self.0.iter().flatten().for_each(|meter| meter.report(cluster, node, now, |_| None, report));
     }
 
     fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {

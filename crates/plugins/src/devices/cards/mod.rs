@@ -7,6 +7,7 @@ pub(crate) mod shortfall;
 
 use std::fmt;
 
+pub(crate) use berth_engine::CardState;
 use berth_model::{Amount, Role, Text};
 
 /// The cards that one device plugin serves.
@@ -52,15 +53,6 @@ pub(crate) struct Card {
     pub(crate) network: Option<i32>,
     /// How well it is linked to other cards, by their id.
     pub(crate) links: Vec<(Text, i32)>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum CardState {
-    #[default]
-    Usable,
-    Unhealthy,
-    Cordoned,
-    Mig,
 }
 
 /// A part of a card. Memory is in MiB, or in gpushare's unit.

@@ -4,8 +4,8 @@
 mod tests;
 
 use berth_engine::{
-    Assignment, Attempt, Changes, Chores, Cluster, NodeId, NodeSet, PerNode, Plugin, Reason, Scores, Sieve,
-    Tier,
+    Assignment, Attempt, Changes, Chores, Cluster, NodeId, NodeReport, NodeSet, PerNode, Plugin, Reason,
+    Scores, Sieve, Tier,
 };
 use berth_model::{Node, Pod};
 use jiff::Timestamp;
@@ -219,6 +219,12 @@ impl Plugin for LoadAware {
 
     fn assign(&self, attempt: &Attempt, _: NodeId, assignment: &mut Assignment) {
         assignment.warnings.extend(footprint::complaint(attempt.pod));
+    }
+
+    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
+        for Profile { policy, meter, .. } in &self.0 {
+            meter.report(cluster, node, now, |at| policy.metrics.get(at)?.limit, report);
+        }
     }
 
     fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {

@@ -248,3 +248,19 @@ fn after_any_history_the_verdicts_are_those_of_a_fresh_start() {
         }
     }
 }
+
+#[test]
+fn a_report_has_each_reading_with_its_limit_and_its_age() {
+    let node = machine("n").reading("cpu_usage_avg_5m", 0.4, 20).reading("mem_usage_avg_5m", 0.9, 3000);
+    let loads = World::new([node]).report("n").loads;
+    let rows: Vec<_> =
+        loads.iter().map(|it| (it.metric.as_str(), it.value, it.limit, it.written, it.is_stale)).collect();
+    let written = |age| Some(crate::load::testing::ago(age));
+    assert_eq!(
+        rows,
+        [
+            ("cpu_usage_avg_5m", 0.4, Some(0.65), written(20), false),
+            ("mem_usage_avg_5m", 0.9, Some(0.65), written(3000), true),
+        ]
+    );
+}

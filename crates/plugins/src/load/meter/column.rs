@@ -1,8 +1,8 @@
 //! One metric, on every node.
 
-use berth_engine::{NodeId, NodeSet, PerNode};
+use berth_engine::{LoadReading, NodeId, NodeSet, PerNode};
 use berth_model::{Amount, CPU, MEMORY, Node, Text};
-use jiff::civil::DateTime;
+use jiff::{Timestamp, civil::DateTime};
 
 use crate::load::{
     footprint::{Footprint, Resource},
@@ -131,6 +131,20 @@ impl Column {
 
     pub(super) fn flaw(&self, node: NodeId) -> Option<Flaw> {
         self.reading(node).err()
+    }
+
+    /// The node's reading, fresh or not.
+    pub(super) fn report(&self, node: NodeId, zone: &WriterZone, limit: Option<f64>) -> Option<LoadReading> {
+        let Cell::Read(Reading { value, stamp, first_seen, written, .. }) = self.cells[node] else {
+            return None;
+        };
+        Some(LoadReading {
+            metric: self.metric.key.clone(),
+            value,
+            limit,
+            written: zone.date(stamp, first_seen).and_then(|second| Timestamp::from_second(second).ok()),
+            is_stale: written.is_err(),
+        })
     }
 
     pub(super) fn forget(&mut self, node: NodeId) {

@@ -7,7 +7,7 @@ mod column;
 
 use std::cell::{Ref, RefCell};
 
-use berth_engine::{Chores, Cluster, NodeId, NodeSet, Problem};
+use berth_engine::{Chores, Cluster, NodeId, NodeReport, NodeSet, Problem};
 use berth_model::{Node, Pod};
 pub(super) use column::{Column, Metric, Model};
 use column::{Flaw, Resident};
@@ -110,6 +110,23 @@ impl Meter {
                 column.correct(id, &residents, &mut charged_since);
             }
             *next_expiry = first_expiry(columns, id).min(*next_expiry);
+        }
+    }
+
+    /// Adds the readings that no other meter has. `limit` is asked with a column's position.
+    pub(super) fn report(
+        &self,
+        cluster: &Cluster,
+        node: NodeId,
+        now: Timestamp,
+        limit: impl Fn(usize) -> Option<f64>,
+        into: &mut NodeReport,
+    ) {
+        let Some(columns) = self.columns(cluster, now) else { return };
+        for (at, column) in columns.iter().enumerate().filter(|(_, column)| column.metric.reported) {
+            if into.loads.iter().all(|known| known.metric != column.metric.key) {
+                into.loads.extend(column.report(node, &self.zone, limit(at)));
+            }
         }
     }
 
