@@ -12,7 +12,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [list, watch, patch, delete]
   - apiGroups: [""]
     resources: [nodes, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch, patch]
@@ -30,7 +30,8 @@ rules:
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
+  # From Kubernetes 1.36, a change to reservedFor also needs the right to resourceclaims/binding.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [patch]

@@ -14,7 +14,9 @@ mod plugin;
 mod run;
 mod state;
 
-pub use cycle::{Decision, Explanation, NodeVerdict, Plan, Planner, Preemption, Profile, Refusal, Standing};
+pub use cycle::{
+    Decision, Explanation, Hindrance, NodeVerdict, Plan, Planner, Preemption, Profile, Refusal, Standing,
+};
 pub use nodes::{NodeId, NodeSet, PerNode};
 pub use plugin::{
     Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Mask, Move, NamedPlugin,

@@ -35,6 +35,8 @@ struct Claim {
     nodes: Option<NodeSelector>,
     /// A binding condition that one of its devices has yet to meet.
     unmet: Option<Text>,
+    /// A condition by which one of its devices says that it never will.
+    failure: Option<Text>,
     consumers: Vec<Consumer>,
 }
 
@@ -83,6 +85,7 @@ struct Device {
     pool: Text,
     device: Text,
     binding_conditions: Vec<Text>,
+    binding_failure_conditions: Vec<Text>,
     conditions: Vec<Condition>,
 }
 
@@ -102,10 +105,15 @@ impl Device {
 
 impl From<WireClaim> for Claim {
     fn from(WireClaim { metadata, status }: WireClaim) -> Self {
-        let unmet = status.allocation.iter().flat_map(|it| &it.devices.results).find_map(|allocated| {
-            let is_met = |condition| status.devices.iter().any(|device| device.meets(allocated, condition));
-            allocated.binding_conditions.iter().find(|condition| !is_met(condition)).cloned()
-        });
+        let first = |conditions: fn(&Device) -> &[Text], met: bool| {
+            status.allocation.iter().flat_map(|it| &it.devices.results).find_map(|allocated| {
+                let is_met =
+                    |condition| status.devices.iter().any(|device| device.meets(allocated, condition));
+                conditions(allocated).iter().find(|condition| is_met(condition) == met).cloned()
+            })
+        };
+        let unmet = first(|device| &device.binding_conditions, false);
+        let failure = first(|device| &device.binding_failure_conditions, true);
         Self {
             controller: metadata.controller(),
             is_deleted: metadata.deletion_timestamp.is_some(),
@@ -113,6 +121,7 @@ impl From<WireClaim> for Claim {
             is_allocated: status.allocation.is_some(),
             nodes: status.allocation.and_then(|allocation| allocation.node_selector),
             unmet,
+            failure,
             consumers: status.reserved_for,
         }
     }
@@ -162,6 +171,9 @@ impl DynamicResources {
                 "resourceclaim {name:?} is not allocated, and Berth allocates no claims"
             ))
             .detail("Leave this pod, or the first one that uses the claim, to kube-scheduler"))
+        } else if let Some(condition) = &claim.failure {
+            Err(Reason::new(format!("a device of resourceclaim {name:?} failed to bind"))
+                .detail(format!("It reports {condition}, and the claim must be allocated anew")))
         } else if claim.consumers.len() >= MOST_CONSUMERS && !claim.is_reserved_for(pod) {
             Err(Reason::new("resourceclaim in use")
                 .detail(format!("Claim {name} is reserved for {MOST_CONSUMERS} pods, which is the limit")))
@@ -296,6 +308,16 @@ mod tests {
                 .contains("is not owner")
         );
         assert!(world.fits(made(json!({"name": "device"}))));
+    }
+
+    #[test]
+    fn a_device_that_failed_to_bind_refuses_the_pod_rather_than_hold_its_room() {
+        let allocation = json!({"devices": {"results": [{"bindingFailureConditions": ["Lost"]}]}});
+        let devices = json!([{"conditions": [{"type": "Lost", "status": "True"}]}]);
+        let mut world = World::new([node("n1"), claim(json!({"allocation": allocation}))]);
+        assert!(world.fits(user()));
+        world.apply(claim(json!({"allocation": allocation, "devices": devices})));
+        assert!(world.refusal(user()).contains(r#"resourceclaim "gpu" failed to bind. It reports Lost"#));
     }
 
     #[test]

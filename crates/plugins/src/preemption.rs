@@ -195,6 +195,32 @@ mod tests {
     }
 
     #[test]
+    fn the_card_that_costs_least_to_clear_is_cleared_wherever_it_comes_in_the_order() {
+        let slice = |pod: Manifest, memory: u32| {
+            pod.resource("nvidia.com/gpu", "1").resource("nvidia.com/gpumem", &memory.to_string())
+        };
+        let victims = |holders: &[(&str, usize, i32, u32)]| {
+            let cards: String =
+                (0..3).map(|card| format!("GPU-{card},10,16000,100,NVIDIA-A10,0,true:")).collect();
+            let node = node("n1")
+                .resource("nvidia.com/gpu", "30")
+                .annotation("hami.io/node-nvidia-register", &cards);
+            let holders = holders.iter().map(|&(name, card, priority, memory)| {
+                slice(running(name, "n1", priority, "0"), memory)
+                    .annotation("hami.io/vgpu-devices-allocated", &format!("GPU-{card},NVIDIA,{memory},0:;"))
+                    .status("phase", "Running")
+            });
+            World::new(holders.chain([node])).victims(slice(urgent("0"), 12000))
+        };
+        let halves = [("b", 1, 0, 8000), ("c", 1, 0, 8000), ("d", 2, 0, 8000), ("e", 2, 0, 8000)];
+        assert_eq!(victims(&[&[("a", 0, 0, 16000)], &halves[..]].concat()), ["a"]);
+        assert_eq!(victims(&[&[("a", 0, 1, 16000)], &halves[..]].concat()), ["d", "e"]);
+        let beside_a_peer =
+            [("a", 0, 50, 12000), ("peer", 0, 100, 4000), ("b", 1, 0, 4000), ("other", 1, 100, 12000)];
+        assert_eq!(victims(&[&beside_a_peer[..], &[("c", 2, 60, 16000)]].concat()), ["a"]);
+    }
+
+    #[test]
     fn it_can_be_set_to_report_only_or_be_turned_off() {
         let full = || [node("n1"), running("low", "n1", 10, "8")];
         let message = World::with_args(NAME, json!({"reportOnly": true}), full()).refusal(urgent("1"));

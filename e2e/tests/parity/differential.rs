@@ -5,12 +5,12 @@ use std::env;
 
 use berth_e2e::Cluster;
 use berth_engine::Planner;
-use berth_model::{Kind, Object};
+use berth_model::{Kind, Object, tree};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::oracle::{self, Mode, Nodes, items, name_of, text};
-use crate::random::{NODES, PENDING_PODS, Scene};
+use crate::random::{NODES, PENDING_PODS, Scene, ZONE};
 
 /// Every run must meet each of these, or the random clusters have stopped testing a rule.
 const REASONS: [&str; 21] = [
@@ -54,7 +54,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 fn seeds() -> std::ops::Range<u64> {
     let first = setting("BERTH_PARITY_SEED", 0);
-    first..first + setting("BERTH_PARITY_VERDICTS", 40_000).div_ceil((NODES * PENDING_PODS) as u64)
+    first..first + setting("BERTH_PARITY_VERDICTS", 30_000).div_ceil((NODES * PENDING_PODS) as u64)
 }
 
 #[tokio::test]
@@ -65,7 +65,7 @@ async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() 
         let cluster = Cluster::lease().await;
         Scene::with_storage(seed).create(&cluster).await;
         let ours = cluster.berth().output(&["explain", "-A", "-o", "json"]).await.json();
-        let theirs = oracle::consult(&cluster, Mode::Judge).await;
+        let theirs = oracle::consult(&cluster, Mode::Judge, &json!([])).await;
         let passed: BTreeMap<_, _> = theirs.attempts.into_iter().collect();
         for report in items(&ours["pods"]) {
             let name = name_of(report);
@@ -109,16 +109,56 @@ fn sentence(report: &Value) -> String {
     }
 }
 
+/// The defaults, and two that between them change every argument that bears on a choice.
+fn plugin_configs() -> [Value; 3] {
+    let config = |args: Value| {
+        let plugins = args.as_object().into_iter().flatten();
+        plugins.map(|(name, args)| json!({"name": name, "args": args})).collect()
+    };
+    let resources = json!([
+        {"name": "cpu", "weight": 3}, {"name": "memory", "weight": 1}, {"name": "example.com/widget", "weight": 2},
+    ]);
+    let over = |key, when| json!({"topologyKey": key, "maxSkew": 2, "whenUnsatisfiable": when});
+    let racks = |operator, rack| json!({"matchExpressions": [{"key": "rack", "operator": operator, "values": [rack]}]});
+    let curve =
+        [(10, 1), (40, 10), (90, 3)].map(|(used, score)| json!({"utilization": used, "score": score}));
+    [
+        json!([]),
+        config(json!({
+            "NodeResourcesFit": {"scoringStrategy": {"type": "MostAllocated", "resources": resources}},
+            "InterPodAffinity": {"hardPodAffinityWeight": 40},
+            "PodTopologySpread": {
+                "defaultingType": "List",
+                "defaultConstraints": [over(ZONE, "DoNotSchedule"), over("rack", "ScheduleAnyway")],
+            },
+        })),
+        config(json!({
+            "NodeResourcesFit": {
+                "ignoredResourceGroups": ["example.com"],
+                "scoringStrategy": {"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": {"shape": curve}},
+            },
+            "NodeResourcesBalancedAllocation": {
+                "resources": [{"name": "cpu"}, {"name": "memory"}, {"name": "example.com/widget"}],
+            },
+            "InterPodAffinity": {"ignorePreferredTermsOfExistingPods": true},
+            "NodeAffinity": {"addedAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [racks("NotIn", "0")]},
+                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 30, "preference": racks("Gt", "3")}],
+            }},
+        })),
+    ]
+}
+
 /// kube-scheduler places the pods one after another, and Berth's planner follows it and is asked at each step.
 #[tokio::test]
 async fn each_plugin_gives_the_same_score_as_the_cluster_fills() {
     let (mut differences, mut compared) = (Vec::new(), 0);
     let mut seen = BTreeMap::<_, BTreeSet<u64>>::new();
-    for seed in seeds().step_by(2) {
+    for (seed, plugin_config) in seeds().zip(plugin_configs().iter().cycle()) {
         let cluster = Cluster::lease().await;
         Scene::without_storage(seed).create(&cluster).await;
-        let mut planner = load(&cluster).await;
-        let theirs = oracle::consult(&cluster, Mode::Place).await;
+        let mut planner = load(&cluster, plugin_config).await;
+        let theirs = oracle::consult(&cluster, Mode::Place, plugin_config).await;
         for (name, expected) in &theirs.attempts {
             let Object::Pod(placed) = Object::from_json(Kind::POD, &theirs.pods[name].to_string()) else {
                 unreachable!()
@@ -154,8 +194,9 @@ async fn each_plugin_gives_the_same_score_as_the_cluster_fills() {
     assert!(SCORERS.iter().all(|scorer| seen[scorer].len() > 2), "a plugin hardly scored: {seen:?}");
 }
 
-async fn load(cluster: &Cluster) -> Planner {
-    let mut planner = berth_plugins::assemble(&[], &|_| Ok(None)).unwrap().planner;
+async fn load(cluster: &Cluster, plugin_config: &Value) -> Planner {
+    let profile = tree::read_strictly(&json!({"pluginConfig": plugin_config})).unwrap();
+    let mut planner = berth_plugins::assemble(&[profile], &|_| Ok(None)).unwrap().planner;
     for kind in ["Namespace", "Node", "Pod", "Service", "ReplicaSet", "StatefulSet", "ReplicationController"]
     {
         let watch = planner.watches().into_iter().find(|watch| watch.kind.name == kind).unwrap();

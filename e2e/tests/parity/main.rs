@@ -7,6 +7,8 @@
 
 mod differential;
 mod oracle;
+mod preemption;
 mod random;
 mod scenarios;
+mod victims;
 mod volumes;

@@ -56,13 +56,15 @@ pub(crate) fn message(pod: &Value) -> Option<&str> {
 }
 
 /// Runs kube-scheduler until it has tried every pod.
-pub(crate) async fn consult(cluster: &Cluster, mode: Mode) -> Record {
+pub(crate) async fn consult(cluster: &Cluster, mode: Mode, plugin_config: &Value) -> Record {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let attempts = Attempts::default();
     let extender = tokio::spawn(serve(listener, mode, attempts.clone()));
+    let no_preemption = json!({"postFilter": {"disabled": [{"name": "*"}]}});
     let config = json!({
-        "profiles": [{"schedulerName": "berth", "plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
+        "profiles": [{"schedulerName": "berth", "plugins": no_preemption, "pluginConfig": plugin_config}],
+        "percentageOfNodesToScore": 100,
         "extenders": [{"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "30s"}],
     });
     let scheduler = cluster.kube_scheduler(&config, &["--vmodule=schedule_one=10"]);

@@ -10,7 +10,7 @@ use crate::oracle::{items, text};
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 
-fn requiring(pod: PodBuilder, side: &str, app: &str) -> PodBuilder {
+pub(crate) fn requiring(pod: PodBuilder, side: &str, app: &str) -> PodBuilder {
     let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": app}}});
     pod.with(
         json!({"spec": {"affinity": {side: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}}),

@@ -1,9 +1,11 @@
 //! Claims are bound by the real controllers. The test plays the provisioner.
 
+use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, eventually, node, pod};
 use serde_json::{Value, json};
 
 use crate::oracle::text;
+use crate::preemption::slice;
 use crate::scenarios::simulate;
 
 const CLAIM: &str = "PersistentVolumeClaim";
@@ -114,6 +116,25 @@ async fn a_pod_keeps_its_room_through_provisioning_and_a_restart_and_holds_up_no
 }
 
 #[tokio::test]
+async fn a_pod_that_waits_for_its_volume_keeps_its_slice_but_holds_no_device_lock() {
+    let cluster = Cluster::lease().await;
+    let _controllers = cluster.controllers(BINDER);
+    let agents = Agents::start(&cluster, [nvidia("n1", NvidiaVersion::V2_9)]).await;
+    cluster.create_all([class(PROVISIONER, LATE), claim("a", "1Gi")]).await;
+    let _berth = cluster.berth().start().await;
+    cluster.create(slice(user("a"), "9000")).await;
+    selected_node(&cluster, "a").await;
+    assert_eq!(cluster.get("Node", "n1").await["metadata"]["annotations"]["hami.io/mutex.lock"], Value::Null);
+
+    cluster.create_all([slice(pod("too-large"), "8000"), slice(pod("small"), "7000")]).await;
+    agents.admitted("small").await;
+    cluster.waits("too-large", "0/1 nodes are available").await;
+    provision(&cluster, "a", "n1").await;
+    assert_eq!(agents.admitted("a").await["main"].devices[0].memory, 9000);
+    agents.assert_sound().await;
+}
+
+#[tokio::test]
 async fn a_node_that_the_provisioner_gives_up_on_is_reported_and_another_is_tried() {
     let cluster = Cluster::lease().await;
     let _controllers = cluster.controllers(BINDER);
@@ -131,6 +152,18 @@ async fn a_node_that_the_provisioner_gives_up_on_is_reported_and_another_is_trie
     assert_ne!(first, second);
     provision(&cluster, "a", &second).await;
     assert_eq!(cluster.bound("a").await, second);
+}
+
+#[tokio::test]
+async fn a_pod_that_only_waits_for_its_volume_loses_its_booking_to_a_preemptor_and_not_its_life() {
+    let cluster = Cluster::lease().await;
+    cluster.create_all([node("n1").cpu("1").into(), class(PROVISIONER, LATE), claim("a", "1Gi")]).await;
+    let _berth = cluster.berth().start().await;
+    cluster.create(user("a").cpu("1")).await;
+    selected_node(&cluster, "a").await;
+    cluster.create(pod("urgent").cpu("1").priority(100)).await;
+    assert_eq!(cluster.bound("urgent").await, "n1");
+    cluster.waits("a", "Insufficient cpu").await;
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ struct Reader<'a> {
     /// What controllers would add. It comes first, so that an object in the files replaces it.
     implied: Vec<Object>,
     /// By name; the global default also under the empty name.
-    priorities: HashMap<String, i32>,
+    priorities: HashMap<String, PriorityClass>,
     warnings: BTreeSet<String>,
 }
 
@@ -64,12 +64,13 @@ enum Content {
     Workload(Box<Workload>),
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct PriorityClass {
     value: i32,
     #[serde(default)]
     global_default: bool,
+    preemption_policy: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -117,9 +118,9 @@ impl Reader<'_> {
         let is_workload = workloads::KINDS.contains(&kind)
             && value["metadata"]["ownerReferences"][0]["kind"] != "Deployment";
         if kind == "PriorityClass" {
-            let PriorityClass { value: priority, global_default } = tree::read(&value)?;
-            self.priorities.insert(self.key_of(&value)?.name.into(), priority);
-            self.priorities.extend(global_default.then_some((String::new(), priority)));
+            let class: PriorityClass = tree::read(&value)?;
+            self.priorities.extend(class.global_default.then(|| (String::new(), class.clone())));
+            self.priorities.insert(self.key_of(&value)?.name.into(), class);
         } else if matches!(kind, "DaemonSet" | "CronJob" | "ReplicationController")
             && !schema::was_stored(&value)
         {
@@ -209,9 +210,11 @@ impl Reader<'_> {
     }
 
     fn resolve_priorities(&mut self) {
-        self.priorities.insert("system-cluster-critical".into(), 2_000_000_000);
-        self.priorities.insert("system-node-critical".into(), 2_000_001_000);
-        self.priorities.entry(String::new()).or_insert(0);
+        let built_in =
+            [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000), ("", 0)];
+        for (name, value) in built_in {
+            self.priorities.entry(name.into()).or_insert(PriorityClass { value, ..Default::default() });
+        }
         for Item { content, priority_class } in &mut self.items {
             let pod: &mut Pod = match content {
                 Content::Object(Object::Pod(pod)) => pod,
@@ -220,7 +223,11 @@ impl Reader<'_> {
             };
             let Some(class) = priority_class else { continue };
             match self.priorities.get(class) {
-                Some(&priority) => Arc::make_mut(&mut pod.spec).priority = priority,
+                Some(class) => {
+                    let spec = Arc::make_mut(&mut pod.spec);
+                    spec.priority = class.value;
+                    spec.never_preempts |= class.preemption_policy.as_deref() == Some("Never");
+                }
                 None => {
                     _ = self
                         .warnings

@@ -1,7 +1,9 @@
 //! Checks hand-written manifests as the API server would, so that a mistyped key cannot drop a rule unseen.
 
 use berth_model::tree::{self, Fault};
-use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core};
+use k8s_openapi::api::{
+    apps::v1 as apps, batch::v1 as batch, core::v1 as core, policy::v1 as policy, storage::v1 as storage,
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -58,6 +60,10 @@ pub(super) fn check(kind: &str, value: &Value) -> Result<(), Fault> {
         "ReplicaSet" => check_as::<apps::ReplicaSet>(value),
         "StatefulSet" => check_as::<apps::StatefulSet>(value),
         "Job" => check_as::<batch::Job>(value),
+        "PersistentVolume" => check_as::<core::PersistentVolume>(value),
+        "PersistentVolumeClaim" => check_as::<core::PersistentVolumeClaim>(value),
+        "StorageClass" => check_as::<storage::StorageClass>(value),
+        "PodDisruptionBudget" => check_as::<policy::PodDisruptionBudget>(value),
         _ => Ok(()),
     }
 }

@@ -55,13 +55,13 @@ impl Planner {
 
         let stages = case.stages(&trial);
         let fitting = standings(&stages, &feasible, case.foregone_choice(&trial, &feasible));
-        let verdict = |(node, standing)| NodeVerdict {
-            name: trial.cluster.node_name(node).clone(),
-            standing,
-            remarks: stages.remarks(node),
+        let verdict = |(node, standing)| {
+            let (name, mut remarks) = (trial.cluster.node_name(node).clone(), stages.remarks(node));
+            remarks.extend(refusal.as_ref().and_then(|refusal| refusal.victims_on(&name)));
+            NodeVerdict { name, standing, remarks }
         };
         let verdicts = fitting.into_iter().map(|(node, standing)| (node, Ok(standing))).chain(unfit);
-        Explanation { refusal, nodes: verdicts.map(verdict).collect() }
+        Explanation { nodes: verdicts.map(verdict).collect(), refusal }
     }
 }
 

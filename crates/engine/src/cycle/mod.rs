@@ -14,7 +14,7 @@ use cache::Cache;
 use case::Case;
 pub use explain::{Explanation, NodeVerdict, Standing};
 use jiff::Timestamp;
-pub use preempt::{Plan, Preemption};
+pub use preempt::{Hindrance, Plan, Preemption};
 pub use refusal::Refusal;
 use stages::{Stages, Which};
 

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Case, Refusal};
 use crate::{
-    Assignment, NodeId, Placement, Preempts,
+    Assignment, Changes, NodeId, Placement, Preempts,
     state::{State, Trial},
 };
 
@@ -22,11 +22,16 @@ const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 pub enum Preemption {
     /// The pod's own `preemptionPolicy` forbids it.
     Forbidden,
-    /// `unsettled` says that a pod which is just being bound may yet change that.
-    Useless {
-        unsettled: bool,
-    },
+    Useless(Hindrance),
     Possible(Plan),
+}
+
+/// What could yet make evicting worth while. A node reports only its first failing filter, so the pod's own
+/// reasons do not tell.
+#[derive(Clone, Debug, Default)]
+pub struct Hindrance {
+    pub(super) cured_by: Changes,
+    pub(super) expires: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +42,8 @@ pub struct Plan {
     /// What the pod would get there.
     pub(crate) assignment: Assignment,
     pub(crate) mode: Preempts,
+    /// When one of the terminating pods there will count as stuck.
+    pub(super) expires: Option<Timestamp>,
 }
 
 /// Upstream's order of what matters. Less is better.
@@ -55,6 +62,10 @@ struct Candidate {
     harm: Harm,
     victims: Vec<Arc<Pod>>,
     assignment: Assignment,
+}
+
+fn stuck_at(pod: &Pod) -> Option<Timestamp> {
+    pod.deletion?.checked_add(STUCK_AFTER).ok()
 }
 
 /// A pod that may go, and whether its going would break a disruption budget.
@@ -81,9 +92,9 @@ impl Case<'_> {
         drop(lottery);
 
         let enough = ENOUGH_CANDIDATES.max(nodes.len() / 10);
-        let (mut found, mut best) = (0, None::<Candidate>);
+        let (mut found, mut best, mut hindrance) = (0, None::<Candidate>, Hindrance::default());
         for &node in &nodes {
-            let Some(candidate) = self.clear(state, node, packed) else { continue };
+            let Some(candidate) = self.clear(state, node, packed, &mut hindrance) else { continue };
             found += 1;
             let best = match &mut best {
                 Some(best) if best.harm <= candidate.harm => best,
@@ -94,18 +105,18 @@ impl Case<'_> {
             }
         }
         let cluster = &state.cluster;
-        Some(match best {
-            Some(Candidate { node, victims, assignment, .. }) => Preemption::Possible(Plan {
-                node: cluster.node_name(node).clone(),
-                victims,
-                assignment,
-                mode,
-            }),
-            None => {
-                let mut pods = nodes.iter().flat_map(|&node| cluster.pods_on(node));
-                Preemption::Useless { unsettled: pods.any(|pod| pod.node.is_none() && self.outranks(pod)) }
+        let Some(Candidate { node, victims, assignment, .. }) = best else {
+            // A pod whose Binding is on its way can be evicted once it has landed.
+            let mut pods = nodes.iter().flat_map(|&node| cluster.pods_on(node));
+            if pods.any(|pod| pod.node.is_none() && self.outranks(pod)) {
+                hindrance.cured_by |= Changes::POD_STATUS;
             }
-        })
+            return Some(Preemption::Useless(hindrance));
+        };
+        let expires =
+            cluster.pods_on(node).iter().filter_map(|pod| stuck_at(pod)).filter(|&at| self.now < at).min();
+        let node = cluster.node_name(node).clone();
+        Some(Preemption::Possible(Plan { node, victims, assignment, mode, expires }))
     }
 
     fn outranks(self, pod: &Pod) -> bool {
@@ -114,7 +125,7 @@ impl Case<'_> {
 
     /// The pods that may go, in the order in which they are spared: those under a budget, then the important.
     fn expendable(self, state: &State, node: NodeId) -> Vec<Expendable> {
-        let is_stuck = |pod: &Pod| pod.deletion.is_some_and(|end| self.now.duration_since(end) > STUCK_AFTER);
+        let is_stuck = |pod: &Pod| stuck_at(pod).is_some_and(|at| at <= self.now);
         let pods = state.cluster.pods_on(node).iter().filter(|pod| self.outranks(pod) && !is_stuck(pod));
         let mut pods: Vec<_> =
             pods.filter_map(|pod| state.cluster.placement(&pod.key)).filter(|it| !it.sent).collect();
@@ -138,11 +149,23 @@ impl Case<'_> {
     }
 
     /// The best way to make room on one node, if there is any.
-    fn clear(self, state: &mut State, node: NodeId, packed: bool) -> Option<Candidate> {
+    fn clear(
+        self,
+        state: &mut State,
+        node: NodeId,
+        packed: bool,
+        hindrance: &mut Hindrance,
+    ) -> Option<Candidate> {
         let mut order = self.expendable(state, node);
+        if order.is_empty() {
+            return None;
+        }
         let mut trial = Trial::new(state);
         order.iter().for_each(|(placement, _)| trial.remove(&placement.pod.key));
-        if order.is_empty() || !self.fits(&mut trial, node) {
+        let emptied = self.refusal(&mut trial, [node].into_iter().collect());
+        if !emptied.rejections.is_empty() {
+            hindrance.cured_by |= emptied.cured_by();
+            hindrance.expires = hindrance.expires.into_iter().chain(emptied.expires()).min();
             return None;
         }
         let mut best = self.spare(&mut trial, node, &order);

@@ -46,11 +46,19 @@ impl Refusal {
         }
     }
 
+    /// Who would have to leave this node. It is for those who may list pods, and not for the pod's message.
+    pub(super) fn victims_on(&self, node: &str) -> Option<String> {
+        let Some(Preemption::Possible(plan)) = &self.preemption else { return None };
+        let victims: Vec<_> = plan.victims.iter().map(|pod| pod.key.to_string()).collect();
+        (plan.node == node && !victims.is_empty())
+            .then(|| format!("Preemption would evict {}", victims.join(", ")))
+    }
+
     /// The sentence about preemption. It names no victim, who may be another tenant's.
     fn outlook(&self) -> Option<String> {
         Some(match self.preemption.as_ref()? {
             Preemption::Forbidden => "preemption: not eligible due to preemptionPolicy=Never".into(),
-            Preemption::Useless { .. } => {
+            Preemption::Useless(_) => {
                 "preemption: evicting pods of lower priority would not make room".into()
             }
             Preemption::Possible(Plan { node, mode: Preempts::Evict, .. }) => {
@@ -66,13 +74,20 @@ impl Refusal {
     }
 
     pub(crate) fn cured_by(&self) -> Changes {
-        let unsettled = matches!(self.preemption, Some(Preemption::Useless { unsettled: true }));
-        let always = if unsettled { Changes::NODE | Changes::POD_STATUS } else { Changes::NODE };
+        let always = match &self.preemption {
+            Some(Preemption::Useless(hindrance)) => Changes::NODE | hindrance.cured_by,
+            _ => Changes::NODE,
+        };
         self.reasons().fold(always, |changes, reason| changes | reason.cured_by)
     }
 
     pub(crate) fn expires(&self) -> Option<Timestamp> {
-        self.reasons().filter_map(|reason| reason.expires).min()
+        let outlook = self.preemption.as_ref().and_then(|preemption| match preemption {
+            Preemption::Forbidden => None,
+            Preemption::Useless(hindrance) => hindrance.expires,
+            Preemption::Possible(plan) => plan.expires,
+        });
+        self.reasons().filter_map(|reason| reason.expires).chain(outlook).min()
     }
 
     /// Whether the pod has room somewhere and is only being held up.

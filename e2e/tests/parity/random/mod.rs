@@ -18,7 +18,7 @@ pub(crate) const PENDING_PODS: usize = 200;
 const PLACED_PODS: usize = 70;
 
 const HOST: &str = "kubernetes.io/hostname";
-const ZONE: &str = "topology.kubernetes.io/zone";
+pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 const ZONES: [&str; 3] = ["a", "b", "c"];
 const NAMESPACES: [&str; 3] = ["default", "default", "shop"];
 const APPS: [&str; 4] = ["web", "db", "cache", "queue"];
