@@ -14,7 +14,8 @@
 //! |---|---|
 //! | `BERTH_E2E_BIN` | A folder with `etcd` and the Kubernetes programs, instead of installing them |
 //! | `BERTH_E2E_KUBERNETES` | The release of Kubernetes to install |
-//! | `BERTH_E2E_PROMETHEUS` | A folder with `prometheus` and `node_exporter`, instead of installing them |
+//! | `BERTH_E2E_PROMETHEUS` | A folder with `prometheus`, `promtool` and `node_exporter`, instead of installing them |
+//! | `BERTH_E2E_TOOLS` | A folder with `helm` and `actionlint`, instead of installing them or using those on `PATH` |
 //! | `BERTH_BIN` | The `berth` binary to run, instead of building it |
 
 pub mod agents;

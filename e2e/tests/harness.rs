@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs, thread};
 
 use berth_e2e::programs::{Releases, install_once};
-use berth_e2e::{Cluster, Proxy, eventually, node, pod, repository};
+use berth_e2e::{Cluster, Proxy, eventually, node, pod};
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, WatchEvent};
@@ -180,15 +180,6 @@ mod cluster {
         cluster.bind("a", "n1", Value::Null).await;
         assert_eq!(cluster.bound("a").await, "n1");
         assert_eq!(cluster.events("a").await, [] as [Value; 0]);
-    }
-
-    #[tokio::test]
-    async fn the_server_accepts_the_manifests_without_a_warning() {
-        let cluster = Cluster::lease().await;
-        let manifests = repository().join("manifests");
-        let applied = cluster.kubectl(&["apply", "--server-side", "-k", manifests.to_str().unwrap()]).await;
-        assert!(applied.success().contains("deployment.apps/berth"), "{applied:?}");
-        assert_eq!(applied.stderr, "");
     }
 
     #[tokio::test]

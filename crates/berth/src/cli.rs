@@ -53,6 +53,10 @@ pub(crate) enum Command {
     /// Copy each node's load from Prometheus to its annotations
     #[command(after_help = "Examples:\n  berth annotate --prometheus-address http://localhost:9090 --once")]
     Annotate(Annotate),
+    /// Print a shell's completion script
+    #[command(after_help = "Examples:\n  source <(berth completion bash)\n  \
+                            berth completion fish > ~/.config/fish/completions/berth.fish")]
+    Completion { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -137,7 +141,7 @@ pub(crate) struct Annotate {
 /// Also takes `:9395` and `localhost:9395`, as Go programs do.
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let address = match text.rsplit_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("", port)) => format!("[::]:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.to_owned(),
     };

@@ -1,6 +1,10 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{convert::Infallible, time::Duration};
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
 
 use berth_kube::Monitor;
 use bytes::Bytes;
@@ -15,6 +19,16 @@ use tokio::net::TcpListener;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// `[::]` takes IPv4 too, and only that on a machine without IPv6.
+pub(crate) async fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    }
+}
 
 /// Runs on the scheduler's own thread, so `/healthz` stops answering if the engine gets stuck.
 pub(crate) async fn serve(listener: TcpListener, monitor: Monitor) {

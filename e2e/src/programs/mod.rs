@@ -2,6 +2,7 @@
 
 mod monitoring;
 mod releases;
+mod tools;
 
 use std::env;
 use std::fs::{self, File};
@@ -12,6 +13,9 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 pub use monitoring::{Daemon, Monitoring, Server};
 pub use releases::Releases;
+pub use tools::Tool;
+
+use crate::Output;
 
 const DEFAULT_RELEASE: &str = "1.34.3";
 
@@ -26,6 +30,16 @@ pub fn path(program: &str) -> PathBuf {
     path
 }
 
+/// Runs a program to its end. It finds the programs beside it first.
+pub async fn output(program: &Path, args: &[&str]) -> Output {
+    let known = env::var_os("PATH").unwrap_or_default();
+    let beside = program.parent().filter(|folder| folder.is_absolute()).map(PathBuf::from);
+    let path = env::join_paths(beside.into_iter().chain(env::split_paths(&known))).expect("a valid PATH");
+    let mut command = Command::new(program);
+    command.args(args).env("PATH", path);
+    Output::of(command).await
+}
+
 fn folder() -> Result<PathBuf> {
     if let Some(folder) = env::var_os("BERTH_E2E_BIN") {
         return Ok(folder.into());
@@ -36,21 +50,11 @@ fn folder() -> Result<PathBuf> {
     install_once(&prefix, || {
         eprintln!("Installing Kubernetes {release} and etcd into {}", prefix.display());
         match conda() {
-            Some(conda) => run(Command::new(conda)
-                .args([
-                    "create",
-                    "--yes",
-                    "--quiet",
-                    "--override-channels",
-                    "--channel=conda-forge",
-                    "--prefix",
-                ])
-                .arg(&prefix)
-                .args([
-                    &format!("kubernetes-server={release}"),
-                    &format!("kubernetes-client={release}"),
-                    "etcd",
-                ])),
+            Some(conda) => {
+                let [server, client] =
+                    ["server", "client"].map(|part| format!("kubernetes-{part}={release}"));
+                conda_create(conda, &prefix, &[&server, &client, "etcd"])
+            }
             None => Releases::official(release).download(&prefix.join("bin")),
         }
     })?;
@@ -84,6 +88,11 @@ pub fn install_once(prefix: &Path, install: impl FnOnce() -> Result<()>) -> Resu
 
 fn conda() -> Option<&'static str> {
     ["micromamba", "mamba", "conda"].into_iter().find(|name| run(Command::new(name).arg("--version")).is_ok())
+}
+
+fn conda_create(conda: &str, prefix: &Path, packages: &[&str]) -> Result<()> {
+    let flags = ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"];
+    run(Command::new(conda).args(flags).arg(prefix).args(packages))
 }
 
 fn run(command: &mut Command) -> Result<()> {

@@ -27,11 +27,10 @@ pub struct Server {
 
 impl Monitoring {
     pub fn install() -> Self {
-        let programs = env::var_os("BERTH_E2E_PROMETHEUS").map_or_else(unpack, |folder| Ok(folder.into()));
-        let programs = programs.unwrap_or_else(|error| {
+        let programs = folder().unwrap_or_else(|error| {
             panic!(
                 "cannot install Prometheus: {error:#}\nRun `apt-get update`, or set BERTH_E2E_PROMETHEUS to a \
-                 folder that holds prometheus and node_exporter."
+                 folder that holds prometheus, promtool and node_exporter."
             )
         });
         Self { programs, scratch: Scratch::new() }
@@ -101,18 +100,26 @@ impl Daemon {
     }
 }
 
-/// conda-forge has no node-exporter. Unpacking a package needs no privileges and installs no service.
+pub(super) fn folder() -> Result<PathBuf> {
+    env::var_os("BERTH_E2E_PROMETHEUS").map_or_else(unpack, |folder| Ok(folder.into()))
+}
+
+/// conda-forge has no node-exporter or promtool. Unpacking a package needs no privileges and installs no service.
 fn unpack() -> Result<PathBuf> {
-    let prefix = cache()?.join("prometheus");
+    let prefix = cache()?.join("monitoring");
     install_once(&prefix, || {
         eprintln!("Unpacking Prometheus and node-exporter into {}", prefix.display());
         fs::create_dir(&prefix)?;
         let staging = tempfile::tempdir_in(&prefix)?;
-        let script = "apt-get download prometheus prometheus-node-exporter \
+        // Before Debian 13, promtool has no package of its own and is in Prometheus's.
+        let script = "apt-get download promtool; apt-get download prometheus prometheus-node-exporter \
                       && for package in *.deb; do dpkg -x \"$package\" . || exit; done";
         run(Command::new("sh").args(["-c", script]).current_dir(&staging))?;
-        for (packaged, name) in [("prometheus", "prometheus"), ("prometheus-node-exporter", "node_exporter")]
-        {
+        for (packaged, name) in [
+            ("prometheus", "prometheus"),
+            ("promtool", "promtool"),
+            ("prometheus-node-exporter", "node_exporter"),
+        ] {
             fs::rename(staging.path().join("usr/bin").join(packaged), prefix.join(name))?;
         }
         Ok(())

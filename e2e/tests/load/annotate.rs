@@ -21,9 +21,9 @@ const PASSWORD: &str = "open sesame";
 const PASSWORD_HASH: &str = "$2b$04$w/lZp1hGjQ3kRx/cGpLtl.6m7ZrN7aD60QACAMi5NDKk/p71/5IOq";
 const OLD: &str = "0.11000,2020-01-01T00:00:00Z";
 
-/// Installs `manifests/annotator`, and runs as its account.
+/// Installs the annotator's component, and runs as its account.
 async fn annotator(cluster: &Cluster) -> Launch<'_> {
-    let folder = repository().join("manifests/annotator");
+    let folder = repository().join("manifests/components/annotator");
     cluster
         .create_all(documents(cluster.kubectl(&["kustomize", folder.to_str().unwrap()]).await.success()))
         .await;

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod annotate;
+mod completion;
 mod explain;
 mod run;
 mod simulate;
@@ -27,6 +28,7 @@ pub(crate) fn execute(Cli { shared, command }: Cli) -> Result<()> {
         Command::Simulate(args) => simulate::execute(&args, &shared, config),
         Command::Explain(args) => explain::execute(&args, &shared, config),
         Command::Annotate(args) => annotate::execute(&args, &shared, &config),
+        Command::Completion { shell } => completion::execute(shell),
     }
 }
 

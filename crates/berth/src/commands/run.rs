@@ -2,10 +2,7 @@
 
 use berth_engine::Engine;
 use berth_kube::Driver;
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     cli::{Run, Shared},
@@ -37,7 +34,7 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
             stop_signal().map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?
         );
         let cannot_listen = |error| Failure::Failed(format!("cannot listen on {}: {error}", args.listen));
-        let listener = TcpListener::bind(args.listen).await.map_err(cannot_listen)?;
+        let listener = endpoints::listen(args.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
         tokio::spawn(endpoints::serve(listener, monitor));
 

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::telemetry::Readings;
 use super::{Job, Load, add, imbalance};
-use crate::{NodeBuilder, documents, node, pod};
+use crate::{NodeBuilder, documents, node, pod, repository};
 
-const CONFIG: &str = include_str!("../../../../config/load-balance.yaml");
+const CONFIG: &str = "config/load-balance.yaml";
 /// The network and disk capacity in that file.
 const BYTES_A_SECOND: f64 = 160e6;
 const START: Timestamp = Timestamp::constant(1_900_000_000, 0);
@@ -50,7 +50,8 @@ impl Contender {
 
     fn profile(self) -> Value {
         let off = json!({"disabled": [{"name": "LoadAware"}]});
-        let configured = documents(CONFIG)[0]["profiles"][0]["pluginConfig"].take();
+        let config = std::fs::read_to_string(repository().join(CONFIG)).expect("the example is there");
+        let configured = documents(&config)[0]["profiles"][0]["pluginConfig"].take();
         match self {
             Self::Requests | Self::Crane | Self::Clairvoyant => json!({"plugins": {"multiPoint": off}}),
             Self::LoadAware => json!({"plugins": {"filter": off}}),
