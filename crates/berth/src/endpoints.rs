@@ -6,16 +6,23 @@ use std::{
     time::Duration,
 };
 
-use berth_kube::Monitor;
+use berth_kube::{Exposition, Monitor};
 use bytes::Bytes;
+use futures::{StreamExt, stream};
 use http::{
     HeaderValue, Method, Request, Response, StatusCode,
     header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
-use http_body_util::Full;
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{
+    body::{Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+
+type Body = UnsyncBoxBody<Bytes, Infallible>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -47,24 +54,37 @@ pub(crate) async fn serve(listener: TcpListener, monitor: Monitor) {
     }
 }
 
-async fn respond(request: Request<Incoming>, monitor: Monitor) -> Result<Response<Full<Bytes>>, Infallible> {
-    let ok = || (StatusCode::OK, TEXT, "ok\n".to_owned());
-    let unavailable = |cause| (StatusCode::SERVICE_UNAVAILABLE, TEXT, cause);
+async fn respond(request: Request<Incoming>, monitor: Monitor) -> Result<Response<Body>, Infallible> {
+    let ok = || (StatusCode::OK, TEXT, whole("ok\n"));
+    let unavailable = |cause: String| (StatusCode::SERVICE_UNAVAILABLE, TEXT, whole(cause));
     let (status, content_type, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
-            (StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET\n".into())
+            (StatusCode::METHOD_NOT_ALLOWED, TEXT, whole("use GET\n"))
         }
         "/healthz" => ok(),
         "/readyz" => monitor.readiness().map_or_else(unavailable, |()| ok()),
         "/metrics" => match monitor.metrics().await {
-            Some(metrics) => (StatusCode::OK, OPEN_METRICS, metrics),
+            Some(metrics) => (StatusCode::OK, OPEN_METRICS, in_pieces(metrics)),
             None => unavailable("stopping\n".into()),
         },
-        _ => (StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n".into()),
+        _ => (StatusCode::NOT_FOUND, TEXT, whole("try /healthz, /readyz or /metrics\n")),
     };
-    let mut response = Response::new(Full::from(body));
+    let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     Ok(response)
+}
+
+fn whole(text: impl Into<Bytes>) -> Body {
+    Full::new(text.into()).boxed_unsync()
+}
+
+/// The scheduler gets a turn between pieces.
+fn in_pieces(metrics: Exposition) -> Body {
+    let frames = stream::iter(metrics).then(async |piece| {
+        tokio::task::yield_now().await;
+        Ok(Frame::data(piece.into()))
+    });
+    StreamBody::new(frames).boxed_unsync()
 }

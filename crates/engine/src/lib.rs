@@ -22,6 +22,11 @@ pub use plugin::{
     Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Mask, Move, NamedPlugin,
     Patch, Plugin, Preempts, Problem, Question, Reason, Scores, Server, Sieve, Stamp, Tier, Trouble, Watch,
 };
-pub use plugin::{CardReport, CardShare, CardState, Handover, Holding, LoadReading, NodeReport, StrandedBy};
-pub use run::{Action, AttemptResult, Backlog, Engine, Event, Inquiry, Notice, Outcome, Request, Write};
+pub use plugin::{
+    CardReport, CardShare, CardState, Gauge, Gauges, Handover, Holding, LoadReading, NodeReport, StrandedBy,
+    Table,
+};
+pub use run::{
+    Action, AttemptResult, Backlog, Cause, Engine, Event, Inquiry, Notice, Outcome, Request, Write,
+};
 pub use state::{Cluster, Placement};

@@ -8,10 +8,9 @@ use std::{
 
 use http::{Request, Response};
 use kube::{Client, client::Body};
-use prometheus_client::metrics::{counter::Counter, family::Family};
 use tokio::time::{Instant, sleep_until};
 
-use crate::{RateLimit, metrics::LabelSet};
+use crate::{RateLimit, metrics::Requests};
 
 #[derive(Clone)]
 pub struct Api(Arc<Shared>);
@@ -22,13 +21,13 @@ struct Shared {
     namespace: String,
     /// With the time at which the bucket is full again.
     limit: Option<(RateLimit, Mutex<Instant>)>,
-    requests: Family<LabelSet<3>, Counter>,
+    requests: Requests,
 }
 
 impl Api {
     pub(crate) fn new(client: Client, host: String, namespace: String, limit: Option<RateLimit>) -> Self {
         let limit = limit.map(|limit| (limit, Mutex::new(Instant::now())));
-        Self(Arc::new(Shared { client, host, namespace, limit, requests: Family::default() }))
+        Self(Arc::new(Shared { client, host, namespace, limit, requests: Requests::new() }))
     }
 
     /// The namespace of the kubeconfig's context.
@@ -40,7 +39,7 @@ impl Api {
         &self.0.host
     }
 
-    pub(crate) fn requests(&self) -> Family<LabelSet<3>, Counter> {
+    pub(crate) fn requests(&self) -> Requests {
         self.0.requests.clone()
     }
 
@@ -60,13 +59,10 @@ impl Api {
     }
 
     pub(crate) async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let method = request.method().to_string();
+        let (method, began) = (request.method().to_string(), Instant::now());
         let response = self.0.client.send(request).await;
         let code = response.as_ref().map_or("<error>".into(), |response| response.status().as_str().into());
-        self.0
-            .requests
-            .get_or_create(&[("code", code), ("host", self.0.host.clone()), ("method", method)])
-            .inc();
+        self.0.requests.count(&self.0.host, method, code, began.elapsed());
         response
     }
 }

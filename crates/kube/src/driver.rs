@@ -6,12 +6,21 @@ use berth_engine::{Action, Advice, Engine, Event, Inquiry, Notice, Outcome, Requ
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::mpsc,
     task::{JoinSet, yield_now},
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Api, Monitor, advisers::Advisers, events, health::Health, metrics::Metrics, watch, write::Call};
+use crate::{
+    Api, Monitor,
+    advisers::Advisers,
+    events,
+    health::Health,
+    metrics::{Instance, Metrics},
+    monitor::Turn,
+    watch,
+    write::Call,
+};
 
 /// Enough to saturate an API server. More would only use more of our CPU.
 const WRITES_IN_FLIGHT: usize = 32;
@@ -29,7 +38,7 @@ pub struct Driver {
     engine: Engine,
     health: Health,
     metrics: Metrics,
-    scrapes: mpsc::Receiver<oneshot::Sender<String>>,
+    scrapes: mpsc::Receiver<Turn>,
     writes: FuturesUnordered<LocalBoxFuture<'static, (Write, Outcome)>>,
     advisers: Advisers,
     questions: FuturesUnordered<LocalBoxFuture<'static, (Inquiry, Advice)>>,
@@ -86,8 +95,9 @@ impl Driver {
             tokio::select! {
                 biased;
                 () = &mut stop => break,
-                Some(reply) = self.scrapes.recv() => {
-                    _ = reply.send(self.metrics.render(&self.engine, self.health.check().is_ok()));
+                Some((mut scrape, reply)) = self.scrapes.recv() => {
+                    self.metrics.gather(&mut scrape, &self.engine, self.instance());
+                    _ = reply.send(scrape);
                 }
                 Some((write, outcome)) = self.writes.next() => self.handle(Event::Written(write, outcome), &api),
                 Some((inquiry, advice)) = self.questions.next() => {
@@ -102,6 +112,15 @@ impl Driver {
         }
         drop(watches);
         self.finish(&api).await;
+    }
+
+    fn instance(&self) -> Instance {
+        Instance {
+            is_ready: self.health.check().is_ok(),
+            is_leading: true,
+            lease: "".into(),
+            watch_ages: Vec::new(),
+        }
     }
 
     /// Returns whether the engine may have more to do.

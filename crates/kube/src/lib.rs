@@ -19,6 +19,7 @@ mod write;
 pub use api::Api;
 pub use connect::{ConnectError, Connection, RateLimit};
 pub use driver::Driver;
+pub use metrics::Exposition;
 pub use monitor::Monitor;
 pub use once::{list_json, patch};
 pub use remote::{Access, Remote};

@@ -2,12 +2,15 @@
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::health::Health;
+use crate::{Exposition, health::Health, metrics::Scrape};
+
+/// Asks the scheduler to do a slice of a scrape, and hand it back.
+pub(crate) type Turn = (Scrape, oneshot::Sender<Scrape>);
 
 #[derive(Clone)]
 pub struct Monitor {
     pub(crate) health: Health,
-    pub(crate) scrapes: mpsc::Sender<oneshot::Sender<String>>,
+    pub(crate) scrapes: mpsc::Sender<Turn>,
 }
 
 impl Monitor {
@@ -17,9 +20,15 @@ impl Monitor {
     }
 
     /// In the OpenMetrics text format. `None` once the scheduler has stopped.
-    pub async fn metrics(&self) -> Option<String> {
-        let (reply, text) = oneshot::channel();
-        self.scrapes.send(reply).await.ok()?;
-        text.await.ok()
+    pub async fn metrics(&self) -> Option<Exposition> {
+        let mut scrape = Scrape::default();
+        while !scrape.is_complete() {
+            let (reply, advanced) = oneshot::channel();
+            self.scrapes.send((scrape, reply)).await.ok()?;
+            scrape = advanced.await.ok()?;
+            // Or two scrapes could take turns and keep watches and writes from theirs.
+            tokio::task::yield_now().await;
+        }
+        Some(scrape.finish())
     }
 }

@@ -19,8 +19,8 @@ pub use refusal::Refusal;
 use stages::{Stages, Which};
 
 use crate::{
-    Advice, Assignment, Chores, Cluster, Move, NamedPlugin, NodeId, NodeReport, NodeSet, Question, Server,
-    Sieve, Watch,
+    Advice, Assignment, Chores, Cluster, Gauges, Move, NamedPlugin, NodeId, NodeReport, NodeSet, Question,
+    Server, Sieve, Watch,
     state::{State, Trial},
 };
 
@@ -143,6 +143,11 @@ impl Planner {
             }
         }
         report
+    }
+
+    /// The plugins' own gauges of a node that exists, or of the cluster.
+    pub fn gauges(&self, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {
+        self.state.plugins.iter().for_each(|named| named.plugin.gauges(self.cluster(), node, now, gauges));
     }
 
     /// What a booked pod would get on its node now, or `None` if it no longer passes the filters there.

@@ -95,6 +95,11 @@ impl Refusal {
         self.reasons().any(|reason| reason.is_wait)
     }
 
+    /// The filter that turned down the nodes that came furthest.
+    pub(crate) fn last_plugin(&self) -> &'static str {
+        self.reasons().last().map_or("", |reason| reason.plugin)
+    }
+
     /// The message without its numbers.
     pub(crate) fn gist(&self) -> String {
         self.reasons().map(|reason| reason.summary.clone()).chain(self.outlook()).collect()

@@ -53,16 +53,21 @@ impl<'a> Stages<'a> {
     }
 
     pub(super) fn filter(&self, which: Which, sieve: &mut Sieve) {
+        let filters = || self.profile.filters.iter().map(|&filter| &self.plugins[filter]);
         if which != Which::Cacheable {
-            for plugin in self.filters() {
+            for NamedPlugin { name, plugin } in filters() {
                 if !sieve.nodes.is_empty() {
                     plugin.prefilter(&self.attempt, sieve);
+                    sieve.sign(name);
                 }
             }
         }
-        for plugin in self.filters().filter(|&plugin| which.includes(plugin, Cacheable::FILTER)) {
+        for NamedPlugin { name, plugin } in
+            filters().filter(|it| which.includes(&*it.plugin, Cacheable::FILTER))
+        {
             if !sieve.nodes.is_empty() {
                 plugin.filter(&self.attempt, sieve);
+                sieve.sign(name);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! What a plugin implements, and what the engine hands it.
 
 mod advice;
+mod gauges;
 mod moves;
 mod report;
 mod scores;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use advice::{Advice, Body, Mask, Question, Server, Trouble};
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
+pub use gauges::{Gauge, Gauges, Table};
 use jiff::Timestamp;
 pub use moves::{Assignment, Chores, Move, Patch, Problem, Stamp};
 pub use report::{CardReport, CardShare, CardState, Handover, Holding, LoadReading, NodeReport, StrandedBy};
@@ -120,6 +122,9 @@ pub trait Plugin {
 
     /// Adds what it knows of a node that exists.
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {}
+
+    /// Adds gauges of its own to a scrape: once for each node, and once with none for the cluster.
+    fn gauges(&self, cluster: &Cluster, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {}
 }
 
 /// How far the change of an object reaches.

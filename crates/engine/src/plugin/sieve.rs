@@ -32,6 +32,8 @@ pub struct Reason {
     pub(crate) expires: Option<Timestamp>,
     pub(crate) is_wait: bool,
     pub(crate) unpreemptable: bool,
+    /// The filter that gave it; empty for the engine's own.
+    pub(crate) plugin: &'static str,
 }
 
 impl Reason {
@@ -44,6 +46,7 @@ impl Reason {
             expires: None,
             is_wait: false,
             unpreemptable: false,
+            plugin: "",
         }
     }
 
@@ -100,6 +103,12 @@ impl Sieve {
 
     pub(crate) fn recording(nodes: NodeSet) -> Self {
         Self { nodes, rejections: Some(Vec::new()) }
+    }
+
+    /// Puts a filter's name to the reasons that have none yet.
+    pub(crate) fn sign(&mut self, plugin: &'static str) {
+        let reasons = self.rejections.iter_mut().flatten().rev().map(|rejection| &mut rejection.reason);
+        reasons.take_while(|reason| reason.plugin.is_empty()).for_each(|reason| reason.plugin = plugin);
     }
 
     pub fn nodes(&self) -> &NodeSet {

@@ -15,9 +15,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use agenda::{Agenda, Task};
 use asking::Lines;
-use berth_model::{Key, Kind, Object};
+use berth_model::{Key, Kind, Object, Pod};
 use jiff::Timestamp;
-pub use protocol::{Action, AttemptResult, Backlog, Event, Inquiry, Notice, Outcome, Request, Write};
+pub use protocol::{Action, AttemptResult, Backlog, Cause, Event, Inquiry, Notice, Outcome, Request, Write};
 use queue::Queue;
 use writes::Writes;
 
@@ -101,6 +101,13 @@ impl Engine {
 
     pub fn backlog(&self) -> Backlog {
         self.queue.backlog(&self.agenda)
+    }
+
+    /// The pods that we serve and have not seen bound.
+    pub fn pending(&self) -> impl Iterator<Item = (Cause, &Pod)> {
+        self.queue.iter().map(|pending| {
+            (if pending.pod.gated { Cause::GATED } else { pending.status.cause() }, &*pending.pod)
+        })
     }
 
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {

@@ -157,6 +157,21 @@ impl Notice {
     }
 }
 
+/// Why a pod is not bound, in few enough words to label a metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cause {
+    /// That of its `PodScheduled` condition.
+    pub reason: &'static str,
+    /// Empty unless a filter refused it.
+    pub plugin: &'static str,
+}
+
+impl Cause {
+    /// It has not been told anything yet.
+    pub const QUEUED: Self = Self { reason: "Queued", plugin: "" };
+    pub(super) const GATED: Self = Self { reason: "SchedulingGated", plugin: "" };
+}
+
 /// The pods that we serve and have not placed, by kube-scheduler's queue names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Backlog {

@@ -56,6 +56,10 @@ impl Queue {
         self.pods.get_mut(&ticket)
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Pending> {
+        self.pods.values()
+    }
+
     fn insert(&mut self, pod: Arc<Pod>, now: Timestamp, agenda: &mut Agenda) {
         self.issued += 1;
         let ticket =

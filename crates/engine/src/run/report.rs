@@ -4,7 +4,7 @@ use berth_model::Kind;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Action, Engine, Notice, Outcome, Request,
+    Action, Cause, Engine, Notice, Outcome, Request,
     agenda::{Task, Ticket},
     attempt::RETRY_ANYWAY,
 };
@@ -16,6 +16,7 @@ const RENUMBER_EVERY: SignedDuration = SignedDuration::from_mins(1);
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Report {
     reason: &'static str,
+    plugin: &'static str,
     message: String,
     /// Equal for two reports that differ only in their numbers.
     gist: String,
@@ -28,15 +29,15 @@ const WAITING: &str = "Waiting";
 impl Report {
     pub(super) fn refusal(refusal: &Refusal) -> Self {
         let reason = if refusal.is_wait() { WAITING } else { "Unschedulable" };
-        Self { reason, message: refusal.to_string(), gist: refusal.gist() }
+        Self { reason, plugin: refusal.last_plugin(), message: refusal.to_string(), gist: refusal.gist() }
     }
 
     pub(super) fn wait(message: String) -> Self {
-        Self { reason: WAITING, gist: message.clone(), message }
+        Self { reason: WAITING, plugin: "", gist: message.clone(), message }
     }
 
     pub(super) fn error(message: String) -> Self {
-        Self { reason: ERROR, gist: message.clone(), message }
+        Self { reason: ERROR, plugin: "", gist: message.clone(), message }
     }
 }
 
@@ -55,6 +56,11 @@ struct Told {
 }
 
 impl Status {
+    pub(super) fn cause(&self) -> Cause {
+        let latest = self.unsent.as_ref().or(self.told.as_ref().map(|told| &told.report));
+        latest.map_or(Cause::QUEUED, |&Report { reason, plugin, .. }| Cause { reason, plugin })
+    }
+
     /// Drops a report that has been overtaken by progress. An error is still worth telling.
     pub(super) fn withdraw(&mut self) {
         self.unsent.take_if(|report| report.reason != ERROR);

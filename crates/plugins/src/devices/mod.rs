@@ -24,8 +24,8 @@ mod tests;
 mod vendors;
 
 use berth_engine::{
-    Affects, Assignment, Attempt, Chores, Cluster, Custody, Move, NodeId, NodeReport, NodeSet, PerNode,
-    Plugin, Problem, Scores, Sieve, Tier, Watch,
+    Affects, Assignment, Attempt, Chores, Cluster, Custody, Gauges, Move, NodeId, NodeReport, NodeSet,
+    PerNode, Plugin, Problem, Scores, Sieve, Tier, Watch,
 };
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
 use cards::{choose::choose, demand::Demand};
@@ -235,6 +235,14 @@ impl Plugin for Devices {
 
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
         report::write(&self.ledgers[node], cluster, node, now, report);
+    }
+
+    fn gauges(&self, cluster: &Cluster, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {
+        match node {
+            _ if !self.settings.iter().any(|settings| settings.hami_metrics) => {}
+            Some(node) => hami::gauges::of_node(&self.ledgers[node], cluster, node, gauges),
+            None => hami::gauges::of_quotas(&self.quotas, &self.vendors.catalog.nvidia, now, gauges),
+        }
     }
 
     fn reconcile(&self, cluster: &Cluster, id: NodeId, now: Timestamp, chores: &mut Chores) {

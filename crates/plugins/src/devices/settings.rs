@@ -22,6 +22,7 @@ struct HamiArgs {
     node_policy: Option<NodePolicy>,
     card_policy: Option<CardPolicy>,
     exact_models: bool,
+    metrics: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,6 +40,8 @@ pub(super) struct Settings {
     pub(super) policy: Policy,
     pub(super) exact_models: bool,
     pub(super) multiple_containers: bool,
+    /// Whether to export the gauges of HAMi's scheduler too.
+    pub(super) hami_metrics: bool,
 }
 
 impl Settings {
@@ -52,6 +55,7 @@ impl Settings {
             policy,
             exact_models: false,
             multiple_containers: false,
+            hami_metrics: false,
         }
     }
 
@@ -66,6 +70,7 @@ impl Settings {
             policy: Policy::new(hami.node_policy.or(default.node), hami.card_policy.unwrap_or(default.card)),
             exact_models: hami.exact_models,
             multiple_containers: gpushare.multiple_containers,
+            hami_metrics: hami.metrics,
         })
     }
 }

@@ -3,6 +3,7 @@
 pub(super) mod ascend;
 pub(super) mod catalog;
 pub(super) mod foreign;
+pub(super) mod gauges;
 pub(super) mod list;
 pub(super) mod lock;
 pub(super) mod nvidia;

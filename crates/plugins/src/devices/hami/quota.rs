@@ -70,6 +70,11 @@ impl Quotas {
         }
     }
 
+    /// Once for each of their quotas.
+    pub(super) fn namespaces(&self) -> impl Iterator<Item = &Text> {
+        self.limits.keys().map(|key| &key.namespace)
+    }
+
     /// What a namespace may still take, if any quota applies to it.
     pub(crate) fn allowance(&self, namespace: &Text, config: &Nvidia, now: Timestamp) -> Option<Allowance> {
         let quotas = || {
@@ -104,9 +109,9 @@ impl Quotas {
 
 pub(crate) struct Allowance {
     /// The tightest quota's name and cap, like `cores`.
-    memory: Option<(Text, Amount)>,
-    cores: Option<(Text, Amount)>,
-    used: Share,
+    pub(super) memory: Option<(Text, Amount)>,
+    pub(super) cores: Option<(Text, Amount)>,
+    pub(super) used: Share,
     grows_at: Option<Timestamp>,
 }
 

@@ -1,33 +1,64 @@
 //! Metrics. Those that kube-scheduler also has keep its names, labels and buckets.
+//!
+//! Counters and histograms are kept as things happen. Gauges are worked out anew for each [`Scrape`], so none
+//! outlives its node.
 
-use std::{collections::BTreeMap, time::Duration};
+mod exposition;
+mod nodes;
+mod process;
+mod queue;
+mod scrape;
 
-use berth_engine::{AttemptResult, Backlog, Engine};
+use std::time::Duration;
+
+use berth_engine::AttemptResult;
+pub use exposition::Exposition;
+use jiff::Timestamp;
 use prometheus_client::{
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
 };
-
-use crate::Api;
+pub(crate) use scrape::{Instance, Scrape};
 
 pub(crate) type LabelSet<const N: usize> = [(&'static str, String); N];
 
+/// What the way out to the API server counts.
+#[derive(Clone)]
+pub(crate) struct Requests {
+    counts: Family<LabelSet<3>, Counter>,
+    seconds: Family<LabelSet<2>, Histogram>,
+}
+
+impl Requests {
+    pub(crate) fn new() -> Self {
+        let buckets = || Histogram::new([0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0]);
+        Self { counts: Family::default(), seconds: Family::new_with_constructor(buckets as fn() -> _) }
+    }
+
+    pub(crate) fn count(&self, host: &str, method: String, code: String, took: Duration) {
+        self.seconds
+            .get_or_create(&[("host", host.into()), ("verb", method.clone())])
+            .observe(took.as_secs_f64());
+        self.counts.get_or_create(&[("code", code), ("host", host.into()), ("method", method)]).inc();
+    }
+}
+
 pub(crate) struct Metrics {
     registry: Registry,
+    started: Timestamp,
     attempts: Family<LabelSet<2>, Counter>,
     attempt_seconds: Family<LabelSet<2>, Histogram>,
     pub(crate) algorithm_seconds: Histogram,
     sli_seconds: Family<LabelSet<1>, Histogram>,
-    pending: Family<LabelSet<1>, Gauge>,
-    problems: Family<LabelSet<1>, Gauge>,
     questions: Family<LabelSet<2>, Counter>,
-    ready: Gauge,
     pub(crate) dropped_events: Counter,
+    #[expect(dead_code, reason = "nothing reports such a pod")]
+    pub(crate) bound_by_others: Counter,
+    cpu_seconds: Counter<f64>,
 }
 
 impl Metrics {
@@ -44,6 +75,7 @@ impl Metrics {
             }};
         }
         Self {
+            started: Timestamp::now(),
             attempts: register!(
                 "scheduler_schedule_attempts",
                 "Attempts to place a pod, by result",
@@ -66,37 +98,30 @@ impl Metrics {
                     (|| Histogram::new(exponential_buckets(0.01, 2.0, 20))) as fn() -> _
                 )
             ),
-            pending: register!(
-                "scheduler_pending_pods",
-                "Pods that have no node yet, by queue",
-                Family::default()
-            ),
-            problems: register!(
-                "berth_node_problems",
-                "Problems that stand on nodes, by kind",
-                Family::default()
-            ),
             questions: register!(
                 "berth_advice_requests",
                 "Questions to advisors and extenders, by result",
                 Family::default()
             ),
-            ready: register!("berth_ready", "1 while /readyz answers 200", Gauge::default()),
             dropped_events: register!(
                 "berth_events_dropped",
                 "Events that could not be written",
                 Counter::default()
             ),
+            bound_by_others: register!(
+                "berth_pods_bound_by_others",
+                "Pods that name this scheduler and that something else bound",
+                Counter::default()
+            ),
+            cpu_seconds: register!("process_cpu_seconds", "User and system CPU time", Counter::default()),
             registry,
         }
     }
 
-    pub(crate) fn count_requests_of(&mut self, api: &Api) {
-        self.registry.register(
-            "rest_client_requests",
-            "Requests to the API server, by status code",
-            api.requests(),
-        );
+    pub(crate) fn count_requests_of(&mut self, api: &crate::Api) {
+        let Requests { counts, seconds } = api.requests();
+        self.registry.register("rest_client_requests", "Requests to the API server, by status code", counts);
+        self.registry.register("rest_client_request_duration_seconds", "Time until a reply began", seconds);
     }
 
     pub(crate) fn attempted(&self, profile: &str, result: AttemptResult, took: Duration) {
@@ -117,33 +142,5 @@ impl Metrics {
     pub(crate) fn asked(&self, server: &str, usable: bool) {
         let result = if usable { "usable" } else { "failed" };
         self.questions.get_or_create(&[("server", server.into()), ("result", result.into())]).inc();
-    }
-
-    /// In the OpenMetrics text format.
-    pub(crate) fn render(&self, engine: &Engine, ready: bool) -> String {
-        let Backlog { active, backoff, unschedulable, gated } = engine.backlog();
-        let queues =
-            [("active", active), ("backoff", backoff), ("unschedulable", unschedulable), ("gated", gated)];
-        set_all(&self.pending, "queue", queues);
-        let mut problems = BTreeMap::new();
-        engine.problems().for_each(|problem| *problems.entry(problem.kind).or_default() += 1);
-        set_all(&self.problems, "kind", problems);
-        self.ready.set(ready.into());
-
-        let mut text = String::new();
-        // Writing to a string cannot fail.
-        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
-        text
-    }
-}
-
-fn set_all(
-    family: &Family<LabelSet<1>, Gauge>,
-    label: &'static str,
-    counts: impl IntoIterator<Item = (&'static str, usize)>,
-) {
-    family.clear();
-    for (value, count) in counts {
-        family.get_or_create(&[(label, value.into())]).set(count.try_into().unwrap_or(i64::MAX));
     }
 }

@@ -1,0 +1,155 @@
+//! The gauges of HAMi's scheduler, each under its name through 2.8 and its name from 2.9.
+
+use std::collections::BTreeSet;
+
+use berth_engine::{Cluster, Gauge, Gauges, NodeId};
+use berth_model::{Amount, Text};
+use jiff::Timestamp;
+
+use super::{catalog::Nvidia, list, quota::Quotas};
+use crate::devices::{cards::Family, ledger::Ledger};
+
+const ZONE: Text = Text::new_static("vGPU");
+const MIB: f64 = (1 << 20) as f64;
+
+/// The seven gauges of a card, given their names and the labels that all, most and two of them have.
+macro_rules! card_gauges {
+    ($names:expr, [$($card:literal),*], $model:literal, $cores:literal, [$($overview:literal),*]) => {{
+        const TYPED: &[&str] = &[$($card,)* $model];
+        [
+            Gauge::new($names[0], TYPED, "A card's memory, in bytes"),
+            Gauge::new($names[1], TYPED, "A card's cores"),
+            Gauge::new($names[2], &[$($card,)* $model, $cores], "Memory booked on a card, in bytes"),
+            Gauge::new($names[3], TYPED, "Cores booked on a card"),
+            Gauge::new($names[4], TYPED, "Containers that share a card"),
+            Gauge::new($names[5], &[$($card,)* $model, $cores, $($overview),*], "Memory booked on a card, in bytes"),
+            Gauge::new($names[6], &[$($card),*], "The share of a card's memory that is booked"),
+        ]
+    }};
+}
+
+const OLD_NAMES: [&str; 7] = [
+    "GPUDeviceMemoryLimit",
+    "GPUDeviceCoreLimit",
+    "GPUDeviceMemoryAllocated",
+    "GPUDeviceCoreAllocated",
+    "GPUDeviceSharedNum",
+    "nodeGPUOverview",
+    "nodeGPUMemoryPercentage",
+];
+const NEW_NAMES: [&str; 7] = [
+    "hami_gpu_memory_limit_bytes",
+    "hami_gpu_core_limit_ratio",
+    "hami_gpu_memory_allocated_bytes",
+    "hami_gpu_core_allocated_ratio",
+    "hami_gpu_shared_count",
+    "hami_node_gpu_overview",
+    "hami_node_gpu_memory_allocated_ratio",
+];
+const CARD: [[Gauge; 7]; 2] = [
+    card_gauges!(
+        OLD_NAMES,
+        ["zone", "nodeid", "deviceuuid", "deviceidx"],
+        "devicetype",
+        "devicecores",
+        ["sharedcontainers", "devicememorylimit"]
+    ),
+    card_gauges!(
+        NEW_NAMES,
+        ["zone", "node", "device_uuid", "device_index"],
+        "device_type",
+        "device_cores",
+        ["shared_containers", "device_memory_limit"]
+    ),
+];
+
+const OLD_CONTAINER: &[&str] = &["zone", "podnamespace", "nodename", "podname", "containeridx", "deviceuuid"];
+const NEW_CONTAINER: &[&str] = &["zone", "namespace", "node", "pod", "container_index", "device_uuid"];
+const CONTAINER: [Gauge; 4] = [
+    Gauge::new("vGPUMemoryAllocated", OLD_CONTAINER, "Card memory booked for a container, in bytes"),
+    Gauge::new("vGPUCoreAllocated", OLD_CONTAINER, "Card cores booked for a container"),
+    Gauge::new("hami_vgpu_memory_allocated_bytes", NEW_CONTAINER, "Card memory booked for a container"),
+    Gauge::new("hami_vgpu_core_allocated_ratio", NEW_CONTAINER, "Card cores booked for a container"),
+];
+
+const QUOTA: [Gauge; 3] = [
+    Gauge::new(
+        "QuotaUsed",
+        &["zone", "quotanamespace", "quotaName", "limit"],
+        "MiB or cores booked under a quota",
+    ),
+    Gauge::new(
+        "hami_resource_quota_used",
+        &["zone", "namespace", "quota_name", "limit"],
+        "MiB or cores booked under a quota",
+    ),
+    Gauge::new(
+        "hami_resource_quota_limit",
+        &["zone", "namespace", "quota_name"],
+        "MiB or cores that a quota allows",
+    ),
+];
+
+fn text(number: impl ToString) -> Text {
+    number.to_string().into()
+}
+
+pub(in crate::devices) fn of_node(ledger: &Ledger, cluster: &Cluster, id: NodeId, into: &mut Gauges) {
+    let node = cluster.node_name(id);
+    let pools = ledger.readable_pools().filter(|(family, _)| **family != Family::GpuShare);
+    for card in pools.flat_map(|(_, pool)| &pool.cards) {
+        let (total, used) = (card.total, card.used);
+        let labels = [
+            ZONE,
+            node.clone(),
+            card.id.clone(),
+            text(card.index),
+            card.model.clone(),
+            text(used.cores),
+            text(used.slots),
+            text(total.memory),
+        ];
+        let [limit, booked] = [total, used].map(|share| share.memory as f64 * MIB);
+        let values = [
+            limit,
+            total.cores as f64,
+            booked,
+            used.cores as f64,
+            used.slots as f64,
+            booked,
+            booked / limit.max(1.0),
+        ];
+        CARD.iter().for_each(|gauges| into.add(gauges, labels.clone(), values));
+    }
+    for pod in cluster.pods_on(id) {
+        let lists = pod.annotations.iter().filter(|(key, _)| list::family_of(key).is_some());
+        let segments =
+            lists.filter_map(|(_, list)| list::decode(list).ok()).flat_map(|it| it.into_iter().enumerate());
+        // Two MIG instances of one card would be the same series.
+        let mut seen = BTreeSet::new();
+        for (container, segment) in segments {
+            for (card, share) in
+                segment.into_iter().filter(|(card, _)| seen.insert((container, card.clone())))
+            {
+                let (key, memory, cores) = (pod.key.clone(), share.memory as f64 * MIB, share.cores as f64);
+                let labels = [ZONE, key.namespace, node.clone(), key.name, text(container), card];
+                into.add(&CONTAINER, labels, [memory, cores, memory, cores]);
+            }
+        }
+    }
+}
+
+pub(in crate::devices) fn of_quotas(quotas: &Quotas, config: &Nvidia, now: Timestamp, into: &mut Gauges) {
+    let namespaces: BTreeSet<_> = quotas.namespaces().collect();
+    for namespace in namespaces {
+        let Some(allowance) = quotas.allowance(namespace, config, now) else { continue };
+        let mut add = |resource: &Text, cap: Option<(Text, Amount)>, used: Amount| {
+            if let Some((_, cap)) = cap {
+                let labels = [ZONE, namespace.clone(), resource.clone(), text(cap)];
+                into.add(&QUOTA, labels, [used as f64, used as f64, cap as f64]);
+            }
+        };
+        add(&config.resource_memory_name, allowance.memory, allowance.used.memory);
+        add(&config.resource_core_name, allowance.cores, allowance.used.cores);
+    }
+}
