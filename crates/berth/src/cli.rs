@@ -2,7 +2,8 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use berth_model::LabelSelector;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 /// A second scheduler for Kubernetes that never overbooks and always says why a pod waits.
 #[derive(Parser)]
@@ -12,6 +13,16 @@ pub(crate) struct Cli {
     pub(crate) shared: Shared,
     #[command(subcommand)]
     pub(crate) command: Command,
+}
+
+impl Cli {
+    /// Linked as `kubectl-berth`, the program is run as `kubectl berth`, and its help says so.
+    pub(crate) fn read() -> Self {
+        let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+        let name = if program.ends_with("kubectl-berth") { "kubectl berth" } else { "berth" };
+        let matches = Self::command().bin_name(name).get_matches();
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(Args)]
@@ -44,12 +55,25 @@ pub(crate) enum Command {
     Run(Run),
     /// Place the unbound pods in some files, with no cluster
     #[command(after_help = "Examples:\n  berth simulate nodes.yaml job.yaml\n  \
-                            kubectl get nodes,pods -A -o yaml | berth simulate - job.yaml")]
+                            berth snapshot | berth simulate - new-node.yaml job.yaml")]
     Simulate(Simulate),
-    /// Show every node's verdict on a pod
-    #[command(after_help = "Examples:\n  berth explain -n team trainer-0\n  berth explain -A\n  \
-                            berth explain -f job.yaml --from cluster.yaml")]
+    /// Say why a pod is Pending, and what would place it
+    #[command(
+        after_help = "Examples:\n  berth explain -n team trainer-0\n  berth explain -A -l app=trainer\n  \
+                            berth explain -f job.yaml --from cluster.yaml"
+    )]
     Explain(Explain),
+    /// Draw what is booked on each node and card, and who holds it
+    #[command(after_help = "Examples:\n  berth top\n  berth top -l pool=a100 --watch\n  \
+                            berth top --from cluster.json -o json")]
+    Top(Top),
+    /// Check a cluster, before or after installing Berth, and give each finding its cure
+    #[command(after_help = "Examples:\n  berth doctor\n  berth doctor --scheduler-name hami-scheduler")]
+    Doctor(Doctor),
+    /// Print what scheduling reads of the cluster, as a List that is safe to share
+    #[command(after_help = "Examples:\n  berth snapshot > cluster.json\n  \
+                            berth explain --from cluster.json -n team trainer-0")]
+    Snapshot,
     /// Copy each node's load from Prometheus to its annotations
     #[command(after_help = "Examples:\n  berth annotate --prometheus-address http://localhost:9090 --once")]
     Annotate(Annotate),
@@ -57,6 +81,11 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  source <(berth completion bash)\n  \
                             berth completion fish > ~/.config/fish/completions/berth.fish")]
     Completion { shell: clap_complete::Shell },
+    /// Serve an admission webhook that routes device pods to us
+    #[command(
+        after_help = "Examples:\n  berth webhook --tls-cert-file tls.crt --tls-private-key-file tls.key"
+    )]
+    Webhook(Webhook),
 }
 
 #[derive(Args)]
@@ -99,12 +128,66 @@ pub(crate) struct Explain {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     pub(crate) all_namespaces: bool,
+    /// Only pods with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR", conflicts_with = "pods")]
+    pub(crate) selector: Option<LabelSelector>,
     /// Explain pods or workloads that are not applied yet
     #[arg(short, long, value_name = "FILE")]
     pub(crate) filename: Vec<PathBuf>,
     /// Read the cluster from files instead of a server
     #[arg(long, value_name = "FILE")]
     pub(crate) from: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Top {
+    /// The nodes to show [default: all]
+    #[arg(value_name = "NODE")]
+    pub(crate) nodes: Vec<String>,
+    /// Only nodes with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub(crate) selector: Option<LabelSelector>,
+    /// Name only the holders in this namespace
+    #[arg(short, long, value_name = "NAME")]
+    pub(crate) namespace: Option<String>,
+    /// Name the holders in every namespace, as is the default
+    #[arg(short = 'A', long)]
+    pub(crate) all_namespaces: bool,
+    /// Draw again whenever something changes
+    #[arg(short, long, conflicts_with = "from")]
+    pub(crate) watch: bool,
+    /// Read the cluster from files instead of a server
+    #[arg(long, value_name = "FILE")]
+    pub(crate) from: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Doctor {
+    /// A name that Berth serves, or is to serve; repeat it for several [default: the deployed ones, else berth]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) scheduler_name: Vec<String>,
+    /// Where to try a dry run of a device pod, to see what webhooks make of it [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    pub(crate) namespace: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Webhook {
+    /// The serving certificate, in PEM; a renewed one is taken up at once
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_cert_file: PathBuf,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_private_key_file: PathBuf,
+    /// A name that Berth serves; pods are routed to the first [default: the configuration's, else berth]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) scheduler_name: Vec<String>,
+    /// Where to serve /mutate and /healthz, over HTTPS
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9443", value_parser = listen_address)]
+    pub(crate) listen: SocketAddr,
+    /// The format of the log on stderr; RUST_LOG sets its level
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
 }
 
 #[derive(Args)]

@@ -1,5 +1,7 @@
 //! The configuration file: a `KubeSchedulerConfiguration`, `v1beta1` to `v1`.
 
+mod portable;
+
 use std::{
     path::{Path, PathBuf},
     time::Duration,
@@ -8,7 +10,8 @@ use std::{
 use berth_engine::Planner;
 use berth_kube::{Connection, RateLimit};
 use berth_model::tree::{self, Fault};
-use berth_plugins::ProfileConfig;
+use berth_plugins::{Admission, ProfileConfig};
+pub(crate) use portable::Portable;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -77,6 +80,7 @@ pub(crate) struct Config {
     /// With the position of our document in it.
     source: Option<(Source, usize)>,
     pub(crate) warnings: Vec<String>,
+    origin: portable::Origin,
 }
 
 impl Config {
@@ -85,6 +89,7 @@ impl Config {
         let source = Source::read(path)?;
         let (document, value) = source.only_document()?;
         let mut config = Self { source: Some((source, document)), ..Self::default() };
+        config.origin = portable::Origin::file(path, &value);
         let mut ignored = Vec::new();
         config.file = File::read(value, &mut ignored).map_err(|fault| config.refuse(&fault))?;
         config.warnings = ignored.iter().map(|fault| config.describe(fault)).collect();
@@ -117,16 +122,18 @@ impl Config {
 
     pub(crate) fn planner(&mut self) -> Result<Planner> {
         let folder = self.source.as_ref().map_or(Path::new(""), |(source, _)| source.folder());
-        let read_file = |path: &str| {
-            let path = folder.join(path);
-            let read = || Ok(Source::read(&path)?.only_document()?.1);
-            path.exists().then(read).transpose().map_err(|failure: Failure| failure.to_string())
-        };
+        let read_file = |path: &str| self.origin.read_file(folder, path);
         let assembly =
             berth_plugins::assemble(&self.file.profiles, &read_file).map_err(|fault| self.refuse(&fault))?;
         let warnings: Vec<_> = assembly.warnings.iter().map(|fault| self.describe(fault)).collect();
         self.warnings.extend(warnings);
         Ok(assembly.planner)
+    }
+
+    pub(crate) fn admission(&self) -> Result<Admission> {
+        let folder = self.source.as_ref().map_or(Path::new(""), |(source, _)| source.folder());
+        berth_plugins::admission(&self.file.profiles, &|path| self.origin.read_file(folder, path))
+            .map_err(|fault| self.refuse(&fault))
     }
 
     pub(crate) fn connection(&self, flags: &Shared) -> Connection {

@@ -1,6 +1,7 @@
 //! Berth, a second scheduler for Kubernetes.
 
 mod cli;
+mod cluster;
 mod commands;
 mod config;
 mod endpoints;
@@ -11,10 +12,8 @@ mod output;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    match commands::execute(cli::Cli::parse()) {
+    match commands::execute(cli::Cli::read()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }

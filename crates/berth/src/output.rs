@@ -1,21 +1,82 @@
 //! Results on stdout; warnings and progress on stderr.
 
-use std::io::{self, BufWriter, Write};
+use std::{
+    fmt::{Display, Write as _},
+    io::{self, BufWriter, IsTerminal, Write},
+};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::SignedDuration;
 use serde::Serialize;
+use serde_json::Value;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
 
 /// Escapes control characters, so that text from a file or a cluster cannot steer the terminal.
 pub(crate) fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().fold(String::new(), |mut safe, c| {
-        if steers(c) {
+        if steers_terminal(c) {
             safe.extend(c.escape_default())
         } else {
             safe.push(c)
         }
         safe
     })
+}
+
+/// On one line. JSON itself escapes only the first 32 control characters.
+pub(crate) fn printable_json(value: &impl Serialize) -> io::Result<String> {
+    let json = serde_json::to_string(value)?;
+    Ok(json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
+        if steers_terminal(c) {
+            _ = write!(safe, "\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c)
+        }
+        safe
+    }))
+}
+
+/// Printable, and cut in the middle to fit: names mostly differ at their ends.
+pub(crate) fn clipped(text: &str, columns: usize) -> String {
+    let text = printable(text);
+    if text.width() <= columns {
+        return text;
+    }
+    let fitting = |mut room: usize| {
+        move |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some()
+    };
+    let head: String = text.chars().take_while(fitting(columns / 2)).collect();
+    let tail: Vec<_> = text.chars().rev().take_while(fitting(columns.saturating_sub(1) / 2)).collect();
+    head.chars().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// As kubectl shows one.
+pub(crate) fn age(duration: SignedDuration) -> String {
+    match duration.as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// The first few, and how many more there are.
+pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>, shown: usize) -> String {
+    let mut items = items.into_iter();
+    let first = items.by_ref().take(shown).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+/// `1 node`, `2 nodes`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn complain(level: &str, message: &str) {
@@ -35,38 +96,106 @@ pub(crate) fn progress(doing: &'static str, total: usize) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-pub(crate) struct Printer(BufWriter<io::StdoutLock<'static>>);
+/// Each is its code in a terminal's escape sequence.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tone {
+    Plain = 0,
+    Strong = 1,
+    Faint = 2,
+    Bad = 31,
+    Good = 32,
+    Doubtful = 33,
+}
+
+pub(crate) struct Printer {
+    out: BufWriter<io::StdoutLock<'static>>,
+    is_terminal: bool,
+    has_colour: bool,
+}
 
 impl Printer {
     pub(crate) fn print(content: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
-        let mut printer = Self(BufWriter::new(io::stdout().lock()));
+        let is_terminal =
+            io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|it| it != "dumb");
+        let has_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        let mut printer = Self { out: BufWriter::new(io::stdout().lock()), is_terminal, has_colour };
         content(&mut printer)?;
-        printer.0.flush()
+        printer.out.flush()
+    }
+
+    /// Clears a terminal, and elsewhere leaves a line empty.
+    pub(crate) fn next_page(&mut self) -> io::Result<()> {
+        self.out.write_all(if self.is_terminal { b"\x1b[H\x1b[2J" } else { b"\n" })
     }
 
     pub(crate) fn line(&mut self, text: impl AsRef<str>) -> io::Result<()> {
-        writeln!(self.0, "{}", printable(text.as_ref()))
+        self.spans(&[(Tone::Plain, text.as_ref())])
+    }
+
+    /// One line.
+    pub(crate) fn spans(&mut self, spans: &[(Tone, &str)]) -> io::Result<()> {
+        for &(tone, text) in spans {
+            if self.has_colour && tone != Tone::Plain {
+                write!(self.out, "\x1b[{}m{}\x1b[0m", tone as u8, printable(text))?;
+            } else {
+                self.out.write_all(printable(text).as_bytes())?;
+            }
+        }
+        writeln!(self.out)
     }
 
     /// Aligned columns, as `kubectl` prints them. The first row is the heading.
     pub(crate) fn table<const N: usize>(&mut self, rows: &[[String; N]]) -> io::Result<()> {
-        let width =
-            |column: usize| rows.iter().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0);
+        let width = |column: usize| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0);
         let widths: [usize; N] =
             std::array::from_fn(|column| if column + 1 < N { width(column).min(253) + 3 } else { 0 });
         rows.iter().try_for_each(|row| {
-            let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", printable(cell)));
+            let padding = |cell, width: usize| " ".repeat(width.saturating_sub(printable(cell).width()));
+            let cells = row.iter().zip(widths).map(|(cell, width)| cell.clone() + &padding(cell, width));
             self.line(cells.collect::<String>().trim_end())
         })
     }
 
-    /// `{"pods": [...]}`, written as the pods come, since a large cluster's verdicts would not fit in memory.
-    pub(crate) fn json_pods(&mut self, pods: impl Iterator<Item = impl Serialize>) -> io::Result<()> {
-        write!(self.0, "{{\"pods\": [")?;
-        for (index, pod) in pods.enumerate() {
-            write!(self.0, "{}\n  ", if index == 0 { "" } else { "," })?;
-            serde_json::to_writer(&mut self.0, &pod)?;
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
+        writeln!(self.out, "{}", printable_json(value)?)
+    }
+
+    /// The entries of `head`, and a list under `key`, an item a line. It is written as the items come, since a
+    /// large cluster's verdicts would not fit in memory.
+    pub(crate) fn json_list(
+        &mut self,
+        head: &Value,
+        key: &str,
+        items: impl Iterator<Item = impl Serialize>,
+    ) -> io::Result<()> {
+        write!(self.out, "{{")?;
+        for (key, value) in head.as_object().into_iter().flatten() {
+            write!(self.out, "\"{key}\": {}, ", printable_json(value)?)?;
         }
-        writeln!(self.0, "\n]}}")
+        write!(self.out, "\"{key}\": [")?;
+        for (index, item) in items.enumerate() {
+            write!(self.out, "{}\n  {}", if index == 0 { "" } else { "," }, printable_json(&item)?)?;
+        }
+        writeln!(self.out, "\n]}}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_holds_nothing_that_steers_a_terminal_and_reads_back_the_same() {
+        let text = "a\x1b[2J\u{9b}2J\u{7f}\u{202e}é";
+        let json = printable_json(&text).unwrap();
+        assert!(!json.contains(steers_terminal), "{json}");
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+    }
+
+    #[test]
+    fn a_long_name_keeps_both_its_ends() {
+        assert_eq!(clipped("trainer-5d8f7c9b6-x2x4z", 12), "traine…x2x4z");
+        assert_eq!(clipped("昇腾昇腾昇腾", 7).width(), 5);
+        assert_eq!(clipped("short", 5), "short");
     }
 }

@@ -17,10 +17,12 @@ mod state;
 pub use cycle::{
     Decision, Explanation, Hindrance, NodeVerdict, Plan, Planner, Preemption, Profile, Refusal, Standing,
 };
+pub use cycle::{Diagnosis, Prospect, Remedy};
 pub use nodes::{NodeId, NodeSet, PerNode};
 pub use plugin::{
     Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Mask, Move, NamedPlugin,
-    Patch, Plugin, Preempts, Problem, Question, Reason, Scores, Server, Sieve, Stamp, Tier, Trouble, Watch,
+    Patch, Plugin, Preempts, Problem, Proposal, Question, Reason, Scores, Server, Sieve, Stamp, Tier,
+    Trouble, Watch,
 };
 pub use plugin::{
     CardReport, CardShare, CardState, Gauge, Gauges, Handover, Holding, LoadReading, NodeReport, StrandedBy,

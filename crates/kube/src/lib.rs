@@ -4,9 +4,11 @@
 
 mod advisers;
 mod api;
+mod ask;
 mod connect;
 mod driver;
 mod events;
+mod follow;
 mod health;
 mod metrics;
 mod monitor;
@@ -17,8 +19,10 @@ mod watch;
 mod write;
 
 pub use api::Api;
+pub use ask::{Unanswered, ask};
 pub use connect::{ConnectError, Connection, RateLimit};
 pub use driver::Driver;
+pub use follow::Follower;
 pub use metrics::Exposition;
 pub use monitor::Monitor;
 pub use once::{list_json, patch};

@@ -29,6 +29,10 @@ impl Quantity {
         Self(millis as u128 * 1_000_000)
     }
 
+    pub const fn from_units(units: u64) -> Self {
+        Self(units as u128 * NANOS_PER_UNIT)
+    }
+
     /// Whole units, rounded up.
     pub fn units(self) -> i64 {
         self.ceil(NANOS_PER_UNIT)

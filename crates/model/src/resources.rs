@@ -44,6 +44,12 @@ impl Resources {
         self.0.is_empty()
     }
 
+    pub(crate) fn set(&mut self, name: &Text, amount: Amount) {
+        let amount = amount.unsigned_abs();
+        let quantity = if name == CPU { Quantity::from_millis(amount) } else { Quantity::from_units(amount) };
+        self.merge(&Self(vec![(name.clone(), quantity)]), |_, new| new);
+    }
+
     pub(crate) fn add(&mut self, other: &Resources) {
         self.merge(other, Quantity::plus);
     }

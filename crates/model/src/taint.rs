@@ -52,6 +52,11 @@ enum Operator {
 }
 
 impl Toleration {
+    /// Tolerates this taint and no other.
+    pub fn of(Taint { key, value, effect }: &Taint) -> Self {
+        Self { key: key.clone(), operator: Operator::Equal, value: value.clone(), effect: Some(*effect) }
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let ordering = || Some(taint.value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
         self.effect.is_none_or(|effect| effect == Effect::Any || effect == taint.effect)

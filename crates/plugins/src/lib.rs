@@ -5,6 +5,8 @@
 mod advice;
 mod claims;
 mod devices;
+#[cfg(test)]
+mod diagnoses;
 pub mod load;
 mod nodes;
 mod preemption;
@@ -20,4 +22,5 @@ mod topology;
 mod volumes;
 mod words;
 
-pub use setup::{Assembly, ProfileConfig, ReadFile, assemble};
+pub use devices::{Admission, LIMITER};
+pub use setup::{Assembly, ProfileConfig, ReadFile, admission, assemble};

@@ -1,23 +1,26 @@
 //! `berth simulate`
 
-use std::{cmp::Reverse, io};
+use std::{cmp::Reverse, collections::BTreeMap, io};
 
 use berth_engine::{Decision, Planner};
 use berth_model::{Key, Labels, Object, Text};
 use indicatif::ProgressIterator;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::{
     cli::{Format, Shared, Simulate},
+    cluster::Survey,
     config::Config,
-    failure::{Failure, Result},
-    input,
-    output::{self, Printer},
+    failure::Result,
+    output::{self, Printer, Tone},
 };
 
 /// What annotations give as the time of a Binding, so that a run repeats to the byte: 2000-01-01.
 const STAMPED_AT: Timestamp = Timestamp::constant(946_684_800, 0);
+
+const NO_WORKLOAD: &str = "single pods";
 
 #[derive(Default, Serialize)]
 struct Placed {
@@ -26,25 +29,23 @@ struct Placed {
     node: Option<Text>,
     annotations: Labels,
     message: Option<String>,
+    #[serde(skip)]
+    workload: String,
 }
 
-pub(super) fn execute(args: &Simulate, shared: &Shared, mut config: Config) -> Result<()> {
-    let mut planner = super::planner(&mut config)?;
-    let objects = input::read_objects(&args.files, &planner.watches(), "default")?;
-    if objects.is_empty() {
-        let files: Vec<_> = args.files.iter().map(|file| file.display().to_string()).collect();
-        return Err(Failure::BadInput(format!("{}: found no nodes, pods or workloads", files.join(", "))));
-    }
-    let now = Timestamp::now();
+pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Result<()> {
+    let (mut survey, objects) = Survey::of_files(&args.files, config)?;
+    let now = survey.now;
     let mut unbound = Vec::new();
     for object in objects {
         match object {
             // Held back, so that no plugin sees a pod before its turn.
             Object::Pod(pod) if pod.node.is_none() && !pod.is_finished() => unbound.push(pod),
-            object => planner.apply(object, now),
+            object => survey.planner.apply(object, now),
         }
     }
-    super::warn_of_problems(&mut planner, now);
+    survey.warn();
+    let mut planner = survey.planner;
 
     unbound.sort_by_key(|pod| Reverse(pod.spec.priority));
     let progress = output::progress("Placing", unbound.len());
@@ -55,7 +56,7 @@ pub(super) fn execute(args: &Simulate, shared: &Shared, mut config: Config) -> R
     };
     let placed: Vec<_> = unbound.into_iter().progress_with(progress).filter_map(place).collect();
     Ok(Printer::print(|printer| match shared.output {
-        Format::Json => printer.json_pods(placed.iter()),
+        Format::Json => printer.json_list(&Value::Null, "pods", placed.iter()),
         Format::Table => print_table(printer, &placed),
     })?)
 }
@@ -63,6 +64,10 @@ pub(super) fn execute(args: &Simulate, shared: &Shared, mut config: Config) -> R
 fn place(planner: &mut Planner, key: &Key, now: Timestamp) -> Option<Placed> {
     let pod = planner.cluster().pod(key)?.clone();
     let mut placed = Placed { namespace: key.namespace.clone(), name: key.name.clone(), ..Placed::default() };
+    placed.workload = pod
+        .owner
+        .as_ref()
+        .map_or(NO_WORKLOAD.into(), |owner| format!("{} {}/{}", owner.kind, key.namespace, owner.name));
     placed.message = super::held_back(&pod);
     if placed.message.is_none() {
         match planner.decide(&pod, now) {
@@ -89,7 +94,28 @@ fn print_table(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
         );
     }
     printer.table(&rows)?;
-    let count = placed.iter().filter(|pod| pod.node.is_some()).count();
     printer.line("")?;
-    printer.line(format!("{count} of {} pods placed.", placed.len()))
+    print_summary(printer, placed)
+}
+
+/// By workload, so that a new one stands apart from whatever was already waiting in a snapshot.
+fn print_summary(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
+    let mut workloads = BTreeMap::<&str, Vec<&Placed>>::new();
+    placed.iter().for_each(|pod| workloads.entry(&pod.workload).or_default().push(pod));
+    let mut rows = vec![["WORKLOAD", "PLACED", "NODES", "THE REST"].map(String::from)];
+    for (workload, pods) in workloads {
+        let mut nodes: Vec<_> = pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
+        let count = format!("{}/{}", nodes.len(), pods.len());
+        nodes.sort();
+        nodes.dedup();
+        let message = pods.iter().find_map(|pod| pod.message.clone()).unwrap_or_default();
+        rows.push([workload.into(), count, output::some_of(nodes, 3), message]);
+    }
+    if placed.iter().any(|pod| pod.workload != NO_WORKLOAD) {
+        printer.table(&rows)?;
+        printer.line("")?;
+    }
+    let count = placed.iter().filter(|pod| pod.node.is_some()).count();
+    let tone = if count == placed.len() { Tone::Good } else { Tone::Bad };
+    printer.spans(&[(tone, &format!("{count} of {} pods placed.", placed.len()))])
 }

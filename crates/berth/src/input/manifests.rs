@@ -11,6 +11,7 @@ use berth_model::{
     Key, Kind, Object, PODS, Pod,
     tree::{self, Fault},
 };
+use indicatif::ProgressIterator;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,21 +24,36 @@ use crate::{
     output,
 };
 
-/// Reads the objects that `watches` cover, in file order, with each workload's missing pods in its place.
-/// One that names no namespace goes into `namespace`.
-pub(crate) fn read_objects(paths: &[PathBuf], watches: &[Watch], namespace: &str) -> Result<Vec<Object>> {
-    let mut sources = Vec::new();
-    paths.iter().try_for_each(|path| Source::read_all(path, &mut sources))?;
-    let mut reader = Reader { watches, namespace, ..Reader::default() };
-    let progress = output::progress("Reading", sources.len());
-    for source in sources {
-        for (document, value) in source.documents()? {
-            reader.add(value, None).map_err(|fault| Failure::BadInput(source.describe(document, &fault)))?;
-        }
-        progress.inc(1);
+/// Files that have been parsed, each with its documents.
+pub(crate) struct Manifests(Vec<(Source, Vec<(usize, Value)>)>);
+
+impl Manifests {
+    pub(crate) fn read(paths: &[PathBuf]) -> Result<Self> {
+        let mut sources = Vec::new();
+        paths.iter().try_for_each(|path| Source::read_all(path, &mut sources))?;
+        let progress = output::progress("Reading", sources.len());
+        let parse = |source: Source| source.documents().map(|documents| (source, documents.collect()));
+        sources.into_iter().progress_with(progress).map(parse).collect::<Result<_>>().map(Self)
     }
-    drop(progress);
-    Ok(reader.finish())
+
+    /// The first item of each list, which is where a snapshot describes itself.
+    pub(crate) fn first_items(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().flat_map(|(_, documents)| documents).filter_map(|(_, list)| list["items"].get(0))
+    }
+
+    /// The objects that `watches` cover, in file order, with each workload's missing pods in its place.
+    /// One that names no namespace goes into `namespace`.
+    pub(crate) fn objects(self, watches: &[Watch], namespace: &str) -> Result<Vec<Object>> {
+        let mut reader = Reader { watches, namespace, ..Reader::default() };
+        for (source, documents) in self.0 {
+            for (document, value) in documents {
+                reader
+                    .add(value, None)
+                    .map_err(|fault| Failure::BadInput(source.describe(document, &fault)))?;
+            }
+        }
+        Ok(reader.finish())
+    }
 }
 
 #[derive(Default)]
@@ -114,8 +130,9 @@ impl Reader<'_> {
 
     fn add_object(&mut self, kind: &str, mut value: Value) -> std::result::Result<(), Fault> {
         let watch = self.watches.iter().find(|watch| watch.kind.name == kind);
-        // A Deployment's ReplicaSets would count its pods a second time.
+        // A Deployment's ReplicaSets would count its pods a second time, and a snapshot keeps only selectors.
         let is_workload = workloads::KINDS.contains(&kind)
+            && !(schema::was_stored(&value) && value["spec"]["template"].is_null())
             && value["metadata"]["ownerReferences"][0]["kind"] != "Deployment";
         if kind == "PriorityClass" {
             let class: PriorityClass = tree::read(&value)?;

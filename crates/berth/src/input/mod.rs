@@ -5,7 +5,7 @@ mod schema;
 mod source;
 mod workloads;
 
-pub(crate) use manifests::read_objects;
+pub(crate) use manifests::Manifests;
 pub(crate) use source::Source;
 
 /// Whether a top-level key only holds YAML anchors, by the conventions of Compose and GitLab.

@@ -37,9 +37,13 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn fits(self, state: &mut State, node: NodeId) -> bool {
-        let mut sieve = Sieve::quiet([node].into_iter().collect());
+        !self.feasible_among(state, [node].into_iter().collect()).is_empty()
+    }
+
+    pub(super) fn feasible_among(self, state: &mut State, nodes: NodeSet) -> NodeSet {
+        let mut sieve = Sieve::quiet(nodes);
         self.narrow(state, Which::All, &mut sieve);
-        !sieve.nodes.is_empty()
+        sieve.nodes
     }
 
     /// Why the pod does not fit on `nodes`.

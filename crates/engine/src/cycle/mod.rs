@@ -2,8 +2,12 @@
 
 mod cache;
 mod case;
+mod diagnose;
+mod edit;
 mod explain;
+mod inspect;
 mod preempt;
+mod prospect;
 mod refusal;
 mod stages;
 
@@ -12,9 +16,11 @@ use std::sync::Arc;
 use berth_model::{Key, Kind, Object, Phase, Pod, Text};
 use cache::Cache;
 use case::Case;
+pub use diagnose::{Diagnosis, Remedy};
 pub use explain::{Explanation, NodeVerdict, Standing};
 use jiff::Timestamp;
 pub use preempt::{Hindrance, Plan, Preemption};
+pub use prospect::Prospect;
 pub use refusal::Refusal;
 use stages::{Stages, Which};
 

@@ -16,7 +16,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    fn reasons(&self) -> impl Iterator<Item = &Reason> {
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
         self.rejections.iter().map(|rejection| &rejection.reason)
     }
 

@@ -8,8 +8,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::Profile;
 use crate::{
-    Advice, Assignment, Attempt, Cacheable, Custody, Move, NamedPlugin, NodeId, NodeSet, Plugin, Question,
-    Scores, Sieve, Tier, state::State,
+    Advice, Assignment, Attempt, Cacheable, Custody, Move, NamedPlugin, NodeId, NodeSet, Plugin, Proposal,
+    Question, Scores, Sieve, Tier, state::State,
 };
 
 /// Which stages to run.
@@ -155,6 +155,12 @@ impl<'a> Stages<'a> {
             self.plugins[at].plugin.remark(&self.attempt, node, &mut remarks);
         }
         remarks
+    }
+
+    pub(super) fn proposals(&self) -> Vec<Proposal> {
+        let mut proposals = Vec::new();
+        self.filters().for_each(|plugin| plugin.propose(&self.attempt, &mut proposals));
+        proposals
     }
 
     pub(super) fn assign(&self, node: NodeId) -> Assignment {

@@ -10,7 +10,7 @@ mod sieve;
 use std::sync::Arc;
 
 pub use advice::{Advice, Body, Mask, Question, Server, Trouble};
-use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
+use berth_model::{Amount, Key, Kind, Node, OtherObject, Pod, Text};
 pub use gauges::{Gauge, Gauges, Table};
 use jiff::Timestamp;
 pub use moves::{Assignment, Chores, Move, Patch, Problem, Stamp};
@@ -105,6 +105,9 @@ pub trait Plugin {
     /// Sentences for `explain` about a node, whether or not it fits.
     fn remark(&self, attempt: &Attempt, node: NodeId, remarks: &mut Vec<String>) {}
 
+    /// Requests that `explain` should try for a refused pod. It tries lowering each one anyway.
+    fn propose(&self, attempt: &Attempt, proposals: &mut Vec<Proposal>) {}
+
     // From the choice to the Binding.
 
     /// Chooses what the pod gets on a node that passed the filters, as annotations that `add_pod` reads back.
@@ -172,6 +175,16 @@ pub struct Custody {
     /// Whether an outside server may still reject a node that passes every filter.
     pub filtered_outside: bool,
     pub preempts: Option<Preempts>,
+}
+
+/// Has the containers that ask for `beside` ask for some of `resource`, from 1 to `most`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Proposal {
+    pub resource: Text,
+    pub beside: Text,
+    pub most: Amount,
+    /// Empty if the amount speaks for itself.
+    pub unit: &'static str,
 }
 
 /// What to do for a pod that would fit if lesser pods went.

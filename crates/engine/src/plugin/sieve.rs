@@ -34,6 +34,7 @@ pub struct Reason {
     pub(crate) unpreemptable: bool,
     /// The filter that gave it; empty for the engine's own.
     pub(crate) plugin: &'static str,
+    pub(crate) is_unseen: bool,
 }
 
 impl Reason {
@@ -47,6 +48,7 @@ impl Reason {
             is_wait: false,
             unpreemptable: false,
             plugin: "",
+            is_unseen: false,
         }
     }
 
@@ -71,6 +73,12 @@ impl Reason {
     #[must_use]
     pub fn unpreemptable(self) -> Self {
         Self { unpreemptable: true, ..self }
+    }
+
+    /// Marks a lack that does not show in the node's allocatable resources, which are all that autoscalers see.
+    #[must_use]
+    pub fn unseen(self) -> Self {
+        Self { is_unseen: true, ..self }
     }
 
     /// Marks a delay that another node would not end, so that autoscalers do not buy one.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::{CPU, Container, MEMORY, Quantity, Resources, Role};
+use crate::{Amount, CPU, Container, MEMORY, PodSpec, Quantity, Resources, Role, Text, is_extended};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,6 +40,25 @@ pub(super) fn totals(
         total
     };
     (total(&stated), total(&peak(containers, &unstated)))
+}
+
+impl PodSpec {
+    /// Has each container that asks for `beside` ask for `amount` of `resource`, unless it asks for less.
+    /// For one of Kubernetes' own resources, `amount` is what the whole pod asks for.
+    pub fn ask_at_most(&mut self, resource: &Text, amount: Amount, beside: &str) {
+        let cap = |requests: &mut Resources| {
+            if !(1..=amount).contains(&requests.amount(resource)) {
+                requests.set(resource, amount);
+            }
+        };
+        let asking = self.containers.iter_mut().filter(|container| container.requests.amount(beside) > 0);
+        asking.for_each(|container| cap(&mut container.requests));
+        if is_extended(resource) {
+            self.requests.set(resource, peak(&self.containers, &Resources::default()).amount(resource));
+        } else {
+            cap(&mut self.requests);
+        }
+    }
 }
 
 /// The most that the containers need at one time. `unstated` fills in what a container does not name.

@@ -9,6 +9,7 @@
 //! A booking is counted by reading back the annotations that its Binding will carry, so the live ledger and one
 //! rebuilt after a restart are the same thing.
 
+mod admission;
 mod cards;
 mod filter;
 mod gpushare;
@@ -17,18 +18,21 @@ mod handover;
 mod ledger;
 mod objects;
 mod pause;
+mod proposals;
 mod report;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod vendors;
 
+pub use admission::Admission;
 use berth_engine::{
     Affects, Assignment, Attempt, Chores, Cluster, Custody, Gauges, Move, NodeId, NodeReport, NodeSet,
-    PerNode, Plugin, Problem, Scores, Sieve, Tier, Watch,
+    PerNode, Plugin, Problem, Proposal, Scores, Sieve, Tier, Watch,
 };
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
 use cards::{choose::choose, demand::Demand};
+pub use hami::ascend::LIMITER;
 use hami::{foreign, lock::Lock, quota::Quotas};
 use jiff::Timestamp;
 use ledger::{Holder, Ledger, Stage};
@@ -206,6 +210,10 @@ impl Plugin for Devices {
             let packing = demand.policy.rank_node(Some(pool));
             remarks.push(format!("There is room on card {cards}, and packing scores {packing:.1}"));
         }
+    }
+
+    fn propose(&self, attempt: &Attempt, proposals: &mut Vec<Proposal>) {
+        proposals::propose(&self.vendors.catalog, attempt.pod, proposals);
     }
 
     fn assign(&self, attempt: &Attempt, node: NodeId, assignment: &mut Assignment) {

@@ -13,12 +13,29 @@ use berth_model::tree::Fault;
 pub(crate) use entry::Entry;
 pub use profile::ProfileConfig;
 
-use crate::registry::PLUGINS;
+use crate::{Admission, registry::PLUGINS};
 
 pub struct Assembly {
     pub planner: Planner,
     /// Settings that mean nothing here.
     pub warnings: Vec<Fault>,
+}
+
+/// The webhook's rules for the same profiles.
+pub fn admission(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Admission, Fault> {
+    let default = [ProfileConfig::default()];
+    let configs = if configs.is_empty() { &default } else { configs };
+    // They are the scheduler's to give.
+    let warnings = RefCell::default();
+    let choices =
+        configs.iter().map(|config| config.choose(&mut Vec::new())).collect::<Result<Vec<_>, _>>()?;
+    let args = configs.iter().zip(&choices).map(|(config, choice)| Args {
+        config,
+        choice,
+        warnings: &warnings,
+        read_file,
+    });
+    Admission::build(configs.iter().map(ProfileConfig::name), &args.collect::<Vec<_>>())
 }
 
 /// Builds each plugin that some profile uses. With no profile, there is one with every default.

@@ -161,7 +161,7 @@ impl Shortfall {
         } else {
             Changes::empty()
         };
-        let reason = Reason::new(format!("node(s) {summary}")).detail(detail);
+        let reason = Reason::new(format!("node(s) {summary}")).detail(detail).unseen();
         let reason = reason.cured_by(Changes::NODE_ANNOTATIONS | Changes::OBJECT | room);
         if lack < Lack::Memory { reason.unpreemptable() } else { reason }
     }

@@ -16,7 +16,8 @@ use crate::devices::cards::{
 };
 
 pub(crate) const MODE: &str = "huawei.com/vnpu-mode";
-const LIMITER: &str = "/hami-vnpu-core/limiter";
+/// Of all the commands in a pod, scheduling looks for this one.
+pub const LIMITER: &str = "/hami-vnpu-core/limiter";
 
 pub(crate) fn demand(pod: &Pod, chip: &Chip, mut policy: Policy) -> Result<Option<Demand>, Reason> {
     let names = [&chip.resource_name, &chip.resource_memory_name, &chip.resource_core_name];
@@ -99,6 +100,16 @@ fn ask(position: usize, container: &Container, chip: &Chip, soft: bool) -> Resul
         return refuse(format!("parts of {cards} {word} cards"), cure);
     }
     Ok(Some(Ask { container: position, role: container.role, cards, memory, cores, template }))
+}
+
+/// What the container would get in place of the memory that it names, in the resource's own unit.
+pub(crate) fn rounded_memory(pod: &Pod, container: &Container, chip: &Chip) -> Option<Amount> {
+    let is_soft = pod.annotations.get(MODE).is_some_and(|mode| mode.trim() == "hami-core");
+    let asked = memory_in_mib(container, &chip.resource_memory_name, chip.memory_factor).ok()??;
+    let mut sizes = chip.templates.iter().map(|template| Amount::from(template.memory));
+    let rounded = sizes.find(|&size| size >= asked).unwrap_or(chip.memory_allocatable.into());
+    let factor = Amount::from(chip.memory_factor.max(1));
+    (!is_soft && asked <= chip.memory_capacity.into() && rounded % factor == 0).then_some(rounded / factor)
 }
 
 fn unshareable(asks: &[Ask], chip: &Chip) -> Option<Reason> {

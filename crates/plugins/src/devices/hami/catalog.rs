@@ -30,10 +30,12 @@ pub(crate) struct Nvidia {
     pub(crate) resource_priority_name: Text,
     pub(crate) default_memory: u32,
     pub(crate) default_cores: u32,
+    #[serde(rename = "defaultGPUNum")]
+    pub(crate) default_count: Option<u32>,
     pub(crate) memory_factor: u32,
     pub(crate) gpu_core_policy: Text,
     pub(crate) runtime_class_name: Text,
-    overwrite_env: bool,
+    pub(crate) overwrite_env: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -51,7 +53,7 @@ pub(crate) struct Chip {
     pub(crate) super_pod: bool,
     pub(crate) paired: bool,
     pub(crate) runtime_class_name: Text,
-    overwrite_env: bool,
+    pub(crate) overwrite_env: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -125,7 +127,7 @@ impl Catalog {
     /// What the configuration asks of HAMi's webhook and a scheduler cannot give.
     pub(crate) fn lost_isolation(&self) -> Option<&'static str> {
         (self.nvidia.overwrite_env || self.chips.iter().any(|chip| chip.overwrite_env)).then_some(
-            "overwriteEnv needs HAMi's webhook; without it, a container that asks for no card may see them all",
+            "overwriteEnv needs HAMi's webhook or Berth's; without one, a container that asks for no card may see them all",
         )
     }
 

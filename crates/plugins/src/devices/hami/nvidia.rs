@@ -119,17 +119,26 @@ fn wishes(pod: &Pod, exact_models: bool) -> Result<Wishes, Reason> {
 pub(crate) fn assign(pod: &Pod, demand: &Demand, config: &Nvidia, into: &mut Assignment) {
     warn_of_runtime_class(pod, &config.runtime_class_name, into);
     for container in demand.asks.iter().map(|ask| &pod.spec.containers[ask.container]) {
-        let has_priority = container.requests.get(&config.resource_priority_name).is_some();
-        let has_core_policy = !matches!(config.gpu_core_policy.as_str(), "" | "default");
-        for (needed, setting, variable) in [
-            (has_priority, config.resource_priority_name.as_str(), "CUDA_TASK_PRIORITY"),
-            (has_core_policy, "gpuCorePolicy", "GPU_CORE_UTILIZATION_POLICY"),
-        ] {
-            if needed && !container.env_names.iter().any(|name| name == variable) {
+        for (setting, variable, _) in environment(container, config) {
+            if !container.env_names.iter().any(|name| name == variable) {
                 let name = &container.name;
                 into.warnings
                     .push(format!("{setting} has no effect unless container {name:?} sets {variable}"));
             }
         }
     }
+}
+
+/// The variables that the limiter in a device container reads: the setting behind each, its name and its value.
+pub(crate) fn environment<'a>(
+    container: &Container,
+    config: &'a Nvidia,
+) -> impl Iterator<Item = (&'a str, &'static str, String)> + use<'a> {
+    let (priority, policy) = (config.resource_priority_name.as_str(), config.gpu_core_policy.as_str());
+    let priority =
+        container.requests.get(priority).map(|it| (priority, "CUDA_TASK_PRIORITY", it.units().to_string()));
+    let has_policy = !matches!(policy, "" | "default");
+    priority
+        .into_iter()
+        .chain(has_policy.then(|| ("gpuCorePolicy", "GPU_CORE_UTILIZATION_POLICY", policy.into())))
 }

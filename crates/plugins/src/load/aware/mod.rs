@@ -102,7 +102,8 @@ impl Limit<'_> {
         let (key, share) = (&column.metric.key, column.share(incoming));
         let mut reason = Reason::new(format!("node(s) had too high a load of {key}"))
             .cured_by(Changes::NODE_ANNOTATIONS | Changes::POD_REMOVED)
-            .unpreemptable();
+            .unpreemptable()
+            .unseen();
         let total = |&node: &NodeId| column.levels[node] + share(node);
         if let Some(node) = nodes.iter().min_by(|a, b| total(a).total_cmp(&total(b))) {
             let value = column.value(node).unwrap_or_default();

@@ -1,5 +1,7 @@
 //! Label selectors and node selectors.
 
+mod parse;
+
 use std::fmt;
 
 use serde::Deserialize;

@@ -1,0 +1,39 @@
+//! The first item of a snapshot: a ConfigMap with what else the verdicts depended on.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::text;
+use crate::config::Portable;
+
+const NAME: &str = "berth-snapshot";
+
+pub(crate) struct Note {
+    pub(crate) taken_at: Timestamp,
+    pub(crate) configuration: Portable,
+}
+
+impl Note {
+    /// `None` for any other object.
+    pub(super) fn read(item: &Value) -> Option<Result<Self, String>> {
+        let fault = |key, cause: &dyn std::fmt::Display| format!("ConfigMap {NAME}: data.{key}: {cause}");
+        let data = |key| text(&item["data"][key]);
+        (item["kind"] == "ConfigMap" && item["metadata"]["name"] == NAME).then(|| {
+            Ok(Self {
+                taken_at: data("takenAt").parse().map_err(|error| fault("takenAt", &error))?,
+                configuration: serde_json::from_str(data("configuration"))
+                    .map_err(|error| fault("configuration", &error))?,
+            })
+        })
+    }
+
+    pub(crate) fn to_item(&self, kubernetes: &str) -> Value {
+        let data = json!({
+            "takenAt": self.taken_at,
+            "configuration": json!(self.configuration).to_string(),
+            "berth": env!("CARGO_PKG_VERSION"),
+            "kubernetes": kubernetes,
+        });
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data})
+    }
+}

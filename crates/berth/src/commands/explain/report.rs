@@ -1,0 +1,222 @@
+//! All that there is to say about one pod, in words and as JSON.
+
+use std::collections::BTreeMap;
+
+use berth_engine::{Diagnosis, NodeVerdict, Preemption, Prospect, Refusal, Remedy};
+use berth_model::{Pod, Text};
+use serde::Serialize;
+
+use crate::{
+    cluster::{Schedulers, Survey},
+    commands::{held_back, top::describe_handover},
+    output::{age, counted, some_of},
+};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PodReport {
+    pub(super) namespace: Text,
+    pub(super) name: Text,
+    /// Where it is bound already.
+    node: Option<Text>,
+    /// What Berth would write on the pod.
+    message: Option<String>,
+    /// Sentences, of which the first follows the pod's name.
+    pub(crate) answer: Vec<String>,
+    pub(super) nodes: Vec<NodeReport>,
+    #[serde(skip)]
+    pub(super) will_be_placed: bool,
+    #[serde(skip)]
+    pub(super) nearest_first: Vec<Text>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct NodeReport {
+    pub(super) name: Text,
+    pub(super) fits: bool,
+    pub(super) reasons: Vec<String>,
+    pub(super) details: Vec<String>,
+    pub(super) rank: Option<usize>,
+    pub(super) score: Option<f64>,
+    pub(super) scores: BTreeMap<&'static str, f64>,
+    /// Locks and unfinished hand-overs, each with its holder and age.
+    pub(super) locks: Vec<String>,
+}
+
+/// Whether one answer does for both.
+pub(super) fn are_alike(a: &Pod, b: &Pod) -> bool {
+    fn traits(pod: &Pod) -> impl PartialEq {
+        let state = (&pod.node, &pod.nominated, held_back(pod), pod.scheduled.as_ref().map(|it| &it.reason));
+        (&pod.key.namespace, &pod.owner, &pod.scheduler, &pod.spec, &pod.annotations, &pod.labels, state)
+    }
+    let claims = |pod: &Pod| pod.volumes.iter().map(|volume| volume.claim(&pod.key)).collect::<Vec<_>>();
+    a.owner.is_some() && traits(a) == traits(b) && a.volumes == b.volumes && claims(a) == claims(b)
+}
+
+pub(crate) struct Explainer<'a> {
+    survey: &'a mut Survey,
+    schedulers: Schedulers,
+    locks: BTreeMap<Text, Vec<String>>,
+    /// A diagnosis may try emptying every node, so replicas share one.
+    last: Option<(Pod, Diagnosis)>,
+}
+
+impl<'a> Explainer<'a> {
+    pub(crate) fn new(survey: &'a mut Survey) -> Self {
+        let (cluster, now) = (survey.planner.cluster(), survey.now);
+        let locks = cluster.nodes().iter().map(|node| {
+            let handovers = survey.planner.report(node, now).handovers;
+            (cluster.node_name(node).clone(), handovers.iter().map(|it| describe_handover(it, now)).collect())
+        });
+        Self { locks: locks.collect(), schedulers: Schedulers::of(survey), survey, last: None }
+    }
+
+    pub(crate) fn report(&mut self, original: &Pod) -> PodReport {
+        // A pod that is bound already is judged as if it were to be placed again.
+        let mut pod = original.clone();
+        let is_known = self.survey.planner.cluster().pod(&pod.key).is_some_and(|known| **known == pod);
+        let node = pod.node.take_if(|_| is_known);
+        let explanation = self.survey.planner.explain(pod.clone(), self.survey.now);
+        let nodes: Vec<_> = explanation.nodes.into_iter().map(|verdict| self.node_report(verdict)).collect();
+        let diagnosis = explanation.refusal.as_ref().map(|refusal| self.diagnose(&pod, refusal));
+
+        let obstacle = match (&node, held_back(&pod)) {
+            (_, Some(cause)) => Some(cause),
+            (Some(node), None) => {
+                Some(format!("The pod is bound to {node}; this is how it would fare if it were not."))
+            }
+            (None, None) => self.silence(&pod),
+        };
+        let will_be_placed = diagnosis.is_none() && (obstacle.is_none() || node.is_some());
+        let mut answer = Vec::from_iter(obstacle);
+        match explanation.refusal.as_ref().zip(diagnosis.as_ref()) {
+            Some((refusal, diagnosis)) => answer.extend(refused(refusal, diagnosis)),
+            None => answer.extend(nodes.first().map(|best| {
+                let fitting = nodes.iter().filter(|node| node.fits).count();
+                format!(
+                    "It fits on {fitting} of {}; {} would be chosen.",
+                    counted(nodes.len(), "node"),
+                    best.name
+                )
+            })),
+        }
+        answer.extend(self.own_scheduler(original, diagnosis.is_none()));
+        PodReport {
+            message: held_back(&pod).or(explanation.refusal.map(|refusal| refusal.to_string())),
+            namespace: pod.key.namespace,
+            name: pod.key.name,
+            nearest_first: diagnosis.map(|diagnosis| diagnosis.nearest_first).unwrap_or_default(),
+            node,
+            answer,
+            nodes,
+            will_be_placed,
+        }
+    }
+
+    fn diagnose(&mut self, pod: &Pod, refusal: &Refusal) -> Diagnosis {
+        let shared =
+            self.last.take().filter(|(last, _)| are_alike(last, pod)).map(|(_, diagnosis)| diagnosis);
+        let diagnosis =
+            shared.unwrap_or_else(|| self.survey.planner.diagnose(pod.clone(), refusal, self.survey.now));
+        self.last.insert((pod.clone(), diagnosis)).1.clone()
+    }
+
+    fn silence(&self, pod: &Pod) -> Option<String> {
+        let (silence, name) = (self.schedulers.silence(pod)?, &pod.scheduler);
+        let waited = age(self.survey.now.duration_since(pod.created));
+        let cure = match silence.meant {
+            Some(meant) => format!("Did you mean {meant:?}?"),
+            None => "Start that scheduler, or correct schedulerName.".into(),
+        };
+        Some(format!("Nothing seems to serve its scheduler name {name:?}: no answer in {waited}. {cure}"))
+    }
+
+    /// What its scheduler last said, where that may differ from what we say.
+    fn own_scheduler(&self, pod: &Pod, fits: bool) -> Option<String> {
+        let said =
+            pod.scheduled.as_ref().filter(|it| pod.needs_node() && !it.holds && !it.message.is_empty());
+        let is_ours = self.survey.planner.cluster().serves(pod);
+        let (name, said) = (&pod.scheduler, said.filter(|_| fits || !is_ours));
+        match said {
+            Some(said) => Some(format!("Its scheduler, {name}, last said: {}", said.message)),
+            None => {
+                (!is_ours).then(|| format!("This is Berth's view, but the pod names the scheduler {name}."))
+            }
+        }
+    }
+
+    fn node_report(&self, NodeVerdict { name, standing, remarks }: NodeVerdict) -> NodeReport {
+        let locks = self.locks.get(&name).cloned().unwrap_or_default();
+        let report = NodeReport { name, locks, ..NodeReport::default() };
+        match standing {
+            Ok(standing) => NodeReport {
+                fits: true,
+                details: remarks,
+                rank: Some(standing.rank),
+                score: Some(standing.score),
+                scores: standing.shares.into_iter().collect(),
+                ..report
+            },
+            Err(reasons) => NodeReport {
+                details: reasons.iter().filter_map(|reason| reason.detail.clone()).chain(remarks).collect(),
+                reasons: reasons.into_iter().map(|reason| reason.summary).collect(),
+                ..report
+            },
+        }
+    }
+}
+
+/// What blocks it, whether it could ever fit, what would place it, and what else its owner should know.
+fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
+    if diagnosis.nearest_first.is_empty() {
+        return vec!["It fits nowhere: there are no nodes.".into()];
+    }
+    let is_own_fault = diagnosis.prospect == Prospect::OwnFault;
+    let blockers = diagnosis.blockers.iter().map(|reason| match &reason.detail {
+        Some(detail) if detail.starts_with("The pod needs") && !is_own_fault => format!("{detail}."),
+        detail => {
+            let summary = reason.summary.replacen("node(s)", "the nearest nodes", 1);
+            let (first, rest) = summary.split_at(summary.ceil_char_boundary(1));
+            let detail = detail.as_ref().map(|detail| format!(" {detail}.")).unwrap_or_default();
+            format!("{}{rest}.{detail}", first.to_uppercase())
+        }
+    });
+    let mut sentences = vec![format!("It fits nowhere. {}", blockers.collect::<Vec<_>>().join(" "))];
+    sentences.push(match (&refusal.preemption, &diagnosis.prospect) {
+        (Some(Preemption::Possible(plan)), _) if plan.victims.is_empty() => {
+            format!("It will fit on {} once the pods that are terminating there are gone.", plan.node)
+        }
+        (Some(Preemption::Possible(plan)), _) => {
+            let victims = some_of(plan.victims.iter().map(|pod| &pod.key), 5);
+            format!("Preemption would evict {victims} to make room on {}.", plan.node)
+        }
+        (_, Prospect::Passing) => "It is held up by something that can pass.".into(),
+        (_, Prospect::Room(node)) => format!("It could fit on {node} once other pods leave."),
+        (_, Prospect::Never) => "It can never fit as it is, not even on an empty node.".into(),
+        (_, Prospect::OwnFault) => "No node can take it until that changes.".into(),
+    });
+    if let Some(old) = &diagnosis.old_replica {
+        sentences.push(format!(
+            "Its own old replica {} is in the way, and a rolling update may keep that until this pod runs: \
+             set the Deployment's maxUnavailable to 1, or its strategy to Recreate.",
+            old.name
+        ));
+    }
+    for (at, Remedy { changes, node }) in diagnosis.remedies.iter().enumerate() {
+        let lead = if at == 0 { "Smallest change:" } else { "Or:" };
+        sentences.push(format!("{lead} {}; it then fits on {node}.", changes.join(" and ")));
+    }
+    if matches!(diagnosis.prospect, Prospect::Room(_) | Prospect::Never) {
+        sentences.extend(autoscaler(diagnosis));
+    }
+    sentences
+}
+
+fn autoscaler(diagnosis: &Diagnosis) -> Option<String> {
+    let cause = match diagnosis.unlisted.as_slice() {
+        [] if diagnosis.has_unseen_cause => "by allocatable resources alone, the pod already fits".into(),
+        [] => return None,
+        unlisted => format!("no node lists {} as allocatable", unlisted.join(" or ")),
+    };
+    Some(format!("An autoscaler cannot see this shortage: {cause}."))
+}

@@ -1,0 +1,152 @@
+# All that a snapshot keeps, by kind. A field with no value is kept whole; in a list, each item is treated alike.
+# Of a pod's or node's annotations, only those that some plugin reads are kept.
+every kind:
+  metadata:
+    name:
+    namespace:
+    uid:
+    resourceVersion:
+    creationTimestamp:
+    deletionTimestamp:
+    ownerReferences: {apiVersion, kind, name, uid, controller}
+
+Node:
+  metadata: {labels, annotations}
+  spec: {taints, unschedulable}
+  status: {capacity, allocatable, images, declaredFeatures}
+
+Pod:
+  metadata: {labels, annotations}
+  spec:
+    affinity:
+    containers: &container
+      name:
+      image:
+      resources:
+      restartPolicy:
+      restartPolicyRules: {action}
+      ports: {containerPort, hostPort, hostIP, protocol}
+      # Cut down further, to the one hook that a device plugin demands.
+      lifecycle: {postStart: {exec}}
+    initContainers: *container
+    hostNetwork:
+    nodeName:
+    nodeSelector:
+    overhead:
+    preemptionPolicy:
+    priority:
+    priorityClassName:
+    resourceClaims:
+    resources:
+    runtimeClassName:
+    schedulerName:
+    schedulingGates:
+    schedulingGroup:
+    tolerations:
+    topologySpreadConstraints:
+    workloadRef:
+    volumes:
+      name:
+      persistentVolumeClaim:
+      ephemeral: {}
+      <<: &disks
+        awsElasticBlockStore: {volumeID, readOnly}
+        azureDisk: {diskURI, readOnly}
+        cinder: {volumeID, readOnly}
+        gcePersistentDisk: {pdName, readOnly}
+        iscsi: {iqn, readOnly}
+        portworxVolume: {volumeID, readOnly}
+        rbd: {image, pool, monitors, readOnly}
+  status:
+    phase:
+    reason:
+    startTime:
+    nominatedNodeName:
+    resourceClaimStatuses:
+    # Cut down further, to the types that scheduling reads.
+    conditions: {type, status, reason, message, lastTransitionTime}
+    containerStatuses: &size {name, resources, allocatedResources}
+    initContainerStatuses: *size
+
+Namespace:
+  metadata: {labels}
+
+Service: &selector
+  spec: {selector}
+ReplicationController: *selector
+ReplicaSet: *selector
+StatefulSet: *selector
+
+PodDisruptionBudget:
+  spec: {selector}
+  status: {disruptionsAllowed, disruptedPods}
+
+PodGroup:
+  spec: {minMember, minResources, scheduleTimeoutSeconds}
+
+ResourceQuota:
+  spec: {hard}
+
+# Only those that some plugin reads.
+ConfigMap:
+  data: {device-config.yaml, ascend-config.yaml, gpus}
+
+ResourceClaim:
+  status:
+    reservedFor:
+    allocation:
+      nodeSelector:
+      devices:
+        results: {driver, pool, device, bindingConditions}
+    devices: {driver, pool, device, conditions: {type, status}}
+
+PersistentVolumeClaim:
+  metadata:
+    annotations:
+      pv.kubernetes.io/bind-completed:
+      volume.beta.kubernetes.io/storage-class:
+      volume.kubernetes.io/selected-node:
+  spec:
+    <<: &traits {accessModes, storageClassName, volumeAttributesClassName, volumeMode}
+    resources:
+    selector:
+    volumeName:
+  status: {phase}
+
+PersistentVolume:
+  metadata:
+    labels:
+    annotations:
+      volume.beta.kubernetes.io/storage-class:
+  spec:
+    <<: [*traits, *disks]
+    capacity:
+    claimRef: {namespace, name, uid}
+    csi: {driver, volumeHandle}
+    nodeAffinity:
+  status: {phase}
+
+StorageClass:
+  metadata:
+    annotations:
+      storageclass.beta.kubernetes.io/is-default-class:
+      storageclass.kubernetes.io/is-default-class:
+  allowedTopologies:
+  provisioner:
+  volumeBindingMode:
+
+CSIDriver:
+  spec: {storageCapacity, preventPodSchedulingIfMissing}
+
+CSINode:
+  spec:
+    drivers: {name, allocatable}
+
+CSIStorageCapacity:
+  capacity:
+  maximumVolumeSize:
+  nodeTopology:
+  storageClassName:
+
+VolumeAttachment:
+  spec: {attacher, nodeName, source: {persistentVolumeName}}

@@ -1,0 +1,41 @@
+//! `berth snapshot`
+
+mod scrub;
+
+use berth_engine::Watch;
+use berth_model::{Kind, Object};
+use jiff::Timestamp;
+use scrub::Fields;
+use serde_json::{Value, json, value::to_raw_value};
+
+use crate::{
+    cli::Shared,
+    cluster::{Live, Note, Survey},
+    config::Config,
+    failure::Result,
+    output::Printer,
+};
+
+/// Always JSON, which is also YAML. Nothing is printed until all has been read, so a snapshot is never partial.
+pub(super) fn execute(shared: &Shared, config: Config) -> Result<()> {
+    let live = Live::connect(shared, &config)?;
+    let mut config = live.configuration(config, None);
+    let Survey { mut planner, now, .. } = Survey::empty(&mut config, Timestamp::now())?;
+    let (fields, mut items) = (Fields::load(), Vec::new());
+    for Watch { kind, namespace } in planner.watches().into_iter().filter(|it| fields.cover(it.kind)) {
+        // Under any other name, even pods and nodes are kept as text.
+        live.list(&Watch { kind: Kind { name: "", ..kind }, namespace }, |object| {
+            let Object::Other(mut object) = object else { return };
+            object.kind = kind;
+            let Ok(whole) = object.decode::<Value>() else { return };
+            if kind.name != "ConfigMap" || planner.heeds(Object::Other(object), now) {
+                items.extend(to_raw_value(&fields.scrub(kind, whole, |key| planner.reads_annotation(key))));
+            }
+        })?;
+    }
+    let note = Note { taken_at: Timestamp::now(), configuration: config.portable() }.to_item(&live.version);
+    let items = to_raw_value(&note).into_iter().chain(items);
+    Ok(Printer::print(|printer| {
+        printer.json_list(&json!({"apiVersion": "v1", "kind": "List"}), "items", items)
+    })?)
+}

@@ -1,0 +1,152 @@
+//! `berth webhook`
+
+mod certificate;
+mod review;
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use berth_kube::{Api, Unanswered};
+use berth_model::Key;
+use berth_plugins::Admission;
+use bytes::Bytes;
+use certificate::Certificate;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+
+use crate::{
+    cli::{Shared, Webhook},
+    config::Config,
+    failure::{Failure, Result},
+    logging,
+};
+
+type SharedAdmission = Arc<RwLock<Admission>>;
+
+/// Twice the API server's own limit on a request.
+const LARGEST_REVIEW: usize = 6 << 20;
+/// For a handshake, and for a body. The API server waits no longer by default.
+const DEADLINE: Duration = Duration::from_secs(10);
+const BETWEEN_READS: Duration = Duration::from_secs(10);
+/// A Service goes on sending calls to a stopping pod for a moment, and a call that fails lets a pod slip by.
+const LINGER: Duration = Duration::from_secs(5);
+
+pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Result<()> {
+    config.serve_only(&args.scheduler_name)?;
+    let admission = config.admission()?;
+    let acceptor =
+        Certificate::acceptor(&args.tls_cert_file, &args.tls_private_key_file).map_err(Failure::BadInput)?;
+    let config_map = admission.config_map().cloned();
+    let admission = Arc::new(RwLock::new(admission));
+    logging::start(args.log_format);
+
+    let runtime = super::runtime()?;
+    let outcome = runtime.block_on(async {
+        let stop = super::stop_signal()
+            .map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?;
+        if let Some(key) = config_map {
+            let mut reader = Reader { api: config.connection(shared).open().await?, key, trouble: None };
+            reader.read_into(&admission).await;
+            tokio::spawn(reader.repeat(admission.clone()));
+        }
+        let cannot_listen = |error| Failure::Failed(format!("cannot listen on {}: {error}", args.listen));
+        let listener = TcpListener::bind(args.listen).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        tracing::info!(listen = %address, "routing device pods to {}", config.scheduler_names()[0]);
+        tokio::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => drop(tokio::spawn(serve(stream, acceptor.clone(), admission.clone()))),
+                    // Most likely out of file descriptors, which trying again at once would not cure.
+                    Err(_) => sleep(Duration::from_millis(100)).await,
+                }
+            }
+        });
+        stop.await;
+        tracing::info!("stopping in {} s", LINGER.as_secs());
+        sleep(LINGER).await;
+        Ok(())
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Follows HAMi's ConfigMap by name, so that the role need allow no other.
+struct Reader {
+    api: Api,
+    key: Key,
+    trouble: Option<String>,
+}
+
+impl Reader {
+    async fn read_into(&mut self, admission: &SharedAdmission) {
+        let path = format!("/api/v1/namespaces/{}/configmaps/{}", self.key.namespace, self.key.name);
+        let config_map = match berth_kube::ask(&self.api, &path, None).await {
+            Err(Unanswered { code: Some(404), .. }) => Ok(None),
+            reply => reply.map(Some).map_err(|cause| cause.to_string()),
+        };
+        let mut admission = admission.write().unwrap_or_else(PoisonError::into_inner);
+        let trouble =
+            config_map.and_then(|it| admission.configure(it.as_ref()).map_err(|it| it.to_string())).err();
+        if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+            tracing::warn!(
+                "ConfigMap {}: {cause}; keeping the device configuration that was in force",
+                self.key
+            );
+        }
+        self.trouble = trouble;
+    }
+
+    async fn repeat(mut self, admission: SharedAdmission) {
+        loop {
+            sleep(BETWEEN_READS).await;
+            self.read_into(&admission).await;
+        }
+    }
+}
+
+async fn serve(stream: TcpStream, acceptor: TlsAcceptor, admission: SharedAdmission) {
+    let stream = match timeout(DEADLINE, acceptor.accept(stream)).await {
+        Ok(Ok(stream)) => stream,
+        // The API server's word that it does not trust us is the one sign of a wrong caBundle.
+        Ok(Err(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
+            return tracing::warn!("a TLS handshake failed: {error}");
+        }
+        _ => return,
+    };
+    let service = service_fn(|request| respond(request, admission.clone()));
+    _ = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
+}
+
+async fn respond(
+    request: Request<Incoming>,
+    admission: SharedAdmission,
+) -> std::result::Result<Response<Full<Bytes>>, Infallible> {
+    let (status, body) = match (request.method(), request.uri().path()) {
+        (&Method::GET, "/healthz") => (StatusCode::OK, "\"ok\"".into()),
+        (&Method::POST, "/mutate") => {
+            let body = timeout(DEADLINE, Limited::new(request.into_body(), LARGEST_REVIEW).collect()).await;
+            let review = body.ok().and_then(|body| serde_json::from_slice(&body.ok()?.to_bytes()).ok());
+            let admission = admission.read().unwrap_or_else(PoisonError::into_inner);
+            match review.and_then(|review| review::answer(&admission, review)) {
+                Some(answer) => (StatusCode::OK, answer.to_string()),
+                None => (StatusCode::BAD_REQUEST, "\"expected an AdmissionReview of at most 6 MiB\"".into()),
+            }
+        }
+        _ => (StatusCode::NOT_FOUND, "\"try GET /healthz or POST /mutate\"".into()),
+    };
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok(response)
+}
