@@ -14,9 +14,7 @@ mod plugin;
 mod run;
 mod state;
 
-pub use cycle::{
-    Decision, Explanation, Hindrance, NodeVerdict, Plan, Planner, Preemption, Profile, Refusal, Standing,
-};
+pub use cycle::{Decision, Explanation, NodeVerdict, Plan, Planner, Preemption, Profile, Refusal, Standing};
 pub use cycle::{Diagnosis, Prospect, Remedy};
 pub use nodes::{NodeId, NodeSet, PerNode};
 pub use plugin::{
@@ -31,4 +29,4 @@ pub use plugin::{
 pub use run::{
     Action, AttemptResult, Backlog, Cause, Engine, Event, Inquiry, Notice, Outcome, Request, Write,
 };
-pub use state::{Cluster, Placement};
+pub use state::{Cluster, Hindrance, Placement};

@@ -221,6 +221,18 @@ mod tests {
     }
 
     #[test]
+    fn a_replicas_long_and_fruitless_search_does_not_cost_a_nominee_its_plan() {
+        let crowd = (0..1000).map(|index| running(&format!("low-{index}"), "n1", 0, "0"));
+        let nominee = urgent("8").status("nominatedNodeName", "n1");
+        let others = [node("n1").resource("pods", "2000"), running("low", "n1", 0, "8"), nominee.clone()];
+        let mut world = World::new(crowd.chain(others));
+        assert!(
+            world.refusal(pod("replica").cpu("8").spec("priority", 100)).ends_with("would not make room.")
+        );
+        assert_eq!(world.victims(nominee), ["low"]);
+    }
+
+    #[test]
     fn it_can_be_set_to_report_only_or_be_turned_off() {
         let full = || [node("n1"), running("low", "n1", 10, "8")];
         let message = World::with_args(NAME, json!({"reportOnly": true}), full()).refusal(urgent("1"));

@@ -19,7 +19,7 @@ use case::Case;
 pub use diagnose::{Diagnosis, Remedy};
 pub use explain::{Explanation, NodeVerdict, Standing};
 use jiff::Timestamp;
-pub use preempt::{Hindrance, Plan, Preemption};
+pub use preempt::{Plan, Preemption};
 pub use prospect::Prospect;
 pub use refusal::Refusal;
 use stages::{Stages, Which};

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Case, Refusal};
 use crate::{
     Assignment, Changes, NodeId, Placement, Preempts,
-    state::{State, Trial},
+    state::{Hindrance, State, Trial},
 };
 
 /// As upstream: the search ends once it has this many candidates, or a tenth of the nodes if that is more.
@@ -24,14 +24,6 @@ pub enum Preemption {
     Forbidden,
     Useless(Hindrance),
     Possible(Plan),
-}
-
-/// What could yet make evicting worth while. A node reports only its first failing filter, so the pod's own
-/// reasons do not tell.
-#[derive(Clone, Debug, Default)]
-pub struct Hindrance {
-    pub(super) cured_by: Changes,
-    pub(super) expires: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -87,6 +79,12 @@ impl Case<'_> {
             return Some(Preemption::Forbidden);
         }
         let nominated = state.nominations.get(&self.pod.key).and_then(|it| state.cluster.node_id(&it.node));
+        // A replica may have failed only for the room that is kept for this one.
+        if let Some(hindrance) =
+            state.futility.shared_with(self.pod, self.now).filter(|_| nominated.is_none())
+        {
+            return Some(Preemption::Useless(hindrance));
+        }
         let lottery = stages.lottery();
         nodes.sort_by_key(|node| (Some(*node) != nominated, lottery(node)));
         drop(lottery);
@@ -106,11 +104,14 @@ impl Case<'_> {
         }
         let cluster = &state.cluster;
         let Some(Candidate { node, victims, assignment, .. }) = best else {
+            let lesser =
+                || nodes.iter().flat_map(|&node| cluster.pods_on(node)).filter(|pod| self.outranks(pod));
+            hindrance.cured_by |= refusal.cured_by();
             // A pod whose Binding is on its way can be evicted once it has landed.
-            let mut pods = nodes.iter().flat_map(|&node| cluster.pods_on(node));
-            if pods.any(|pod| pod.node.is_none() && self.outranks(pod)) {
+            if lesser().any(|pod| pod.node.is_none()) {
                 hindrance.cured_by |= Changes::POD_STATUS;
             }
+            state.futility.record(self.pod, &hindrance, lesser().count(), self.now);
             return Some(Preemption::Useless(hindrance));
         };
         let expires =

@@ -136,6 +136,7 @@ impl Engine {
         let state = &mut self.planner.state;
         let changes = std::mem::take(&mut state.news.changes);
         let nodes = std::mem::take(&mut state.news.nodes);
+        state.futility.note(changes);
         if changes.contains(Changes::OBJECT) {
             self.queue.booked.iter().for_each(|&ticket| self.agenda.push(Task::Advance(ticket)));
         }

@@ -1,6 +1,7 @@
 //! The cluster and the plugins' indexes of it. Every change goes through here, so they cannot disagree.
 
 mod cluster;
+mod futility;
 mod interner;
 mod trial;
 
@@ -11,6 +12,8 @@ use std::{
 
 use berth_model::{Key, Kind, Node, Object, OtherObject, Phase, Pod, PodSpec, Text};
 pub use cluster::{Cluster, Placement};
+use futility::Futility;
+pub use futility::Hindrance;
 use interner::Interner;
 use jiff::Timestamp;
 pub(crate) use trial::Trial;
@@ -25,6 +28,7 @@ pub(crate) struct State {
     pub(crate) reindexed: NodeSet,
     pub(crate) news: News,
     pub(crate) nominations: BTreeMap<Key, Nomination>,
+    pub(crate) futility: Futility,
     others: BTreeSet<(Kind, Key)>,
     specs: Interner<PodSpec>,
     labels: Interner<[(Text, Text)]>,
