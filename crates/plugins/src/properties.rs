@@ -13,17 +13,31 @@ fn random_node(rng: &mut Rng, name: &str) -> Manifest {
     node(name)
         .cpu(&rng.u8(2..6).to_string())
         .memory(&format!("{}Gi", rng.u8(2..6)))
+        .label("host", name)
         .label("zone", ["a", "b"][rng.usize(..2)])
         .spec("unschedulable", rng.u8(..8) == 0)
         .spec("taints", if rng.u8(..3) == 0 { json!([{"key": "t", "effect": effect}]) } else { json!([]) })
         .status("images", json!([{"names": [format!("image-{}", rng.u8(..2))], "sizeBytes": 900 << 20}]))
 }
 
-/// Drawn from few shapes, so that most pods are replicas of an earlier one.
+/// Drawn from few shapes, so that most pods are replicas of an earlier one. Labels and disks are outside the spec
+/// that replicas share, and a pod that outranks others tries evicting them when it does not fit.
 fn random_pod(rng: &mut Rng, name: &str) -> Manifest {
     let shape = rng.u8(..6);
     let port = json!([{"hostPort": if shape == 0 { 80 } else { 0 }}]);
+    let rule = |key| json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": "web"}}});
+    let apart =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule("host")]}});
+    let mut spread = rule("zone");
+    spread["maxSkew"] = 1.into();
+    spread["whenUnsatisfiable"] = if shape == 4 { "DoNotSchedule" } else { "ScheduleAnyway" }.into();
+    let disk = json!([{"name": "disk", "gcePersistentDisk": {"pdName": "disk"}}]);
     pod(name)
+        .label("app", ["web", "db"][rng.usize(..2)])
+        .spec("priority", shape % 3)
+        .spec("affinity", if shape == 3 { apart } else { json!({}) })
+        .spec("topologySpreadConstraints", if shape >= 4 { json!([spread]) } else { json!([]) })
+        .spec("volumes", if rng.u8(..6) == 0 { disk } else { json!([]) })
         .spec("containers", json!([{"name": "app", "image": "image-0", "ports": port}]))
         .cpu(&format!("{}m", 300 * u32::from(shape)))
         .memory(&format!("{}Mi", 1500 - 250 * u32::from(shape)))
@@ -33,7 +47,7 @@ fn random_pod(rng: &mut Rng, name: &str) -> Manifest {
 
 #[test]
 fn after_any_history_a_decision_is_that_of_a_fresh_cluster_without_shortcuts_and_overbooks_nothing() {
-    let (mut placed, mut refused) = (0, 0);
+    let (mut placed, mut refused, mut preempting) = (0, 0, 0);
     for seed in 0..40 {
         let mut rng = Rng::with_seed(seed);
         let mut world = World::new([]);
@@ -68,6 +82,8 @@ fn after_any_history_a_decision_is_that_of_a_fresh_cluster_without_shortcuts_and
                         expected,
                         "seed {seed}, step {step}"
                     );
+                    preempting +=
+                        usize::from(expected.as_ref().is_err_and(|it| it.contains("there will be room")));
                     let Ok(chosen) = expected else {
                         refused += 1;
                         continue;
@@ -80,6 +96,7 @@ fn after_any_history_a_decision_is_that_of_a_fresh_cluster_without_shortcuts_and
         }
     }
     assert!(placed > 500 && refused > 100, "too easy or too hard: {placed} placed, {refused} refused");
+    assert!(preempting > 30, "only {preempting} plans to preempt");
 }
 
 fn assert_not_overbooked(world: &World, node: &str, newcomer: &Manifest) {

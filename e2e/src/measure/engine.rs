@@ -8,7 +8,7 @@ use berth_model::{Kind, Object};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::workload;
+use super::workload::{self, Workload};
 use crate::table;
 
 #[derive(clap::Args)]
@@ -21,9 +21,14 @@ pub struct EngineAlone {
 
 impl EngineAlone {
     pub(super) fn run(self) {
-        let replica = |index| workload::replica(index).into();
+        let replicas = |workload: Workload| self.rate(|index| workload.replica(index).into());
         let unique = |index| workload::replica(index).memory(&format!("{}Ki", 262_144 + index)).into();
-        let rows = [("replicas, 100 of each", self.rate(replica)), ("every pod differs", self.rate(unique))];
+        let rows = [
+            ("replicas, 100 of each", replicas(Workload::Plain)),
+            ("with spreading", replicas(Workload::Spreading)),
+            ("with anti-affinity", replicas(Workload::AntiAffinity)),
+            ("every pod differs", self.rate(unique)),
+        ];
         println!("\n{} pods onto {} nodes, the median of three runs\n", self.pods, self.nodes);
         table::print(
             ["PODS", "DECISIONS/S"],

@@ -14,6 +14,8 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use crate::random::PENDING_PODS;
+
 /// The reason that the extender gives when it turns a node down.
 pub(crate) const FEASIBLE: &str = "feasible";
 
@@ -68,8 +70,13 @@ pub(crate) async fn consult(cluster: &Cluster, mode: Mode, plugin_config: &Value
         "extenders": [{"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "30s"}],
     });
     let scheduler = cluster.kube_scheduler(&config, &["--vmodule=schedule_one=10"]);
-    let (attempts, pods) = eventually("kube-scheduler to try every pod", || async {
+    // Listing the pods over and over would cost more than scheduling them does.
+    eventually("kube-scheduler to reach the last pod", || async {
         scheduler.assert_running();
+        scheduler.log().matches("Attempting to schedule pod").count() >= PENDING_PODS
+    })
+    .await;
+    let (attempts, pods) = eventually("kube-scheduler to try every pod", || async {
         let before = attempts.lock().unwrap().clone();
         let pods = cluster.list("Pod").await.into_iter().map(|pod| (name_of(&pod["metadata"]), pod));
         let pods: BTreeMap<_, _> = pods.collect();

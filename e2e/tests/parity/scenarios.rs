@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, eventually, node, pod};
 use serde_json::{Value, json};
 
 use crate::oracle::{items, text};
+use crate::preemption::slice;
 
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -44,19 +46,34 @@ async fn another_schedulers_pod_holds_its_room_until_it_has_succeeded() {
 #[tokio::test]
 async fn a_gated_pod_is_left_alone_and_books_nothing_until_its_gate_goes() {
     let cluster = Cluster::lease().await;
-    cluster.create(node("n1").cpu("1")).await;
-    cluster
-        .create(pod("gated").cpu("1").with(json!({"spec": {"schedulingGates": [{"name": "wait"}]}})))
-        .await;
+    let agents = Agents::start(&cluster, [nvidia("n1", NvidiaVersion::V2_9)]).await;
+    let gates = json!({"spec": {"schedulingGates": [{"name": "wait"}]}});
+    cluster.create(slice(pod("gated"), "16000").with(gates)).await;
     let _berth = cluster.berth().start().await;
-    cluster.create(pod("later").cpu("1")).await;
+    // It needs both the whole card and the node's lock.
+    cluster.create(slice(pod("later"), "16000")).await;
+    agents.admitted("later").await;
     cluster.event("later", "Scheduled").await;
     assert_eq!(cluster.events("gated").await, [] as [Value; 0]);
     assert_eq!(cluster.get("Pod", "gated").await["status"]["conditions"][0]["reason"], "SchedulingGated");
 
     cluster.delete("Pod", "later").await;
     cluster.patch("Pod", "gated", json!({"spec": {"schedulingGates": null}})).await;
-    assert_eq!(cluster.bound("gated").await, "n1");
+    agents.admitted("gated").await;
+    agents.assert_sound().await;
+}
+
+#[tokio::test]
+async fn the_higher_priority_goes_first_though_it_came_later_and_may_not_preempt() {
+    let cluster = Cluster::lease().await;
+    cluster.create(node("n1").cpu("1")).await;
+    cluster.create(pod("early").cpu("1")).await;
+    cluster
+        .create(pod("late").cpu("1").priority(1).with(json!({"spec": {"preemptionPolicy": "Never"}})))
+        .await;
+    let _berth = cluster.berth().start().await;
+    assert_eq!(cluster.bound("late").await, "n1");
+    cluster.waits("early", "1 Insufficient cpu").await;
 }
 
 #[tokio::test]

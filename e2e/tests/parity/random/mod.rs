@@ -19,6 +19,9 @@ const PLACED_PODS: usize = 70;
 
 const HOST: &str = "kubernetes.io/hostname";
 pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
+const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 const ZONES: [&str; 3] = ["a", "b", "c"];
 const NAMESPACES: [&str; 3] = ["default", "default", "shop"];
 const APPS: [&str; 4] = ["web", "db", "cache", "queue"];
@@ -76,7 +79,9 @@ impl Dice {
         let labels = json!({
             HOST: self.maybe(95, if self.percent(90) { &name } else { "shared" }),
             ZONE: self.maybe(85, self.pick(&ZONES)),
-            "failure-domain.beta.kubernetes.io/zone": self.maybe(10, self.pick(&ZONES)),
+            REGION: self.maybe(60, self.pick(&ZONES)),
+            BETA_ZONE: self.maybe(10, self.pick(&ZONES)),
+            BETA_REGION: self.maybe(10, self.pick(&ZONES)),
             "rack": self.maybe(80, self.below(6).to_string()),
         });
         let images =
@@ -88,6 +93,7 @@ impl Dice {
             .cpu(self.pick(&["2", "3500m", "8", "16"]))
             .memory(self.pick(&["4Gi", "7G", "32Gi"]))
             .resource("pods", self.pick(&["3", "20", "110", "110"]))
+            .resource("ephemeral-storage", self.pick(&["1Gi", "20Gi"]))
             .resource("example.com/widget", self.pick(&["0", "2", "8"]))
             .with(json!({
                 "metadata": {"labels": labels},
@@ -142,7 +148,8 @@ fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
 
 /// Objects as they should end up: with their status, and with the annotation `delete` if terminating.
 pub(crate) struct Scene {
-    namespace: Value,
+    /// What the API server must have before it admits the pods.
+    groundwork: [Value; 2],
     objects: Vec<Value>,
 }
 
@@ -164,11 +171,16 @@ impl Scene {
         objects.extend((0..PLACED_PODS).map(|index| dice.placed_pod(index, has_storage)));
         objects.extend((0..PENDING_PODS).map(|index| dice.pending_pod(index, has_storage)));
         objects.extend(has_storage.then(|| dice.storage()).into_iter().flatten());
-        Self { namespace: json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}), objects }
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        let runtime = json!({
+            "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": pods::SANDBOX},
+            "handler": "sandbox", "overhead": {"podFixed": {"cpu": "700m", "memory": "300Mi"}},
+        });
+        Self { groundwork: [namespace, runtime], objects }
     }
 
     pub(crate) async fn create(self, cluster: &Cluster) {
-        cluster.create(self.namespace).await;
+        cluster.create_all(self.groundwork).await;
         stream::iter(self.objects).for_each_concurrent(16, |object| create(cluster, object)).await;
     }
 }

@@ -8,6 +8,9 @@ use super::{APPS, Dice, HOST, IMAGES, NAMESPACES, ZONE, ZONES, rule};
 /// The controller of each of the first apps.
 pub(super) const CONTROLLERS: [&str; 3] = ["ReplicaSet", "StatefulSet", "ReplicationController"];
 
+/// A RuntimeClass, which gives a pod its overhead.
+pub(super) const SANDBOX: &str = "sandbox";
+
 const KEYS: [&str; 3] = [HOST, ZONE, "rack"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -19,7 +22,22 @@ impl Dice {
             "metadata": {"annotations": {"delete": self.maybe(12, "")}},
             "spec": {"volumes": has_storage.then(|| self.maybe(70, self.volumes(false)))},
         }));
-        pod.with(json!({"status": self.maybe(8, json!({"phase": "Succeeded"}))})).into()
+        let status = match self.below(12) {
+            0 => json!({"phase": "Succeeded"}),
+            1 | 2 => self.resizing(),
+            _ => Value::Null,
+        };
+        pod.with(json!({"status": status})).into()
+    }
+
+    /// The status of a pod whose container does not have what its spec asks for yet.
+    fn resizing(&self) -> Value {
+        let size = || json!({"cpu": self.pick(&["100m", "2"]), "memory": self.maybe(50, "2Gi")});
+        let container =
+            json!({"name": "main", "resources": {"requests": size()}, "allocatedResources": size()});
+        let reason = self.pick(&["Infeasible", "Deferred"]);
+        let pending = json!({"type": "PodResizePending", "status": "True", "reason": reason});
+        json!({"containerStatuses": [container], "conditions": self.maybe(60, [pending])})
     }
 
     pub(super) fn pending_pod(&self, index: usize, has_storage: bool) -> Value {
@@ -83,6 +101,7 @@ impl Dice {
                 "containers": containers.collect::<Value>(),
                 "initContainers": self.maybe(15, init),
                 "resources": self.maybe(3, as_a_whole),
+                "runtimeClassName": self.maybe(8, SANDBOX),
                 "affinity": {"podAffinity": terms(strictness), "podAntiAffinity": terms(strictness / 2)},
             },
         }))
@@ -99,6 +118,7 @@ impl Dice {
         let requests = json!({
             "cpu": self.maybe(70, self.pick(&["0", "50m", "250m", "333m", "1"])),
             "memory": self.maybe(70, self.pick(&["0", "64Mi", "500M", "1Gi"])),
+            "ephemeral-storage": self.maybe(8, "700Mi"),
         });
         json!({
             "name": name,

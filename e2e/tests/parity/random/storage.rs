@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Dice, HOST, NODES, ZONE, ZONES, object, rule};
+use super::{BETA_REGION, BETA_ZONE, Dice, HOST, NODES, REGION, ZONE, ZONES, object, rule};
 use crate::oracle::text;
 
 /// The name of the ephemeral volume that gets its claim.
@@ -105,13 +105,16 @@ impl Dice {
         let mut spec = match self.below(10) {
             0 => json!({"hostPath": {"path": "/data"}}),
             1 => json!({"awsElasticBlockStore": {"volumeID": format!("vol-{}", self.below(6))}}),
-            _ => json!({"csi": {"driver": self.pick(&DRIVERS), "volumeHandle": name}}),
+            _ => json!({
+                "csi": {"driver": self.pick(&DRIVERS), "volumeHandle": name},
+                "volumeAttributesClassName": self.maybe(10, "gold"),
+            }),
         };
         spec["capacity"] = json!({"storage": "1Gi"});
         spec["accessModes"] = json!(["ReadWriteOnce"]);
         spec["nodeAffinity"] = self.maybe(40, json!({"required": self.node_selector()}));
         let mut volume = object("v1", "PersistentVolume", name, spec);
-        let zone_key = self.pick(&[ZONE, "failure-domain.beta.kubernetes.io/zone"]);
+        let zone_key = self.pick(&[ZONE, REGION, BETA_ZONE, BETA_REGION]);
         volume["metadata"]["labels"] = json!({zone_key: self.maybe(25, self.pick(&["a", "b", "a__c"]))});
         volume
     }
@@ -152,6 +155,7 @@ impl Dice {
             "volumeName": self.maybe(if is_bound { 100 } else { 2 }, volume),
             "accessModes": [if self.percent(80) { "ReadWriteOnce" } else { self.pick(&["ReadWriteMany", "ReadWriteOncePod"]) }],
             "volumeMode": self.maybe(5, "Block"),
+            "volumeAttributesClassName": self.maybe(5, "gold"),
             "selector": self.maybe(15, json!({"matchLabels": {"fast": "yes"}})),
             "resources": {"requests": {"storage": format!("{}Gi", 1 + self.below(8))}},
         });
