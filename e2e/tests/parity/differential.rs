@@ -64,8 +64,10 @@ async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() 
     for seed in seeds() {
         let cluster = Cluster::lease().await;
         Scene::with_storage(seed).create(&cluster).await;
-        let ours = cluster.berth().output(&["explain", "-A", "-o", "json"]).await.json();
-        let theirs = oracle::consult(&cluster, Mode::Judge, &json!([])).await;
+        let (ours, theirs) = tokio::join!(
+            async { cluster.berth().output(&["explain", "-A", "-o", "json"]).await.json() },
+            async { oracle::consult(&cluster, Mode::Judge, &json!([])).await },
+        );
         let passed: BTreeMap<_, _> = theirs.attempts.into_iter().collect();
         for report in items(&ours["pods"]) {
             let name = name_of(report);
