@@ -95,6 +95,27 @@ async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() 
     assert!(unmet.is_empty(), "no pod was refused for {unmet:?}");
 }
 
+/// So a snapshot keeps every field that these rules read.
+#[tokio::test]
+async fn a_snapshot_gives_the_verdicts_of_its_cluster() {
+    let cluster = Cluster::lease().await;
+    Scene::with_storage(seeds().start).create(&cluster).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, cluster.berth().output(&["snapshot"]).await.success()).unwrap();
+    let verdicts = async |source: &[&str]| -> Vec<Value> {
+        let report =
+            cluster.berth().output(&[&["explain", "-A", "-o", "json"], source].concat()).await.json();
+        let nodes = items(&report["pods"]).flat_map(|pod| items(&pod["nodes"]).map(move |node| (pod, node)));
+        nodes
+            .map(|(pod, node)| json!([name_of(pod), node["name"], node["reasons"], node["scores"]]))
+            .collect()
+    };
+    let from_file = ["--from", file.path().to_str().unwrap()];
+    let (live, copied) = tokio::join!(verdicts(&[]), verdicts(&from_file));
+    assert_eq!([live.len(), copied.len()], [NODES * PENDING_PODS; 2]);
+    assert_eq!(live.iter().zip(&copied).find(|(live, copied)| live != copied), None);
+}
+
 /// Berth's message, or what it would be if the feasible nodes were turned down as the oracle does.
 fn sentence(report: &Value) -> String {
     let mut counts = BTreeMap::<_, usize>::new();

@@ -149,6 +149,17 @@ mod tests {
     }
 
     #[test]
+    fn an_infeasible_resize_frees_no_device_though_the_status_leaves_it_out() {
+        let container = json!({"name": "a", "resources": {"requests": {"cpu": "9", "example.com/gpu": "1"}}});
+        let status = json!({
+            "containerStatuses": [{"name": "a", "resources": {"requests": {"cpu": "2"}}}],
+            "conditions": [{"type": "PodResizePending", "reason": "Infeasible"}],
+        });
+        let pod = pod(json!({"nodeName": "n1", "containers": [container]}), status);
+        assert_eq!([CPU, "example.com/gpu"].map(|name| pod.spec.requests.amount(name)), [2000, 1]);
+    }
+
+    #[test]
     fn for_scores_a_missing_request_counts_a_little_and_an_explicit_zero_does_not() {
         let spec = pod(json!({"containers": [cpu("a", "0"), {"name": "b"}]}), json!({})).spec;
         assert_eq!(

@@ -11,6 +11,7 @@ pub(super) const CONTROLLERS: [&str; 3] = ["ReplicaSet", "StatefulSet", "Replica
 /// A RuntimeClass, which gives a pod its overhead.
 pub(super) const SANDBOX: &str = "sandbox";
 
+const WIDGET: &str = "example.com/widget";
 const KEYS: [&str; 3] = [HOST, ZONE, "rack"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -22,17 +23,21 @@ impl Dice {
             "metadata": {"annotations": {"delete": self.maybe(12, "")}},
             "spec": {"volumes": has_storage.then(|| self.maybe(70, self.volumes(false)))},
         }));
-        let status = match self.below(12) {
+        let mut pod = Value::from(pod);
+        pod["status"] = match self.below(12) {
             0 => json!({"phase": "Succeeded"}),
-            1 | 2 => self.resizing(),
+            1 | 2 => self.resizing(&pod["spec"]["containers"][0]),
             _ => Value::Null,
         };
-        pod.with(json!({"status": status})).into()
+        pod
     }
 
     /// The status of a pod whose container does not have what its spec asks for yet.
-    fn resizing(&self) -> Value {
-        let size = || json!({"cpu": self.pick(&["100m", "2"]), "memory": self.maybe(50, "2Gi")});
+    fn resizing(&self, container: &Value) -> Value {
+        // Devices cannot be resized. Berth counts them even if the status leaves them out, and upstream does not.
+        let widgets = &container["resources"]["limits"][WIDGET];
+        let size =
+            || json!({"cpu": self.pick(&["100m", "2"]), "memory": self.maybe(50, "2Gi"), WIDGET: widgets});
         let container =
             json!({"name": "main", "resources": {"requests": size()}, "allocatedResources": size()});
         let reason = self.pick(&["Infeasible", "Deferred"]);
@@ -124,7 +129,7 @@ impl Dice {
             "name": name,
             "image": self.pick(&IMAGES),
             "ports": (name != "init").then(|| self.maybe(12, [port])),
-            "resources": {"requests": requests, "limits": {"example.com/widget": self.maybe(6, "1")}},
+            "resources": {"requests": requests, "limits": {WIDGET: self.maybe(6, "1")}},
         })
     }
 
