@@ -29,16 +29,18 @@ mod objects;
 mod process;
 pub mod programs;
 mod proxy;
+mod stub;
 mod table;
 mod wait;
 
 use std::path::Path;
 
 pub use berth::{Berth, Launch};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, refusal};
 pub use objects::{NodeBuilder, PodBuilder, documents, node, pod};
 pub use process::Output;
 pub use proxy::{Proxy, Recorded, Rule, RuleBuilder};
+pub use stub::{Call, Stub};
 pub use wait::{Outcome, eventually};
 
 /// The root of the repository.

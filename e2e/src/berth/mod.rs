@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::process::{Command, ExitStatus};
 
 use http::Method;
+use serde_json::{Value, json};
 
 use crate::process::Process;
 use crate::{Cluster, Output, Proxy, eventually, loopback};
@@ -36,6 +37,18 @@ impl Launch<'_> {
     pub fn config(self, yaml: &str) -> Self {
         let file = self.cluster.plane.scratch.write("config.yaml", yaml);
         self.args([format!("--config={}", file.display())])
+    }
+
+    /// Passes a configuration file with these keys, besides its kind and version.
+    pub fn settings(self, mut keys: Value) -> Self {
+        keys["apiVersion"] = "kubescheduler.config.k8s.io/v1".into();
+        keys["kind"] = "KubeSchedulerConfiguration".into();
+        self.config(&keys.to_string())
+    }
+
+    /// Gives one plugin of the only profile these arguments.
+    pub fn plugin(self, name: &str, args: Value) -> Self {
+        self.settings(json!({"profiles": [{"pluginConfig": [{"name": name, "args": args}]}]}))
     }
 
     /// Runs as this service account. Any but `berth` has no permissions until [`Cluster::grant`].
@@ -116,6 +129,29 @@ impl Berth {
             })
             .map(|(_, value)| value.parse::<f64>().expect("a sample is a number"))
             .reduce(|sum, value| sum + value)
+    }
+
+    /// Waits until [`metric`](Self::metric) gives this value. A series that is absent counts as 0.
+    pub async fn shows(&self, selector: &str, value: f64) {
+        eventually(&format!("{selector} to be {value}"), || async {
+            let seen = self.metric(selector).await.unwrap_or(0.0);
+            if seen == value { Ok(()) } else { Err(seen) }
+        })
+        .await;
+    }
+
+    /// Waits until `/readyz` answers 503 with this text.
+    pub async fn unready(&self, text: &str) {
+        eventually(&format!("/readyz to say {text:?}"), || async {
+            let (status, body) = self.get("/readyz").await;
+            if status == 503 && body.contains(text) { Ok(()) } else { Err(format!("{status} {body}")) }
+        })
+        .await;
+    }
+
+    /// Waits until its log holds this text.
+    pub async fn logs(&self, text: &str) {
+        eventually(&format!("the log to say {text:?}"), || async { self.log().contains(text) }).await;
     }
 
     /// All that it has written to stdout and stderr.

@@ -10,7 +10,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use kube::Client;
-pub(crate) use pods::refusal;
+pub use pods::refusal;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::control_plane::{Checkpoint, ControlPlane};

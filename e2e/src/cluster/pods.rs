@@ -30,6 +30,27 @@ impl Cluster {
         .await
     }
 
+    /// Waits until exactly this many pods are bound and all the others say why not. Returns the others.
+    pub async fn settled(&self, bound: usize) -> Vec<Value> {
+        eventually(&format!("{bound} pods to be bound, and the rest to say why not"), || async {
+            let (placed, rest): (Vec<_>, Vec<_>) =
+                self.list("Pod").await.into_iter().partition(|pod| pod["spec"]["nodeName"].is_string());
+            assert!(placed.len() <= bound, "{} pods are bound, on room for {bound}", placed.len());
+            let silent = rest.iter().filter(|pod| refusal(pod).is_none()).count();
+            if placed.len() == bound && silent == 0 {
+                Ok(rest)
+            } else {
+                Err(format!("{} bound, {silent} silent", placed.len()))
+            }
+        })
+        .await
+    }
+
+    /// An annotation of a pod or node, as it is now.
+    pub async fn annotation(&self, kind: &str, name: &str, key: &str) -> Option<String> {
+        self.get(kind, name).await["metadata"]["annotations"][key].as_str().map(String::from)
+    }
+
     /// The pod's events so far, as `v1` Events: `reason`, `message`, `type`, `reportingComponent`.
     pub async fn events(&self, pod: &str) -> Vec<Value> {
         let pod = self.get("Pod", pod).await;
@@ -54,7 +75,7 @@ impl Cluster {
 }
 
 /// Why the pod is not scheduled, if a scheduler has said so.
-pub(crate) fn refusal(pod: &Value) -> Option<&str> {
+pub fn refusal(pod: &Value) -> Option<&str> {
     let conditions = pod["status"]["conditions"].as_array()?;
     conditions.iter().find(|it| it["type"] == "PodScheduled" && it["status"] == "False")?["message"].as_str()
 }

@@ -1,0 +1,125 @@
+use serde_json::{Value, json};
+
+use super::running;
+use crate::{
+    devices::hami::catalog::Catalog,
+    testing::{Manifest, World, node, pod},
+};
+
+const SOFT: &str = "huawei.com/vnpu-mode";
+
+fn chips(word: &str, count: u32, memory: u32, cores: u32) -> Manifest {
+    let chip = |index| {
+        json!({"id": format!("U{index}"), "index": index, "count": 4, "devmem": memory, "devcore": cores, "type": word,
+               "health": true, "custominfo": {"NetworkID": index / 4}})
+    };
+    node("n1")
+        .annotation(
+            &format!("hami.io/node-register-{word}"),
+            &Value::from_iter((0..count).map(chip)).to_string(),
+        )
+        .resource(&format!("huawei.com/{word}"), &(4 * count).to_string())
+}
+
+fn whole(word: &str, count: u32) -> Manifest {
+    pod("a").resource(&format!("huawei.com/{word}"), &count.to_string())
+}
+
+fn part(mib: u32) -> Manifest {
+    whole("Ascend310P", 1).resource("huawei.com/Ascend310P-memory", &mib.to_string())
+}
+
+fn holding(word: &str, ids: &[u32]) -> Manifest {
+    let list: String = ids.iter().map(|id| format!("U{id},{word},65536,0:")).collect();
+    running(pod("old"), "n1").annotation(&format!("hami.io/{word}-devices-allocated"), &format!("{list};"))
+}
+
+fn ids(world: &mut World, word: &str, count: u32) -> String {
+    let record: Vec<Value> =
+        serde_json::from_str(&world.binding(whole(word, count), &format!("huawei.com/{word}"))).unwrap();
+    let mut ids: Vec<_> = record.iter().map(|entry| entry["UUID"].as_str().unwrap()).collect();
+    ids.sort_unstable();
+    ids.join(" ")
+}
+
+#[test]
+fn memory_rounds_up_to_a_template_and_then_to_the_whole_chip() {
+    for (mib, charged, record) in [
+        (1, 3072, r#"[{"UUID":"U0","temp":"vir01"}]"#),
+        (6144, 6144, r#"[{"UUID":"U0","temp":"vir02"}]"#),
+        (6145, 12288, r#"[{"UUID":"U0","temp":"vir04"}]"#),
+        (24576, 21527, r#"[{"UUID":"U0"}]"#),
+    ] {
+        let (_, annotations) = World::new([chips("Ascend310P", 1, 21527, 8)]).try_place(part(mib)).unwrap();
+        assert_eq!(annotations.get("huawei.com/Ascend310P"), Some(record));
+        let list = annotations.get("hami.io/Ascend310P-devices-allocated").unwrap();
+        assert_eq!(list, format!("U0,Ascend310P,{charged},0:;"));
+        assert!(annotations.has("predicate-time"));
+    }
+}
+
+#[test]
+fn a_request_that_can_never_work_says_what_to_change() {
+    let mut world = World::new([chips("Ascend310P", 2, 21527, 8)]);
+    let container = &part(1).json["spec"]["containers"][0];
+    for (pod, cure) in [
+        (part(24577), "Ask for at most 24576 MiB on each card"),
+        (part(1).resource("huawei.com/Ascend310P", "2"), "Several cards come only whole"),
+        (
+            part(1).resource("huawei.com/Ascend310P-core", "10"),
+            "add the annotation huawei.com/vnpu-mode: hami-core",
+        ),
+        (pod("a").spec("containers", json!([container, container])), "serves one container of a pod"),
+        (part(1).resource("huawei.com/Ascend910A", "1"), "split it in two"),
+        (pod("a").resource("huawei.com/npu-core", "1"), "which Berth does not serve"),
+    ] {
+        world.refuses(pod, cure);
+    }
+}
+
+#[test]
+fn several_chips_come_from_the_network_with_the_most_free() {
+    let mut world = World::new([chips("Ascend910B3", 8, 65536, 20), holding("Ascend910B3", &[0, 1])]);
+    assert_eq!(ids(&mut world, "Ascend910B3", 3), "U4 U5 U6");
+}
+
+#[test]
+fn a_910c_goes_in_whole_modules() {
+    let mut world = World::new([chips("Ascend910C", 6, 65536, 20), holding("Ascend910C", &[0, 5])]);
+    world.refuses(whole("Ascend910C", 4), "needs 4 chips in whole pairs; the most free in pairs is 2");
+    world.refuses(whole("Ascend910C", 3), "They come in modules of two: ask for 4");
+    assert_eq!(ids(&mut world, "Ascend910C", 2), "U2 U3");
+}
+
+#[test]
+fn a_partial_chip_is_cut_only_in_the_nodes_own_mode() {
+    let soft_node = |cores| chips("Ascend310P", 1, 21527, cores).annotation("hami-vnpu-core", "true");
+    let soft_pod = part(4000).resource("huawei.com/Ascend310P-core", "20").annotation(SOFT, "hami-core");
+    World::new([chips("Ascend310P", 1, 21527, 8)]).refuses(soft_pod.clone(), "were not in soft mode");
+    World::new([soft_node(8)]).refuses(soft_pod.clone(), "needed a limiter hook");
+
+    let mut world = World::new([soft_node(100)]);
+    world.refuses(part(4000), "were in soft mode");
+    assert!(world.fits(whole("Ascend310P", 1)));
+    assert_eq!(
+        world.binding(soft_pod, "huawei.com/Ascend310P"),
+        r#"[{"UUID":"U0","memory":4000,"core":20}]"#
+    );
+}
+
+#[test]
+fn the_configuration_is_read_in_each_shape_and_the_users_chip_wins() {
+    let list = json!([{"commonWord": "Ascend910B4-1", "memoryAllocatable": 65536, "aiCore": 20,
+                       "templates": [{"name": "vir05_1c_8g", "memory": 16384}]}]);
+    let old = json!({"vnpus": list});
+    let expected = Catalog::read_any(&old).unwrap();
+    let ours: Vec<_> = expected.chips.iter().filter(|chip| chip.common_word == "Ascend910B4-1").collect();
+    assert_eq!((ours.len(), &*ours[0].templates[0].name), (1, "vir05_1c_8g"));
+    for shape in [
+        json!({"vnpus": {"hamiVnpuCore": false, "configs": list}}),
+        json!({"kind": "ConfigMap", "data": {"ascend-config.yaml": old.to_string()}}),
+        json!({"kind": "ConfigMap", "data": {"device-config.yaml": old.to_string()}}),
+    ] {
+        assert_eq!(Catalog::read_any(&shape).unwrap(), expected);
+    }
+}

@@ -1,0 +1,7 @@
+//! The scheduling loop, from a pod's creation to its Binding or its reason.
+
+mod advisor;
+mod extenders;
+mod placing;
+mod reporting;
+mod serving;
