@@ -41,7 +41,7 @@ pub use objects::{NodeBuilder, PodBuilder, documents, node, pod};
 pub use process::Output;
 pub use proxy::{Proxy, Recorded, Rule, RuleBuilder};
 pub use stub::{Call, Stub};
-pub use wait::{Outcome, eventually};
+pub use wait::{Outcome, eventually, within};
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

@@ -46,7 +46,7 @@ pub async fn eventually<O: Outcome, F: Future<Output = O>>(what: &str, look: imp
     within(DEADLINE, what, look).await
 }
 
-pub(crate) async fn within<O: Outcome, F: Future<Output = O>>(
+pub async fn within<O: Outcome, F: Future<Output = O>>(
     limit: Duration,
     what: &str,
     mut look: impl FnMut() -> F,

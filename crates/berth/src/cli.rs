@@ -93,7 +93,13 @@ pub(crate) struct Run {
     /// A name to serve, in place of those in the configuration; repeat it for several [default: berth]
     #[arg(long, value_name = "NAME")]
     pub(crate) scheduler_name: Vec<String>,
-    /// Allow serving the name `default-scheduler`; stop kube-scheduler first
+    /// Place pods only on the nodes with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    pub(crate) node_selector: Option<LabelSelector>,
+    /// Schedule only while holding a Lease, so that several replicas can run [default: the configuration's, else false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(crate) leader_elect: Option<bool>,
+    /// Allow serving the name `default-scheduler` or using its Lease; stop kube-scheduler first
     #[arg(long)]
     pub(crate) allow_default_scheduler: bool,
     /// Where to serve /healthz, /readyz and /metrics

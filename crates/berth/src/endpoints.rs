@@ -55,14 +55,14 @@ pub(crate) async fn serve(listener: TcpListener, monitor: Monitor) {
 }
 
 async fn respond(request: Request<Incoming>, monitor: Monitor) -> Result<Response<Body>, Infallible> {
-    let ok = || (StatusCode::OK, TEXT, whole("ok\n"));
+    let ok = |text: String| (StatusCode::OK, TEXT, whole(text));
     let unavailable = |cause: String| (StatusCode::SERVICE_UNAVAILABLE, TEXT, whole(cause));
     let (status, content_type, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
             (StatusCode::METHOD_NOT_ALLOWED, TEXT, whole("use GET\n"))
         }
-        "/healthz" => ok(),
-        "/readyz" => monitor.readiness().map_or_else(unavailable, |()| ok()),
+        "/healthz" => ok("ok\n".into()),
+        "/readyz" => monitor.readiness().map_or_else(unavailable, ok),
         "/metrics" => match monitor.metrics().await {
             Some(metrics) => (StatusCode::OK, OPEN_METRICS, in_pieces(metrics)),
             None => unavailable("stopping\n".into()),

@@ -5,9 +5,10 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration
 use berth_engine::{Advice, Body, Inquiry, Question, Server};
 use berth_model::{Pod, Text};
 use bytes::Bytes;
-use tokio::time::{Instant, timeout};
+use http::Method;
+use tokio::time::Instant;
 
-use crate::{Access, Api, Remote, api::describe};
+use crate::{Access, Api, Remote};
 
 /// An extender may send back every node, whole.
 const LARGEST_REPLY: usize = 128 << 20;
@@ -83,19 +84,10 @@ impl Adviser {
 }
 
 async fn whole_pod(api: &Api, pod: &Pod) -> Result<String, String> {
-    api.turn().await;
-    let fetch = async {
-        let path = format!("/api/v1/namespaces/{}/pods/{}", pod.key.namespace, pod.key.name);
-        let request =
-            http::Request::get(path).body(kube::client::Body::empty()).map_err(kube::Error::HttpError)?;
-        let (head, body) = api.send(request).await?.into_parts();
-        Ok((head.status, body.collect_bytes().await?))
-    };
-    let cause = match timeout(POD_DEADLINE, fetch).await {
-        Ok(Ok((status, body))) if status.is_success() => return Ok(String::from_utf8_lossy(&body).into()),
-        Ok(Ok((status, _))) => format!("HTTP {}", status.as_u16()),
-        Ok(Err(error)) => describe(&error),
-        Err(_) => "no answer".into(),
-    };
-    Err(format!("the pod could not be read from the API server: {cause}"))
+    api.pace().turn().await;
+    let path = format!("/api/v1/namespaces/{}/pods/{}", pod.key.namespace, pod.key.name);
+    match api.exchange(Method::GET, &path, None, POD_DEADLINE).await {
+        Ok(body) => Ok(String::from_utf8_lossy(&body).into()),
+        Err(cause) => Err(format!("the pod could not be read from the API server: {cause}")),
+    }
 }

@@ -1,218 +1,238 @@
 //! The loop around the engine. It decides nothing: it sets the pace, and carries out what the engine asks.
 
-use std::{collections::VecDeque, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
-use berth_engine::{Action, Advice, Engine, Event, Inquiry, Notice, Outcome, Request, Write};
+use berth_engine::{Action, Advice, Engine, Event, Inquiry, Outcome, Write};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
-    sync::mpsc,
-    task::{JoinSet, yield_now},
-    time::{Instant, sleep, timeout},
+    sync::{mpsc, oneshot},
+    task::yield_now,
+    time::{Instant, sleep},
 };
 
 use crate::{
-    Api, Monitor,
+    Api, Election, Follower, Monitor,
     advisers::Advisers,
-    events,
+    election::{Campaign, Mandate},
+    events::Recorder,
     health::Health,
     metrics::{Instance, Metrics},
     monitor::Turn,
-    watch,
-    write::Call,
+    write::{SERVER_TIMEOUT, Writer},
 };
 
-/// Enough to saturate an API server. More would only use more of our CPU.
-const WRITES_IN_FLIGHT: usize = 32;
 /// Events written beside a burst of Bindings cut its rate by a third or more, so they wait for a lull.
 const WRITES_IN_A_LULL: usize = 4;
-const EVENTS_IN_FLIGHT: usize = 16;
-/// Holds the events of the largest supported backlog.
-const MOST_QUEUED_EVENTS: usize = 200_000;
-/// How long a stopping process goes on writing events once its Bindings are done.
-const EVENT_GRACE: Duration = Duration::from_secs(5);
 /// How long the engine may work before watches and endpoints get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(2);
 
+/// A scheduler that has no server yet.
 pub struct Driver {
     engine: Engine,
-    health: Health,
-    metrics: Metrics,
-    scrapes: mpsc::Receiver<Turn>,
-    writes: FuturesUnordered<LocalBoxFuture<'static, (Write, Outcome)>>,
     advisers: Advisers,
-    questions: FuturesUnordered<LocalBoxFuture<'static, (Inquiry, Advice)>>,
-    notices: VecDeque<Notice>,
-    recordings: FuturesUnordered<LocalBoxFuture<'static, bool>>,
-    host: String,
+    health: Health,
+    mandate: Mandate,
+    campaign: Option<Campaign>,
+    lease: String,
+    scrapes: mpsc::Receiver<Turn>,
 }
 
 impl Driver {
     /// The monitor reports "not ready" until [`Driver::run`] has caught up with the cluster.
     ///
     /// It calls nobody yet. The error says what is wrong with an outside server's settings.
-    pub fn new(engine: Engine) -> Result<(Self, Monitor), String> {
+    pub fn new(engine: Engine, election: Option<Election>) -> Result<(Self, Monitor), String> {
+        let advisers = Advisers::new(&engine.planner().servers())?;
         let health = Health::default();
-        engine.planner().watches().iter().for_each(|watch| health.awaits(&watch::job(watch)));
+        engine.planner().watches().iter().for_each(|watch| health.awaits_watch(watch));
+        let lease = election.as_ref().map(|election| election.name.clone()).unwrap_or_default();
+        let (campaign, mandate) = election.map(|it| Campaign::new(it, &host(), health.clone())).unzip();
+        let mandate = mandate.unwrap_or_default();
         let (requests, scrapes) = mpsc::channel(8);
-        let driver = Self {
-            advisers: Advisers::new(&engine.planner().servers())?,
-            questions: FuturesUnordered::new(),
-            engine,
-            health: health.clone(),
-            metrics: Metrics::new(),
-            scrapes,
-            writes: FuturesUnordered::new(),
-            notices: VecDeque::new(),
-            recordings: FuturesUnordered::new(),
-            host: std::env::var("HOSTNAME").unwrap_or_else(|_| std::process::id().to_string()),
-        };
-        Ok((driver, Monitor { health, scrapes: requests }))
+        let monitor = Monitor { health: health.clone(), mandate: mandate.clone(), scrapes: requests };
+        Ok((Self { engine, advisers, health, mandate, campaign, lease, scrapes }, monitor))
     }
 
     /// Schedules until `stop`, whatever the server does, and then finishes the writes in flight.
-    pub async fn run(mut self, api: Api, stop: impl Future<Output = ()>) {
-        self.metrics.count_requests_of(&api);
-        let (sender, mut events) = mpsc::channel(256);
-        let mut watches = JoinSet::new();
-        for watch in self.engine.planner().watches() {
-            watches.spawn(watch::feed(api.clone(), watch, self.health.clone(), sender.clone()));
+    pub async fn run(self, api: Api, stop: impl Future<Output = ()>) {
+        let Self { engine, advisers, health, mandate, campaign, lease, scrapes } = self;
+        let (resign, resigned) = oneshot::channel();
+        let campaign = campaign.map(|campaign| tokio::spawn(campaign.run(api.clone(), resigned)));
+        let metrics = Metrics::new(&api);
+        let writer = Writer { api, health, mandate };
+        let mut running = Running {
+            recorder: Recorder::new(writer.clone(), host(), metrics.dropped_events.clone()),
+            engine,
+            writer,
+            metrics,
+            lease,
+            advisers,
+            writes: FuturesUnordered::new(),
+            questions: FuturesUnordered::new(),
+            term: 0,
+            last_landing: Instant::now(),
+        };
+        running.schedule(scrapes, stop).await;
+        running.finish_writes().await;
+        // A successor must not read the cluster while a write of ours can still land.
+        if let Some(campaign) = campaign.filter(|_| running.is_quiet()) {
+            _ = resign.send(());
+            _ = campaign.await;
         }
+        running.recorder.flush().await;
+    }
+}
 
-        let mut stop = pin!(stop);
+fn host() -> String {
+    std::env::var("HOSTNAME").unwrap_or_else(|_| std::process::id().to_string())
+}
+
+struct Running {
+    engine: Engine,
+    writer: Writer,
+    recorder: Recorder,
+    metrics: Metrics,
+    lease: String,
+    advisers: Advisers,
+    writes: FuturesUnordered<LocalBoxFuture<'static, (Write, Outcome)>>,
+    questions: FuturesUnordered<LocalBoxFuture<'static, (Inquiry, Advice)>>,
+    /// The term that the engine has caught up for.
+    term: u64,
+    /// Until when a write that got no reply may still land.
+    last_landing: Instant,
+}
+
+impl Running {
+    async fn schedule(&mut self, mut scrapes: mpsc::Receiver<Turn>, stop: impl Future<Output = ()>) {
+        let (mut stop, mut mandate, mut watches) = (pin!(stop), self.writer.mandate.clone(), self.watch());
         loop {
+            if let Some((term, _)) =
+                mandate.current().filter(|&(term, _)| term != self.term && self.is_quiet())
+            {
+                // Only a fresh list is sure to show our predecessor's last writes.
+                self.engine.take_over();
+                (self.term, watches) = (term, self.watch());
+            }
             // A decision should know all that has been heard.
-            while let Ok(event) = events.try_recv() {
-                self.handle(event, &api);
+            while let Some(event) = watches.try_next() {
+                self.handle(event);
             }
-            let busy = self.work(&api);
-            if !busy && self.writes.len() < WRITES_IN_A_LULL {
-                self.record_events(&api);
+            let is_leading = self.is_leading();
+            let busy = is_leading && self.work();
+            if is_leading && !busy && self.writes.len() < WRITES_IN_A_LULL {
+                self.recorder.start_writing();
             }
-            let has_room = self.writes.len() < WRITES_IN_FLIGHT;
+            let has_room = is_leading && self.writes.len() < self.writer.api.pace().window();
             let timer = self.engine.next_timer().filter(|_| has_room);
             let until_timer = timer.and_then(|timer| timer.duration_since(Timestamp::now()).try_into().ok());
             tokio::select! {
                 biased;
-                () = &mut stop => break,
-                Some((mut scrape, reply)) = self.scrapes.recv() => {
+                () = &mut stop => return,
+                Some((mut scrape, reply)) = scrapes.recv() => {
                     self.metrics.gather(&mut scrape, &self.engine, self.instance());
                     _ = reply.send(scrape);
                 }
-                Some((write, outcome)) = self.writes.next() => self.handle(Event::Written(write, outcome), &api),
+                Some((write, outcome)) = self.writes.next() => self.written(write, outcome),
                 Some((inquiry, advice)) = self.questions.next() => {
                     self.metrics.asked(&inquiry.server, advice.trouble.is_none());
-                    self.handle(Event::Answered(inquiry, advice), &api);
+                    self.handle(Event::Answered(inquiry, advice));
                 }
-                Some(recorded) = self.recordings.next() => self.count_event(recorded),
-                Some(event) = events.recv() => self.handle(event, &api),
+                Some(()) = self.recorder.next_written() => {}
+                Some(event) = watches.next() => self.handle(event),
+                Some(()) = mandate.changed() => {}
                 () = yield_now(), if busy && has_room => {}
                 () = sleep(until_timer.unwrap_or_default()), if timer.is_some() => {}
             }
         }
-        drop(watches);
-        self.finish(&api).await;
+    }
+
+    fn watch(&self) -> Follower {
+        Follower::reporting_to(&self.writer.health, &self.writer.api, self.engine.planner().watches())
+    }
+
+    fn is_leading(&self) -> bool {
+        self.writer.mandate.current().is_some_and(|(term, _)| term == self.term)
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.writes.is_empty() && self.last_landing <= Instant::now()
     }
 
     fn instance(&self) -> Instance {
         Instance {
-            is_ready: self.health.check().is_ok(),
-            is_leading: true,
-            lease: "".into(),
-            watch_ages: Vec::new(),
+            is_ready: self.writer.health.check().is_ok(),
+            is_leading: self.is_leading(),
+            lease: self.lease.as_str().into(),
+            watch_ages: self.writer.health.watch_ages(),
         }
     }
 
     /// Returns whether the engine may have more to do.
-    fn work(&mut self, api: &Api) -> bool {
-        let started = Instant::now();
+    fn work(&mut self) -> bool {
+        let (started, window) = (Instant::now(), self.writer.api.pace().window());
         let mut before = started;
-        while self.writes.len() < WRITES_IN_FLIGHT && before - started < TIME_SLICE {
+        while self.writes.len() < window && before - started < TIME_SLICE {
             if !self.engine.step(Timestamp::now()) {
                 return false;
             }
-            self.carry_out(api, before.elapsed());
+            self.carry_out(before.elapsed());
             before = Instant::now();
         }
         true
     }
 
-    fn handle(&mut self, event: Event, api: &Api) {
+    fn handle(&mut self, event: Event) {
         self.engine.handle(event, Timestamp::now());
-        self.carry_out(api, Duration::ZERO);
+        self.carry_out(Duration::ZERO);
+    }
+
+    fn written(&mut self, write: Write, outcome: Outcome) {
+        if matches!(outcome, Outcome::Unknown(_)) {
+            self.last_landing = Instant::now() + SERVER_TIMEOUT;
+        }
+        self.handle(Event::Written(write, outcome));
     }
 
     /// `step` is how long the engine took to come up with these actions.
-    fn carry_out(&mut self, api: &Api, step: Duration) {
+    fn carry_out(&mut self, step: Duration) {
+        let mut bound_by_others = Vec::new();
         for action in self.engine.take_actions() {
             match action {
-                Action::Write(write) => {
-                    self.writes.push(perform(write, api.clone(), self.health.clone()).boxed_local())
-                }
+                Action::Write(write) => self.writes.push(self.writer.clone().carry_out(write).boxed_local()),
                 Action::Ask(inquiry, question) => {
-                    self.questions.push(self.advisers.ask(api.clone(), inquiry, question).boxed_local());
+                    self.questions
+                        .push(self.advisers.ask(self.writer.api.clone(), inquiry, question).boxed_local());
                 }
                 Action::Notice(notice) => {
                     tracing::info!(pod = %notice.pod.key, reason = notice.reason, "{}", notice.note);
-                    if self.notices.len() == MOST_QUEUED_EVENTS {
-                        self.notices.pop_front();
-                        self.metrics.dropped_events.inc();
-                    }
-                    self.notices.push_back(notice);
+                    self.recorder.push(notice);
                 }
                 Action::Warn(warning) => tracing::warn!("{warning}"),
+                Action::BoundByAnother(pod) => bound_by_others.push(pod),
                 Action::Decided => self.metrics.algorithm_seconds.observe(step.as_secs_f64()),
                 Action::Attempted { profile, result, took } => {
                     self.metrics.attempted(&profile, result, step + took.try_into().unwrap_or_default());
                 }
             }
         }
-    }
-
-    fn record_events(&mut self, api: &Api) {
-        while self.recordings.len() < EVENTS_IN_FLIGHT
-            && let Some(notice) = self.notices.pop_front()
-        {
-            self.recordings.push(
-                events::record(api.clone(), self.health.clone(), notice, self.host.clone()).boxed_local(),
+        // A standby sees its leader do this all day.
+        for pod in bound_by_others.iter().filter(|_| self.is_leading()) {
+            self.metrics.bound_by_others.inc();
+            let (node, name) = (pod.node.as_deref().unwrap_or_default(), &pod.scheduler);
+            tracing::warn!(
+                pod = %pod.key,
+                "Something else bound a pod of {name} to {node}. Two binders can overbook: stop the other, \
+                 or give both --leader-elect"
             );
         }
     }
 
-    fn count_event(&self, recorded: bool) {
-        self.metrics.dropped_events.inc_by((!recorded).into());
-    }
-
-    async fn finish(mut self, api: &Api) {
+    async fn finish_writes(&mut self) {
         tracing::info!("stopping after {} writes in flight", self.writes.len());
-        self.scrapes.close();
-        self.health.awaits("stop");
+        self.writer.health.awaits("stop");
         while let Some((write, outcome)) = self.writes.next().await {
-            self.handle(Event::Written(write, outcome), api);
-        }
-        let flush = async {
-            self.record_events(api);
-            while self.recordings.next().await.is_some() {
-                self.record_events(api);
-            }
-        };
-        if timeout(EVENT_GRACE, flush).await.is_err() {
-            tracing::warn!("stopping with {} events unwritten", self.notices.len() + self.recordings.len());
+            self.written(write, outcome);
         }
     }
-}
-
-async fn perform(write: Write, api: Api, health: Health) -> (Write, Outcome) {
-    let call = Call::from(&write.request);
-    let outcome = call.perform(&api, &health).await;
-    match &outcome {
-        // A failed Binding is logged with its pod's event.
-        Outcome::Refused(cause) | Outcome::Unknown(cause)
-            if !matches!(write.request, Request::Bind { .. }) =>
-        {
-            tracing::warn!("cannot {} {}: {cause}", call.job(), call.key);
-        }
-        _ => tracing::debug!(?outcome, "{} {}", call.job(), call.key),
-    }
-    (write, outcome)
 }

@@ -2,17 +2,20 @@
 //!
 //! kube's `Recorder` will not do: it drops a changed message, and a burst costs it quadratic time.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    collections::VecDeque,
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
 
 use berth_engine::{Notice, Outcome};
 use berth_model::{Key, Kind, Pod};
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use prometheus_client::metrics::counter::Counter;
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
-use crate::{
-    Api,
-    health::Health,
-    write::{Call, Verb},
-};
+use crate::write::{Call, Verb, Writer};
 
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
@@ -20,21 +23,86 @@ const LONGEST_NOTE: usize = 1024;
 const LONGEST_NAME: usize = 253;
 const LONGEST_INSTANCE: usize = 128;
 
-/// Writes one event. Returns whether the server has it.
-pub(crate) async fn record(api: Api, health: Health, notice: Notice, host: String) -> bool {
-    let event = event(&notice, &host);
+const IN_FLIGHT: usize = 16;
+/// Holds the events of the largest supported backlog.
+const MOST_QUEUED: usize = 200_000;
+/// How long a stopping process goes on writing events once its Bindings are done.
+const GRACE: Duration = Duration::from_secs(5);
+/// The seconds before each further try, while the server is away.
+const BACKOFFS: [u64; 3] = [1, 2, 4];
+
+/// A bounded queue of events, which counts those that it loses.
+pub(crate) struct Recorder {
+    writer: Writer,
+    host: String,
+    queue: VecDeque<Notice>,
+    in_flight: FuturesUnordered<LocalBoxFuture<'static, bool>>,
+    dropped: Counter,
+}
+
+impl Recorder {
+    pub(crate) fn new(writer: Writer, host: String, dropped: Counter) -> Self {
+        Self { writer, host, queue: VecDeque::new(), in_flight: FuturesUnordered::new(), dropped }
+    }
+
+    pub(crate) fn push(&mut self, notice: Notice) {
+        if self.queue.len() == MOST_QUEUED {
+            self.queue.pop_front();
+            self.dropped.inc();
+        }
+        self.queue.push_back(notice);
+    }
+
+    pub(crate) fn start_writing(&mut self) {
+        while self.in_flight.len() < IN_FLIGHT.min(self.writer.api.pace().window())
+            && let Some(notice) = self.queue.pop_front()
+        {
+            let event = event(&notice, &self.host);
+            self.in_flight.push(record(self.writer.clone(), notice, event).boxed_local());
+        }
+    }
+
+    /// `None` if none is being written.
+    pub(crate) async fn next_written(&mut self) -> Option<()> {
+        let is_recorded = self.in_flight.next().await?;
+        self.dropped.inc_by((!is_recorded).into());
+        Some(())
+    }
+
+    pub(crate) async fn flush(mut self) {
+        let flush = async {
+            self.start_writing();
+            while self.next_written().await.is_some() {
+                self.start_writing();
+            }
+        };
+        if timeout(GRACE, flush).await.is_err() {
+            tracing::warn!("stopping with {} events unwritten", self.queue.len() + self.in_flight.len());
+        }
+    }
+}
+
+/// Returns whether the server has the event.
+async fn record(writer: Writer, notice: Notice, event: Value) -> bool {
     let call = |name: &str, verb, body| {
         let key = Key::new(notice.pod.key.namespace.clone(), name);
         Call { kind: EVENT, key, subresource: "", verb, body }
     };
     if notice.series.is_some() {
         let repeat = call(&name(&notice), Verb::Merge, json!({"series": event["series"]}));
-        if repeat.perform(&api, &health).await == Outcome::Done {
+        if writer.perform(&repeat).await == Outcome::Done {
             return true;
         }
     }
-    // A conflict means that an earlier try got through; "not found", that the namespace has gone.
-    matches!(call("", Verb::Create, event).perform(&api, &health).await, Outcome::Done | Outcome::Stale(_))
+    let (create, mut backoffs) = (call("", Verb::Create, event), BACKOFFS.into_iter());
+    loop {
+        match (writer.perform(&create).await, backoffs.next()) {
+            // A conflict means that an earlier try got through; "not found", that the namespace has gone.
+            (Outcome::Done | Outcome::Stale(_), _) => return true,
+            (Outcome::Unknown(_), Some(seconds)) => sleep(Duration::from_secs(seconds)).await,
+            _ => return false,
+        }
+    }
 }
 
 /// The same for every repeat of an event.

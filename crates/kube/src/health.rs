@@ -6,11 +6,17 @@ use std::{
     time::Duration,
 };
 
+use berth_engine::Watch;
+use berth_model::Text;
 use tokio::time::Instant;
 
-/// What cannot be done, such as "list pods", and why.
 #[derive(Clone, Default)]
-pub(crate) struct Health(Arc<Mutex<BTreeMap<String, Trouble>>>);
+pub(crate) struct Health {
+    /// What cannot be done, such as "list pods", and why.
+    troubles: Arc<Mutex<BTreeMap<String, Trouble>>>,
+    /// When each watch was last established.
+    watched: Arc<Mutex<BTreeMap<Watch, Instant>>>,
+}
 
 struct Trouble {
     /// `None` while the first try is under way.
@@ -20,7 +26,35 @@ struct Trouble {
 
 impl Health {
     fn troubles(&self) -> MutexGuard<'_, BTreeMap<String, Trouble>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.troubles.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn watched(&self) -> MutexGuard<'_, BTreeMap<Watch, Instant>> {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn awaits_watch(&self, watch: &Watch) {
+        self.watched().entry(watch.clone()).or_insert_with(Instant::now);
+        self.awaits(&job_of(watch));
+    }
+
+    pub(crate) fn watching(&self, watch: &Watch) {
+        self.watched().insert(watch.clone(), Instant::now());
+        self.succeeded(&job_of(watch));
+    }
+
+    pub(crate) fn watch_failed(&self, watch: &Watch, cause: String) {
+        self.failed(&job_of(watch), cause, None);
+    }
+
+    /// The oldest for each resource.
+    pub(crate) fn watch_ages(&self) -> Vec<(Text, Duration)> {
+        let mut ages = BTreeMap::<Text, Duration>::new();
+        for (watch, at) in self.watched().iter() {
+            let age = ages.entry(watch.kind.plural.into()).or_default();
+            *age = at.elapsed().max(*age);
+        }
+        ages.into_iter().collect()
     }
 
     /// Not ready until `job` has succeeded.
@@ -53,4 +87,9 @@ impl Health {
         };
         if troubles.is_empty() { Ok(()) } else { Err(troubles.iter().map(line).collect()) }
     }
+}
+
+fn job_of(watch: &Watch) -> String {
+    let scope = watch.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    format!("list and watch {}{scope}", watch.kind.plural)
 }

@@ -4,11 +4,9 @@
 
 mod advisers;
 mod api;
-mod ask;
-mod connect;
 mod driver;
+mod election;
 mod events;
-mod follow;
 mod health;
 mod metrics;
 mod monitor;
@@ -18,13 +16,11 @@ mod slim;
 mod watch;
 mod write;
 
-pub use api::Api;
-pub use ask::{Unanswered, ask};
-pub use connect::{ConnectError, Connection, RateLimit};
+pub use api::{Api, ConnectError, Connection, RateLimit, Unanswered, ask};
 pub use driver::Driver;
-pub use follow::Follower;
+pub use election::Election;
 pub use metrics::Exposition;
 pub use monitor::Monitor;
 pub use once::{list_json, patch};
 pub use remote::{Access, Remote};
-pub use watch::list;
+pub use watch::{Follower, list};

@@ -2,7 +2,7 @@
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Exposition, health::Health, metrics::Scrape};
+use crate::{Exposition, election::Mandate, health::Health, metrics::Scrape};
 
 /// Asks the scheduler to do a slice of a scrape, and hand it back.
 pub(crate) type Turn = (Scrape, oneshot::Sender<Scrape>);
@@ -10,13 +10,14 @@ pub(crate) type Turn = (Scrape, oneshot::Sender<Scrape>);
 #[derive(Clone)]
 pub struct Monitor {
     pub(crate) health: Health,
+    pub(crate) mandate: Mandate,
     pub(crate) scrapes: mpsc::Sender<Turn>,
 }
 
 impl Monitor {
-    /// The error has a line for each cause.
-    pub fn readiness(&self) -> Result<(), String> {
-        self.health.check()
+    /// A standby is ready, or no rollout could replace its leader. The error has a line for each cause.
+    pub fn readiness(&self) -> Result<String, String> {
+        self.health.check().map(|()| self.mandate.waits_for().unwrap_or_else(|| "ok".into()) + "\n")
     }
 
     /// In the OpenMetrics text format. `None` once the scheduler has stopped.

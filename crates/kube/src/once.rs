@@ -5,10 +5,8 @@ use berth_model::{Key, Kind, Object};
 use serde_json::Value;
 
 use crate::{
-    Api,
-    health::Health,
-    list,
-    write::{Call, Verb},
+    Api, list,
+    write::{Call, Verb, Writer},
 };
 
 /// Every object of a kind, whole, one at a time.
@@ -26,7 +24,8 @@ pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Re
 /// Applies a JSON merge patch.
 pub async fn patch(api: &Api, kind: Kind, key: Key, body: Value) -> Result<(), String> {
     let call = Call { kind, key, subresource: "", verb: Verb::Merge, body };
-    match call.perform(api, &Health::default()).await {
+    let writer = Writer { api: api.clone(), health: Default::default(), mandate: Default::default() };
+    match writer.perform(&call).await {
         Outcome::Done => Ok(()),
         Outcome::Stale(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => Err(cause),
     }

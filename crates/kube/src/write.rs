@@ -2,23 +2,24 @@
 
 use std::time::Duration;
 
-use berth_engine::{Outcome, Request};
+use berth_engine::{Outcome, Request, Write};
 use berth_model::{Key, Kind};
-use http::{Method, StatusCode, header::CONTENT_TYPE};
+use bytes::Bytes;
+use http::Method;
 use jiff::Timestamp;
-use kube::{Resource, client::Body, core::Status};
+use kube::Resource;
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
 use crate::{
-    Api,
-    api::describe,
+    Api, Unanswered,
+    api::JSON,
+    election::Mandate,
     health::Health,
     slim::{Others, Slim},
 };
 
 /// The server gives a write up after this long, which bounds how late one can land.
-const SERVER_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const SERVER_TIMEOUT: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(12);
 
 /// How long a refusal of our credentials counts against readiness, unless the same write succeeds sooner.
@@ -37,10 +38,10 @@ impl Verb {
     /// Its name in a role, its method and its content type.
     fn on_the_wire(self) -> (&'static str, Method, &'static str) {
         match self {
-            Self::Create => ("create", Method::POST, "application/json"),
+            Self::Create => ("create", Method::POST, JSON),
             Self::Merge => ("patch", Method::PATCH, "application/merge-patch+json"),
             Self::StrategicMerge => ("patch", Method::PATCH, "application/strategic-merge-patch+json"),
-            Self::Delete => ("delete", Method::DELETE, "application/json"),
+            Self::Delete => ("delete", Method::DELETE, JSON),
         }
     }
 }
@@ -92,63 +93,77 @@ fn condition(name: &str, status: &str, reason: &str, message: &str, since: Times
 }
 
 impl Call {
-    pub(crate) async fn perform(&self, api: &Api, health: &Health) -> Outcome {
-        api.turn().await;
-        let (code, cause) = match timeout(DEADLINE, self.exchange(api)).await {
-            Ok(Ok(None)) => {
-                health.succeeded(&self.job());
-                return Outcome::Done;
-            }
-            Ok(Ok(Some(refusal))) => refusal,
-            Ok(Err(error)) => return Outcome::Unknown(describe(&error)),
-            Err(_) => return Outcome::Unknown(format!("no answer within {} s", DEADLINE.as_secs())),
-        };
-        // Admission also answers 403, but for one object. Only RBAC's wording says that we may not do the job.
-        if code == StatusCode::UNAUTHORIZED || (code == StatusCode::FORBIDDEN && cause.contains("\" cannot "))
-        {
-            health.failed(&self.job(), cause.clone(), Some(DENIAL_LASTS));
-        }
-        match code {
-            StatusCode::CONFLICT | StatusCode::NOT_FOUND => Outcome::Stale(cause),
-            code if code.is_server_error() => Outcome::Unknown(cause),
-            _ => Outcome::Refused(cause),
-        }
-    }
-
     /// The verb and resource, as a role names them.
-    pub(crate) fn job(&self) -> String {
+    fn job(&self) -> String {
         let (verb, ..) = self.verb.on_the_wire();
         format!("{verb} {}{}", self.kind.plural, self.subresource)
     }
 
-    /// `None` for success.
-    async fn exchange(&self, api: &Api) -> kube::Result<Option<(StatusCode, String)>> {
+    fn path(&self) -> String {
         let Key { namespace, name } = &self.key;
         let collection =
             Slim::<Others>::url_path(&self.kind, Some(namespace.as_str()).filter(|it| !it.is_empty()));
-        let (_, method, content_type) = self.verb.on_the_wire();
         let slash = if name.is_empty() { "" } else { "/" };
-        let request = http::Request::builder()
-            .method(method)
-            .uri(format!(
-                "{collection}{slash}{name}{}?timeout={}s",
-                self.subresource,
-                SERVER_TIMEOUT.as_secs()
-            ))
-            .header(CONTENT_TYPE, content_type)
-            .body(Body::from(self.body.to_string().into_bytes()))
-            .map_err(kube::Error::HttpError)?;
-        let (head, body) = api.send(request).await?.into_parts();
-        // Read to the end even on success, or the connection could not be used again.
-        let body = body.collect_bytes().await?;
-        Ok((!head.status.is_success()).then(|| {
-            let text = String::from_utf8_lossy(&body);
-            let message = serde_json::from_str::<Status>(&text).map_or(text.into(), |status| status.message);
-            let message = message.trim();
-            (
-                head.status,
-                format!("{} (HTTP {})", &message[..message.floor_char_boundary(600)], head.status.as_u16()),
-            )
-        }))
+        format!("{collection}{slash}{name}{}", self.subresource)
+    }
+}
+
+/// Writes for as long as its mandate lasts.
+#[derive(Clone)]
+pub(crate) struct Writer {
+    pub(crate) api: Api,
+    pub(crate) health: Health,
+    pub(crate) mandate: Mandate,
+}
+
+impl Writer {
+    pub(crate) async fn carry_out(self, write: Write) -> (Write, Outcome) {
+        let call = Call::from(&write.request);
+        let outcome = self.perform(&call).await;
+        match &outcome {
+            // A failed Binding is logged with its pod's event.
+            Outcome::Refused(cause) | Outcome::Unknown(cause)
+                if !matches!(write.request, Request::Bind { .. }) =>
+            {
+                tracing::warn!("cannot {} {}: {cause}", call.job(), call.key);
+            }
+            _ => tracing::debug!(?outcome, "{} {}", call.job(), call.key),
+        }
+        (write, outcome)
+    }
+
+    pub(crate) async fn perform(&self, call: &Call) -> Outcome {
+        self.api.pace().turn().await;
+        let renewal = self.api.renewal();
+        let mut reply = self.send(call).await;
+        if matches!(reply, Some(Err(Unanswered { code: Some(401), .. }))) && renewal.await {
+            reply = self.send(call).await;
+        }
+        let failure = match reply {
+            None => return Outcome::Refused("this instance no longer leads".into()),
+            Some(Err(failure)) => failure,
+            Some(Ok(_)) => {
+                self.health.succeeded(&call.job());
+                return Outcome::Done;
+            }
+        };
+        let cause = failure.to_string();
+        if failure.is_denial() {
+            self.health.failed(&call.job(), cause.clone(), Some(DENIAL_LASTS));
+        }
+        match failure.code {
+            Some(404 | 409) => Outcome::Stale(cause),
+            None | Some(500..) => Outcome::Unknown(cause),
+            Some(_) => Outcome::Refused(cause),
+        }
+    }
+
+    /// `None` without a mandate, which is checked at the last moment: the process may have been paused.
+    async fn send(&self, call: &Call) -> Option<Result<Bytes, Unanswered>> {
+        let (_, left) = self.mandate.current()?;
+        // A timeout of 0 would mean none.
+        let path = format!("{}?timeout={}ms", call.path(), left.min(SERVER_TIMEOUT).as_millis().max(1));
+        let (_, method, content_type) = call.verb.on_the_wire();
+        Some(self.api.exchange(method, &path, Some((content_type, &call.body)), DEADLINE).await)
     }
 }

@@ -13,7 +13,13 @@ use crate::{Cluster, Output, Proxy, eventually, loopback};
 
 impl Cluster {
     pub fn berth(&self) -> Launch<'_> {
-        Launch { cluster: self, args: Vec::new(), account: None, server: self.plane.url() }
+        Launch {
+            cluster: self,
+            args: Vec::new(),
+            account: None,
+            access: Value::Null,
+            server: self.plane.url(),
+        }
     }
 }
 
@@ -25,6 +31,7 @@ pub struct Launch<'a> {
     args: Vec<String>,
     account: Option<String>,
     server: String,
+    access: Value,
 }
 
 impl Launch<'_> {
@@ -55,6 +62,11 @@ impl Launch<'_> {
     pub fn account(mut self, name: &str) -> Self {
         self.account = Some(name.to_owned());
         self
+    }
+
+    /// Merges `user` and `cluster` into those of its kubeconfig.
+    pub fn access(self, access: Value) -> Self {
+        Self { access, ..self }
     }
 
     pub fn through(mut self, proxy: &Proxy) -> Self {
@@ -92,8 +104,10 @@ impl Launch<'_> {
     }
 
     fn command_line(&self, command: &[&str], token: &str) -> Vec<String> {
-        let kubeconfig =
-            format!("--kubeconfig={}", self.cluster.plane.kubeconfig(&self.server, token).display());
+        let kubeconfig = format!(
+            "--kubeconfig={}",
+            self.cluster.plane.kubeconfig(&self.server, token, &self.access).display()
+        );
         command.iter().map(|&word| word.to_owned()).chain([kubeconfig]).chain(self.args.clone()).collect()
     }
 }
@@ -163,6 +177,11 @@ impl Berth {
     pub fn terminate(&self) -> impl Future<Output = ExitStatus> {
         self.process.signal("TERM");
         self.process.exited()
+    }
+
+    /// Sends a signal by its name without `SIG`.
+    pub fn signal(&self, name: &str) {
+        self.process.signal(name);
     }
 
     /// Sends SIGKILL, and waits until it is gone.

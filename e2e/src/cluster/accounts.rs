@@ -40,7 +40,7 @@ impl Cluster {
     }
 
     /// A token for an account in Berth's namespace, which is created without permissions if it is missing.
-    pub(crate) async fn token(&self, account: &str) -> String {
+    pub async fn token(&self, account: &str) -> String {
         if self.try_get("ServiceAccount", &format!("{NAMESPACE}/{account}")).await.is_none() {
             let metadata = json!({"namespace": NAMESPACE, "name": account});
             self.create(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await;

@@ -24,7 +24,7 @@ impl Cluster {
     /// its configuration.
     pub fn kube_scheduler(&self, config: &Value, flags: &[&str]) -> Component {
         let plane = &self.plane;
-        let kubeconfig = plane.kubeconfig(&plane.url(), &plane.credentials.kube_scheduler);
+        let kubeconfig = plane.kubeconfig(&plane.url(), &plane.credentials.kube_scheduler, &Value::Null);
         let mut whole = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",

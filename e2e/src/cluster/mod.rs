@@ -74,6 +74,17 @@ impl Cluster {
         &self.plane.admin_kubeconfig
     }
 
+    /// The server's authority, and an administrator's certificate and key, in PEM.
+    pub fn certificates(&self) -> (String, String) {
+        let credentials = &self.plane.credentials;
+        (std::fs::read_to_string(&credentials.authority).expect("it was written"), credentials.client.clone())
+    }
+
+    /// Restarts a private control plane, and hands etcd's folder to `meanwhile`.
+    pub async fn restart(&mut self, meanwhile: impl FnOnce(&Path)) {
+        Arc::get_mut(&mut self.plane).expect("nothing shares the control plane").restart(meanwhile).await;
+    }
+
     pub async fn kubectl(&self, args: &[&str]) -> Output {
         let mut command = Command::new(programs::path("kubectl"));
         command.args(args).arg("--kubeconfig").arg(self.kubeconfig());

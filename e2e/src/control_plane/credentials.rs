@@ -8,10 +8,12 @@ use crate::process::Scratch;
 
 pub(crate) struct Credentials {
     /// The certificate that clients trust, as a PEM file.
-    pub(super) authority: PathBuf,
+    pub(crate) authority: PathBuf,
     pub(super) authority_der: Vec<u8>,
     /// The token of a member of `system:masters`.
     pub(crate) admin: String,
+    /// The certificate and key of another, in PEM.
+    pub(crate) client: String,
     /// The token of `system:kube-scheduler`.
     pub(crate) kube_scheduler: String,
     /// What `kube-apiserver` needs to use all this.
@@ -32,6 +34,9 @@ impl Credentials {
         let serving_key = KeyPair::generate()?;
         let serving =
             CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&serving_key, &authority)?;
+        let (mut client, client_key) = (CertificateParams::default(), KeyPair::generate()?);
+        client.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        let client = client.signed_by(&client_key, &authority)?.pem() + &client_key.serialize_pem();
         let account_key = KeyPair::generate()?;
 
         let [admin, kube_scheduler] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
@@ -44,6 +49,7 @@ impl Credentials {
             file("tls-private-key-file", serving_key.serialize_pem()),
             file("service-account-key-file", account_key.public_key_pem()),
             file("service-account-signing-key-file", account_key.serialize_pem()),
+            file("client-ca-file", authority.pem()),
             file("token-auth-file", tokens),
             "--service-account-issuer=https://kubernetes.default.svc".to_owned(),
         ];
@@ -51,6 +57,7 @@ impl Credentials {
             authority: scratch.write("ca.crt", authority.pem()),
             authority_der: authority.der().to_vec(),
             admin,
+            client,
             kube_scheduler,
             flags,
         })

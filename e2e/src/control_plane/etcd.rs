@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
 use http::Method;
 use k8s_openapi::ByteString;
@@ -17,6 +18,8 @@ use crate::{eventually, loopback, programs};
 
 pub(crate) struct Etcd {
     process: Process,
+    flags: Vec<String>,
+    folder: PathBuf,
     address: SocketAddr,
 }
 
@@ -33,10 +36,10 @@ struct Entry {
 
 impl Etcd {
     pub(super) async fn start(scratch: &Scratch) -> Self {
-        let program = programs::path("etcd");
+        let folder = scratch.path("etcd");
         let (address, peer) = (loopback::free_address(), loopback::free_address());
-        let flags = [
-            format!("--data-dir={}", scratch.path("etcd").display()),
+        let flags = vec![
+            format!("--data-dir={}", folder.display()),
             format!("--listen-client-urls=http://{address}"),
             format!("--advertise-client-urls=http://{address}"),
             format!("--listen-peer-urls=http://{peer}"),
@@ -47,13 +50,30 @@ impl Etcd {
             "--heartbeat-interval=20".to_owned(),
             "--election-timeout=200".to_owned(),
         ];
-        let etcd = Self { process: Process::spawn(&program, &flags, scratch), address };
+        let etcd = Self {
+            process: Process::spawn(&programs::path("etcd"), &flags, scratch),
+            flags,
+            folder,
+            address,
+        };
+        etcd.until_healthy().await;
+        etcd
+    }
+
+    pub(super) async fn restart(&mut self, scratch: &Scratch, meanwhile: impl FnOnce(&Path)) {
+        self.process.signal("TERM");
+        self.process.exited().await;
+        meanwhile(&self.folder);
+        self.process = Process::spawn(&programs::path("etcd"), &self.flags, scratch);
+        self.until_healthy().await;
+    }
+
+    async fn until_healthy(&self) {
         eventually("etcd to be healthy", || async {
-            etcd.process.assert_running();
-            matches!(loopback::fetch(Method::GET, address, "/health", String::new()).await, Ok((200, _)))
+            self.process.assert_running();
+            matches!(loopback::fetch(Method::GET, self.address, "/health", String::new()).await, Ok((200, _)))
         })
         .await;
-        etcd
     }
 
     pub(super) fn url(&self) -> String {

@@ -11,7 +11,7 @@ use credentials::Credentials;
 pub(crate) use etcd::{Checkpoint, Etcd};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, Config};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::process::{Process, Scratch};
 use crate::wait::within;
@@ -22,6 +22,7 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 
 pub(crate) struct ControlPlane {
     api_server: Process,
+    flags: Vec<String>,
     pub(crate) etcd: Etcd,
     address: SocketAddr,
     pub(crate) credentials: Credentials,
@@ -58,10 +59,20 @@ impl ControlPlane {
             &credentials.authority,
             &format!("https://{address}"),
             &credentials.admin,
+            &Value::Null,
         );
-        let plane = Self { api_server, etcd, address, credentials, admin_kubeconfig, scratch };
+        let plane = Self { api_server, flags, etcd, address, credentials, admin_kubeconfig, scratch };
         plane.until_ready().await;
         plane
+    }
+
+    /// Stops both servers, hands etcd's folder to `meanwhile`, and starts them again.
+    pub(crate) async fn restart(&mut self, meanwhile: impl FnOnce(&Path)) {
+        self.api_server.signal("KILL");
+        self.api_server.exited().await;
+        self.etcd.restart(&self.scratch, meanwhile).await;
+        self.api_server = Process::spawn(&programs::path("kube-apiserver"), &self.flags, &self.scratch);
+        self.until_ready().await;
     }
 
     async fn until_ready(&self) {
@@ -93,17 +104,28 @@ impl ControlPlane {
     }
 
     /// Writes a kubeconfig for `server`, which is this control plane or a proxy in front of it.
-    pub(crate) fn kubeconfig(&self, server: &str, token: &str) -> PathBuf {
-        write_kubeconfig(&self.scratch, &self.credentials.authority, server, token)
+    pub(crate) fn kubeconfig(&self, server: &str, token: &str, access: &Value) -> PathBuf {
+        write_kubeconfig(&self.scratch, &self.credentials.authority, server, token, access)
     }
 }
 
-fn write_kubeconfig(scratch: &Scratch, authority: &Path, server: &str, token: &str) -> PathBuf {
+fn write_kubeconfig(
+    scratch: &Scratch,
+    authority: &Path,
+    server: &str,
+    token: &str,
+    access: &Value,
+) -> PathBuf {
+    let mut parts =
+        json!({"cluster": {"server": server, "certificate-authority": authority}, "user": {"token": token}});
+    if !access.is_null() {
+        json_patch::merge(&mut parts, access);
+    }
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "e2e", "cluster": {"server": server, "certificate-authority": authority}}],
-        "users": [{"name": "e2e", "user": {"token": token}}],
+        "clusters": [{"name": "e2e", "cluster": parts["cluster"]}],
+        "users": [{"name": "e2e", "user": parts["user"]}],
         "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e"}}],
         "current-context": "e2e",
     });

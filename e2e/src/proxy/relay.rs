@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use bytes::Bytes;
 use futures::io::AsyncBufReadExt;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, TRANSFER_ENCODING};
 use http::{Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -55,6 +55,7 @@ async fn relay(request: Request<Incoming>, upstream: Client, state: Shared) -> R
         Some((_, Fault::DropRequest)) => bail!("the request is dropped"),
         Some((_, Fault::Answer(code))) => {
             let reply = Response::builder().status(code).header(CONTENT_TYPE, "application/json");
+            let reply = if code == 429 { reply.header(RETRY_AFTER, "1") } else { reply };
             return Ok(reply.body(whole(failure(code).to_string()))?);
         }
         _ => {}

@@ -12,7 +12,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [nodes, persistentvolumes, persistentvolumeclaims]
     verbs: [list, watch, patch]

@@ -1,9 +1,9 @@
 //! `berth run`
 
 use berth_engine::Engine;
-use berth_kube::Driver;
-use tokio::signal::unix::{SignalKind, signal};
+use berth_kube::{Driver, Election};
 
+use super::stop_signal;
 use crate::{
     cli::{Run, Shared},
     config::Config,
@@ -13,23 +13,20 @@ use crate::{
 };
 
 pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result<()> {
-    config.refuse_leader_election()?;
     config.serve_only(&args.scheduler_name)?;
-    let names = config.scheduler_names();
-    if names.iter().any(|name| name == "default-scheduler") && !args.allow_default_scheduler {
-        return Err(Failure::BadInput(
-            "serving \"default-scheduler\" beside kube-scheduler would place pods twice; \
-             choose another name, or stop kube-scheduler and pass --allow-default-scheduler"
-                .into(),
-        ));
+    config.pool = args.node_selector.clone().unwrap_or_default();
+    let (names, election) = (config.scheduler_names(), config.election(args.leader_elect)?);
+    if !args.allow_default_scheduler {
+        keep_clear_of_kube_scheduler(&names, election.as_ref())?;
     }
     let engine = Engine::new(config.planner()?);
     logging::start(args.log_format);
+    abort_on_panic();
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     let runtime = super::runtime()?;
     let outcome = runtime.block_on(async {
-        let (driver, monitor) = Driver::new(engine).map_err(Failure::BadInput)?;
+        let (driver, monitor) = Driver::new(engine, election).map_err(Failure::BadInput)?;
         let mut stop = std::pin::pin!(
             stop_signal().map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?
         );
@@ -52,12 +49,27 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
     outcome
 }
 
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+fn keep_clear_of_kube_scheduler(names: &[String], election: Option<&Election>) -> Result<()> {
+    let shares_lease = |election: &Election| {
+        election.name == "kube-scheduler"
+            && election.namespace.as_deref().is_none_or(|it| it == "kube-system")
+    };
+    let danger = if names.iter().any(|name| name == "default-scheduler") {
+        "serving \"default-scheduler\" beside kube-scheduler would place pods twice; choose another name"
+    } else if election.is_some_and(shares_lease) {
+        "kube-system/kube-scheduler is the default scheduler's Lease, so one of the two would wait for ever; \
+         remove leaderElection.resourceName"
+    } else {
+        return Ok(());
+    };
+    Err(Failure::BadInput(format!("{danger}, or stop kube-scheduler and pass --allow-default-scheduler")))
+}
+
+/// However it was built: a panic that ended only a watch would leave a scheduler that looks healthy and is deaf.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }

@@ -13,7 +13,7 @@ mod stages;
 
 use std::sync::Arc;
 
-use berth_model::{Key, Kind, Object, Phase, Pod, Text};
+use berth_model::{Key, Kind, LabelSelector, Object, Phase, Pod, Text};
 use cache::Cache;
 use case::Case;
 pub use diagnose::{Diagnosis, Remedy};
@@ -61,6 +61,13 @@ impl Planner {
         assert!(!profiles.is_empty(), "a planner needs a profile");
         let names = profiles.iter().map(|profile| profile.name.clone()).collect();
         Self { state: State::new(plugins, names), profiles, cache: Cache::default() }
+    }
+
+    /// Limits the candidates to the nodes with these labels, of those that it is shown from now on.
+    #[must_use]
+    pub fn within(mut self, pool: LabelSelector) -> Self {
+        self.state.cluster.pool = pool;
+        self
     }
 
     pub fn cluster(&self) -> &Cluster {

@@ -8,8 +8,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::Profile;
 use crate::{
-    Advice, Assignment, Attempt, Cacheable, Custody, Move, NamedPlugin, NodeId, NodeSet, Plugin, Proposal,
-    Question, Scores, Sieve, Tier, state::State,
+    Advice, Assignment, Attempt, Cacheable, Cluster, Custody, Move, NamedPlugin, NodeId, NodeSet, Plugin,
+    Proposal, Question, Reason, Scores, Sieve, Tier, state::State,
 };
 
 /// Which stages to run.
@@ -55,6 +55,11 @@ impl<'a> Stages<'a> {
     pub(super) fn filter(&self, which: Which, sieve: &mut Sieve) {
         let filters = || self.profile.filters.iter().map(|&filter| &self.plugins[filter]);
         if which != Which::Cacheable {
+            let Cluster { pool, outside_pool, .. } = self.attempt.cluster;
+            sieve.reject(sieve.nodes.and(outside_pool), |_| {
+                Reason::new("node(s) were outside the scheduler's pool")
+                    .detail(format!("The pool is the nodes with {pool}"))
+            });
             for NamedPlugin { name, plugin } in filters() {
                 if !sieve.nodes.is_empty() {
                     plugin.prefilter(&self.attempt, sieve);

@@ -71,6 +71,13 @@ impl Engine {
         }
     }
 
+    /// Another instance has been in charge. What was booked or planned before is void, and nothing is decided
+    /// until every watch has listed again. No earlier write of this engine may still be on its way.
+    pub fn take_over(&mut self) {
+        self.queue.keys().iter().for_each(|pod| self.delete(Kind::POD, pod));
+        self.unlisted.extend(self.planner.watches());
+    }
+
     /// Does the most urgent piece of work. Returns false if there was none.
     pub fn step(&mut self, now: Timestamp) -> bool {
         self.spread_news();

@@ -30,6 +30,8 @@ pub enum Action {
     Notice(Notice),
     /// Something for the operator's log.
     Warn(String),
+    /// A pod that was waiting for us has been bound, and not by us.
+    BoundByAnother(Arc<Pod>),
     /// This step ran the filters and scores for a pod.
     Decided,
     /// A scheduling attempt has ended; for a pod that found a node, with its Binding.

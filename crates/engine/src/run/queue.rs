@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Backlog, Engine,
+    Action, Backlog, Engine,
     agenda::{Agenda, Task, Ticket},
     booking::Booking,
     report::Status,
@@ -50,6 +50,10 @@ pub(super) struct Pending {
 impl Queue {
     pub(super) fn ticket(&self, key: &Key) -> Option<Ticket> {
         self.tickets.get(key).copied()
+    }
+
+    pub(super) fn keys(&self) -> Vec<Key> {
+        self.tickets.keys().cloned().collect()
     }
 
     pub(super) fn get(&mut self, ticket: Ticket) -> Option<&mut Pending> {
@@ -142,6 +146,8 @@ impl Engine {
             }
             if pending.booking.as_ref().is_some_and(|booking| booking.explains(&pod)) {
                 self.announce(ticket, now);
+            } else if pod.node.is_some() {
+                self.actions.push(Action::BoundByAnother(pod.clone()));
             }
         }
         self.queue.remove(key, &mut self.agenda);

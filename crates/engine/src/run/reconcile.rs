@@ -8,7 +8,11 @@ use crate::{Chores, NodeId};
 impl Engine {
     pub(super) fn reconcile(&mut self, node: NodeId, now: Timestamp) {
         let task = Task::Reconcile(node);
-        let Chores { patches, problems, revisit } = self.planner.chores(node, now);
+        // A node outside the pool is another instance's to tend.
+        let Chores { patches, problems, revisit } = match self.planner.cluster().outside_pool.contains(node) {
+            true => Chores::default(),
+            false => self.planner.chores(node, now),
+        };
         revisit.into_iter().for_each(|at| self.agenda.push_by(task, at));
 
         // One write a step, so that the caller's limit on writes in flight holds.

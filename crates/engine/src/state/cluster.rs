@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
-use berth_model::{Key, Node, Pod, Text};
+use berth_model::{Key, LabelSelector, Node, Pod, Text};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{NodeId, NodeSet, PerNode};
@@ -34,6 +34,9 @@ pub struct Cluster {
     /// How many placed pods have each priority.
     priorities: BTreeMap<i32, usize>,
     pub(crate) scheduler_names: Vec<Text>,
+    pub(crate) pool: LabelSelector,
+    /// The nodes that are no candidates. Their pods still count for affinity, spreading and quotas.
+    pub(crate) outside_pool: NodeSet,
 }
 
 /// Pods can name a node before it is seen and after it is gone, so a slot can lack its node.
@@ -130,6 +133,7 @@ impl Cluster {
 
     pub(super) fn replace_node(&mut self, id: NodeId, node: Option<Box<Node>>) -> Option<Box<Node>> {
         self.present.set(id, node.is_some());
+        self.outside_pool.set(id, node.as_ref().is_some_and(|node| !self.pool.matches(&node.labels)));
         std::mem::replace(&mut self.slots[id].node, node)
     }
 

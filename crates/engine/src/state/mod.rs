@@ -231,6 +231,7 @@ impl State {
                 self.news.changes |= Changes::OBJECT;
             }
             if affects == Affects::PodsAndNodes {
+                self.news.changes |= Changes::NODE;
                 self.news.nodes.add_all(self.cluster.nodes());
             }
         }

@@ -56,17 +56,18 @@ pub(crate) struct Metrics {
     sli_seconds: Family<LabelSet<1>, Histogram>,
     questions: Family<LabelSet<2>, Counter>,
     pub(crate) dropped_events: Counter,
-    #[expect(dead_code, reason = "nothing reports such a pod")]
     pub(crate) bound_by_others: Counter,
     cpu_seconds: Counter<f64>,
 }
 
 impl Metrics {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(api: &crate::Api) -> Self {
         fn from_a_millisecond() -> Histogram {
             Histogram::new(exponential_buckets(0.001, 2.0, 15))
         }
-        let mut registry = Registry::default();
+        let (mut registry, Requests { counts, seconds }) = (Registry::default(), api.requests());
+        registry.register("rest_client_requests", "Requests to the API server, by status code", counts);
+        registry.register("rest_client_request_duration_seconds", "Time until a reply began", seconds);
         macro_rules! register {
             ($name:literal, $help:literal, $metric:expr) => {{
                 let metric = $metric;
@@ -116,12 +117,6 @@ impl Metrics {
             cpu_seconds: register!("process_cpu_seconds", "User and system CPU time", Counter::default()),
             registry,
         }
-    }
-
-    pub(crate) fn count_requests_of(&mut self, api: &crate::Api) {
-        let Requests { counts, seconds } = api.requests();
-        self.registry.register("rest_client_requests", "Requests to the API server, by status code", counts);
-        self.registry.register("rest_client_request_duration_seconds", "Time until a reply began", seconds);
     }
 
     pub(crate) fn attempted(&self, profile: &str, result: AttemptResult, took: Duration) {

@@ -17,7 +17,7 @@ const LEADER: [Gauge; 1] =
 const WATCH: [Gauge; 1] = [Gauge::new(
     "berth_watch_age_seconds",
     &["resource"],
-    "Time since a watch last heard from the API server",
+    "Time since a watch was last established, which is due every 20 s",
 )];
 
 /// How this process stands.

@@ -1,20 +1,22 @@
 //! Lists and watches: kube's `watcher`, and what it leaves to its caller.
 
 mod discovery;
+mod follower;
+mod transport;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use berth_engine::{Event, Watch};
 use berth_model::{Kind, Object};
+pub use follower::Follower;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use kube::{
     Client,
-    client::Body,
     runtime::watcher::{self, Event as Change, watcher},
 };
 use tokio::{
-    sync::{Mutex, mpsc},
-    time::{Instant, sleep, sleep_until, timeout},
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
@@ -25,10 +27,8 @@ use crate::{
 };
 
 /// A watch that has silently died is replaced after this long.
-const WATCH_SECONDS: u32 = 60;
+const WATCH_SECONDS: u32 = 20;
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
-/// A server that closes every watch at once must not be asked again at once.
-const BETWEEN_WATCHES: Duration = Duration::from_millis(250);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 /// An upgrade or a new CustomResourceDefinition can bring a kind that was not served.
@@ -38,13 +38,13 @@ type Changes = BoxStream<'static, watcher::Result<Change<Object>>>;
 
 struct Failure {
     cause: String,
-    /// The server no longer has the version that we were at, which is routine.
-    expired: bool,
+    /// The server no longer has the version that we were at.
+    is_routine: bool,
 }
 
 impl Failure {
     fn new(cause: &str) -> Self {
-        Self { cause: cause.into(), expired: false }
+        Self { cause: cause.into(), is_routine: false }
     }
 
     fn silence() -> Self {
@@ -56,35 +56,35 @@ impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
         Self {
             cause: describe(&error),
-            expired: matches!(error, kube::Error::Api(status) if status.code == 410),
+            is_routine: matches!(error, kube::Error::Api(status) if status.code == 410),
         }
     }
 }
 
 /// Feeds the engine for as long as it is polled. Any failure ends in a fresh list, which reveals deletions.
-pub(crate) async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event>) {
-    let job = job(&watch);
+async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event>) {
+    health.awaits_watch(&watch);
     let mut backoff = FIRST_BACKOFF;
     loop {
         let started = Instant::now();
-        let (watching, watched_job) = (health.clone(), job.clone());
-        let failure = match changes(&api, &watch, move || watching.succeeded(&watched_job)).await {
+        let (reporter, watched) = (health.clone(), watch.clone());
+        let failure = match changes(&api, &watch, move || reporter.watching(&watched)).await {
             Ok(Some(changes)) => match follow(changes, &watch, &events).await {
                 Ok(()) => return,
                 Err(failure) => failure,
             },
             Ok(None) => {
-                health.succeeded(&job);
+                health.watching(&watch);
                 _ = events.send(Event::Listed(watch.clone(), HashSet::new())).await;
                 sleep(BETWEEN_DISCOVERIES).await;
                 continue;
             }
             Err(failure) => failure,
         };
-        if failure.expired {
-            health.awaits(&job);
+        if failure.is_routine {
+            health.awaits_watch(&watch);
         } else {
-            health.failed(&job, failure.cause, None);
+            health.watch_failed(&watch, failure.cause);
         }
         _ = events.send(Event::Interrupted(watch.clone())).await;
         if started.elapsed().as_secs() > WATCH_SECONDS.into() {
@@ -107,11 +107,6 @@ pub async fn list(api: &Api, watch: &Watch, mut each: impl FnMut(Object)) -> Res
             _ => {}
         }
     }
-}
-
-pub(crate) fn job(watch: &Watch) -> String {
-    let scope = watch.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    format!("list and watch {}{scope}", watch.kind.plural)
 }
 
 /// Ends well only when the engine is gone.
@@ -147,31 +142,13 @@ async fn next(changes: &mut Changes, listing: bool) -> Result<Change<Object>, Fa
     })
 }
 
-/// `None` if the kind is not served. The stream says nothing when a watch is established, so `on_watching` hears
-/// it from the transport.
+/// `None` if the kind is not served.
 async fn changes(
     api: &Api,
     watch: &Watch,
     on_watching: impl Fn() + Clone + Send + 'static,
 ) -> Result<Option<Changes>, Failure> {
-    let (api, next_watch) = (api.clone(), Arc::new(Mutex::new(Instant::now())));
-    let transport = tower::service_fn(move |request: http::Request<Body>| {
-        let (api, next_watch, on_watching) = (api.clone(), next_watch.clone(), on_watching.clone());
-        async move {
-            let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
-            if is_watch {
-                let mut next_watch = next_watch.lock().await;
-                sleep_until(*next_watch).await;
-                *next_watch = Instant::now() + BETWEEN_WATCHES;
-            }
-            let response = api.send(request).await?;
-            if is_watch && response.status().is_success() {
-                on_watching();
-            }
-            kube::Result::<_>::Ok(response)
-        }
-    });
-    let client = Client::new(transport, "");
+    let client = transport::client(api, on_watching);
     Ok(discovery::served(&client, watch.kind).await?.map(|served| match watch.kind {
         Kind::POD => watch_as::<slim::Pods>(client, watch, served),
         Kind::NODE => watch_as::<slim::Nodes>(client, watch, served),

@@ -1,5 +1,6 @@
 //! The configuration file: a `KubeSchedulerConfiguration`, `v1beta1` to `v1`.
 
+mod election;
 mod portable;
 
 use std::{
@@ -9,10 +10,14 @@ use std::{
 
 use berth_engine::Planner;
 use berth_kube::{Connection, RateLimit};
-use berth_model::tree::{self, Fault};
+use berth_model::{
+    LabelSelector,
+    tree::{self, Fault},
+};
 use berth_plugins::{Admission, ProfileConfig};
+use election::LeaderElection;
 pub(crate) use portable::Portable;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
@@ -53,19 +58,6 @@ struct File {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct LeaderElection {
-    leader_elect: bool,
-    // Accepted, and meaningless while election is off.
-    lease_duration: IgnoredAny,
-    renew_deadline: IgnoredAny,
-    retry_period: IgnoredAny,
-    resource_lock: IgnoredAny,
-    resource_name: IgnoredAny,
-    resource_namespace: IgnoredAny,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
 struct ClientConnection {
     kubeconfig: String,
     qps: f64,
@@ -81,6 +73,7 @@ pub(crate) struct Config {
     source: Option<(Source, usize)>,
     pub(crate) warnings: Vec<String>,
     origin: portable::Origin,
+    pub(crate) pool: LabelSelector,
 }
 
 impl Config {
@@ -127,7 +120,7 @@ impl Config {
             berth_plugins::assemble(&self.file.profiles, &read_file).map_err(|fault| self.refuse(&fault))?;
         let warnings: Vec<_> = assembly.warnings.iter().map(|fault| self.describe(fault)).collect();
         self.warnings.extend(warnings);
-        Ok(assembly.planner)
+        Ok(assembly.planner.within(self.pool.clone()))
     }
 
     pub(crate) fn admission(&self) -> Result<Admission> {
@@ -149,15 +142,6 @@ impl Config {
             rate_limit: interval
                 .map(|interval| RateLimit { interval, burst: if *burst == 0 { 100 } else { *burst } }),
         }
-    }
-
-    /// Ignoring this setting would let two replicas book the same room.
-    pub(crate) fn refuse_leader_election(&self) -> Result<()> {
-        if !self.file.leader_election.leader_elect {
-            return Ok(());
-        }
-        let fault = Fault::new("leader election is not supported; set this to false and run one replica");
-        Err(self.refuse(&fault.under("leaderElect").under("leaderElection")))
     }
 
     fn describe(&self, fault: &Fault) -> String {

@@ -1,0 +1,70 @@
+//! The configuration's `leaderElection`.
+
+use std::time::Duration;
+
+use berth_kube::Election;
+use berth_model::tree::Fault;
+use jiff::SignedDuration;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::Config;
+use crate::failure::Result;
+
+const LONGEST: Duration = Duration::from_secs(3600);
+
+/// Empty and zero mean the default, as upstream.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct LeaderElection {
+    leader_elect: bool,
+    lease_duration: String,
+    renew_deadline: String,
+    retry_period: String,
+    resource_name: String,
+    resource_namespace: String,
+    /// The lock is always a Lease.
+    resource_lock: IgnoredAny,
+}
+
+impl Config {
+    /// `None` if election is off. The flag beats the file.
+    pub(crate) fn election(&self, flag: Option<bool>) -> Result<Option<Election>> {
+        let settings = &self.file.leader_election;
+        let scheduler = self.scheduler_names().into_iter().next().unwrap_or_default();
+        let election = flag.unwrap_or(settings.leader_elect).then(|| settings.checked(&scheduler));
+        election.transpose().map_err(|fault| self.refuse(&fault.under("leaderElection")))
+    }
+}
+
+impl LeaderElection {
+    fn checked(&self, scheduler: &str) -> std::result::Result<Election, Fault> {
+        let name = |key: &str, text: &str| match text
+            .chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+        {
+            true => Ok((!text.is_empty()).then(|| text.to_owned())),
+            false => Err(Fault::new("use only lower-case letters, digits, dashes and dots").under(key)),
+        };
+        let election = Election {
+            name: name("resourceName", &self.resource_name)?
+                .unwrap_or_else(|| scheduler.to_lowercase().replace('_', "-")),
+            namespace: name("resourceNamespace", &self.resource_namespace)?,
+            lease_duration: duration("leaseDuration", &self.lease_duration, 15)?,
+            renew_deadline: duration("renewDeadline", &self.renew_deadline, 10)?,
+            retry_period: duration("retryPeriod", &self.retry_period, 2)?,
+        };
+        let rule = "retryPeriod must be below renewDeadline, and that at least 1s below leaseDuration";
+        if election.is_safe() { Ok(election) } else { Err(Fault::new(rule)) }
+    }
+}
+
+fn duration(key: &str, text: &str, default_seconds: u64) -> std::result::Result<Duration, Fault> {
+    let stated = if text.is_empty() { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+    match stated.and_then(|stated| Duration::try_from(stated).ok()).filter(|stated| *stated <= LONGEST) {
+        Some(Duration::ZERO) => Ok(Duration::from_secs(default_seconds)),
+        Some(stated) => Ok(stated),
+        None => {
+            Err(Fault::new(format_args!("expected a time up to 1h, such as 15s, found {text:?}")).under(key))
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Finding the API server and our credentials.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use http::{HeaderValue, Uri, header::USER_AGENT};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use super::{Api, Credentials, Pace, RateLimit, Shared, causes, describe};
+use crate::metrics::Requests;
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    /// Else `KUBECONFIG`, else the file in the home folder, else the pod's own account.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub rate_limit: Option<RateLimit>,
+}
+
+/// The kubeconfig is missing or wrong. No server has been called yet.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConnectError(String);
+
+/// One reading of the kubeconfig and the files that it names.
+pub(super) struct Opened {
+    pub(super) client: Client,
+    pub(super) server: Uri,
+    pub(super) runs_plugin: bool,
+    namespace: String,
+    /// `None` for the pod's own account.
+    context: Option<String>,
+}
+
+impl Connection {
+    pub async fn open(self) -> Result<Api, ConnectError> {
+        let opened = self.read().await?;
+        Ok(Api(Arc::new(Shared {
+            host: opened.server.authority().map(ToString::to_string).unwrap_or_default(),
+            namespace: opened.namespace.clone(),
+            is_in_cluster: opened.context.is_none(),
+            pace: Pace::new(self.rate_limit),
+            requests: Requests::new(),
+            // A later `kubectl config use-context` must not move us.
+            credentials: Credentials::keep_fresh(Self { context: opened.context.clone(), ..self }, opened),
+        })))
+    }
+
+    pub(super) async fn read(&self) -> Result<Opened, ConnectError> {
+        let (source, kubeconfig) = self.kubeconfig()?;
+        let opened = async {
+            let Some(kubeconfig) = kubeconfig else {
+                return build(Config::incluster().map_err(|error| causes(&error))?, None).await;
+            };
+            // A YAML error goes on to quote the file, credentials and all.
+            let first_line = |error| causes(&error).lines().next().unwrap_or_default().to_owned();
+            let kubeconfig = kubeconfig.map_err(first_line)?;
+            let context = self.context.clone().or_else(|| kubeconfig.current_context.clone());
+            let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+            build(Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(first_line)?, context)
+                .await
+        };
+        opened.await.map_err(|cause| ConnectError(format!("{source}: {cause}")))
+    }
+
+    /// Where the configuration comes from, and what it says unless that is the pod's account. Unlike
+    /// `Config::infer`, this never hides a broken file by falling back to the next source.
+    fn kubeconfig(&self) -> Result<(String, Option<Loaded>), ConnectError> {
+        let from_env = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+        let in_home = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
+        match (&self.kubeconfig, from_env, &in_home) {
+            (Some(path), ..) | (None, None, Some(path)) => {
+                Ok((path.display().to_string(), Some(Kubeconfig::read_from(path))))
+            }
+            (None, Some(paths), _) => {
+                Ok((format!("KUBECONFIG={}", paths.display()), Some(Kubeconfig::read())))
+            }
+            (None, None, None) if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
+                Ok(("the pod's service account".into(), None))
+            }
+            (None, None, None) => {
+                Err(ConnectError("no cluster to talk to: pass --kubeconfig or set KUBECONFIG".into()))
+            }
+        }
+    }
+}
+
+type Loaded = Result<Kubeconfig, kube::config::KubeconfigError>;
+
+async fn build(mut config: Config, context: Option<String>) -> Result<Opened, String> {
+    // kube would send the file's last newline along, and prefer an inline token that can never rotate.
+    if let Some(path) = config.auth_info.token_file.take() {
+        let token = std::fs::read_to_string(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
+        let token = token.trim_start_matches('\u{feff}').trim();
+        if token.is_empty() {
+            return Err(format!("{path} holds no token"));
+        }
+        config.auth_info.token = Some(token.into());
+    }
+    // A retry hidden in the client could land a Binding long after we gave it up.
+    config.default_retry = false;
+    config.connect_timeout = Some(CONNECT_DEADLINE);
+    config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION")))));
+    let (server, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
+    let runs_plugin = config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();
+    // Building a client runs the credential plugin, and blocks.
+    let client =
+        tokio::task::spawn_blocking(|| Client::try_from(config).map_err(|error| describe(&error))).await;
+    let client = client.map_err(|error| error.to_string()).flatten()?;
+    Ok(Opened { client, server, runs_plugin, namespace, context })
+}

@@ -1,0 +1,95 @@
+use std::fs;
+use std::path::PathBuf;
+
+use berth_e2e::{Cluster, Proxy, node, pod};
+use serde_json::json;
+use tempfile::TempDir;
+
+const SECRET: &str = "a-token-that-has-run-out";
+
+async fn one_waiting_pod() -> (Cluster, TempDir) {
+    let cluster = Cluster::lease().await;
+    cluster.create(node("n1")).await;
+    cluster.create(pod("a")).await;
+    (cluster, TempDir::new().unwrap())
+}
+
+/// Replaces the file in one step, as a kubelet does.
+fn save(folder: &TempDir, name: &str, text: &str) -> PathBuf {
+    let [draft, path] = ["draft", name].map(|name| folder.path().join(name));
+    fs::write(&draft, text).unwrap();
+    fs::rename(draft, &path).unwrap();
+    path
+}
+
+#[tokio::test]
+async fn a_token_file_is_trimmed_and_read_again_on_a_401() {
+    let (cluster, folder) = one_waiting_pod().await;
+    let file = save(&folder, "token", SECRET);
+    let berth = cluster.berth().access(json!({"user": {"token": null, "tokenFile": file}})).spawn().await;
+    berth.unready("cannot list and watch pods: Unauthorized").await;
+
+    let token = cluster.token("berth").await;
+    save(&folder, "token", &format!("{token}\r\n"));
+    cluster.bound("a").await;
+    berth.ready().await;
+    assert!(!berth.log().contains(SECRET) && !berth.log().contains(&token));
+}
+
+#[tokio::test]
+async fn a_binding_survives_one_401_and_a_lasting_one_shows_in_readiness() {
+    let (cluster, _) = one_waiting_pod().await;
+    let proxy = Proxy::start(&cluster).await;
+    let once = proxy.on("POST", "/binding").times(1).answer(401);
+    let berth = cluster.berth().through(&proxy).start().await;
+    cluster.bound("a").await;
+    assert_eq!(once.hits(), 1);
+
+    let always = proxy.on("POST", "/binding").answer(401);
+    cluster.create(pod("b")).await;
+    berth.unready("cannot create pods/binding").await;
+    cluster.waits("b", "HTTP 401").await;
+    always.lift();
+    cluster.bound("b").await;
+    berth.ready().await;
+}
+
+#[tokio::test]
+async fn the_authority_and_the_client_certificate_rotate() {
+    let (cluster, folder) = one_waiting_pod().await;
+    let old = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let authority = save(&folder, "ca.crt", &old.cert.pem());
+    let identity = save(&folder, "client.pem", &(old.cert.pem() + &old.signing_key.serialize_pem()));
+    let access = json!({
+        "cluster": {"certificate-authority": authority},
+        "user": {"token": null, "client-certificate": identity, "client-key": identity},
+    });
+    let berth = cluster.berth().access(access).spawn().await;
+    berth.unready("invalid peer certificate").await;
+
+    let (authority, identity) = cluster.certificates();
+    save(&folder, "ca.crt", &authority);
+    berth.unready("Unauthorized").await;
+    save(&folder, "client.pem", &identity);
+    cluster.bound("a").await;
+}
+
+#[tokio::test]
+async fn a_credential_plugin_is_run_again_on_a_401_and_what_it_prints_is_never_logged() {
+    let (cluster, folder) = one_waiting_pod().await;
+    let api_version = "client.authentication.k8s.io/v1";
+    let script = |token: &str, exit: u8| {
+        let credential =
+            json!({"apiVersion": api_version, "kind": "ExecCredential", "status": {"token": token}});
+        save(&folder, "plugin.sh", &format!("echo '{credential}'; exit {exit}"))
+    };
+    let exec = json!({"apiVersion": api_version, "command": "sh", "args": [script(SECRET, 0)], "interactiveMode": "Never"});
+    let berth = cluster.berth().access(json!({"user": {"token": null, "exec": exec}})).spawn().await;
+    berth.unready("Unauthorized").await;
+
+    script(SECRET, 3);
+    berth.logs("the credential plugin ended with exit status: 3").await;
+    script(&cluster.token("berth").await, 0);
+    cluster.bound("a").await;
+    assert!(!berth.log().contains(SECRET));
+}
