@@ -18,9 +18,9 @@ pub use cycle::{Decision, Explanation, NodeVerdict, Plan, Planner, Preemption, P
 pub use cycle::{Diagnosis, Prospect, Remedy};
 pub use nodes::{NodeId, NodeSet, PerNode};
 pub use plugin::{
-    Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Mask, Move, NamedPlugin,
-    Patch, Plugin, Preempts, Problem, Proposal, Question, Reason, Scores, Server, Sieve, Stamp, Tier,
-    Trouble, Watch,
+    Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Gang, Mask, Move,
+    NamedPlugin, Patch, Plugin, Preempts, Problem, Proposal, Question, Reason, Scores, Server, Sieve, Stamp,
+    Tier, Trouble, Watch,
 };
 pub use plugin::{
     CardReport, CardShare, CardState, Gauge, Gauges, Handover, Holding, LoadReading, NodeReport, StrandedBy,

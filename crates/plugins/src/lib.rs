@@ -7,6 +7,7 @@ mod claims;
 mod devices;
 #[cfg(test)]
 mod diagnoses;
+mod gangs;
 pub mod load;
 mod nodes;
 mod preemption;

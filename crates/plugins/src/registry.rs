@@ -2,7 +2,7 @@
 
 use crate::{
     advice::{advisor, extenders},
-    claims, devices, load,
+    claims, devices, gangs, load,
     nodes::{affinity, features, images, name, ports, taints, unschedulable},
     preemption,
     resources::{balance, fit},
@@ -27,6 +27,8 @@ pub(crate) const PLUGINS: &[Entry] = &[
     Entry::new(&["NodeDeclaredFeatures"], features::build).filters(),
     Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
+    // A gang's members all get this far before any takes a node's lock.
+    Entry::new(&["Coscheduling"], gangs::build).filters(),
     // Last of the filters, so that a pod is said to wait for a lock or a quota only where it fits otherwise.
     Entry::new(devices::NAMES, devices::build).filters().scores(1),
     Entry::new(&["Extenders"], extenders::build).filters().always_on(),
@@ -39,7 +41,7 @@ pub(crate) const PLUGINS: &[Entry] = &[
 /// Upstream plugins whose job the engine always does.
 pub(crate) const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
 
-/// Upstream plugins that Berth does not have: most are retired, and `Safeguards` refuses gangs.
+/// Upstream plugins that Berth does not have: most are retired, and `Safeguards` refuses upstream's gangs.
 pub(crate) const ABSENT: &[&str] = &[
     "AzureDiskLimits",
     "CinderLimits",

@@ -8,16 +8,14 @@ use jiff::Timestamp;
 
 use crate::setup::{Args, Built};
 
-const GANG_LABELS: [&str; 4] = [
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "pod-group.scheduling.x-k8s.io/name",
-];
-const GANG_ANNOTATIONS: [&str; 3] = [
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
-    "gang.scheduling.koordinator.sh/name",
+/// Ways to declare a gang that `Coscheduling` does not read, each with whose it is.
+const GANG_LABELS: [(&str, &str); 1] =
+    [("pod-group.scheduling.sigs.k8s.io", "scheduler-plugins' older PodGroup")];
+const GANG_ANNOTATIONS: [(&str, &str); 4] = [
+    ("scheduling.k8s.io/group-name", "a Volcano gang"),
+    ("scheduling.volcano.sh/group-name", "a Volcano gang"),
+    ("scheduling.volcano.sh/group-min-member", "a Volcano gang"),
+    ("gang.scheduling.koordinator.sh/name", "a Koordinator gang"),
 ];
 
 #[derive(Default)]
@@ -35,17 +33,17 @@ pub(crate) fn build(_: &[Args]) -> Built {
 fn unsupported_rule(pod: &Pod) -> Option<String> {
     let group = pod.spec.in_scheduling_group.then(|| "a schedulingGroup or workloadRef".to_owned());
     let gang = || {
-        let label = GANG_LABELS.into_iter().find(|key| pod.labels.has(key));
+        let label = GANG_LABELS.into_iter().find(|(key, _)| pod.labels.has(key));
         label
-            .or(GANG_ANNOTATIONS.into_iter().find(|key| pod.annotations.has(key)))
-            .map(|key| format!("a gang ({key})"))
+            .or(GANG_ANNOTATIONS.into_iter().find(|(key, _)| pod.annotations.has(key)))
+            .map(|(key, dialect)| format!("{dialect} ({key})"))
     };
     group.or_else(gang)
 }
 
 impl Plugin for Safeguards {
     fn reads_annotation(&self, key: &str) -> bool {
-        GANG_ANNOTATIONS.contains(&key)
+        GANG_ANNOTATIONS.iter().any(|&(known, _)| known == key)
     }
 
     fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
@@ -102,8 +100,13 @@ mod tests {
         let mut world = World::new([node("n1")]);
         for (pod, name) in [
             (pod("a").spec("schedulingGroup", json!({"podGroupName": "job"})), "schedulingGroup"),
-            (pod("a").label("scheduling.x-k8s.io/pod-group", "job"), "scheduling.x-k8s.io/pod-group"),
-            (pod("a").annotation("scheduling.k8s.io/group-name", "job"), "scheduling.k8s.io/group-name"),
+            (pod("a").spec("workloadRef", json!({"name": "job"})), "workloadRef"),
+            (pod("a").label("pod-group.scheduling.sigs.k8s.io", "job"), "older PodGroup"),
+            (pod("a").annotation("gang.scheduling.koordinator.sh/name", "job"), "Koordinator"),
+            (
+                pod("a").annotation("scheduling.k8s.io/group-name", "job"),
+                "Volcano gang (scheduling.k8s.io/group-name)",
+            ),
         ] {
             let message = world.refusal(pod);
             assert!(

@@ -1,9 +1,13 @@
 //! `berth simulate`
 
-use std::{cmp::Reverse, collections::BTreeMap, io};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    io,
+};
 
 use berth_engine::{Decision, Planner};
-use berth_model::{Key, Labels, Object, Text};
+use berth_model::{Key, Labels, Object, Pod, Text};
 use indicatif::ProgressIterator;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -40,7 +44,7 @@ pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Resul
     for object in objects {
         match object {
             // Held back, so that no plugin sees a pod before its turn.
-            Object::Pod(pod) if pod.node.is_none() && !pod.is_finished() => unbound.push(pod),
+            Object::Pod(pod) if pod.node.is_none() && !pod.is_finished() => unbound.push(*pod),
             object => survey.planner.apply(object, now),
         }
     }
@@ -48,20 +52,42 @@ pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Resul
     let mut planner = survey.planner;
 
     unbound.sort_by_key(|pod| Reverse(pod.spec.priority));
-    let progress = output::progress("Placing", unbound.len());
-    let place = |pod: Box<berth_model::Pod>| {
-        let key = pod.key.clone();
-        planner.apply(Object::Pod(pod), now);
-        place(&mut planner, &key, now)
-    };
-    let placed: Vec<_> = unbound.into_iter().progress_with(progress).filter_map(place).collect();
+    let turns = turns(&planner, unbound);
+    let progress = output::progress("Placing", turns.len());
+    let turns = turns.into_iter().progress_with(progress);
+    let placed: Vec<_> = turns.flat_map(|pods| take_turn(&mut planner, pods, now)).collect();
     Ok(Printer::print(|printer| match shared.output {
         Format::Json => printer.json_list(&Value::Null, "pods", placed.iter()),
         Format::Table => print_table(printer, &placed),
     })?)
 }
 
-fn place(planner: &mut Planner, key: &Key, now: Timestamp) -> Option<Placed> {
+/// Each pod has its own turn, but a gang's members share that of the first.
+fn turns(planner: &Planner, pods: Vec<Pod>) -> Vec<Vec<Pod>> {
+    let (mut turns, mut of_gang) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for pod in pods {
+        let turn =
+            planner.gang_of(&pod).map_or(turns.len(), |gang| *of_gang.entry(gang).or_insert(turns.len()));
+        match turns.get_mut(turn) {
+            Some(members) => members.push(pod),
+            None => turns.push(vec![pod]),
+        }
+    }
+    turns
+}
+
+fn take_turn(planner: &mut Planner, pods: Vec<Pod>, now: Timestamp) -> Vec<Placed> {
+    let keys: Vec<_> = pods.iter().map(|pod| pod.key.clone()).collect();
+    let first = pods.iter().find(|pod| pod.needs_node()).cloned();
+    pods.into_iter().for_each(|pod| planner.apply(Object::Pod(Box::new(pod)), now));
+    let mut of_gang: HashMap<_, _> =
+        first.and_then(|first| planner.decide_with_gang(&first, now)).into_iter().flatten().collect();
+    // Those that the gang's trial left over must not take what it gave to the others.
+    let (seated, others): (Vec<_>, Vec<_>) = keys.into_iter().partition(|key| of_gang.contains_key(key));
+    seated.iter().chain(&others).filter_map(|key| place(planner, key, of_gang.remove(key), now)).collect()
+}
+
+fn place(planner: &mut Planner, key: &Key, decided: Option<Decision>, now: Timestamp) -> Option<Placed> {
     let pod = planner.cluster().pod(key)?.clone();
     let mut placed = Placed { namespace: key.namespace.clone(), name: key.name.clone(), ..Placed::default() };
     placed.workload = pod
@@ -70,7 +96,7 @@ fn place(planner: &mut Planner, key: &Key, now: Timestamp) -> Option<Placed> {
         .map_or(NO_WORKLOAD.into(), |owner| format!("{} {}/{}", owner.kind, key.namespace, owner.name));
     placed.message = super::held_back(&pod);
     if placed.message.is_none() {
-        match planner.decide(&pod, now) {
+        match decided.unwrap_or_else(|| planner.decide(&pod, now)) {
             Decision::Refuse(refusal) => placed.message = Some(refusal.to_string()),
             Decision::Place { node, assignment } => {
                 planner.pretend_running(&pod, node, &assignment, now);

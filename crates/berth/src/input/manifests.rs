@@ -97,7 +97,7 @@ struct Metadata {
     generate_name: String,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     /// The items of a typed list, such as a `PodList`, have only the `implied_kind`.
     fn add(&mut self, mut value: Value, implied_kind: Option<&str>) -> std::result::Result<(), Fault> {
         if let Value::Array(items) = value {
@@ -121,15 +121,23 @@ impl Reader<'_> {
                 items => self.add(items, Some(item_kind)).map_err(|fault| fault.under("items")),
             };
         }
-        if !schema::is_built_in(&value) {
+        if !schema::is_built_in(schema::group(&value)) && self.watch_of(&kind, &value).is_none() {
             return Ok(());
         }
         schema::check(&kind, &value)?;
         self.add_object(&kind, value)
     }
 
+    /// Several projects have a `PodGroup`, so a custom kind must match by its group too.
+    fn watch_of(&self, kind: &str, value: &Value) -> Option<&'a Watch> {
+        let group = schema::group(value);
+        let is_group =
+            |watched| watched == group || (schema::is_built_in(watched) && schema::is_built_in(group));
+        self.watches.iter().find(|watch| watch.kind.name == kind && is_group(watch.kind.group))
+    }
+
     fn add_object(&mut self, kind: &str, mut value: Value) -> std::result::Result<(), Fault> {
-        let watch = self.watches.iter().find(|watch| watch.kind.name == kind);
+        let watch = self.watch_of(kind, &value);
         // A Deployment's ReplicaSets would count its pods a second time, and a snapshot keeps only selectors.
         let is_workload = workloads::KINDS.contains(&kind)
             && !(schema::was_stored(&value) && value["spec"]["template"].is_null())

@@ -36,10 +36,13 @@ const KINDS: [(&str, &[&str]); 3] = [
 ];
 
 /// Whether the object is Kubernetes' own kind of this name, not some operator's.
-pub(super) fn is_built_in(value: &Value) -> bool {
-    let group =
-        value["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
-    group.is_none_or(|group| !group.contains('.') || group.ends_with(".k8s.io"))
+pub(super) fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || group.ends_with(".k8s.io")
+}
+
+/// Empty for the core group, and for an object that does not say.
+pub(super) fn group(value: &Value) -> &str {
+    value["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group)
 }
 
 pub(super) fn check(kind: &str, value: &Value) -> Result<(), Fault> {

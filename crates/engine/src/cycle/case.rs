@@ -1,12 +1,15 @@
 //! One pod's case: everything that narrows its nodes, in the order applied.
 
+use std::cmp::Ordering;
+
 use berth_model::Pod;
 use jiff::Timestamp;
 
-use super::{Profile, Refusal, Stages, Which};
+use super::{Profile, Refusal, Stages, Which, muster};
 use crate::{
     Advice, Assignment, Changes, NodeId, NodeSet, Placement, Reason, Sieve,
-    state::{State, Trial},
+    plugin::Rejection,
+    state::{Nomination, State, Trial},
 };
 
 /// It holds no borrow of the state, so trials can change that between one look and the next.
@@ -46,6 +49,13 @@ impl<'a> Case<'a> {
         sieve.nodes
     }
 
+    /// Whether the pod passes the filters on its node, its own booking aside.
+    pub(super) fn fits_where_booked(self, state: &mut State, node: NodeId) -> bool {
+        let mut trial = Trial::new(state);
+        trial.remove(&self.pod.key);
+        trial.cluster.nodes().contains(node) && !self.passes(&trial, [node].into_iter().collect()).is_empty()
+    }
+
     /// Why the pod does not fit on `nodes`.
     pub(super) fn refusal(self, state: &mut State, nodes: NodeSet) -> Refusal {
         let considered = nodes.len();
@@ -55,8 +65,14 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn refusal_with_preemption(self, state: &mut State) -> Refusal {
-        let refusal = self.refusal(state, state.cluster.nodes().clone());
-        Refusal { preemption: self.preemption(state, &refusal), ..refusal }
+        let mut refusal = self.refusal(state, state.cluster.nodes().clone());
+        let shortage = muster::shortage(state, self.profiles, self.pod);
+        refusal
+            .rejections
+            .extend(shortage.map(|reason| Rejection { reason, nodes: Some(NodeSet::default()) }));
+        // Gangs do not preempt: evicting for one member is wasted if the next finds no room.
+        let is_alone = muster::gang_in_profile(state, self.profiles, self.pod).is_none();
+        Refusal { preemption: is_alone.then(|| self.preemption(state, &refusal)).flatten(), ..refusal }
     }
 
     /// The node that was cleared for the pod, or else the one that an adviser chose, if it fits there.
@@ -77,11 +93,25 @@ impl<'a> Case<'a> {
         self.stages(&trial).assign(node)
     }
 
-    /// The pods for which room is being cleared on the `wanted` nodes, unless this one outranks them.
+    /// Whether the pod must leave a nominee's room alone. A gang's members share theirs.
+    pub(super) fn yields_to(self, state: &State, nomination: &Nomination) -> bool {
+        let (cluster, own, other) = (&state.cluster, &self.pod.key, &nomination.pod.key);
+        match nomination.pod.spec.priority.cmp(&self.pod.spec.priority) {
+            Ordering::Less => false,
+            _ if own == other
+                || cluster.gang_of(own).is_some_and(|it| Some(it) == cluster.gang_of(other)) =>
+            {
+                false
+            }
+            Ordering::Equal if nomination.is_hold => cluster.seniority(other) < cluster.seniority(own),
+            _ => true,
+        }
+    }
+
+    /// The pods for which room is being kept from this one on the `wanted` nodes.
     fn nominees(self, state: &State, wanted: impl Fn(NodeId) -> bool) -> Vec<Placement> {
-        let others = state.nominations.values().filter(|nomination| nomination.pod.key != self.pod.key);
-        others
-            .filter(|nomination| nomination.pod.spec.priority >= self.pod.spec.priority)
+        (state.nominations.values())
+            .filter(|nomination| self.yields_to(state, nomination))
             .filter_map(|it| Some(Placement::new(it.pod.clone(), state.cluster.node_id(&it.node)?)))
             .filter(|nominee| wanted(nominee.node))
             .collect()
@@ -100,9 +130,16 @@ impl<'a> Case<'a> {
             return;
         }
         let mut kept: NodeSet = nominees.iter().map(|nominee| nominee.node).collect();
+        let holds = nominees.iter().filter(|nominee| state.held_on(&nominee.pod.key).is_some());
+        let held: NodeSet = holds.map(|hold| hold.node).collect();
         let mut trial = Trial::new(state);
         nominees.into_iter().for_each(|nominee| trial.add(nominee));
         kept.remove_all(&self.passes(&trial, kept.clone()));
+        sieve.reject(kept.and(&held), |_| {
+            Reason::new("node(s) had their room held for a pod that has waited longer")
+                .cured_by(Changes::POD_REMOVED)
+        });
+        kept.remove_all(&held);
         sieve.reject(kept, |_| {
             Reason::new("node(s) had their room kept for a preempting pod").cured_by(Changes::POD_REMOVED)
         });

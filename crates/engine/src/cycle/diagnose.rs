@@ -42,9 +42,12 @@ impl Planner {
     /// For a pod to which [`Planner::explain`] gave this refusal.
     pub fn diagnose(&mut self, mut pod: Pod, refusal: &Refusal, now: Timestamp) -> Diagnosis {
         self.state.reduce(&mut pod);
+        // A change that makes one member fit says nothing of its gang.
+        let is_alone = self.muster(&pod).is_none();
         let mut trial = Trial::new(&mut self.state);
         trial.remove(&pod.key);
-        let remedies = Search { state: &mut trial, profiles: &self.profiles, pod: &pod, now }.remedies();
+        let search = Search { state: &mut trial, profiles: &self.profiles, pod: &pod, now };
+        let remedies = if is_alone { search.remedies() } else { Vec::new() };
 
         let case = Case::open(&mut trial, &self.profiles, &pod, now);
         let mut nodes: Vec<_> = trial.cluster.nodes().iter().collect();

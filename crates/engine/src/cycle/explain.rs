@@ -8,7 +8,7 @@ use crate::{NodeId, NodeSet, Reason, Scores, state::Trial};
 
 #[derive(Clone, Debug)]
 pub struct Explanation {
-    /// Set if no node fits.
+    /// Set if no node fits, or if the pod's gang cannot start.
     pub refusal: Option<Refusal>,
     /// The nodes that fit, best first; then the others, by name.
     pub nodes: Vec<NodeVerdict>,
@@ -35,6 +35,7 @@ impl Planner {
     /// Judges a pod against the present state, less the room that a pod of its name already takes.
     pub fn explain(&mut self, mut pod: Pod, now: Timestamp) -> Explanation {
         self.state.reduce(&mut pod);
+        let of_gang = self.gang_refusal(&pod, now);
         let case = Case::open(&mut self.state, &self.profiles, &pod, now);
         let mut trial = Trial::new(&mut self.state);
         trial.remove(&pod.key);
@@ -51,7 +52,8 @@ impl Planner {
             (node, Err(refusal.reasons_for(node).cloned().collect()))
         };
         let unfit: Vec<_> = unfit.into_iter().map(reasons).collect();
-        let refusal = feasible.is_empty().then(|| case.refusal_with_preemption(&mut trial));
+        let refusal =
+            of_gang.or_else(|| feasible.is_empty().then(|| case.refusal_with_preemption(&mut trial)));
 
         let stages = case.stages(&trial);
         let fitting = standings(&stages, &feasible, case.foregone_choice(&trial, &feasible));

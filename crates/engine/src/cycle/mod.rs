@@ -5,7 +5,10 @@ mod case;
 mod diagnose;
 mod edit;
 mod explain;
+mod gang;
+mod hold;
 mod inspect;
+mod muster;
 mod preempt;
 mod prospect;
 mod refusal;
@@ -18,15 +21,17 @@ use cache::Cache;
 use case::Case;
 pub use diagnose::{Diagnosis, Remedy};
 pub use explain::{Explanation, NodeVerdict, Standing};
+pub(crate) use gang::Setback;
 use jiff::Timestamp;
+pub(crate) use muster::Muster;
 pub use preempt::{Plan, Preemption};
 pub use prospect::Prospect;
 pub use refusal::Refusal;
 use stages::{Stages, Which};
 
 use crate::{
-    Advice, Assignment, Chores, Cluster, Gauges, Move, NamedPlugin, NodeId, NodeReport, NodeSet, Question,
-    Server, Sieve, Watch,
+    Advice, Assignment, Chores, Cluster, Gauges, NamedPlugin, NodeId, NodeReport, NodeSet, Question, Server,
+    Sieve, Watch,
     state::{State, Trial},
 };
 
@@ -103,8 +108,12 @@ impl Planner {
         std::mem::take(&mut self.state.news.warnings)
     }
 
-    /// Asks no outside server.
+    /// Asks no outside server. A member of a gang gets its part of [`Planner::decide_with_gang`].
     pub fn decide(&mut self, pod: &Pod, now: Timestamp) -> Decision {
+        let mut of_gang = self.decide_with_gang(pod, now).into_iter().flatten();
+        if let Some((_, decision)) = of_gang.find(|(member, _)| *member == pod.key) {
+            return decision;
+        }
         let case = Case::open(&mut self.state, &self.profiles, pod, now);
         let feasible = self.cache.feasible(&mut self.state, case);
         self.cache.conclude(&mut self.state, case, feasible)
@@ -169,13 +178,7 @@ impl Planner {
         let case = Case::open(&mut self.state, &self.profiles, pod, now);
         let mut trial = Trial::new(&mut self.state);
         trial.remove(&pod.key);
-        let mut sieve = Sieve::quiet(trial.cluster.nodes().and(&[node].into_iter().collect()));
-        case.stages(&trial).filter(Which::All, &mut sieve);
-        sieve.nodes.contains(node).then(|| case.assign_beside_nominees(&mut trial, node))
-    }
-
-    pub(crate) fn next_move(&self, booked: &Pod, node: NodeId, now: Timestamp) -> Move {
-        Stages::new(&self.state, &self.profiles, booked, now).next_move(node)
+        case.fits_where_booked(&mut trial, node).then(|| case.assign_beside_nominees(&mut trial, node))
     }
 }
 
@@ -188,10 +191,15 @@ impl Cache {
     }
 
     /// Follows [`Cache::feasible`] for the same case.
+    fn choose(&self, state: &mut State, case: Case, feasible: &NodeSet) -> Option<(NodeId, Assignment)> {
+        let best = || case.stages(state).best(feasible, self.latest_scores()?, case.advice);
+        let node = case.foregone_choice(state, feasible).or_else(best)?;
+        Some((node, case.assign_beside_nominees(state, node)))
+    }
+
     fn conclude(&self, state: &mut State, case: Case, feasible: NodeSet) -> Decision {
-        let best = || case.stages(state).best(&feasible, self.latest_scores()?, case.advice);
-        match case.foregone_choice(state, &feasible).or_else(best) {
-            Some(node) => Decision::Place { node, assignment: case.assign_beside_nominees(state, node) },
+        match self.choose(state, case, &feasible) {
+            Some((node, assignment)) => Decision::Place { node, assignment },
             None => Decision::Refuse(case.refusal_with_preemption(state)),
         }
     }

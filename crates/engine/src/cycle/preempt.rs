@@ -42,6 +42,8 @@ pub struct Plan {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Harm {
     broken_budgets: usize,
+    /// Evicting one stops its whole job.
+    gang_members: usize,
     top_priority: Option<i32>,
     priority_sum: i64,
     victims: usize,
@@ -56,7 +58,7 @@ struct Candidate {
     assignment: Assignment,
 }
 
-fn stuck_at(pod: &Pod) -> Option<Timestamp> {
+pub(super) fn stuck_at(pod: &Pod) -> Option<Timestamp> {
     pod.deletion?.checked_add(STUCK_AFTER).ok()
 }
 
@@ -98,7 +100,9 @@ impl Case<'_> {
                 Some(best) if best.harm <= candidate.harm => best,
                 best => best.insert(candidate),
             };
-            if best.victims.is_empty() || (found >= enough && best.harm.broken_budgets == 0) {
+            if best.victims.is_empty()
+                || (found >= enough && best.harm.broken_budgets + best.harm.gang_members == 0)
+            {
                 break;
             }
         }
@@ -124,7 +128,8 @@ impl Case<'_> {
         pod.spec.priority < self.pod.spec.priority
     }
 
-    /// The pods that may go, in the order in which they are spared: those under a budget, then the important.
+    /// The pods that may go, in the order in which they are spared: those under a budget, members of gangs,
+    /// then the important.
     fn expendable(self, state: &State, node: NodeId) -> Vec<Expendable> {
         let is_stuck = |pod: &Pod| stuck_at(pod).is_some_and(|at| at <= self.now);
         let pods = state.cluster.pods_on(node).iter().filter(|pod| self.outranks(pod) && !is_stuck(pod));
@@ -145,7 +150,8 @@ impl Case<'_> {
             pods.iter().map(|it| &*it.pod).take_while(|pod| pod.deletion.is_none()).collect();
         state.plugins.iter().for_each(|named| named.plugin.protect(&living, &mut protected));
         let mut pods: Vec<_> = pods.into_iter().cloned().zip(protected).collect();
-        pods.sort_by_key(|&(_, protected)| !protected);
+        let is_member = |pod: &Pod| pod.deletion.is_none() && state.cluster.gang_of(&pod.key).is_some();
+        pods.sort_by_key(|(placement, protected)| (!protected, !is_member(&placement.pod)));
         pods
     }
 
@@ -205,6 +211,7 @@ impl Case<'_> {
             .map(|pod| pod.started.unwrap_or(self.now));
         let harm = Harm {
             broken_budgets,
+            gang_members: victims.iter().filter(|pod| trial.cluster.gang_of(&pod.key).is_some()).count(),
             top_priority,
             // Shifted, so that one more victim is worse even if its priority is negative.
             priority_sum: victims.iter().map(|pod| i64::from(pod.spec.priority) + (1 << 31)).sum(),

@@ -102,15 +102,11 @@ impl Refusal {
 
     /// The message without its numbers.
     pub(crate) fn gist(&self) -> String {
-        self.reasons().map(|reason| reason.summary.clone()).chain(self.outlook()).collect()
+        self.reasons().map(|reason| reason.summary.clone() + &reason.gist).chain(self.outlook()).collect()
     }
-}
 
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.considered == 0 {
-            return f.write_str("no nodes available to schedule pods");
-        }
+    /// The message between its count of nodes and its last full stop.
+    pub(super) fn causes(&self) -> String {
         let mut counts = BTreeMap::<&str, usize>::new();
         for Rejection { reason, nodes } in &self.rejections {
             *counts.entry(&reason.summary).or_default() += nodes.as_ref().map_or(0, NodeSet::len);
@@ -121,8 +117,16 @@ impl fmt::Display for Refusal {
         // kube-scheduler sorts the finished entries, so "10 ..." comes before "2 ...".
         let mut entries: Vec<_> = counts.into_iter().map(entry).collect();
         entries.sort();
-        write!(f, "0/{} nodes are available: {}.", self.considered, entries.join(", "))?;
         let details = self.reasons().filter_map(|reason| reason.detail.clone());
-        details.chain(self.outlook()).try_for_each(|sentence| write!(f, " {sentence}."))
+        [entries.join(", ")].into_iter().chain(details).chain(self.outlook()).collect::<Vec<_>>().join(". ")
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.considered {
+            0 => f.write_str("no nodes available to schedule pods"),
+            considered => write!(f, "0/{considered} nodes are available: {}.", self.causes()),
+        }
     }
 }

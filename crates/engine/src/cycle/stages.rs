@@ -1,6 +1,6 @@
 //! Running a profile's plugins for one pod.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, ops::RangeBounds};
 
 use berth_model::Pod;
 use jiff::Timestamp;
@@ -174,9 +174,10 @@ impl<'a> Stages<'a> {
         assignment
     }
 
-    /// The move of the first plugin that is not ready.
-    pub(super) fn next_move(&self, node: NodeId) -> Move {
-        let mut moves = self.filters().map(|plugin| plugin.next_move(&self.attempt, node));
+    /// The move of the first plugin that is not ready, `among` these positions in the profile's filters.
+    pub(super) fn next_move(&self, node: NodeId, among: impl RangeBounds<usize>) -> Move {
+        let plugins = self.filters().enumerate().filter(|(at, _)| among.contains(at));
+        let mut moves = plugins.map(|(_, plugin)| plugin.next_move(&self.attempt, node));
         moves.find(|next| *next != Move::Ready).unwrap_or(Move::Ready)
     }
 }

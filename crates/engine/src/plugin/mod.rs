@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use advice::{Advice, Body, Mask, Question, Server, Trouble};
 use berth_model::{Amount, Key, Kind, Node, OtherObject, Pod, Text};
 pub use gauges::{Gauge, Gauges, Table};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 pub use moves::{Assignment, Chores, Move, Patch, Problem, Stamp};
 pub use report::{CardReport, CardShare, CardState, Handover, Holding, LoadReading, NodeReport, StrandedBy};
 pub use scores::{Scores, Tier};
@@ -57,6 +57,9 @@ pub trait Plugin {
     /// The exact inverse of [`Plugin::add_pod`], called with an equal pod.
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {}
 
+    /// A pod was seen for the first time, bound or not. No trial calls this, so it is where to learn a hint.
+    fn pod_appeared(&mut self, pod: &Pod) {}
+
     /// A bound pod was seen to leave the phase `Pending`.
     fn pod_left_pending(&mut self, pod: &Pod, node: NodeId, now: Timestamp) {}
 
@@ -75,6 +78,11 @@ pub trait Plugin {
 
     /// Runs before a pod is judged, to start keeping whatever counts its rules need.
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {}
+
+    /// The gang that the pod belongs to. Its name must depend on nothing but the pod.
+    fn gang(&self, pod: &Pod) -> Option<Gang> {
+        None
+    }
 
     /// Takes charge of the parts of a pod's request that plain counting cannot judge.
     fn take_custody(&self, pod: &Pod, profile: usize, custody: &mut Custody) {}
@@ -175,6 +183,16 @@ pub struct Custody {
     /// Whether an outside server may still reject a node that passes every filter.
     pub filtered_outside: bool,
     pub preempts: Option<Preempts>,
+    /// How long the pod waits before room is held for it.
+    pub holds_after: Option<SignedDuration>,
+}
+
+/// Pods of one namespace that start together or not at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gang {
+    pub name: Text,
+    /// How many must fit. If that is not known, the plugin must refuse the pod.
+    pub minimum: Option<usize>,
 }
 
 /// Has the containers that ask for `beside` ask for some of `resource`, from 1 to `most`.

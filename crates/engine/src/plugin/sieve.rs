@@ -28,6 +28,8 @@ pub struct Reason {
     pub summary: String,
     /// A sentence with the numbers or the cure, without its full stop.
     pub detail: Option<String>,
+    /// The part of `detail` whose change is worth telling at once.
+    pub(crate) gist: String,
     pub(crate) cured_by: Changes,
     pub(crate) expires: Option<Timestamp>,
     pub(crate) is_wait: bool,
@@ -43,6 +45,7 @@ impl Reason {
         Self {
             summary: summary.into(),
             detail: None,
+            gist: String::new(),
             cured_by: Changes::NODE,
             expires: None,
             is_wait: false,

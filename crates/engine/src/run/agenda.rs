@@ -94,9 +94,14 @@ impl Agenda {
         self.timers.get(&task).is_some_and(|timer| timer.firm)
     }
 
-    pub(super) fn cancel(&mut self, task: Task) {
+    /// Takes a task off the agenda, and remembers its failures.
+    pub(super) fn withdraw(&mut self, task: Task) {
         self.ready.remove(&task);
         self.clear_timer(task);
+    }
+
+    pub(super) fn cancel(&mut self, task: Task) {
+        self.withdraw(task);
         self.failures.remove(&task);
     }
 

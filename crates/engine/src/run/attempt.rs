@@ -20,6 +20,9 @@ impl Engine {
             return;
         }
         let pod = pending.pod.clone();
+        if let Some(muster) = self.planner.muster(&pod).filter(|muster| muster.missing() > 0) {
+            return self.decide_gang(ticket, &muster, now);
+        }
         self.actions.push(Action::Decided);
         let decision = match self.planner.decide_advised(&pod, &pending.advice, now) {
             Ok(decision) => decision,
@@ -28,7 +31,10 @@ impl Engine {
         pending.attempts = pending.attempts.saturating_add(1);
         let advised = std::mem::take(&mut pending.advice).into_iter().find_map(|(_, advice)| advice.choice);
         match decision {
-            Decision::Refuse(refusal) => self.refuse(ticket, &refusal, now),
+            Decision::Refuse(refusal) => {
+                self.reconsider_holds(&[pod], 1, &refusal, now);
+                self.refuse(ticket, &refusal, now);
+            }
             Decision::Place { node, assignment } => {
                 if let Some(advised) = advised.filter(|name| name != self.planner.cluster().node_name(node)) {
                     let cause =
@@ -37,17 +43,21 @@ impl Engine {
                 }
                 self.follow_plan(ticket, None);
                 self.book(ticket, node, assignment, now);
+                self.make_next_move(ticket, None, now);
             }
         }
     }
 
-    fn refuse(&mut self, ticket: Ticket, refusal: &Refusal, now: Timestamp) {
+    pub(super) fn refuse(&mut self, ticket: Ticket, refusal: &Refusal, now: Timestamp) {
         self.queue.refused.insert(ticket, refusal.cured_by());
         let retry = refusal.expires().into_iter().fold(now + RETRY_ANYWAY, Timestamp::min);
         self.agenda.push_by(Task::Decide(ticket), retry);
         let Some(pending) = self.queue.get(ticket) else { return };
         let (profile, took) = (pending.pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
+        if let Some(node) = self.planner.state.held_on(&pending.pod.key) {
+            return self.tell(ticket, Report::refusal(refusal).with_hold_on(node), now);
+        }
         // Until the watch shows the last victims terminating, a new plan could choose others as well.
         if pending.victims.is_empty() || refusal.plan().is_none() {
             self.follow_plan(ticket, refusal.plan());
@@ -62,6 +72,8 @@ impl Engine {
         let (profile, took) = (pending.pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Error, took });
         self.agenda.back_off(Task::Decide(ticket), now);
+        let pod = pending.pod.clone();
+        self.tell_gang_of_failure(&pod, now);
         self.tell(ticket, report, now);
     }
 }

@@ -56,10 +56,10 @@ impl Engine {
         pending.status.withdraw();
         self.queue.booked.insert(ticket);
         self.assign(ticket, assignment);
-        self.make_next_move(ticket, None, now);
     }
 
     /// Revisits a booking. It must pass the filters again: its node may have been cordoned or filled.
+    /// And a gang that has lost a member before its first Binding keeps nothing.
     pub(super) fn advance(&mut self, ticket: Ticket, now: Timestamp) {
         let Some(pending) = self.queue.get(ticket) else { return };
         let Some(booking) = pending.booking.as_ref().filter(|booking| !booking.in_flight) else { return };
@@ -68,7 +68,9 @@ impl Engine {
             if self.may_write(Kind::POD, &pod.key, Task::Advance(ticket), now) {
                 self.bind(ticket, now);
             }
-        } else if let Some(fresh) = self.planner.recheck(&pod, booking.node, now) {
+        } else if self.planner.muster(&pod).is_none_or(|muster| muster.missing() == 0)
+            && let Some(fresh) = self.planner.recheck(&pod, booking.node, now)
+        {
             self.make_next_move(ticket, Some(fresh), now);
         } else {
             self.release(ticket);
@@ -78,7 +80,7 @@ impl Engine {
 
     /// `fresh` replaces the assignment only just before the Binding. Replacing it is news on the node, and
     /// bookings that wait there would otherwise keep each other awake.
-    fn make_next_move(&mut self, ticket: Ticket, fresh: Option<Assignment>, now: Timestamp) {
+    pub(super) fn make_next_move(&mut self, ticket: Ticket, fresh: Option<Assignment>, now: Timestamp) {
         let task = Task::Advance(ticket);
         let Some(pending) = self.queue.get(ticket) else { return };
         let key = pending.pod.key.clone();
@@ -187,8 +189,10 @@ impl Engine {
         if may_land || booking.in_flight || booking.unsettled.as_ref() == Some(&pending.pod.version) {
             self.agenda.back_off(Task::Advance(ticket), now);
         } else {
+            let pod = pending.pod.clone();
             self.release(ticket);
             self.agenda.back_off(Task::Decide(ticket), now);
+            self.tell_gang_of_failure(&pod, now);
         }
         // Writing this moves the pod to a new version, which fences a Binding that is still on its way.
         self.tell(ticket, report, now);

@@ -21,6 +21,7 @@ impl Engine {
         let nomination = plan.map(|plan| Nomination {
             pod: Arc::new(plan.assignment.applied_to(&pod)),
             node: plan.node.clone(),
+            is_hold: false,
         });
         self.planner.state.nominate(&pod.key, nomination);
         let Some(plan) = plan else { return };

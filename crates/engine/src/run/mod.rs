@@ -5,6 +5,8 @@ mod asking;
 mod attempt;
 mod booking;
 mod eviction;
+mod gang;
+mod hold;
 mod protocol;
 mod queue;
 mod reconcile;
@@ -155,6 +157,7 @@ impl Engine {
             }
         }
         self.queue.note(changes, &mut self.agenda);
+        std::mem::take(&mut state.news.gangs).iter().for_each(|gang| self.regroup(gang));
     }
 
     /// Whether `task` may write to the object now. If not, it runs again when it may.

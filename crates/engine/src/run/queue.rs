@@ -45,6 +45,7 @@ pub(super) struct Pending {
     pub(super) is_asking: bool,
     /// The pods in its way that have not been seen to terminate yet.
     pub(super) victims: Vec<Arc<Pod>>,
+    pub(super) next_hold_search: Timestamp,
 }
 
 impl Queue {
@@ -54,6 +55,10 @@ impl Queue {
 
     pub(super) fn keys(&self) -> Vec<Key> {
         self.tickets.keys().cloned().collect()
+    }
+
+    pub(super) fn peek(&self, ticket: Ticket) -> Option<&Pending> {
+        self.pods.get(&ticket)
     }
 
     pub(super) fn get(&mut self, ticket: Ticket) -> Option<&mut Pending> {

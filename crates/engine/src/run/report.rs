@@ -8,7 +8,7 @@ use super::{
     agenda::{Task, Ticket},
     attempt::RETRY_ANYWAY,
 };
-use crate::Refusal;
+use crate::{Refusal, state::HOLD_NOTICE};
 
 /// How often a message is rewritten when only its numbers have changed.
 const RENUMBER_EVERY: SignedDuration = SignedDuration::from_mins(1);
@@ -30,6 +30,11 @@ impl Report {
     pub(super) fn refusal(refusal: &Refusal) -> Self {
         let reason = if refusal.is_wait() { WAITING } else { "Unschedulable" };
         Self { reason, plugin: refusal.last_plugin(), message: refusal.to_string(), gist: refusal.gist() }
+    }
+
+    pub(super) fn with_hold_on(self, node: &str) -> Self {
+        let notice = format!(" {HOLD_NOTICE} on {node} as that frees up.");
+        Self { message: self.message + &notice, gist: self.gist + &notice, ..self }
     }
 
     pub(super) fn wait(message: String) -> Self {

@@ -3,8 +3,10 @@
 use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
 
 use berth_model::{Key, LabelSelector, Node, Pod, Text};
+use jiff::Timestamp;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::rosters::{Rosters, Seniority};
 use crate::{NodeId, NodeSet, PerNode};
 
 /// A pod that takes up room on a node, bound or only booked.
@@ -33,6 +35,9 @@ pub struct Cluster {
     pods: FxHashMap<Key, Record>,
     /// How many placed pods have each priority.
     priorities: BTreeMap<i32, usize>,
+    /// Rises with every pod that is recorded.
+    serial: u64,
+    pub(super) rosters: Rosters,
     pub(crate) scheduler_names: Vec<Text>,
     pub(crate) pool: LabelSelector,
     /// The nodes that are no candidates. Their pods still count for affinity, spreading and quotas.
@@ -51,6 +56,7 @@ struct Slot {
 struct Record {
     pod: Arc<Pod>,
     placement: Option<Placement>,
+    serial: u64,
 }
 
 impl Cluster {
@@ -87,6 +93,23 @@ impl Cluster {
 
     pub fn placement(&self, key: &Key) -> Option<&Placement> {
         self.pods.get(key)?.placement.as_ref()
+    }
+
+    pub fn gang_of(&self, pod: &Key) -> Option<&Key> {
+        self.rosters.gang_of(pod)
+    }
+
+    /// A gang's pods by name, whatever their phase.
+    pub fn members(&self, gang: &Key) -> impl Iterator<Item = &Arc<Pod>> {
+        self.rosters.get(gang).into_iter().flat_map(|roster| &roster.members).filter_map(|key| self.pod(key))
+    }
+
+    /// A member has its gang's. A pod that has not been seen is the newest of all.
+    pub(crate) fn seniority(&self, pod: &Key) -> Seniority {
+        let of_gang =
+            self.gang_of(pod).and_then(|gang| self.rosters.get(gang)).map(|roster| roster.seniority);
+        let own = || self.pods.get(pod).map(|record| (record.pod.created, record.serial));
+        of_gang.or_else(own).unwrap_or((Timestamp::MAX, 0))
     }
 
     /// Whether the pod names one of our profiles.
@@ -139,8 +162,12 @@ impl Cluster {
 
     /// Leaves the pod's placement as it is.
     pub(super) fn record_pod(&mut self, pod: Arc<Pod>) {
-        let record =
-            self.pods.entry(pod.key.clone()).or_insert_with(|| Record { pod: pod.clone(), placement: None });
+        self.serial += 1;
+        let new = || Record { pod: pod.clone(), placement: None, serial: self.serial };
+        let record = self.pods.entry(pod.key.clone()).or_insert_with(new);
+        if record.pod.uid != pod.uid {
+            record.serial = self.serial;
+        }
         record.pod = pod;
     }
 

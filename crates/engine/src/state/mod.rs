@@ -3,6 +3,7 @@
 mod cluster;
 mod futility;
 mod interner;
+mod rosters;
 mod trial;
 
 use std::{
@@ -39,13 +40,20 @@ pub(crate) struct Nomination {
     /// With the annotations that it would get there, if it is ours.
     pub(crate) pod: Arc<Pod>,
     pub(crate) node: Text,
+    /// Whether it only waits for pods to end. Then it does not count against a pod that has waited longer.
+    pub(crate) is_hold: bool,
 }
+
+/// Starts the sentence that tells a pod of its hold, by which a hold is known again after a restart.
+pub(crate) const HOLD_NOTICE: &str = "Room is held for it";
 
 /// What has changed since the engine last looked.
 #[derive(Default)]
 pub(crate) struct News {
     pub(crate) changes: Changes,
     pub(crate) nodes: NodeSet,
+    /// Gangs in which a member came, went, or won or lost its room.
+    pub(crate) gangs: BTreeSet<Key>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -79,6 +87,7 @@ impl State {
             Kind::POD => {
                 self.place(key, None);
                 self.nominate(key, None);
+                self.news.gangs.extend(self.cluster.rosters.leave(key));
                 self.cluster.forget_pod(key);
             }
             Kind::NODE => self.set_node(&key.name, None),
@@ -123,6 +132,9 @@ impl State {
             }
             (Some(_), Some(_)) => Changes::POD_ADDED | Changes::POD_REMOVED,
         };
+        if old.is_some() != new.is_some() {
+            self.news.gangs.extend(self.cluster.gang_of(key).cloned());
+        }
         if let Some(new) = new {
             self.news.nodes.insert(new.node);
             self.put(new);
@@ -134,14 +146,44 @@ impl State {
     }
 
     pub(crate) fn nominate(&mut self, key: &Key, new: Option<Nomination>) {
-        let node = new.as_ref().map(|nomination| nomination.node.clone());
+        let room = |it: &Nomination| (it.node.clone(), it.is_hold.then(|| it.pod.annotations.clone()));
+        let new_room = new.as_ref().map(room);
         let old = match new {
             Some(new) => self.nominations.insert(key.clone(), new),
             None => self.nominations.remove(key),
         };
-        if old.is_some_and(|old| Some(old.node) != node) {
+        if old.is_some_and(|old| Some(room(&old)) != new_room) {
             self.news.changes |= Changes::POD_REMOVED;
         }
+    }
+
+    pub(crate) fn held_on(&self, pod: &Key) -> Option<&Text> {
+        self.nominations.get(pod).filter(|nomination| nomination.is_hold).map(|hold| &hold.node)
+    }
+
+    pub(crate) fn gang_named_by(&self, pod: &Pod) -> Option<Key> {
+        let gang = self.plugins.iter().find_map(|named| named.plugin.gang(pod))?;
+        Some(Key::new(pod.key.namespace.clone(), gang.name))
+    }
+
+    fn enlist(&mut self, old: Option<&Pod>, pod: &Pod) {
+        fn standing(pod: &Pod) -> impl PartialEq {
+            (&pod.labels, pod.needs_node(), pod.is_finished(), pod.deletion.is_some())
+        }
+        if old.is_some_and(|old| standing(old) == standing(pod)) {
+            return;
+        }
+        let gang = self.gang_named_by(pod);
+        if self.cluster.gang_of(&pod.key) != gang.as_ref() {
+            self.news.gangs.extend(self.cluster.rosters.leave(&pod.key));
+            if let Some(gang) = gang.clone() {
+                let seniority = self.cluster.seniority(&pod.key);
+                self.cluster.rosters.join(&pod.key, gang, seniority);
+            }
+        }
+        // A booking that turns into a bound pod is no news: the gang had started with its Binding.
+        let is_confirmed = pod.node.is_some() && self.cluster.placement(&pod.key).is_some_and(|it| it.sent);
+        self.news.gangs.extend(gang.filter(|_| !is_confirmed));
     }
 
     fn lift(&mut self, key: &Key) -> Option<Placement> {
@@ -176,10 +218,15 @@ impl State {
             &pod.unreadable,
         );
         self.cluster.record_pod(pod.clone());
+        self.enlist(old.as_deref(), &pod);
+        if old.is_none() {
+            self.plugins.iter_mut().for_each(|named| named.plugin.pod_appeared(&pod));
+        }
         // Our own pods' nominations are read back only at first sight. After that, the engine knows better.
         if old.is_none() || !pod.needs_node() || !self.cluster.serves(&pod) {
             let node = pod.nominated.clone().filter(|_| pod.needs_node());
-            self.nominate(&pod.key, node.map(|node| Nomination { pod: pod.clone(), node }));
+            let is_hold = pod.scheduled.as_ref().is_some_and(|told| told.message.contains(HOLD_NOTICE));
+            self.nominate(&pod.key, node.map(|node| Nomination { pod: pod.clone(), node, is_hold }));
         }
 
         let Some(node) = pod.node.as_ref().map(|name| self.cluster.claim_id(name)) else {

@@ -32,7 +32,7 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 /// An upgrade or a new CustomResourceDefinition can bring a kind that was not served.
-const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(30);
+const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(10);
 
 type Changes = BoxStream<'static, watcher::Result<Change<Object>>>;
 

@@ -56,7 +56,14 @@ fn choose_pods(args: &Explain, drafts: Manifests, namespace: &str, survey: &mut 
     let mut chosen = Vec::new();
     for object in drafts.objects(&survey.planner.watches(), namespace)? {
         match object {
-            Object::Pod(pod) => chosen.push(*pod),
+            Object::Pod(pod) => {
+                // A new gang's members must know of each other. They take no room.
+                let is_new = pod.node.is_none() && survey.planner.cluster().pod(&pod.key).is_none();
+                if is_new && survey.planner.gang_of(&pod).is_some() {
+                    survey.planner.apply(Object::Pod(pod.clone()), survey.now);
+                }
+                chosen.push(*pod);
+            }
             other => survey.planner.apply(other, survey.now),
         }
     }

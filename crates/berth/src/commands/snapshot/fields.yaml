@@ -150,3 +150,6 @@ CSIStorageCapacity:
 
 VolumeAttachment:
   spec: {attacher, nodeName, source: {persistentVolumeName}}
+
+PodGroup:
+  spec: {minMember}

@@ -1,0 +1,149 @@
+//! Coscheduling: tells the engine which pods form a gang, how many must fit, and when to hold room.
+
+#[cfg(test)]
+mod tests;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use berth_engine::{Affects, Attempt, Changes, Cluster, Custody, Gang, Plugin, Reason, Sieve, Watch};
+use berth_model::{Key, Kind, OtherObject, Pod, tree::Fault};
+use jiff::SignedDuration;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::setup::{Args, Built, per_profile};
+
+const NAME: &str = "Coscheduling";
+const POD_GROUP: Kind = Kind::grouped("scheduling.x-k8s.io", "PodGroup", "podgroups").at(&["v1alpha1"]);
+
+const GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
+/// The labels that need no CRD, in both spellings: a gang's name, and its minimum.
+const NAME_LABELS: [&str; 2] =
+    ["pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.x-k8s.io/name"];
+const MINIMUM_LABELS: [&str; 2] =
+    ["pod-group.scheduling.sigs.k8s.io/min-available", "pod-group.scheduling.x-k8s.io/min-available"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    hold_after_seconds: Option<NonZeroU32>,
+    // scheduler-plugins' own. They limit how long a part of a gang keeps its room, which here it never has.
+    permit_waiting_time_seconds: Option<IgnoredAny>,
+    pod_group_backoff_seconds: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodGroup {
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    min_member: usize,
+}
+
+struct Coscheduling {
+    holds_after: Vec<Option<SignedDuration>>,
+    /// Each PodGroup's minimum, or why it cannot be read.
+    groups: FxHashMap<Key, Result<usize, String>>,
+}
+
+pub(crate) fn build(args: &[Args]) -> Built {
+    let holds_after = |args: &Args| {
+        let settings: Settings = args.read(NAME)?;
+        if settings.permit_waiting_time_seconds.or(settings.pod_group_backoff_seconds).is_some() {
+            let cause = "permitWaitingTimeSeconds and podGroupBackoffSeconds are ignored: \
+                         a gang books nothing until it fits";
+            args.warn(args.locate(NAME, Fault::new(cause)));
+        }
+        Ok(settings.hold_after_seconds.map(|seconds| SignedDuration::from_secs(seconds.get().into())))
+    };
+    Ok(Box::new(Coscheduling { holds_after: per_profile(args, holds_after)?, groups: FxHashMap::default() }))
+}
+
+/// The first of these labels that the pod has, with its value. An empty one counts as absent.
+fn first_label<'a>(pod: &'a Pod, keys: &[&'static str]) -> Option<(&'static str, &'a str)> {
+    keys.iter().find_map(|&key| Some((key, pod.labels.get(key).filter(|value| !value.is_empty())?)))
+}
+
+fn name_of(pod: &Pod) -> Option<(&'static str, &str)> {
+    first_label(pod, &[GROUP_LABEL]).or_else(|| first_label(pod, &NAME_LABELS))
+}
+
+impl Coscheduling {
+    /// `label` is the one that gave the gang its `name`.
+    fn minimum(&self, pod: &Pod, label: &str, name: &str) -> Result<usize, Reason> {
+        if let Some((key, value)) = first_label(pod, &MINIMUM_LABELS) {
+            return value.parse().map(NonZeroUsize::get).map_err(|_| {
+                Reason::new(format!("label {key} has the invalid value {value:?}"))
+                    .detail("Write a whole number, 1 or more")
+            });
+        }
+        let reason = match self.groups.get(&Key::new(pod.key.namespace.clone(), name)) {
+            Some(Ok(minimum)) => return Ok(*minimum),
+            Some(Err(cause)) => Reason::new(format!("PodGroup {name} could not be read"))
+                .detail(format!("Berth stopped at {cause}")),
+            None if label == GROUP_LABEL => {
+                Reason::new(format!("pod waits for its PodGroup {name}")).detail(format!(
+                    "Create it with apiVersion scheduling.x-k8s.io/v1alpha1, or give the pod the label {}",
+                    MINIMUM_LABELS[0]
+                ))
+            }
+            None => Reason::new(format!("gang {name} has no minimum"))
+                .detail(format!("Give the pod the label {}", label.replace("/name", "/min-available"))),
+        };
+        Err(reason.cured_by(Changes::OBJECT).wait())
+    }
+}
+
+impl Plugin for Coscheduling {
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch { kind: POD_GROUP, namespace: None }]
+    }
+
+    fn object_changed(
+        &mut self,
+        _: &Cluster,
+        kind: Kind,
+        key: &Key,
+        group: Option<&OtherObject>,
+    ) -> Result<Affects, String> {
+        if kind != POD_GROUP {
+            return Ok(Affects::Nothing);
+        }
+        let minimum = |group: &OtherObject| match group.decode() {
+            Ok(PodGroup { spec }) => Ok(spec.min_member.max(1)),
+            Err(fault) => Err(fault.to_string()),
+        };
+        let new = group.map(minimum);
+        let old = match new.clone() {
+            Some(new) => self.groups.insert(key.clone(), new),
+            None => self.groups.remove(key),
+        };
+        match new {
+            // Its controller rewrites the status whenever a member changes.
+            _ if old == new => Ok(Affects::Nothing),
+            Some(Err(cause)) => Err(cause),
+            _ => Ok(Affects::Pods),
+        }
+    }
+
+    fn gang(&self, pod: &Pod) -> Option<Gang> {
+        let (label, name) = name_of(pod)?;
+        Some(Gang { name: name.into(), minimum: self.minimum(pod, label, name).ok() })
+    }
+
+    fn take_custody(&self, _: &Pod, profile: usize, custody: &mut Custody) {
+        custody.holds_after = self.holds_after[profile];
+    }
+
+    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+        if let Some((label, name)) = name_of(attempt.pod)
+            && let Err(reason) = self.minimum(attempt.pod, label, name)
+        {
+            sieve.refuse_pod(reason);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+use berth_engine::Decision;
+use serde_json::json;
+
+use super::*;
+use crate::testing::{Manifest, World, node, object, pod, try_assemble};
+
+fn member(name: &str, minimum: u32) -> Manifest {
+    pod(name).label(NAME_LABELS[0], "job").label(MINIMUM_LABELS[0], &minimum.to_string())
+}
+
+fn owned(mut pod: Manifest, job: &str) -> Manifest {
+    pod.json["metadata"]["ownerReferences"] = json!([{"kind": "Job", "name": job, "controller": true}]);
+    pod
+}
+
+/// Each placed member as `name@node`, or the message that all get.
+fn seats(objects: impl IntoIterator<Item = Manifest>) -> Result<Vec<String>, String> {
+    let World { mut planner, now } = World::new(objects);
+    let first = planner.cluster().pod(&Key::new("default", "a")).unwrap().clone();
+    let decisions = planner.decide_with_gang(&first, now).unwrap();
+    assert!(
+        planner
+            .cluster()
+            .pods()
+            .all(|pod| pod.node.is_some() || planner.cluster().placement(&pod.key).is_none())
+    );
+    let seat = |(key, decision): (Key, _)| match decision {
+        Decision::Place { node, .. } => Ok(format!("{}@{}", key.name, planner.cluster().node_name(node))),
+        Decision::Refuse(refusal) => Err(refusal.to_string()),
+    };
+    decisions.into_iter().map(seat).collect()
+}
+
+#[test]
+fn a_refusal_says_how_many_exist_how_many_fit_and_what_is_short() {
+    let gang = |names: &[&str]| {
+        seats(names.iter().map(|name| member(name, 3).cpu("3")).chain([node("n1")])).unwrap_err()
+    };
+    assert_eq!(
+        gang(&["a", "b"]),
+        "0/1 nodes are available: gang job waits for more members. The gang needs 3 members; 2 exist and 2 fit."
+    );
+    assert_eq!(
+        gang(&["a", "b", "c"]),
+        "0/1 nodes are available: gang job does not fit as a whole. The gang needs 3 members; 3 exist and 2 fit. \
+         For c beside those: 1 Insufficient cpu. The pod needs 3 cpu; the most free is 2."
+    );
+}
+
+#[test]
+fn only_the_minimum_must_fit() {
+    let gang = ["a", "b", "c"].map(|name| member(name, 2).cpu("4"));
+    assert_eq!(seats(gang.into_iter().chain([node("n1")])).unwrap(), ["a@n1", "b@n1"]);
+    let uneven = [member("a", 2).cpu("8"), member("b", 2).cpu("1"), member("c", 2).cpu("1"), node("n1")];
+    assert_eq!(seats(uneven).unwrap(), ["b@n1", "c@n1"]);
+}
+
+#[test]
+fn a_small_member_does_not_take_the_only_node_of_a_large_one() {
+    let objects = [member("a", 2).cpu("1"), member("b", 2).cpu("8"), node("large"), node("small").cpu("1")];
+    assert_eq!(seats(objects).unwrap(), ["a@small", "b@large"]);
+}
+
+#[test]
+fn members_see_each_other_in_their_affinity() {
+    let rule = |kind: &str, app: &str| {
+        let term = json!({"topologyKey": "host", "labelSelector": {"matchLabels": {"app": app}}});
+        json!({kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    };
+    let nodes = || [node("n1").label("host", "n1"), node("n2").label("host", "n2").cpu("1")];
+    let follower = member("a", 2).spec("affinity", rule("podAffinity", "head"));
+    let head = member("b", 2).label("app", "head").cpu("2");
+    assert_eq!(seats(nodes().into_iter().chain([follower, head])).unwrap(), ["a@n1", "b@n1"]);
+
+    let loner = |name| member(name, 3).label("app", "x").spec("affinity", rule("podAntiAffinity", "x"));
+    let message = seats(nodes().into_iter().chain(["a", "b", "c"].map(loner))).unwrap_err();
+    assert!(message.contains("3 exist and 2 fit") && message.contains("anti-affinity"), "{message}");
+}
+
+#[test]
+fn gated_terminating_and_foreign_pods_do_not_make_a_gang_complete() {
+    for other in [
+        member("b", 2).spec("schedulingGates", json!([{"name": "quota"}])),
+        member("b", 2).terminating(30),
+        member("b", 2).namespace("other"),
+        member("b", 2).spec("schedulerName", "default-scheduler"),
+        member("b", 2).on("n1").terminating(30),
+        member("b", 2).on("n1").status("phase", "Failed"),
+    ] {
+        let message = seats([node("n1"), member("a", 2), other.clone()]).unwrap_err();
+        assert!(message.contains("1 exist and 1 fit"), "{other:?}: {message}");
+    }
+}
+
+#[test]
+fn a_replacement_binds_alone_but_a_new_run_under_an_old_name_does_not() {
+    let done = |name| owned(member(name, 3), "first").on("n1").status("phase", "Succeeded");
+    let binds = |others: Vec<Manifest>, job| {
+        World::new(others.into_iter().chain([node("n1")])).try_place(owned(member("new", 3), job)).is_ok()
+    };
+    assert!(binds(vec![member("a", 3).on("n1")], "first"));
+    assert!(binds(vec![done("a"), done("b")], "first"));
+    assert!(binds(vec![done("a"), done("b"), done("c")], "first"));
+    assert!(!binds(vec![done("a"), done("b"), done("c")], "second"));
+}
+
+#[test]
+fn a_member_of_a_started_gang_says_what_the_gang_lacks() {
+    let mut world = World::new([node("n1"), member("a", 3).cpu("8").on("n1")]);
+    let message = world.refusal(member("b", 3).cpu("8"));
+    assert!(message.contains("1 Insufficient cpu, gang job has started and is not whole"), "{message}");
+    assert!(message.ends_with("The gang needs 3 members; 2 exist and 1 are placed."), "{message}");
+}
+
+#[test]
+fn a_pod_group_gives_the_minimum_and_is_waited_for() {
+    let member = |name| pod(name).label(GROUP_LABEL, "job");
+    let group = |minimum: serde_json::Value| object(POD_GROUP, "job").spec("minMember", minimum);
+    let mut world = World::new([node("n1"), group(json!(1)).namespace("other")]);
+    assert!(world.refusal(member("a")).contains("pod waits for its PodGroup job"));
+    world.apply(group(json!(-1)));
+    assert!(world.refusal(member("a")).contains("could not be read. Berth stopped at spec.minMember"));
+    world.apply(group(json!(2)));
+    assert!(world.refusal(member("a")).contains("needs 2 members; 1 exist"));
+    assert_eq!(world.place(member("b")), "n1");
+}
+
+#[test]
+fn a_missing_or_senseless_minimum_is_named() {
+    let mut world = World::new([node("n1")]);
+    let named = pod("a").label(NAME_LABELS[1], "job");
+    assert!(world.refusal(named.clone()).ends_with(&format!("the label {}.", MINIMUM_LABELS[1])));
+    for value in ["0", "three", "99999999999999999999"] {
+        let message = world.refusal(named.clone().label(MINIMUM_LABELS[1], value));
+        assert!(message.contains(&format!("has the invalid value {value:?}")), "{message}");
+    }
+}
+
+#[test]
+fn explain_gives_the_gangs_refusal_beside_each_nodes_own_verdict() {
+    let explanation = World::new([node("n1"), member("a", 2)]).explain(member("a", 2));
+    assert!(explanation.refusal.unwrap().to_string().contains("1 exist and 1 fit"));
+    assert!(explanation.nodes[0].standing.is_ok());
+}
+
+#[test]
+fn gangs_do_not_preempt_whether_or_not_they_have_started() {
+    let urgent = |name| member(name, 2).cpu("4").spec("priority", 100);
+    let mut world = World::new([node("n1"), pod("low").cpu("6").on("n1"), urgent("a")]);
+    assert!(world.refusal(urgent("b")).ends_with("Gangs do not preempt."));
+    world.apply(urgent("a").on("elsewhere"));
+    assert!(world.explain(urgent("b")).refusal.unwrap().preemption.is_none());
+}
+
+#[test]
+fn preemption_prefers_victims_outside_gangs_on_a_node_and_among_nodes() {
+    let urgent = |cpu| pod("urgent").cpu(cpu).spec("priority", 100);
+    let lone = pod("lone").cpu("4").spec("priority", 50);
+    let mut world = World::new([node("n1"), member("a", 1).cpu("4").on("n1"), lone.clone().on("n1")]);
+    assert_eq!(world.victims(urgent("4")), ["lone"]);
+    assert_eq!(world.victims(urgent("8")), ["a", "lone"]);
+    world.apply(node("n2"));
+    world.apply(lone.on("n2"));
+    assert_eq!(world.victims(urgent("8")), ["lone"]);
+}
+
+#[test]
+fn the_settings_of_scheduler_plugins_are_one_warning() {
+    let with = |args| try_assemble(json!([{"pluginConfig": [{"name": NAME, "args": args}]}]));
+    assert_eq!(with(json!({"permitWaitingTimeSeconds": 10})).unwrap().warnings.len(), 1);
+    assert!(with(json!({"holdAfterSeconds": 0})).err().unwrap().to_string().contains("holdAfterSeconds"));
+}
