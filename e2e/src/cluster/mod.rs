@@ -9,8 +9,10 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+pub(crate) use components::Component;
 use kube::Client;
 pub use pods::refusal;
+use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::control_plane::{Checkpoint, ControlPlane};
@@ -80,8 +82,18 @@ impl Cluster {
         (std::fs::read_to_string(&credentials.authority).expect("it was written"), credentials.client.clone())
     }
 
-    /// Restarts a private control plane, and hands etcd's folder to `meanwhile`.
-    pub async fn restart(&mut self, meanwhile: impl FnOnce(&Path)) {
+    /// Restarts a private control plane, and copies etcd's data meanwhile.
+    pub async fn back_up(&mut self) -> TempDir {
+        let backup = TempDir::new().expect("a temporary folder");
+        self.restart(|etcd| replace(backup.path(), etcd)).await;
+        backup
+    }
+
+    pub async fn restore(&mut self, backup: &TempDir) {
+        self.restart(|etcd| replace(etcd, backup.path())).await;
+    }
+
+    pub(crate) async fn restart(&mut self, meanwhile: impl FnOnce(&Path)) {
         Arc::get_mut(&mut self.plane).expect("nothing shares the control plane").restart(meanwhile).await;
     }
 
@@ -91,6 +103,11 @@ impl Cluster {
         command.arg("--cache-dir").arg(self.plane.scratch.path("kubectl"));
         Output::of(command).await
     }
+}
+
+fn replace(folder: &Path, with: &Path) {
+    std::fs::remove_dir_all(folder).expect("the folder can be removed");
+    assert!(Command::new("cp").arg("-Rp").args([with, folder]).status().expect("cp starts").success());
 }
 
 impl Drop for Cluster {

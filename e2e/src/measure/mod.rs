@@ -1,10 +1,15 @@
 //! `cargo measure`: a module per benchmark. Only ratios from one run mean anything.
 
 mod balance;
+mod churn;
 mod engine;
+mod failover;
 mod race;
 mod replay;
+mod rivals;
 mod slices;
+mod start;
+mod steady;
 mod stopwatch;
 mod usage;
 mod workload;
@@ -20,6 +25,16 @@ const IN_FLIGHT: usize = 16;
 pub enum Benchmark {
     /// Drain one backlog with bare Bindings, with kube-scheduler and with Berth.
     Race(race::Race),
+    /// Start each scheduler on a large, full cluster.
+    Start(start::Start),
+    /// Time pods that arrive steadily, from creation to bound.
+    Steady(steady::Steady),
+    /// Let pods come and go beside thousands that cannot fit.
+    Crowd(churn::Crowd),
+    /// Let ever-new pods come and go, and follow Berth's memory.
+    Soak(churn::Soak),
+    /// Stop the leader, kill the leader and restart the API server, and time the next bind.
+    Failover(failover::Failover),
     /// Time the engine alone, with every feasible node scored.
     Engine(engine::EngineAlone),
     /// Hand GPU slices over to simulated plugins, with Berth and with a bare client that replays its writes.
@@ -32,6 +47,11 @@ impl Benchmark {
     pub async fn run(self) {
         match self {
             Self::Race(race) => race.run().await,
+            Self::Start(start) => start.run().await,
+            Self::Steady(steady) => steady.run().await,
+            Self::Crowd(crowd) => crowd.run().await,
+            Self::Soak(soak) => soak.run().await,
+            Self::Failover(failover) => failover.run().await,
             Self::Engine(engine) => engine.run(),
             Self::Slices(slices) => slices.run().await,
             Self::Balance(balance) => balance.run(),

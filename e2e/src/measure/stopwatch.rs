@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 use kube::core::PartialObjectMeta;
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, ResourceExt};
 use tokio::time::{sleep, timeout};
 
 use crate::Cluster;
@@ -21,29 +21,42 @@ const POLL: Duration = Duration::from_millis(100);
 
 /// One watch of bound pods' metadata, which costs the API server a small event per Binding.
 pub(super) struct Stopwatch {
-    bound: BoxStream<'static, watcher::Result<watcher::Event<PartialObjectMeta<Pod>>>>,
+    bound: BoxStream<'static, watcher::Result<Event<PartialObjectMeta<Pod>>>>,
+    seen: HashSet<Option<String>>,
     started: Instant,
 }
 
 impl Stopwatch {
     pub(super) async fn start(cluster: &Cluster) -> Self {
         let config = watcher::Config::default().fields("spec.nodeName!=");
-        let mut bound = watcher(Api::all(cluster.client()), config).boxed();
-        while !matches!(bound.try_next().await.expect("pods can be listed"), Some(watcher::Event::InitDone)) {
+        let mut bound = watcher(Api::<Pod>::all(cluster.client()), config).boxed();
+        let mut seen = HashSet::new();
+        loop {
+            match bound.try_next().await.expect("pods can be listed") {
+                Some(Event::InitApply(pod)) => _ = seen.insert(pod.uid()),
+                Some(Event::InitDone) => return Self { bound, seen, started: Instant::now() },
+                _ => {}
+            }
         }
-        Self { bound, started: Instant::now() }
+    }
+
+    /// The name of the next pod that is bound.
+    pub(super) async fn next_bound(&mut self) -> String {
+        loop {
+            let event = timeout(STALL, self.bound.next()).await.expect("binding goes on");
+            // The watcher resumes by itself after an error, and may list again.
+            if let Some(Ok(Event::Apply(pod) | Event::InitApply(pod))) = event
+                && self.seen.insert(pod.uid())
+            {
+                return pod.name_any();
+            }
+        }
     }
 
     /// The time from the start until this many pods are bound.
-    pub(super) async fn until_bound(self, pods: usize) -> Duration {
-        // The watcher resumes by itself after an error.
-        let mut bound = self.bound.applied_objects().filter_map(|pod| future::ready(pod.ok()));
-        let mut seen = HashSet::new();
-        while seen.len() < pods {
-            let Ok(Some(pod)) = timeout(STALL, bound.next()).await else {
-                panic!("binding stopped at {} of {pods} pods", seen.len());
-            };
-            seen.insert(pod.metadata.uid);
+    pub(super) async fn until_bound(mut self, pods: usize) -> Duration {
+        for _ in 0..pods {
+            self.next_bound().await;
         }
         self.started.elapsed()
     }

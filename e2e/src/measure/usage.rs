@@ -19,6 +19,10 @@ impl Usage {
         Self::read(process.id()).expect("/proc describes the process")
     }
 
+    pub(super) fn of_this_process() -> Self {
+        Self::read(std::process::id()).expect("/proc describes the process")
+    }
+
     fn read(id: u32) -> Option<Self> {
         let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
         // User and system time are the 12th and 13th fields after the name, which may hold spaces.

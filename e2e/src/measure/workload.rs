@@ -1,10 +1,12 @@
 //! Nodes and pods of the size that real clusters have, since decoding them is much of a scheduler's work.
 
+use std::num::NonZeroUsize;
+
 use serde_json::{Value, json};
 
 use crate::{NodeBuilder, PodBuilder, node, pod};
 
-const REPLICAS: usize = 100;
+pub(super) const REPLICAS: usize = 100;
 const ZONES: usize = 10;
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -68,6 +70,11 @@ pub(super) fn worker(index: usize) -> NodeBuilder {
         .label("node.kubernetes.io/instance-type", "standard-32")
         .label(ZONE, &format!("zone-{}", index % ZONES))
         .with(json!({"status": {"conditions": conditions, "images": images}}))
+}
+
+/// A replica that is bound already.
+pub(super) fn resident(index: usize, nodes: NonZeroUsize) -> PodBuilder {
+    replica(index).on(&node_name(index % nodes))
 }
 
 /// A replica of one of the apps, which differ in their requests.

@@ -51,7 +51,7 @@ async fn a_young_lock_holds_up_only_device_pods_there_and_an_old_one_sends_them_
         .await;
     assert_eq!([cluster.bound("plain").await, cluster.bound("elsewhere").await], ["best", "spare"]);
 
-    cluster.waits("second", "The pod has room on best and waits for").await;
+    cluster.waits("second", "The pod has room on best and waits for the node lock").await;
     assert_eq!(cluster.bound("second").await, "spare");
     berth.logs("Node best: pod default/first has not been given its NVIDIA devices").await;
     agents.release("best");

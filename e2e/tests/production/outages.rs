@@ -1,6 +1,4 @@
 use std::future::ready;
-use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
@@ -8,25 +6,19 @@ use berth_e2e::{Call, Cluster, Proxy, Rule, RuleBuilder, Stub, eventually, node,
 use http::Method;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::{one_card, slice};
 
-fn copy(from: &Path, to: &Path) {
-    std::fs::remove_dir_all(to).unwrap();
-    assert!(Command::new("cp").arg("-Rp").args([from, to]).status().unwrap().success());
-}
-
 #[tokio::test]
 async fn it_outlives_a_restart_of_the_server_and_follows_a_restore_of_etcd() {
-    let (mut cluster, backup) = (Cluster::private().await, TempDir::new().unwrap());
+    let mut cluster = Cluster::private().await;
     cluster.create(node("n1").cpu("2")).await;
     let berth = cluster.berth().start().await;
-    cluster.restart(|etcd| copy(etcd, backup.path())).await;
+    let backup = cluster.back_up().await;
     cluster.create(pod("lost").cpu("2")).await;
     cluster.bound("lost").await;
 
-    cluster.restart(|etcd| copy(backup.path(), etcd)).await;
+    cluster.restore(&backup).await;
     assert_eq!(cluster.try_get("Pod", "lost").await, None);
     cluster.create(pod("heir").cpu("2")).await;
     cluster.bound("heir").await;

@@ -149,3 +149,16 @@ async fn an_unreadable_pod_closes_its_node_and_stops_nothing_else() {
     cluster.delete("Pod", "odd").await;
     assert_eq!(cluster.bound("large").await, "n1");
 }
+
+#[tokio::test]
+async fn in_a_crowd_of_refused_pods_the_last_gets_the_room_that_only_it_fits() {
+    let cluster = Cluster::lease().await;
+    cluster.create(node("n1").cpu("3")).await;
+    cluster.create_all(["stays", "leaves"].map(|name| pod(name).cpu("1500m").on("n1"))).await;
+    cluster.create_all((0..300).map(|index| pod(&format!("large-{index}")).cpu("2"))).await;
+    cluster.create(pod("small").cpu("1").priority(-1)).await;
+    let _berth = cluster.berth().start().await;
+    cluster.settled(2).await;
+    cluster.delete("Pod", "leaves").await;
+    cluster.bound("small").await;
+}

@@ -134,6 +134,14 @@ impl Planner {
         }
     }
 
+    /// Whether the pod fits nowhere, and outranks nobody whose room it could take.
+    pub(crate) fn is_hopeless(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        self.cluster().lowest_priority().is_none_or(|lowest| lowest >= pod.spec.priority) && {
+            let case = Case::open(&mut self.state, &self.profiles, pod, now);
+            self.cache.feasible(&mut self.state, case).is_empty()
+        }
+    }
+
     /// Carries out a decision with no server: the pod is bound, handed its devices and started at once.
     pub fn pretend_running(&mut self, pod: &Pod, node: NodeId, assignment: &Assignment, now: Timestamp) {
         let running = Pod {

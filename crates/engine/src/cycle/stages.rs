@@ -134,9 +134,10 @@ impl<'a> Stages<'a> {
         let lottery = self.lottery();
         let (mut winner, mut highest, mut ticket) = (first, f64::NEG_INFINITY, 0);
         finalists.iter().for_each(|node| {
-            let sum = cached.per_node[node] + fresh.per_node[node];
-            if sum > highest || (sum == highest && lottery(&node) > ticket) {
-                (winner, highest, ticket) = (node, sum, lottery(&node));
+            let (sum, drawn) = (cached.per_node[node] + fresh.per_node[node], lottery(&node));
+            // Ties are common and wins are rare, so one branch is far more predictable than two.
+            if (sum > highest) | ((sum == highest) & (drawn > ticket)) {
+                (winner, highest, ticket) = (node, sum, drawn);
             }
         });
         Some(winner)

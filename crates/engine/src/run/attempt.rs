@@ -5,9 +5,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Action, AttemptResult, Engine, Notice,
     agenda::{Task, Ticket},
-    report::Report,
+    report::{RENUMBER_EVERY, Report},
 };
-use crate::{Decision, Refusal};
+use crate::{Changes, Decision, Refusal};
 
 /// A refused pod is retried this often even if nothing seems to have changed.
 pub(super) const RETRY_ANYWAY: SignedDuration = SignedDuration::from_mins(5);
@@ -15,6 +15,9 @@ pub(super) const RETRY_ANYWAY: SignedDuration = SignedDuration::from_mins(5);
 impl Engine {
     pub(super) fn decide(&mut self, ticket: Ticket, now: Timestamp) {
         self.queue.refused.remove(&ticket);
+        if self.sleeps_on(ticket, now) {
+            return;
+        }
         let Some(pending) = self.queue.get(ticket) else { return };
         if pending.pod.gated || pending.booking.is_some() || pending.is_asking {
             return;
@@ -48,11 +51,24 @@ impl Engine {
         }
     }
 
+    /// Finding that a pod still fits nowhere is cheap, and finding the words is not. In a crowd, the words wait.
+    fn sleeps_on(&mut self, ticket: Ticket, now: Timestamp) -> bool {
+        let in_a_crowd = self.queue.woke_a_crowd;
+        let Some(pending) = self.queue.get(ticket) else { return false };
+        let excuse = pending.excused_until.filter(|&until| in_a_crowd && now < until);
+        pending.excused_until = excuse.filter(|_| self.planner.is_hopeless(&pending.pod, now));
+        let Some(until) = pending.excused_until else { return false };
+        self.queue.refused.insert(ticket, Changes::all());
+        self.agenda.push_by(Task::Decide(ticket), until);
+        true
+    }
+
     pub(super) fn refuse(&mut self, ticket: Ticket, refusal: &Refusal, now: Timestamp) {
         self.queue.refused.insert(ticket, refusal.cured_by());
         let retry = refusal.expires().into_iter().fold(now + RETRY_ANYWAY, Timestamp::min);
         self.agenda.push_by(Task::Decide(ticket), retry);
         let Some(pending) = self.queue.get(ticket) else { return };
+        pending.excused_until = Some(retry.min(now + RENUMBER_EVERY));
         let (profile, took) = (pending.pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
         if let Some(node) = self.planner.state.held_on(&pending.pod.key) {

@@ -19,6 +19,9 @@ use crate::{Advice, Changes};
 const PAUSE_PER_WOKEN_POD: SignedDuration = SignedDuration::from_micros(500);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_millis(700);
 
+/// More pods than this, woken at once, would hold up the others if each were told anew why it waits.
+const CROWD: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Queue {
     pods: FxHashMap<Ticket, Pending>,
@@ -30,6 +33,7 @@ pub(super) struct Queue {
     /// What has changed since the last wake.
     changes: Changes,
     next_wake: Timestamp,
+    pub(super) woke_a_crowd: bool,
 }
 
 #[derive(Default)]
@@ -38,6 +42,8 @@ pub(super) struct Pending {
     pub(super) pod: Arc<Pod>,
     pub(super) since: Timestamp,
     pub(super) attempts: u32,
+    /// Until when its last refusal may stand unrevised, in a crowd.
+    pub(super) excused_until: Option<Timestamp>,
     pub(super) booking: Option<Booking>,
     pub(super) status: Status,
     /// What outside servers have said in this attempt, each with the position of the plugin that asked.
@@ -98,11 +104,12 @@ impl Queue {
 
     pub(super) fn wake(&mut self, now: Timestamp, agenda: &mut Agenda) {
         let changes = std::mem::take(&mut self.changes);
-        let mut pause = SignedDuration::ZERO;
+        let (mut pause, asleep) = (SignedDuration::ZERO, self.refused.len());
         for (ticket, _) in self.refused.extract_if(|_, cured_by| cured_by.intersects(changes)) {
             agenda.push(Task::Decide(ticket));
             pause += PAUSE_PER_WOKEN_POD;
         }
+        self.woke_a_crowd = asleep - self.refused.len() > CROWD;
         // Looking at a pod costs a little even if it sleeps on.
         pause += SignedDuration::from_micros(self.refused.len() as i64);
         self.next_wake = now + pause.min(LONGEST_PAUSE);

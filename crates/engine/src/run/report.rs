@@ -11,7 +11,7 @@ use super::{
 use crate::{Refusal, state::HOLD_NOTICE};
 
 /// How often a message is rewritten when only its numbers have changed.
-const RENUMBER_EVERY: SignedDuration = SignedDuration::from_mins(1);
+pub(super) const RENUMBER_EVERY: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Report {

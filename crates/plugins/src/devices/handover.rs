@@ -57,13 +57,12 @@ fn obstacle(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Obsta
         ledger.holders.iter().filter(|holder| holder.stage != Stage::Settled && holder.key != pod.key);
     let pods =
         others.filter(|holder| is_in_flight(holder, ledger, family, attempt.cluster)).filter(is_mistakable);
-    let pods = pods.map(|holder| Obstacle {
-        since: (holder.stage != Stage::Booked).then_some(holder.since),
-        is_lock: false,
-    });
+    let pods = pods.map(|holder| (holder.stage != Stage::Booked).then_some(holder.since));
     let lock = ledger.lock.as_ref().filter(|lock| *family != Family::GpuShare && !lock.is_held_by(pod));
-    let lock = lock.map(|lock| Obstacle { since: Some(lock.since(attempt.now)), is_lock: true });
-    lock.into_iter().chain(pods).min_by_key(|obstacle| obstacle.since.unwrap_or(Timestamp::MAX))
+    let lock = lock.map(|lock| Some(lock.since(attempt.now)));
+    let is_lock = lock.is_some();
+    let oldest = lock.into_iter().chain(pods).min_by_key(|since| since.unwrap_or(Timestamp::MAX));
+    oldest.map(|since| Obstacle { since, is_lock })
 }
 
 /// A booked pod is a copy from the time of its booking.

@@ -52,16 +52,20 @@ impl Plugin for BalancedAllocation {
         if resources.iter().all(|&(_, request)| request == 0) {
             return;
         }
-        let mut shares = Vec::with_capacity(resources.len());
-        for node in nodes.iter() {
-            shares.clear();
-            for &(cells, request) in &resources {
-                let cell = cells[node];
-                if cell.allocatable > 0 {
-                    shares.push(cell.used_with(request) as f64 / cell.allocatable as f64);
-                }
-            }
-            scores.add(node, f64::from(((1.0 - deviation(&shares)) * 100.0) as u32));
+        let shares = |node| {
+            let cells = resources.iter().map(move |&(cells, request)| (cells[node], request));
+            cells.filter(|(cell, _)| cell.allocatable > 0).map(|(cell, request)| cell.share_with(request))
+        };
+        let mut add = |node, deviation: f64| scores.add(node, f64::from(((1.0 - deviation) * 100.0) as i32));
+        if let [(first, first_request), (second, second_request)] = resources[..] {
+            // The usual case, spelled out because it is most of the cost of a decision.
+            nodes.iter().for_each(|node| {
+                let (a, b) = (first[node], second[node]);
+                let gap = a.share_with(first_request) - b.share_with(second_request);
+                add(node, if a.allocatable > 0 && b.allocatable > 0 { (gap / 2.0).abs() } else { 0.0 });
+            });
+        } else {
+            nodes.iter().for_each(|node| add(node, deviation(&shares(node).collect::<Vec<_>>())));
         }
     }
 }

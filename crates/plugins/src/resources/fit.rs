@@ -115,9 +115,10 @@ impl Plugin for NodeResourcesFit {
             .filter(|resource| is_scored(&resource.name, requests.amount(&resource.name)))
             .map(|r| (&self.scoring_requests.column(&r.name).cells, requests.amount(&r.name), r.weight))
             .collect();
-        for node in nodes.iter() {
-            let cells = resources.iter().map(|&(cells, request, weight)| (cells[node], request, weight));
-            scores.add(node, strategy.score(cells).into());
+        match resources[..] {
+            // The usual case. With the length known, the compiler unrolls the inner loop.
+            [first, second] => strategy.score_all([first, second], nodes, scores),
+            _ => strategy.score_all(resources, nodes, scores),
         }
     }
 }

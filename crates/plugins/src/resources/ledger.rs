@@ -35,6 +35,10 @@ impl Cell {
     pub(super) fn used_with(self, request: Amount) -> Amount {
         self.used.saturating_add(request).min(self.allocatable)
     }
+
+    pub(super) fn share_with(self, request: Amount) -> f64 {
+        self.used_with(request) as f64 / self.allocatable as f64
+    }
 }
 
 impl Ledger {

@@ -1,5 +1,6 @@
 //! NodeResourcesFit's three ways to score, with upstream's rounding.
 
+use berth_engine::{NodeSet, PerNode, Scores};
 use berth_model::{Amount, tree::Fault};
 use serde::Deserialize;
 
@@ -72,9 +73,22 @@ impl Strategy {
         Err(Fault::new(cause).under("shape").under("requestedToCapacityRatio"))
     }
 
-    /// The score of a node from its cell, the pod's request and the weight of each scored resource.
+    /// Takes the column, the pod's request and the weight of each scored resource.
+    pub(super) fn score_all<'a>(
+        &self,
+        resources: impl AsRef<[(&'a PerNode<Cell>, Amount, u32)]>,
+        nodes: &NodeSet,
+        scores: &mut Scores,
+    ) {
+        nodes.iter().for_each(|node| {
+            let cells =
+                resources.as_ref().iter().map(|&(cells, request, weight)| (cells[node], request, weight));
+            scores.add(node, self.score(cells).into());
+        });
+    }
+
     #[inline]
-    pub(super) fn score(&self, resources: impl Iterator<Item = (Cell, Amount, u32)>) -> u32 {
+    fn score(&self, resources: impl Iterator<Item = (Cell, Amount, u32)>) -> u32 {
         let (mut sum, mut weights) = (0, 0);
         for (cell, request, weight) in resources.filter(|(cell, ..)| cell.allocatable > 0) {
             // Exact below 70 TB, and unlike the integer product it cannot overflow.
