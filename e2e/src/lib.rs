@@ -29,6 +29,7 @@ mod objects;
 mod process;
 pub mod programs;
 mod proxy;
+pub mod real_node;
 mod stub;
 mod table;
 mod wait;

@@ -1,4 +1,6 @@
-use berth_e2e::{demo, measure};
+use std::process::ExitCode;
+
+use berth_e2e::{demo, measure, real_node};
 use clap::Parser;
 
 /// Berth's demo and benchmarks, on a real control plane on loopback.
@@ -13,10 +15,12 @@ enum Command {
     /// Run a benchmark.
     #[command(subcommand)]
     Measure(measure::Benchmark),
+    /// Install the manifests on a real kubelet, and run pods with devices there. Needs root.
+    RealNode(real_node::Trial),
 }
 
 #[tokio::main]
-async fn main() {
+async fn main() -> ExitCode {
     // kube's own diagnostics, for whoever sets RUST_LOG.
     let filter =
         tracing_subscriber::EnvFilter::builder().parse_lossy(std::env::var("RUST_LOG").unwrap_or_default());
@@ -24,5 +28,7 @@ async fn main() {
     match Command::parse() {
         Command::Demo { keep } => demo::run(keep).await,
         Command::Measure(benchmark) => benchmark.run().await,
+        Command::RealNode(trial) => return trial.run().await,
     }
+    ExitCode::SUCCESS
 }

@@ -17,9 +17,11 @@
 //! ```
 
 mod audit;
+mod grpc;
 mod kubelet;
 mod machine;
 mod plugins;
+mod socket;
 mod spec;
 mod station;
 
@@ -39,6 +41,7 @@ pub use plugins::hami::ascend::{AscendVersion, ascend};
 pub use plugins::hami::chips::Chip;
 pub use plugins::hami::nvidia::{NvidiaVersion, nvidia};
 pub use plugins::{Device, Failure, Grant};
+pub(crate) use socket::serve_to_kubelet;
 use station::Station;
 use tokio::task::JoinSet;
 

@@ -13,23 +13,31 @@ use crate::repository;
 /// build would have it and the outer one rebuild each other's work for ever.
 const SET_BY_CARGO: [&str; 3] = ["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"];
 
+/// Selecting the workspace gives each dependency the features that it was already built with.
+const BUILD: [&str; 2] = ["build", "--workspace"];
+
 /// The binary that `BERTH_BIN` names, or else one built with the same profile as this program.
 pub(crate) async fn path() -> PathBuf {
     static PATH: OnceCell<PathBuf> = OnceCell::const_new();
     let find = || async {
         match env::var_os("BERTH_BIN") {
             Some(path) => path.into(),
-            None => tokio::task::spawn_blocking(build).await.expect("berth builds"),
+            None => tokio::task::spawn_blocking(|| build(BUILD, &[])).await.expect("berth builds"),
         }
     };
     PATH.get_or_init(find).await.clone()
 }
 
-fn build() -> PathBuf {
+/// Linked as the Dockerfile links it. `BERTH_BIN` must name one that is.
+pub(crate) fn statically_linked() -> PathBuf {
+    let build = || build(["rustc", "--package=berth"], &["--", "-C", "target-feature=+crt-static"]);
+    env::var_os("BERTH_BIN").map_or_else(build, PathBuf::from)
+}
+
+fn build(command: [&str; 2], last: &[&str]) -> PathBuf {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // Selecting the workspace gives each dependency the features that it was already built with.
-    cargo.args(["build", "--workspace", "--bin=berth", "--message-format=json-render-diagnostics"]);
-    cargo.arg(if cfg!(debug_assertions) { "--profile=dev" } else { "--profile=release" });
+    cargo.args(command).args(["--bin=berth", "--message-format=json-render-diagnostics"]);
+    cargo.arg(if cfg!(debug_assertions) { "--profile=dev" } else { "--profile=release" }).args(last);
     for (name, _) in env::vars_os() {
         if SET_BY_CARGO.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             cargo.env_remove(name);

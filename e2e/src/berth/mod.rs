@@ -120,6 +120,11 @@ pub struct Berth {
 }
 
 impl Berth {
+    /// Where it serves its endpoints.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// The status and body of one of its endpoints.
     pub async fn get(&self, path: &str) -> (u16, String) {
         self.try_get(path).await.unwrap_or_else(|error| panic!("GET {path}: {error:#}"))

@@ -46,6 +46,7 @@ impl Cluster {
                 &format!("--kubeconfig={}", self.kubeconfig().display()),
                 // It creates this folder, by default under /usr.
                 &format!("--flex-volume-plugin-dir={}", self.plane.scratch.path("flex").display()),
+                &format!("--root-ca-file={}", self.plane.credentials.authority.display()),
                 "--leader-elect=false",
                 "--kube-api-qps=1000",
                 "--pvclaimbinder-sync-period=1s",

@@ -15,7 +15,7 @@ pub use pods::refusal;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::control_plane::{Checkpoint, ControlPlane};
+use crate::control_plane::{Checkpoint, ControlPlane, SERVICE};
 use crate::{Output, programs};
 
 /// Control planes that no test is using, each with the state to rewind it to.
@@ -59,6 +59,11 @@ impl Cluster {
         let cluster = Self::on(Arc::new(ControlPlane::start().await));
         cluster.install_account().await;
         cluster
+    }
+
+    /// An empty cluster with every admission plugin, inside a network namespace that has the Service's address.
+    pub(crate) async fn at_service_address() -> Self {
+        Self::on(Arc::new(ControlPlane::start_at(SERVICE, "").await))
     }
 
     fn on(plane: Arc<ControlPlane>) -> Self {

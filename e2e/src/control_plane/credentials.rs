@@ -32,8 +32,8 @@ impl Credentials {
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
         let serving_key = KeyPair::generate()?;
-        let serving =
-            CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&serving_key, &authority)?;
+        let serving = CertificateParams::new(["127.0.0.1".to_owned(), super::SERVICE.ip().to_string()])?
+            .signed_by(&serving_key, &authority)?;
         let (mut client, client_key) = (CertificateParams::default(), KeyPair::generate()?);
         client.distinguished_name.push(DnType::OrganizationName, "system:masters");
         let client = client.signed_by(&client_key, &authority)?.pem() + &client_key.serialize_pem();

@@ -3,7 +3,7 @@
 mod credentials;
 mod etcd;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,6 +20,9 @@ use crate::{loopback, programs};
 /// Start-up takes about five seconds of CPU, which a busy machine can stretch a long way.
 const START_LIMIT: Duration = Duration::from_secs(120);
 
+/// The `kubernetes` Service, where a pod looks for the API server.
+pub(crate) const SERVICE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(10, 96, 0, 1)), 443);
+
 pub(crate) struct ControlPlane {
     api_server: Process,
     flags: Vec<String>,
@@ -33,23 +36,26 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     pub(crate) async fn start() -> Self {
+        // The first two wait for controllers that do not run here. Without the third, a pod can state its
+        // priority and needs no class.
+        Self::start_at(loopback::free_address(), "ServiceAccount,TaintNodesByCondition,Priority").await
+    }
+
+    pub(crate) async fn start_at(address: SocketAddr, disabled_admission: &str) -> Self {
         let scratch = Scratch::new();
         let credentials = Credentials::generate(&scratch);
         let etcd = Etcd::start(&scratch).await;
-        let address = loopback::free_address();
         let mut flags = credentials.flags.clone();
         flags.extend([format!("--etcd-servers={}", etcd.url()), format!("--secure-port={}", address.port())]);
         flags.extend(
             [
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
+                &format!("--bind-address={}", address.ip()),
+                &format!("--advertise-address={}", address.ip()),
                 "--endpoint-reconciler-type=none",
                 "--service-cluster-ip-range=10.96.0.0/16",
                 "--authorization-mode=RBAC",
                 "--allow-privileged",
-                // The first two wait for controllers that do not run here. Without the third, a pod can
-                // state its priority and needs no class.
-                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,Priority",
+                &format!("--disable-admission-plugins={disabled_admission}"),
             ]
             .map(String::from),
         );

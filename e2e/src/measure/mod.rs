@@ -7,6 +7,7 @@ mod failover;
 mod race;
 mod replay;
 mod rivals;
+mod scrape;
 mod slices;
 mod start;
 mod steady;
@@ -39,6 +40,8 @@ pub enum Benchmark {
     Engine(engine::EngineAlone),
     /// Hand GPU slices over to simulated plugins, with Berth and with a bare client that replays its writes.
     Slices(slices::Slices),
+    /// Scrape the metrics of a large cluster, and time pods meanwhile.
+    Scrape(scrape::Scrape),
     /// Simulate DRS's workloads, and compare how level each way of scoring keeps the nodes.
     Balance(balance::Balance),
 }
@@ -54,6 +57,7 @@ impl Benchmark {
             Self::Failover(failover) => failover.run().await,
             Self::Engine(engine) => engine.run(),
             Self::Slices(slices) => slices.run().await,
+            Self::Scrape(scrape) => scrape.run().await,
             Self::Balance(balance) => balance.run(),
         }
     }

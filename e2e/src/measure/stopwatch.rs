@@ -29,7 +29,7 @@ pub(super) struct Stopwatch {
 impl Stopwatch {
     pub(super) async fn start(cluster: &Cluster) -> Self {
         let config = watcher::Config::default().fields("spec.nodeName!=");
-        let mut bound = watcher(Api::<Pod>::all(cluster.client()), config).boxed();
+        let mut bound = watcher(Api::<PartialObjectMeta<Pod>>::all(cluster.client()), config).boxed();
         let mut seen = HashSet::new();
         loop {
             match bound.try_next().await.expect("pods can be listed") {

@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 pub use monitoring::{Daemon, Monitoring, Server};
 pub use releases::Releases;
+pub(crate) use releases::{architecture, sha256};
 pub use tools::Tool;
 
 use crate::Output;
@@ -61,6 +62,23 @@ fn folder() -> Result<PathBuf> {
     Ok(prefix.join("bin"))
 }
 
+/// The folder into which Debian's containerd, runc and network plugins are unpacked.
+pub(crate) fn runtime() -> Result<PathBuf> {
+    let prefix = cache()?.join("runtime");
+    install_once(&prefix, || {
+        eprintln!("Unpacking containerd into {}", prefix.display());
+        fs::create_dir(&prefix)?;
+        unpack_debian("apt-get download containerd runc containernetworking-plugins", &prefix)
+    })?;
+    Ok(prefix)
+}
+
+/// Runs a script that downloads packages, and unpacks them. That needs no privileges and installs no service.
+fn unpack_debian(download: &str, folder: &Path) -> Result<()> {
+    let script = format!("{download} && for package in *.deb; do dpkg -x \"$package\" . || exit; done");
+    run(Command::new("sh").args(["-c", &script]).current_dir(folder))
+}
+
 fn cache() -> Result<PathBuf> {
     let cache =
         env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
@@ -95,7 +113,7 @@ fn conda_create(conda: &str, prefix: &Path, packages: &[&str]) -> Result<()> {
     run(Command::new(conda).args(flags).arg(prefix).args(packages))
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub(crate) fn run(command: &mut Command) -> Result<()> {
     let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(())

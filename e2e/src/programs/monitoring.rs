@@ -4,12 +4,12 @@ use std::env;
 use std::fs;
 use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
-use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use http::Method;
 use serde_json::{Value, json};
 
-use super::{cache, install_once, run};
+use super::{cache, install_once, unpack_debian};
 use crate::process::{Process, Scratch};
 use crate::{eventually, loopback};
 
@@ -23,6 +23,17 @@ pub struct Monitoring {
 pub struct Server {
     pub address: SocketAddr,
     process: Process,
+}
+
+impl Server {
+    /// Asks a Prometheus without TLS for an expression's present series, each with a `metric` and a `value`.
+    pub async fn query(&self, expression: &str) -> Result<Vec<Value>> {
+        let query: String = form_urlencoded::byte_serialize(expression.as_bytes()).collect();
+        let path = format!("/api/v1/query?query={query}");
+        let (status, reply) = loopback::fetch(Method::GET, self.address, &path, String::new()).await?;
+        ensure!(status == 200, "{status} {reply}");
+        Ok(serde_json::from_value(serde_json::from_str::<Value>(&reply)?["data"]["result"].take())?)
+    }
 }
 
 impl Monitoring {
@@ -49,10 +60,9 @@ impl Monitoring {
     }
 
     /// Scrapes and evaluates `rules` five times a second. `web` is Prometheus's TLS and user configuration.
-    pub async fn prometheus(&self, exporters: &[&Server], rules: Value, web: Value) -> Server {
+    pub async fn prometheus(&self, targets: &[SocketAddr], rules: Value, web: Value) -> Server {
         let rules =
             self.file("rules.json", &json!({"groups": [{"name": "all", "rules": rules}]}).to_string());
-        let targets: Vec<_> = exporters.iter().map(|exporter| exporter.address).collect();
         let config = json!({
             "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
             "rule_files": [rules],
@@ -104,7 +114,7 @@ pub(super) fn folder() -> Result<PathBuf> {
     env::var_os("BERTH_E2E_PROMETHEUS").map_or_else(unpack, |folder| Ok(folder.into()))
 }
 
-/// conda-forge has no node-exporter or promtool. Unpacking a package needs no privileges and installs no service.
+/// conda-forge has no node-exporter or promtool.
 fn unpack() -> Result<PathBuf> {
     let prefix = cache()?.join("monitoring");
     install_once(&prefix, || {
@@ -112,9 +122,8 @@ fn unpack() -> Result<PathBuf> {
         fs::create_dir(&prefix)?;
         let staging = tempfile::tempdir_in(&prefix)?;
         // Before Debian 13, promtool has no package of its own and is in Prometheus's.
-        let script = "apt-get download promtool; apt-get download prometheus prometheus-node-exporter \
-                      && for package in *.deb; do dpkg -x \"$package\" . || exit; done";
-        run(Command::new("sh").args(["-c", script]).current_dir(&staging))?;
+        let download = "apt-get download promtool; apt-get download prometheus prometheus-node-exporter";
+        unpack_debian(download, staging.path())?;
         for (packaged, name) in [
             ("prometheus", "prometheus"),
             ("promtool", "promtool"),

@@ -25,11 +25,7 @@ pub struct Releases {
 
 impl Releases {
     pub(super) fn official(release: &str) -> Self {
-        let arch = match ARCH {
-            "x86_64" => "amd64",
-            "aarch64" => "arm64",
-            other => other,
-        };
+        let arch = architecture();
         let etcd = format!("https://github.com/etcd-io/etcd/releases/download/{ETCD_RELEASE}");
         Self {
             kubernetes: format!("https://dl.k8s.io/release/v{release}/bin/{OS}/{arch}"),
@@ -60,11 +56,23 @@ impl Releases {
     }
 }
 
+/// This machine's, as Go names it.
+pub(crate) fn architecture() -> &'static str {
+    match ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// `checksum` is a line as `sha256sum` prints it, with or without the file's name.
 fn fetch_verified(url: &str, checksum: &str, file: &Path) -> Result<()> {
     let expected = checksum.split_whitespace().next().unwrap_or_default();
-    let actual: String =
-        digest(&SHA256, &fetch(url, file)?).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let actual = sha256(&fetch(url, file)?);
     ensure!(actual == expected, "{url} has the checksum {actual}, but its release says {expected}");
     Ok(())
 }

@@ -79,6 +79,20 @@ async fn no_role_has_a_secret_or_a_wildcard_and_every_pod_is_confined() {
 }
 
 #[tokio::test]
+async fn the_manuals_kustomization_sets_the_image_a_component_and_the_configuration() {
+    let manual = crate::read("docs/install.md");
+    let example = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
+    let objects = Overlay::new(example).file("config.yaml", "mine").objects().await;
+    let only = |kind| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    let (deployment, config) = (&only("Deployment")["spec"], only("ConfigMap"));
+    let pod = &deployment["template"]["spec"];
+    assert_eq!(pod["containers"][0]["image"], concat!("registry.example/berth:", env!("CARGO_PKG_VERSION")));
+    assert_eq!(deployment["replicas"], 2);
+    assert_eq!(pod["volumes"][0]["configMap"]["name"], config["metadata"]["name"]);
+    assert_eq!(config["data"]["config.yaml"], "mine");
+}
+
+#[tokio::test]
 async fn the_workflows_pass_actionlint() {
     let workflows = ["ci", "release"].map(|name| repository().join(format!(".github/workflows/{name}.yaml")));
     let linted = Tool::Actionlint.run(&workflows.each_ref().map(|path| path.to_str().unwrap())).await;

@@ -100,7 +100,7 @@ async fn load_travels_from_node_exporter_through_a_guarded_prometheus_to_the_sch
     let rule = |instance, expr| json!({"record": CPU, "expr": expr, "labels": {"instance": instance}});
     let rules = json!([rule("ruled", "vector(42)"), rule("nan", "vector(NaN)")]);
     let (ca, web) = guarded(&monitoring);
-    let prometheus = monitoring.prometheus(&[&this_machine, &scripted], rules, web).await;
+    let prometheus = monitoring.prometheus(&[this_machine.address, scripted.address], rules, web).await;
 
     let addresses = json!({"status": {"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}]}});
     cluster.create_all([node("real").with(addresses), node("known"), node("ruled")]).await;

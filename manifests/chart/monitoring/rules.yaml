@@ -32,7 +32,7 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations:
-            summary: "{{ $labels.instance }} has heard nothing of {{ $labels.resource }} for {{ $value | humanizeDuration }}."
+            summary: "{{ $labels.instance }} has not renewed its watch of {{ $labels.resource }} for {{ $value | humanizeDuration }}."
             runbook: docs/runbook.md#berthwatchstale
         - alert: BerthPodsPendingTooLong
           expr: max by (job, reason, plugin) (berth_pending_oldest_age_seconds{reason!="SchedulingGated"}) > 1800

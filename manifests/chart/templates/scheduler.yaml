@@ -18,7 +18,7 @@ data:
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
-  name: {{ dig "leaderElection" "resourceName" (include "berth.schedulerName" .) (.Values.config | default dict) }}
+  name: {{ dig "leaderElection" "resourceName" (include "berth.schedulerName" . | lower | replace "_" "-") (.Values.config | default dict) }}
   namespace: {{ .Release.Namespace }}
 ---
 apiVersion: apps/v1

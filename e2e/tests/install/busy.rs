@@ -1,0 +1,65 @@
+//! A cluster in which every metric has something to say.
+
+use std::net::TcpListener;
+
+use berth_e2e::agents::{Agents, GpuShareVersion, NvidiaVersion, Unit, gpushare, nvidia};
+use berth_e2e::{Berth, Cluster, NodeBuilder, PodBuilder, pod};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+fn minutes_ago(minutes: i64) -> String {
+    format!("{:.0}", Timestamp::now() - SignedDuration::from_mins(minutes))
+}
+
+fn loaded(node: NodeBuilder, minutes: i64) -> NodeBuilder {
+    let reading = format!("0.25000,{}", minutes_ago(minutes));
+    node.annotation("cpu_usage_avg_5m", &reading).annotation("mem_usage_avg_5m", &reading)
+}
+
+fn slice(name: &str, memory: &str, cores: &str) -> PodBuilder {
+    let pod = pod(name).resource("nvidia.com/gpu", "1");
+    pod.resource("nvidia.com/gpumem", memory).resource("nvidia.com/gpucores", cores)
+}
+
+/// | Node | Has |
+/// |---|---|
+/// | `gpu` | Two cards of 16000 MiB. Pod `slice` holds 4000 MiB and all the cores of one |
+/// | `shared` | One gpushare card of 15 GiB. Pod `units` holds 3 |
+/// | `ailing` | An overbooked card, a lock of three minutes and stale load |
+pub(crate) async fn start(cluster: &Cluster) -> (Berth, Agents) {
+    let gpu = nvidia("gpu", NvidiaVersion::V2_10).cards(2, 16000).node(|node| loaded(node, 0));
+    let agents = Agents::start(cluster, [gpu, gpushare("shared", GpuShareVersion::New, Unit::GiB)]).await;
+    let ailing = nvidia("ailing", NvidiaVersion::V2_10)
+        .node(|node| loaded(node, 60).annotation("hami.io/mutex.lock", &minutes_ago(3)));
+    cluster.create(ailing.registered()).await;
+    let greedy = pod("kube-system/greedy").on("ailing");
+    cluster
+        .create(greedy.annotation("hami.io/vgpu-devices-allocated", "GPU-ailing-0,NVIDIA,20000,0:;"))
+        .await;
+    let quota = json!({"hard": {"limits.nvidia.com/gpumem": "90000"}});
+    cluster
+        .create(
+            json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "gpu"}, "spec": quota}),
+        )
+        .await;
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let advisor = json!({"url": format!("http://{}", silent.local_addr().unwrap()), "timeout": "50ms"});
+    let config = json!({
+        "profiles": [
+            {"schedulerName": "berth", "pluginConfig": [{"name": "HAMi", "args": {"metrics": true}}]},
+            {"schedulerName": "advised", "pluginConfig": [{"name": "Advisor", "args": advisor}]},
+        ],
+    });
+    let berth = cluster.berth().settings(config).start().await;
+
+    let gated = pod("gated").with(json!({"spec": {"schedulingGates": [{"name": "example.com/gate"}]}}));
+    let units = pod("units").resource("aliyun.com/gpu-mem", "3");
+    let advised = pod("advised").scheduler("advised");
+    cluster.create_all([gated, units, advised, slice("slice", "4000", "100"), pod("huge").cpu("99")]).await;
+    agents.admitted("slice").await;
+    agents.admitted("units").await;
+    cluster.bound("advised").await;
+    cluster.waits("huge", "Insufficient cpu").await;
+    (berth, agents)
+}
