@@ -37,7 +37,7 @@ mod wait;
 use std::path::Path;
 
 pub use berth::{Berth, Launch};
-pub use cluster::{Cluster, refusal};
+pub use cluster::{Cluster, Component, refusal};
 pub use objects::{NodeBuilder, PodBuilder, documents, node, pod};
 pub use process::Output;
 pub use proxy::{Proxy, Recorded, Rule, RuleBuilder};

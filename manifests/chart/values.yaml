@@ -40,6 +40,18 @@ annotator:
       cpu: 10m
       memory: 64Mi
 
+# Routes device pods that name no scheduler to Berth.
+webhook:
+  enabled: false
+  # Has cert-manager issue the certificate. Otherwise the chart makes one for ten years, and keeps it on upgrades.
+  certManager: false
+  # With Fail, no pod outside the system namespaces can be created while the webhook is down.
+  failurePolicy: Ignore
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+
 # A ServiceMonitor and alert rules for the Prometheus Operator, and dashboards for Grafana's sidecar.
 monitoring:
   enabled: false

@@ -9,7 +9,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::process::Process;
-use crate::{Cluster, Output, Proxy, eventually, loopback};
+use crate::{Cluster, Component, Output, Proxy, eventually, loopback};
 
 impl Cluster {
     pub fn berth(&self) -> Launch<'_> {
@@ -94,13 +94,22 @@ impl Launch<'_> {
 
     /// Runs a command such as `["explain", "a"]` to its end, by default as the administrator.
     pub async fn output(self, command: &[&str]) -> Output {
-        let token = match &self.account {
+        let mut berth = Command::new(binary::path().await);
+        berth.args(self.command_line(command, &self.token_or_admin().await));
+        Output::of(berth).await
+    }
+
+    /// The same for a command that goes on, such as `["top", "--watch"]`.
+    pub async fn background(self, command: &[&str]) -> Component {
+        let args = self.command_line(command, &self.token_or_admin().await);
+        Component(Process::spawn(&binary::path().await, &args, &self.cluster.plane.scratch))
+    }
+
+    async fn token_or_admin(&self) -> String {
+        match &self.account {
             Some(account) => self.cluster.token(account).await,
             None => self.cluster.plane.credentials.admin.clone(),
-        };
-        let mut berth = Command::new(binary::path().await);
-        berth.args(self.command_line(command, &token));
-        Output::of(berth).await
+        }
     }
 
     fn command_line(&self, command: &[&str], token: &str) -> Vec<String> {

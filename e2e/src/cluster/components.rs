@@ -14,6 +14,16 @@ impl Component {
         self.0.log()
     }
 
+    /// Waits until its output holds this text, and returns the rest of that line.
+    pub async fn says(&self, text: &str) -> String {
+        crate::eventually(&format!("the output to hold {text:?}"), || async {
+            let log = self.log();
+            let rest = log.split_once(text).and_then(|(_, rest)| rest.split_once('\n'));
+            rest.map(|(line, _)| line.to_owned()).ok_or_else(|| log.clone())
+        })
+        .await
+    }
+
     pub fn assert_running(&self) {
         self.0.assert_running();
     }

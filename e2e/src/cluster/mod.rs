@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-pub(crate) use components::Component;
+pub use components::Component;
 use kube::Client;
 pub use pods::refusal;
 use tempfile::TempDir;

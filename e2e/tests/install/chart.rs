@@ -106,6 +106,12 @@ async fn helm_installs_upgrades_and_leaves_nothing_behind() {
     cluster.patch("Lease", "berth/berth", holder).await;
     run("upgrade", [vec![chart()], switches(COMPONENTS)].concat()).await;
     assert_eq!(cluster.get("Deployment", "berth/berth").await["spec"]["replicas"], 2);
+    let mut certificates = Vec::new();
+    for _ in 0..2 {
+        run("upgrade", vec![chart(), "--set=webhook.enabled=true".into()]).await;
+        certificates.push(cluster.get("Secret", "berth/berth-webhook").await["data"].take());
+    }
+    assert!(certificates[0] == certificates[1], "an upgrade replaced the webhook's certificate");
     run("upgrade", vec![chart(), "--reset-values".into()]).await;
     assert_eq!(cluster.get("Deployment", "berth/berth").await["spec"]["strategy"]["type"], "Recreate");
     assert_eq!(cluster.get("Lease", "berth/berth").await["spec"]["holderIdentity"], "leader");

@@ -6,18 +6,20 @@ use serde_json::{Value, json};
 
 use crate::render::{COMPONENTS, Overlay, title};
 
-/// Stands in for the Prometheus Operator's definitions, and checks no field.
+/// Stands in for the definitions of the Prometheus Operator and cert-manager, and checks no field.
 pub(crate) async fn serve_monitoring_kinds(cluster: &Cluster) {
-    for kind in ["ServiceMonitor", "PrometheusRule"] {
+    let operator = ["ServiceMonitor", "PrometheusRule"].map(|kind| ("monitoring.coreos.com", kind));
+    for (group, kind) in [operator, ["Issuer", "Certificate"].map(|kind| ("cert-manager.io", kind))].concat()
+    {
         let plural = format!("{}s", kind.to_lowercase());
         let schema =
             json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let definition = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.monitoring.coreos.com")},
+            "metadata": {"name": format!("{plural}.{group}")},
             "spec": {
-                "group": "monitoring.coreos.com",
+                "group": group,
                 "scope": "Namespaced",
                 "names": {"kind": kind, "plural": plural},
                 "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],

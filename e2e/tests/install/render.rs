@@ -9,8 +9,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// Each folder in `manifests/components`, and the key of the chart's values that does the same.
-pub(crate) const COMPONENTS: &[(&str, &str)] =
-    &[("annotator", "annotator"), ("high-availability", "highAvailability"), ("monitoring", "monitoring")];
+pub(crate) const COMPONENTS: &[(&str, &str)] = &[
+    ("annotator", "annotator"),
+    ("high-availability", "highAvailability"),
+    ("monitoring", "monitoring"),
+    ("webhook", "webhook"),
+];
 
 pub(crate) fn chart() -> String {
     repository().join("manifests/chart").display().to_string()
@@ -49,7 +53,9 @@ impl Overlay {
 
 /// The flags that turn these components on.
 pub(crate) fn switches(components: &[(&str, &str)]) -> Vec<String> {
-    components.iter().map(|(_, key)| format!("--set={key}.enabled=true")).collect()
+    let enabled = components.iter().map(|(_, key)| format!("--set={key}.enabled=true"));
+    // kustomize cannot make a certificate.
+    enabled.chain(["--set=webhook.certManager=true".into()]).collect()
 }
 
 /// Runs a command of Helm's on the release `berth`, in the namespace `berth`.

@@ -124,8 +124,8 @@ impl Survey {
         servers.dedup();
         if !servers.is_empty() {
             output::warn(format!(
-                "{} not consulted here, so berth run may decide otherwise",
-                servers.join(" and ")
+                "advisors and extenders are not consulted here ({}), so berth run may decide otherwise",
+                servers.join(", ")
             ));
         }
     }

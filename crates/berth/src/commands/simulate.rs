@@ -90,10 +90,7 @@ fn take_turn(planner: &mut Planner, pods: Vec<Pod>, now: Timestamp) -> Vec<Place
 fn place(planner: &mut Planner, key: &Key, decided: Option<Decision>, now: Timestamp) -> Option<Placed> {
     let pod = planner.cluster().pod(key)?.clone();
     let mut placed = Placed { namespace: key.namespace.clone(), name: key.name.clone(), ..Placed::default() };
-    placed.workload = pod
-        .owner
-        .as_ref()
-        .map_or(NO_WORKLOAD.into(), |owner| format!("{} {}/{}", owner.kind, key.namespace, owner.name));
+    placed.workload = workload(&pod);
     placed.message = super::held_back(&pod);
     if placed.message.is_none() {
         match decided.unwrap_or_else(|| planner.decide(&pod, now)) {
@@ -108,16 +105,23 @@ fn place(planner: &mut Planner, key: &Key, decided: Option<Decision>, now: Times
     Some(placed)
 }
 
+fn workload(pod: &berth_model::Pod) -> String {
+    let deployment = pod.rollout().map(|(name, _)| ("Deployment", name));
+    let owner = deployment.or(pod.owner.as_ref().map(|owner| (&*owner.kind, &*owner.name)));
+    owner.map_or(NO_WORKLOAD.into(), |(kind, name)| format!("{kind} {}/{name}", pod.key.namespace))
+}
+
 fn print_table(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
     if placed.is_empty() {
         return printer.line("No unbound pods.");
     }
     let mut rows = vec![["NAMESPACE", "POD", "NODE", "MESSAGE"].map(String::from)];
+    let mut above = "";
     for Placed { namespace, name, node, message, .. } in placed {
-        rows.push(
-            [namespace, name, node.as_deref().unwrap_or("<none>"), message.as_deref().unwrap_or("")]
-                .map(String::from),
-        );
+        let message = message.as_deref().unwrap_or("");
+        let shown = if message == above && !message.is_empty() { "As above." } else { message };
+        rows.push([namespace, name, node.as_deref().unwrap_or("<none>"), shown].map(String::from));
+        above = message;
     }
     printer.table(&rows)?;
     printer.line("")?;
@@ -128,14 +132,13 @@ fn print_table(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
 fn print_summary(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
     let mut workloads = BTreeMap::<&str, Vec<&Placed>>::new();
     placed.iter().for_each(|pod| workloads.entry(&pod.workload).or_default().push(pod));
-    let mut rows = vec![["WORKLOAD", "PLACED", "NODES", "THE REST"].map(String::from)];
+    let mut rows = vec![["WORKLOAD", "PLACED", "NODES"].map(String::from)];
     for (workload, pods) in workloads {
         let mut nodes: Vec<_> = pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
         let count = format!("{}/{}", nodes.len(), pods.len());
         nodes.sort();
         nodes.dedup();
-        let message = pods.iter().find_map(|pod| pod.message.clone()).unwrap_or_default();
-        rows.push([workload.into(), count, output::some_of(nodes, 3), message]);
+        rows.push([workload.into(), count, output::some_of(nodes, 3)]);
     }
     if placed.iter().any(|pod| pod.workload != NO_WORKLOAD) {
         printer.table(&rows)?;
@@ -143,5 +146,5 @@ fn print_summary(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
     }
     let count = placed.iter().filter(|pod| pod.node.is_some()).count();
     let tone = if count == placed.len() { Tone::Good } else { Tone::Bad };
-    printer.spans(&[(tone, &format!("{count} of {} pods placed.", placed.len()))])
+    printer.spans(&[(tone, &format!("{count} of {} placed.", output::counted(placed.len(), "pod")))])
 }

@@ -53,11 +53,11 @@ impl Case<'_> {
     /// A pod of an earlier revision of the same Deployment, whose going would make room. A rolling update may
     /// keep that one until this one runs.
     pub(super) fn old_replica(self, state: &mut State) -> Option<Key> {
-        let (deployment, revision) = rollout(self.pod)?;
+        let (deployment, revision) = self.pod.rollout()?;
         let is_older = |pod: &Pod| {
             pod.key.namespace == self.pod.key.namespace
                 && pod.deletion.is_none()
-                && rollout(pod).is_some_and(|(name, other)| name == deployment && other != revision)
+                && pod.rollout().is_some_and(|(name, other)| name == deployment && other != revision)
         };
         let cluster = &state.cluster;
         let old = cluster.pods().filter(|pod| is_older(pod)).filter_map(|pod| cluster.placement(&pod.key));
@@ -70,11 +70,4 @@ impl Case<'_> {
         let opened = self.feasible_among(&mut trial, nodes);
         old.into_iter().find(|&(_, node)| opened.contains(node)).map(|(key, _)| key)
     }
-}
-
-/// The pod's Deployment and revision, from which its ReplicaSet has its name.
-fn rollout(pod: &Pod) -> Option<(&str, &str)> {
-    let owner = pod.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
-    let revision = pod.labels.get("pod-template-hash")?;
-    Some((owner.name.strip_suffix(revision)?.strip_suffix('-')?, revision))
 }

@@ -55,6 +55,13 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// Its Deployment and revision, from which its ReplicaSet has its name.
+    pub fn rollout(&self) -> Option<(&str, &str)> {
+        let owner = self.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
+        let revision = self.labels.get("pod-template-hash")?;
+        Some((owner.name.strip_suffix(revision)?.strip_suffix('-')?, revision))
+    }
+
     /// Whether a scheduler may place it now.
     pub fn needs_node(&self) -> bool {
         self.node.is_none() && !self.gated && self.deletion.is_none() && !self.is_finished()

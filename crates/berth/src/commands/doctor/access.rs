@@ -20,7 +20,7 @@ const MINOR_VERSIONS: RangeInclusive<u32> = 20..=37;
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
 /// What a scheduler does besides watching: group, resource and verb.
-const WRITES: [(&str, &str, &str); 9] = [
+const WRITES: [(&str, &str, &str); 10] = [
     ("", "pods/binding", "create"),
     ("", "pods/status", "patch"),
     ("", "pods", "patch"),
@@ -28,6 +28,7 @@ const WRITES: [(&str, &str, &str); 9] = [
     ("", "nodes", "patch"),
     ("", "persistentvolumes", "patch"),
     ("", "persistentvolumeclaims", "patch"),
+    ("resource.k8s.io", "resourceclaims/status", "patch"),
     (EVENT.group, EVENT.plural, "create"),
     (EVENT.group, EVENT.plural, "patch"),
 ];

@@ -1,15 +1,17 @@
-//! Our Deployment, its pods and its Lease.
+//! Our Deployment, its pods, its Lease and its names.
+
+use std::collections::BTreeSet;
 
 use berth_model::{Key, Pod};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Findings, Patient, findings::Check};
+use super::{Findings, Patient, findings::Check, pods::RECENT};
 use crate::{
     cluster::{Deployed, Live, items, text},
     commands::explain::Explainer,
     config::Config,
-    output::age,
+    output::{age, some_of},
 };
 
 const DEPLOYMENT: &str = "deployment";
@@ -167,8 +169,37 @@ fn holder(lease: &Value, now: Timestamp) -> Option<(&str, SignedDuration)> {
         .filter(|(holder, _)| !holder.is_empty() && since.as_secs() < lasts)
 }
 
-/// The server records which program last wrote each field.
+/// A scheduler that answers to a name of ours and has no Lease shows only in who wrote the pods' events.
+pub(super) fn namesakes(patient @ Patient { survey, live, .. }: &Patient, findings: &mut Findings) {
+    let own = survey.planner.cluster().pods().filter(|pod| patient.is_ours(pod) && !pod.is_finished());
+    let Some(started) = own.map(|pod| pod.created).max().filter(|_| patient.is_installed()) else { return };
+    let (mut check, since) = (findings.of("rivals"), started.max(survey.now - RECENT));
+    for name in &survey.scheduler_names {
+        let fields = format!("reason=Scheduled,reportingComponent={name}");
+        let events = match live.select("/api/v1/events", "fieldSelector", &fields) {
+            Ok(events) => events,
+            Err(cause) => return check.skip(cause),
+        };
+        let is_recent =
+            |event: &&Value| text(&event["eventTime"]).parse().is_ok_and(|at: Timestamp| at > since);
+        let theirs = events.iter().filter(is_recent).filter(|event| berths_fields(event).next().is_none());
+        let rivals: BTreeSet<_> = theirs.map(|event| text(&event["reportingInstance"])).collect();
+        if !rivals.is_empty() {
+            let finding = format!(
+                "Another scheduler has lately bound pods under our name {name}: {}",
+                some_of(rivals, 3)
+            );
+            check.fail(finding, "Stop it: two that share a name can overbook");
+        }
+    }
+}
+
 fn is_renewed_by_berth(lease: &Value) -> bool {
-    let mut writers = items(&lease["metadata"]["managedFields"]).iter();
-    writers.any(|it| it["manager"] == "berth" && it["fieldsV1"]["f:spec"].get("f:renewTime").is_some())
+    berths_fields(lease).any(|fields| fields["f:spec"].get("f:renewTime").is_some())
+}
+
+/// The server records which program last wrote each field.
+fn berths_fields(object: &Value) -> impl Iterator<Item = &Value> {
+    let writers = items(&object["metadata"]["managedFields"]).iter();
+    writers.filter(|writer| writer["manager"] == "berth").map(|writer| &writer["fieldsV1"])
 }

@@ -42,9 +42,7 @@ impl Patient {
 
     fn is_ours(&self, pod: &berth_model::Pod) -> bool {
         self.deployed.as_ref().is_some_and(|Deployed { key: Key { namespace, name }, .. }| {
-            let revision = pod.labels.get("pod-template-hash").unwrap_or_default();
-            pod.key.namespace == *namespace
-                && pod.owner.as_ref().is_some_and(|owner| owner.name == format!("{name}-{revision}"))
+            pod.key.namespace == *namespace && pod.rollout().is_some_and(|(deployment, _)| deployment == name)
         })
     }
 }
@@ -71,6 +69,7 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
     match read {
         Ok(()) => {
             pods::names(&patient, &mut findings);
+            installation::namesakes(&patient, &mut findings);
             pods::rivals(&patient, &mut findings);
             nodes::problems(&mut patient, &mut findings);
             pods::claims(&mut patient, &mut findings);

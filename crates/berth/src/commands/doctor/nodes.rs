@@ -45,6 +45,7 @@ fn treatment(kind: &str) -> (&'static str, Status, &'static str) {
             Warning,
             "Recreate the pod with our scheduler name; until then it is counted on the emptiest cards",
         ),
+        "paused" => (CARDS, Warning, "See the log of that node's device plugin; the pause ends by itself"),
         "stuck_handover" => (
             LOCKS,
             Failed,

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A scheduler that bound a pod this recently is taken to be at work still.
-const RECENT: SignedDuration = SignedDuration::from_mins(15);
+pub(super) const RECENT: SignedDuration = SignedDuration::from_mins(15);
 /// A provisioner gets this long before its claim is a fault.
 const PROVISIONING: SignedDuration = SignedDuration::from_mins(2);
 const MOST_CLAIMS: usize = 10;

@@ -58,8 +58,13 @@ fn liveness(patient: &Patient, hook: &Value, check: &mut Check) {
     let Some(service) = hook["clientConfig"].get("service") else { return };
     let (namespace, service, name) =
         (text(&service["namespace"]), text(&service["name"]), text(&hook["name"]));
+    let is_alias = || {
+        let service = patient.live.get(&format!("/api/v1/namespaces/{namespace}/services/{service}"));
+        service.is_ok_and(|service| service["spec"]["type"] == "ExternalName")
+    };
     match has_endpoint(patient, namespace, service) {
         Ok(true) => {}
+        Ok(false) if is_alias() => {}
         Ok(false) => {
             let fails_open = hook["failurePolicy"] == "Ignore";
             let routes = name == OURS || name.contains("hami") || name.contains("vgpu");

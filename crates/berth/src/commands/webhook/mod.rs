@@ -81,7 +81,7 @@ pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Re
     outcome
 }
 
-/// Follows HAMi's ConfigMap by name, so that the role need allow no other.
+/// Follows HAMi's ConfigMap by name, so that the role needs no right to list.
 struct Reader {
     api: Api,
     key: Key,

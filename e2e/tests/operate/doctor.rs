@@ -1,0 +1,200 @@
+use berth_e2e::agents::{NvidiaVersion, nvidia};
+use berth_e2e::{Cluster, Launch, Proxy, Stub, node, pod};
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use crate::{claim, deploy, hours_ago, on_card, slice};
+
+/// What is not in order, a line each: `failed names: finding. Cure: cure`.
+pub(crate) async fn complaints(launch: Launch<'_>) -> Vec<String> {
+    let output = launch.output(&["doctor", "-o", "json"]).await;
+    let report: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    let lines = report["checks"].as_array().unwrap().iter().filter(|it| it["status"] != "ok").map(|it| {
+        let [status, check, finding, cure] =
+            ["status", "check", "finding", "cure"].map(|key| it[key].as_str().unwrap());
+        assert!(!cure.is_empty(), "{it}");
+        format!("{status} {check}: {finding}. Cure: {cure}")
+    });
+    let lines: Vec<_> = lines.collect();
+    assert_eq!(output.code, Some(lines.iter().any(|line| line.starts_with("failed")).into()), "{lines:#?}");
+    lines
+}
+
+/// There must be exactly these complaints, each given by its start and by a part of the rest.
+async fn assert_finds(launch: Launch<'_>, expected: &[(&str, &str)]) {
+    let lines = complaints(launch).await;
+    for (start, part) in expected {
+        let is_found = lines.iter().any(|line| line.starts_with(start) && line.contains(part));
+        assert!(is_found, "no {start:?} with {part:?} in {lines:#?}");
+    }
+    assert_eq!(lines.len(), expected.len(), "{lines:#?}");
+}
+
+fn gpu(name: &str) -> Value {
+    nvidia(name, NvidiaVersion::V2_9).registered()
+}
+
+fn annotated(mut node: Value, key: &str, value: &str) -> Value {
+    node["metadata"]["annotations"][key] = value.into();
+    node
+}
+
+#[tokio::test]
+async fn before_installing_it_finds_each_fault_of_the_cluster_and_changes_nothing() {
+    let cluster = Cluster::lease().await;
+    cluster.create(gpu("gpu")).await;
+    assert_finds(cluster.berth(), &[]).await;
+    let lines = complaints(cluster.berth().account("stranger")).await;
+    assert!(
+        lines.iter().any(|line| line.starts_with("failed permissions: These credentials may not")),
+        "{lines:#?}"
+    );
+
+    let load = |name, hours| {
+        json!(node(name).annotation("cpu_usage_avg_5m", &format!("0.10000,{}", hours_ago(hours))))
+    };
+    let nodes = [
+        annotated(gpu("garbled"), "hami.io/node-nvidia-register", "{"),
+        annotated(gpu("locked"), "hami.io/mutex.lock", &format!("{},default,slow", hours_ago(3))),
+        load("stale", 30),
+        load("ahead", -12),
+    ];
+    cluster.create_all(nodes).await;
+    let plugin = pod("kube-system/gpushare-device-plugin-x").scheduler("default-scheduler").on("gpu");
+    let pods = [
+        pod("typo").scheduler("breth"),
+        pod("orphan").scheduler("volcano"),
+        slice("lost", 1000).scheduler("default-scheduler"),
+        slice("greedy", 17000).scheduler("hami-scheduler"),
+        plugin,
+    ];
+    cluster.create_all(pods).await;
+    cluster.bind("greedy", "gpu", on_card("GPU-gpu-0", 17000)).await;
+    let refused = json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
+    cluster.patch_status("Pod", "lost", json!({"status": {"conditions": refused}})).await;
+    let aged = json!({"status": {"phase": "Running", "startTime": hours_ago(340 * 24)}});
+    cluster.patch_status("Pod", "kube-system/gpushare-device-plugin-x", aged).await;
+    cluster.create(claim("data", "gone")).await;
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "kube-system", "name": "berth"},
+        "spec": {"holderIdentity": "old-1", "leaseDurationSeconds": 600, "renewTime": format!("{:.6}", Timestamp::now())},
+    });
+    cluster.create(lease).await;
+
+    let proxy = Proxy::start(&cluster).await;
+    let expected = [
+        ("failed lease", "kube-system/berth is held by old-1"),
+        ("failed names", "set schedulerName to berth"),
+        ("warning names", "\"volcano\""),
+        ("failed routing", "(default/lost) went to the scheduler default-scheduler"),
+        ("failed cards: Node garbled", "Restart the device plugin"),
+        ("failed cards: Node gpu", "hold more of"),
+        ("failed locks: Node locked", "locked by default/slow"),
+        ("warning load: Node stale", "written 30h ago"),
+        ("failed load: Node ahead", "time zone"),
+        ("warning load", "missing"),
+        ("failed claims", "StorageClass gone"),
+        ("failed gpushare", "(340d)"),
+    ];
+    assert_finds(cluster.berth().through(&proxy), &expected).await;
+    for request in proxy.requests("*", "") {
+        assert!(request.method == "GET" || request.uri.ends_with("accessreviews"), "{request:?}");
+    }
+}
+
+#[tokio::test]
+async fn after_installing_it_follows_our_pod_its_role_its_lease_and_its_rivals() {
+    let cluster = Cluster::lease().await;
+    deploy(&cluster, json!([{"schedulerName": "gpu"}])).await;
+    let no_leader = ("failed lease", "Nobody holds the Lease berth/gpu");
+    assert_finds(cluster.berth(), &[("failed deployment", "has no pod"), no_leader]).await;
+
+    let _controllers = cluster.controllers("deployment,replicaset");
+    let own = berth_e2e::eventually("our own pod", || async { cluster.list("Pod").await.pop() }).await;
+    let own = format!("berth/{}", own["metadata"]["name"].as_str().unwrap());
+    let mut machine = gpu("n");
+    machine["metadata"]["labels"]["kubernetes.io/os"] = "linux".into();
+    machine["spec"]["taints"] = json!([{"key": "gpu", "effect": "NoSchedule"}]);
+    cluster.create(machine).await;
+    let refused = json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
+    cluster.patch_status("Pod", &own, json!({"status": {"conditions": refused}})).await;
+    assert_finds(cluster.berth(), &[("failed deployment", "tolerate the taint gpu:NoSchedule"), no_leader])
+        .await;
+
+    cluster.bind(&own, "n", Value::Null).await;
+    let waiting =
+        json!([{"name": "berth", "image": "berth", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]);
+    cluster.patch_status("Pod", &own, json!({"status": {"containerStatuses": waiting}})).await;
+    assert_finds(cluster.berth(), &[("failed deployment", "Build and push the image"), no_leader]).await;
+
+    cluster
+        .patch_status("Pod", &own, json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))
+        .await;
+    let berth = cluster.berth().args(["--scheduler-name=gpu"]).start().await;
+    let tolerant =
+        |name| pod(name).scheduler("gpu").with(json!({"spec": {"tolerations": [{"operator": "Exists"}]}}));
+    cluster.create(tolerant("ours")).await;
+    cluster.event("ours", "Scheduled").await;
+    assert_finds(cluster.berth(), &[no_leader]).await;
+    berth.terminate().await;
+
+    let _namesake = cluster.kube_scheduler(&json!({"profiles": [{"schedulerName": "gpu"}]}), &[]);
+    cluster.create(tolerant("taken")).await;
+    cluster.event("taken", "Scheduled").await;
+    cluster.create(slice("theirs", 1000).scheduler("hami-scheduler")).await;
+    cluster.bind("theirs", "n", on_card("GPU-n-0", 1000)).await;
+    cluster.delete("RoleBinding", "kube-system/berth").await;
+    let expected = [
+        ("failed rivals", "under our name gpu"),
+        ("failed rivals", "hami-scheduler bound 1 device pod (default/theirs)"),
+        ("failed permissions", "ServiceAccount berth/berth may not list/watch configmaps in kube-system"),
+        no_leader,
+    ];
+    assert_finds(cluster.berth(), &expected).await;
+}
+
+#[tokio::test]
+async fn it_finds_a_webhook_that_rewrites_our_name_and_one_that_is_dead() {
+    let cluster = Cluster::lease().await;
+    let old_hami = Stub::start_tls(|call| async move {
+        let patch = json!([{"op": "replace", "path": "/spec/schedulerName", "value": "hami-scheduler"}]);
+        let response = json!({
+            "uid": call.json()["request"]["uid"], "allowed": true,
+            "patchType": "JSONPatch", "patch": ByteString(patch.to_string().into()),
+        });
+        (
+            200,
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+                .to_string(),
+        )
+    })
+    .await;
+    let hook = |name, client| {
+        json!({
+            "name": name, "clientConfig": client, "failurePolicy": "Ignore", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        })
+    };
+    let hooks = [
+        hook(
+            "vgpu.hami.io",
+            json!({"url": old_hami.url, "caBundle": ByteString(old_hami.authority.clone().into())}),
+        ),
+        // With no such Service, the API server has no address to call.
+        hook("pods.berth.scheduler", json!({"service": {"namespace": "berth", "name": "gone"}})),
+    ];
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": "hooks"}, "webhooks": hooks,
+    });
+    cluster.create(configuration).await;
+    crate::webhook::until_routed(&cluster, "hami-scheduler").await;
+
+    let dead = ("failed webhooks", "go to the default one");
+    let expected =
+        [dead, ("failed webhooks", "from berth to hami-scheduler"), ("failed webhooks", "does not route")];
+    assert_finds(cluster.berth(), &expected).await;
+    assert_finds(cluster.berth().args(["--scheduler-name=hami-scheduler"]), &[dead]).await;
+    assert_eq!(cluster.list("Pod").await, [Value::Null; 0]);
+}
