@@ -163,7 +163,8 @@ impl Engine {
         let is_binding = matches!(request, Request::Bind { .. });
         if let Request::Bind { pod, .. } = request {
             booking.in_flight = false;
-            if matches!(outcome, Outcome::Done | Outcome::Unknown(_)) {
+            // A conflict may be with this very Binding, if something on the way sent it twice.
+            if !matches!(outcome, Outcome::Refused(_)) {
                 booking.unsettled = Some(pod.version.clone());
             }
         }

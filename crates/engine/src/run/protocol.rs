@@ -113,7 +113,7 @@ impl Request {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Done,
-    /// Not applied, because the object has changed or is gone. Its watch will say how.
+    /// The object has changed or is gone, if only through a duplicate of this write. Its watch will say how.
     Stale(String),
     /// Not applied.
     Refused(String),

@@ -154,6 +154,13 @@ impl Engine {
                     let task = if pending.booking.is_some() { Task::Advance } else { Task::Decide };
                     self.agenda.push(task(ticket));
                 }
+                // This may be an older report, which landed or was seen only after the last was found needless.
+                if pending.booking.is_none()
+                    && (&old.scheduled, &old.nominated) != (&pod.scheduled, &pod.nominated)
+                {
+                    pending.status.repeat();
+                    self.agenda.push_by(Task::Report(ticket), now);
+                }
                 return;
             }
             if pending.booking.as_ref().is_some_and(|booking| booking.explains(&pod)) {

@@ -71,6 +71,13 @@ impl Status {
         self.unsent.take_if(|report| report.reason != ERROR);
     }
 
+    /// Has the last report sent again, unless there is a newer one.
+    pub(super) fn repeat(&mut self) {
+        if self.unsent.is_none() {
+            self.unsent = self.told.as_ref().map(|told| told.report.clone());
+        }
+    }
+
     /// When a report that only renumbers the last one may be sent.
     fn due(&self, report: &Report) -> Option<Timestamp> {
         let told =
@@ -136,9 +143,7 @@ impl Engine {
         if *outcome == Outcome::Done {
             return self.agenda.succeeded(task);
         }
-        if pending.status.unsent.is_none() {
-            pending.status.unsent = pending.status.told.as_ref().map(|told| told.report.clone());
-        }
+        pending.status.repeat();
         if !matches!(outcome, Outcome::Stale(_)) {
             self.agenda.back_off(task, now);
         }

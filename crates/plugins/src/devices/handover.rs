@@ -10,7 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     cards::Family,
     gpushare,
-    hami::{self, lock},
+    hami::{
+        self,
+        lock::{self, Lock},
+    },
     ledger::{Holder, Ledger, Stage},
 };
 
@@ -91,11 +94,21 @@ pub(super) fn stuck_reason(family: &Family, since: Timestamp) -> Reason {
         .wait()
 }
 
+/// The inherited lock and its pod, until that is seen bound, gone or fenced.
+fn inherited<'a>(ledger: &'a Ledger, cluster: &'a Cluster) -> Option<(&'a Lock, &'a Pod)> {
+    let lock = ledger.inherited_lock.as_ref()?;
+    Some((lock, lock.unfenced_holder(cluster)?))
+}
+
 pub(super) fn next_move(booked: &Attempt, node: NodeId, ledger: &Ledger, family: &Family) -> Move {
     if let Some(Obstacle { since, is_lock }) = obstacle(booked, ledger, family) {
         let why =
             if is_lock { "the node lock, which another pod holds" } else { "another pod's device hand-over" };
         return Move::Wait { why: why.into(), until: since.map(stuck_at) };
+    }
+    if *family != Family::GpuShare && inherited(ledger, booked.cluster).is_some() {
+        let why = "the hand-over that was under way when the scheduler started".into();
+        return Move::Wait { why, until: Some(booked.now + lock::LOOK_AGAIN) };
     }
     match booked.cluster.node(node) {
         Some(node) if *family != Family::GpuShare && needs_turns(ledger, family) && ledger.lock.is_none() => {
@@ -145,6 +158,10 @@ pub(super) fn tend(cluster: &Cluster, node: NodeId, ledger: &Ledger, now: Timest
     if let Some(lock) = &ledger.lock {
         report_if_stuck(lock.since(now), &|| format!("{} is still {:?}", lock::KEY, lock.text));
         lock.tend(cluster, node, is_quiet, now, chores);
+    }
+    if let Some((lock, pod)) = inherited(ledger, cluster) {
+        chores.patches.push(lock.fence(pod));
+        chores.revisit_at(now + lock::LOOK_AGAIN);
     }
     if !ledger.holders.is_empty() {
         let ours = cluster.pods_on(node).iter().filter(|pod| cluster.serves(pod));

@@ -27,6 +27,9 @@ pub(super) struct Ledger {
     /// Families in which some pod's record cannot be read.
     closed: Vec<Family>,
     pub(super) lock: Option<Lock>,
+    /// The lock that the node had when we first saw it. A process that died may have sent a Binding under it, or
+    /// its removal, and the watch of nodes can show the lock gone before that of pods shows the pod bound.
+    pub(super) inherited_lock: Option<Lock>,
     pub(super) pause: Pause,
 }
 

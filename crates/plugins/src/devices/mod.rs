@@ -113,6 +113,9 @@ impl Plugin for Devices {
         if lock != ledger.lock.as_ref().map(|lock| lock.text.as_str()) {
             ledger.lock = lock.map(Lock::parse);
         }
+        if old.is_none() {
+            ledger.inherited_lock = lock.map(Lock::parse);
+        }
         if new.is_none() {
             ledger.pause = Default::default();
         }

@@ -15,20 +15,24 @@ pub(crate) const KEY: &str = "hami.io/mutex.lock";
 pub(crate) const FENCED: &str = "berth.scheduler/fenced-lock";
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
+/// What happens to a lock's pod is no news on its node, unless the pod is there.
+pub(crate) const LOOK_AGAIN: SignedDuration = SECOND;
 /// The watch of pods can be this far behind that of nodes.
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(3);
 /// HAMi's own patience with a lock.
 const ABANDONED_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 /// `2024-12-07T08:24:26Z,default,my-pod`
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Lock {
     pub(crate) text: Text,
     stamp: Option<Timestamp>,
     pub(crate) holder: Option<Key>,
     // Hints, which after a restart only delay a clean-up.
     first_seen: OnceCell<Timestamp>,
-    holder_seen: Cell<bool>,
+    /// The UID of the first pod seen under the holder's name.
+    taken_for: OnceCell<Text>,
+    is_void: Cell<bool>,
 }
 
 impl Lock {
@@ -39,7 +43,7 @@ impl Lock {
             [_, namespace, name] if stamp.is_some() => Some(Key::new(namespace, name)),
             _ => None,
         };
-        Self { text: text.into(), stamp, holder, first_seen: OnceCell::new(), holder_seen: Cell::new(false) }
+        Self { text: text.into(), stamp, holder, ..Self::default() }
     }
 
     /// The latest that it can have been taken. Its stamp is cut to seconds, and its writer's clock may run ahead.
@@ -55,8 +59,26 @@ impl Lock {
         self.holder.as_ref() == Some(&pod.key) && !self.is_void_for(pod)
     }
 
+    /// Once void, always: its removal may be on its way. The stamp alone cannot tell a pod from its namesake of
+    /// the same second, and a pod remembers only the last lock that it gave up.
     fn is_void_for(&self, pod: &Pod) -> bool {
-        self.stamp < Some(pod.created) || pod.annotations.get(FENCED) == Some(&self.text)
+        self.is_void.update(|was_void| {
+            was_void
+                || *self.taken_for.get_or_init(|| pod.uid.clone()) != pod.uid
+                || self.stamp < Some(pod.created)
+                || pod.annotations.get(FENCED) == Some(&self.text)
+        });
+        self.is_void.get()
+    }
+
+    /// The pod of ours that a Binding sent under this lock could still bind, or may have bound unseen.
+    pub(crate) fn unfenced_holder<'a>(&self, cluster: &'a Cluster) -> Option<&'a Pod> {
+        let pod = cluster.pod(self.holder.as_ref()?)?;
+        (cluster.serves(pod) && pod.needs_node() && !self.is_void_for(pod)).then_some(pod)
+    }
+
+    pub(crate) fn fence(&self, pod: &Pod) -> Patch {
+        annotate(Kind::POD, pod.key.clone(), &pod.version, FENCED, json!(self.text))
     }
 
     /// Clears the lock once no plugin will. `is_quiet` says that no device pod on the node awaits admission.
@@ -71,33 +93,26 @@ impl Lock {
         let Some(node) = cluster.node(id) else { return };
         let age = now.duration_since(self.since(now));
         let holder = self.holder.as_ref().map(|key| cluster.pod(key));
-        self.holder_seen.set(self.holder_seen.get() || matches!(holder, Some(Some(_))));
+        let is_void = holder.flatten().is_some_and(|pod| self.is_void_for(pod));
         let is_stale = match holder {
-            Some(None) => self.holder_seen.get() || age >= WATCH_LAG,
+            Some(None) => self.taken_for.get().is_some() || age >= WATCH_LAG,
             Some(Some(pod)) if pod.node.is_some() => {
                 pod.node.as_ref() != Some(&node.name) || pod.phase != Phase::Pending
             }
             Some(Some(pod)) if pod.is_finished() || pod.deletion.is_some() => true,
             Some(Some(pod)) if cluster.serves(pod) => {
-                let is_void = self.is_void_for(pod);
                 if !is_void && cluster.placement(&pod.key).is_none_or(|booking| booking.node != id) {
-                    chores.patches.push(annotate(
-                        Kind::POD,
-                        pod.key.clone(),
-                        &pod.version,
-                        FENCED,
-                        json!(self.text),
-                    ));
+                    chores.patches.push(self.fence(pod));
                 }
                 is_void
             }
             _ => is_quiet && age >= ABANDONED_AFTER,
         };
         if is_stale {
+            self.is_void.set(true);
             chores.patches.push(set(node, Value::Null));
         }
-        // What happens to a pod that is not on this node is no news here.
-        chores.revisit_at(now + SECOND);
+        chores.revisit_at(now + LOOK_AGAIN);
     }
 }
 

@@ -15,6 +15,8 @@ const CORDON: &str = "hami.io/device-cordon";
 pub(crate) const ASCEND_PREFIX: &str = "hami.io/node-register-";
 pub(crate) const SOFT_MODE: &str = "hami-vnpu-core";
 
+const MOST_CARDS: usize = 256;
+
 /// JSON leaves zero values out, so a card without `health` is unhealthy.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -88,6 +90,9 @@ fn cards(text: &str) -> Result<Vec<Card>, String> {
         };
         pieces.zip(0..).map(entry).collect::<Result<_, _>>()?
     };
+    if entries.len() > MOST_CARDS {
+        return Err(format!("{} cards are more than the limit of {MOST_CARDS}", entries.len()));
+    }
     // Plugins list cards in no fixed order.
     entries.sort_by(|a, b| (a.index, &a.id).cmp(&(b.index, &b.id)));
     for (at, Entry { id, devmem, .. }) in entries.iter().enumerate() {
@@ -178,6 +183,13 @@ mod tests {
         {
             assert!(cards(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_node_has_at_most_256_cards() {
+        let list = |count| (0..count).map(|id| format!("{id},10,1,100,T4,0,true:")).collect::<String>();
+        assert_eq!(cards(&list(256)).unwrap().len(), 256);
+        assert_eq!(cards(&list(257)).unwrap_err(), "257 cards are more than the limit of 256");
     }
 
     proptest! {

@@ -2,6 +2,8 @@
 //!
 //! This is the only module that knows `serde_yaml`.
 
+mod limits;
+
 use std::fmt;
 
 use serde::{
@@ -18,8 +20,12 @@ pub fn documents(text: &str) -> Result<Vec<Value>, String> {
     if text.trim_start().starts_with(['{', '[']) {
         // JSON is read as JSON: it is faster, and `jq` prints one value after another, which YAML forbids.
         let as_json: Result<_, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-        return as_json.or_else(|error| yaml_documents(text).map_err(|_| error.to_string()));
+        return as_json.or_else(|error| {
+            limits::check(text)?;
+            yaml_documents(text).map_err(|_| limits::reword(&error))
+        });
     }
+    limits::check(text)?;
     yaml_documents(text)
 }
 
@@ -27,7 +33,8 @@ fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {
     // Collecting stops at the first error, after which the iterator might never end.
     serde_yaml::Deserializer::from_str(text)
         .map(|document| {
-            let mut value = serde_yaml::Value::deserialize(document).map_err(|error| error.to_string())?;
+            let mut value =
+                serde_yaml::Value::deserialize(document).map_err(|error| limits::reword(&error))?;
             apply_merges(&mut value)?;
             serde_json::to_value(value).map_err(|error| error.to_string())
         })

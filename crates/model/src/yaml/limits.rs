@@ -1,0 +1,171 @@
+//! Refuses a small text that would take minutes or gigabytes to read.
+
+use std::{cell::Cell, fmt};
+
+use serde::de::{
+    self, DeserializeSeed, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
+
+/// The parsers' own limit.
+const TOO_DEEP: &str = "nested deeper than the limit of 127 levels";
+const TOO_LARGE: &str = "aliases expand the text past the limit of 32 MiB plus ten times its size";
+
+const EXPANDED_BYTES: usize = 32 << 20;
+const EXPANDED_TIMES: usize = 10;
+/// What a value counts for besides its text, so that empty ones are not free.
+const BYTES_PER_VALUE: usize = 8;
+
+const SUSPICIOUS_DEPTH: usize = 256;
+
+/// A parser's error, with its limits put in our words.
+pub(super) fn reword(error: &dyn fmt::Display) -> String {
+    error
+        .to_string()
+        .replace("recursion limit exceeded", TOO_DEEP)
+        .replace("repetition limit exceeded", TOO_LARGE)
+}
+
+/// Fails only for a text that is past a limit. Most texts need no parsing for that.
+pub(super) fn check(text: &str) -> Result<(), String> {
+    // `serde_yaml` checks the depth only after a scan whose time grows with its square, so it is shown the text
+    // up to where brackets pile up. They may yet prove to be inside quotes.
+    let (mut depth, mut suspicious) = (0, SUSPICIOUS_DEPTH);
+    for (at, bracket) in text.match_indices(['[', '{', ']', '}']) {
+        depth = if matches!(bracket, "[" | "{") { depth + 1 } else { usize::saturating_sub(depth, 1) };
+        if depth == suspicious {
+            measure(&text[..at], text.len())?;
+            suspicious *= 2;
+        }
+    }
+    if has_marker(text, '&') && has_marker(text, '*') { measure(text, text.len()) } else { Ok(()) }
+}
+
+/// Whether there may be an anchor or an alias. `a && b` and `* * *` are neither.
+fn has_marker(text: &str, marker: char) -> bool {
+    text.split(marker).skip(1).any(|name| name.starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c)))
+}
+
+/// Walks the text with its aliases expanded, and keeps nothing.
+fn measure(text: &str, full_size: usize) -> Result<(), String> {
+    let left = Cell::new(full_size.saturating_mul(EXPANDED_TIMES).saturating_add(EXPANDED_BYTES));
+    let walked = serde_yaml::Deserializer::from_str(text).try_for_each(|it| Allowance(&left).deserialize(it));
+    match walked.map_err(|error| reword(&error)) {
+        Err(cause) if cause.contains(TOO_DEEP) || cause.contains(TOO_LARGE) => Err(cause),
+        _ => Ok(()),
+    }
+}
+
+/// The bytes that are left.
+#[derive(Clone, Copy)]
+struct Allowance<'a>(&'a Cell<usize>);
+
+impl Allowance<'_> {
+    fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
+        self.0.set(self.0.get().checked_sub(bytes).ok_or_else(|| E::custom(TOO_LARGE))?);
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Allowance<'_> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        self.spend(BYTES_PER_VALUE)?;
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! accept {
+    ($($method:ident($($type:ty)?)),*) => {$(
+        fn $method<E: de::Error>(self $(, _: $type)?) -> Result<(), E> {
+            Ok(())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Allowance<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    accept!(
+        visit_unit(),
+        visit_none(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128),
+        visit_f64(f64)
+    );
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        self.spend(text.len())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(self)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        while entries.next_entry_seed(self, self)?.is_some() {}
+        Ok(())
+    }
+
+    /// A value with a tag.
+    fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<(), A::Error> {
+        tagged.variant::<IgnoredAny>()?.1.newtype_variant_seed(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::yaml::documents;
+
+    #[track_caller]
+    fn assert_refused(text: &str, limit: &str) {
+        let cause = documents(text).map(drop).unwrap_err();
+        assert!(cause.contains(limit), "{cause:.300}");
+    }
+
+    #[test]
+    fn deep_nesting_is_refused_in_every_style() {
+        // Each of the first three would take hours to scan to its end.
+        assert_refused(&"[".repeat(1 << 20), TOO_DEEP);
+        assert_refused(&format!("a: {}", "[[],".repeat(1 << 20)), TOO_DEEP);
+        assert_refused(&"{a: ".repeat(1 << 20), TOO_DEEP);
+        assert_refused(&r#"{"a":"#.repeat(200), TOO_DEEP);
+        assert_refused(&"- ".repeat(5000), TOO_DEEP);
+        assert_refused("a: &a [*a]", TOO_DEEP);
+    }
+
+    #[test]
+    fn the_deepest_allowed_nesting_and_brackets_in_quotes_are_read() {
+        let deepest = "[".repeat(127) + &"]".repeat(127);
+        assert!(documents(&deepest).is_ok() && documents(&format!("--- {deepest}")).is_ok());
+        let brackets = "[".repeat(5000);
+        assert_eq!(documents(&format!("a: '{brackets}'")).unwrap()[0]["a"], brackets);
+    }
+
+    #[test]
+    fn aliases_of_aliases_or_of_a_long_value_are_refused() {
+        let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(10));
+        assert_refused(&format!("a0: &a0 x\n{}", (1..10).map(level).collect::<String>()), TOO_LARGE);
+        let (long, aliases) = ("x".repeat(10_000), "*a,".repeat(10_000));
+        assert_refused(&format!("a: &a {long}\nb: [{aliases}]"), TOO_LARGE);
+        assert_refused(&format!("{{a: &a [!tag {long}], b: [{aliases}]}}"), TOO_LARGE);
+        let modest = format!("---\na: &a {long}\nb: [{}]\n", "*a,".repeat(2000));
+        assert_refused(&modest.repeat(2), TOO_LARGE);
+    }
+
+    #[test]
+    fn five_thousand_nodes_can_share_a_template() {
+        let labels: String = (0..10).map(|n| format!("label-{n}: {}, ", "x".repeat(200))).collect();
+        let text = format!("template: &t {{{labels}}}\nitems:\n{}", "- {<<: *t, name: n}\n".repeat(5000));
+        assert_eq!(documents(&text).unwrap()[0]["items"][4999].as_object().unwrap().len(), 11);
+    }
+}

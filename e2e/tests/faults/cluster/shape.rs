@@ -1,0 +1,64 @@
+//! What a pod asks for.
+
+use berth_e2e::pod;
+use berth_model::{Kind, Object, Pod};
+use fastrand::Rng;
+use serde_json::Value;
+
+use super::Hardware;
+
+/// Every container asks for the same, so that taking any cards with room finds a fit if there is one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub(crate) hardware: Hardware,
+    pub(crate) priority: i32,
+    pub(crate) cpus: u64,
+    /// The containers that ask for cards.
+    pub(crate) containers: usize,
+    /// For each of them.
+    pub(crate) cards: usize,
+    /// On each card.
+    pub(crate) memory: u64,
+}
+
+impl Shape {
+    pub(crate) fn random(rng: &mut Rng, hardware: Hardware, has_priority: bool) -> Self {
+        let hardware = if rng.u8(..6) == 0 { Hardware::Plain } else { hardware };
+        let priority = if has_priority { rng.i32(0..3) } else { 0 };
+        let mut any = |amounts: &[u64]| amounts[rng.usize(..amounts.len())];
+        let (cpus, memory) = match hardware {
+            Hardware::Plain => (any(&[2, 3, 5]), 0),
+            Hardware::Nvidia => (1, any(&[4000, 7000, 10_000])),
+            Hardware::Ascend => (1, any(&[6144, 12_288])),
+            Hardware::GpuShare => (1, any(&[4, 8, 8])),
+        };
+        let (containers, cards) = match (hardware, rng.u8(..6)) {
+            (Hardware::Plain, _) => (0, 0),
+            (Hardware::Nvidia, 0) => (2, 1),
+            (Hardware::Nvidia, 1) => (1, 2),
+            _ => (1, 1),
+        };
+        Self { hardware, priority, cpus, containers, cards, memory }
+    }
+
+    /// What each container asks of the resource that the node lists.
+    pub(crate) fn units(&self) -> u64 {
+        if self.hardware == Hardware::GpuShare { self.memory } else { self.cards as u64 }
+    }
+
+    /// Its first container has no cards, as a sidecar would.
+    pub(crate) fn pod(&self, name: &str) -> Pod {
+        let (units, memory) = (self.units().to_string(), self.memory.to_string());
+        let mut limits = vec![(self.hardware.resource(), units.as_str())];
+        match self.hardware {
+            Hardware::Nvidia => limits.push(("nvidia.com/gpumem", &memory)),
+            Hardware::Ascend => limits.push(("huawei.com/Ascend310P-memory", &memory)),
+            Hardware::Plain | Hardware::GpuShare => {}
+        }
+        let base = pod(name).priority(self.priority).resource("cpu", &self.cpus.to_string());
+        let manifest: Value =
+            (0..self.containers).fold(base, |pod, index| pod.container(&format!("c{index}"), &limits)).into();
+        let Ok(Object::Pod(pod)) = Object::from_value(Kind::POD, &manifest) else { panic!("{manifest}") };
+        *pod
+    }
+}

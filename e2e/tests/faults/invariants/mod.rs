@@ -1,0 +1,40 @@
+//! What must hold whatever goes wrong, and what must hold once nothing does.
+
+mod always;
+mod at_rest;
+mod room;
+
+use std::fmt;
+
+pub(crate) use always::{Origin, Sender};
+
+use crate::world::Millis;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Invariant {
+    // After every step.
+    NoOverbooking,
+    OwnDevices,
+    /// No pod is sent to a node or card that the scheduler has seen go, or evicted for nobody.
+    SoundDecisions,
+    OneWriteAtATime,
+    // Once the faults have stopped.
+    ComesToRest,
+    BoundIfItFits,
+    SaysWhy,
+    NoLockLeft,
+    EqualsRebuild,
+}
+
+#[derive(Debug)]
+pub(crate) struct Breach {
+    pub(crate) invariant: Invariant,
+    pub(crate) detail: String,
+    pub(crate) at: Millis,
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} is broken at {:.3} s: {}", self.invariant, self.at as f64 / 1000.0, self.detail)
+    }
+}

@@ -1,0 +1,57 @@
+//! The model's own account of a node.
+
+use std::collections::BTreeMap;
+
+use berth_model::Pod;
+
+use crate::{
+    cluster::{Machine, NODE_CPUS, Shape, charges},
+    world::World,
+};
+
+#[derive(Default)]
+pub(super) struct Use<'a> {
+    pub(super) cpus: u64,
+    /// Of the resource that the node lists for its cards.
+    units: u64,
+    /// By card.
+    pub(super) memory: BTreeMap<&'a str, u64>,
+}
+
+impl World {
+    /// Terminating pods count, and finished ones do not.
+    pub(super) fn use_of<'a>(&'a self, node: &'a str, counts: impl Fn(&Pod) -> bool) -> Use<'a> {
+        let mut used = Use::default();
+        for pod in self.server.pods_on(node).filter(|pod| !pod.is_finished() && counts(pod)) {
+            let shape = self.shapes[&pod.uid];
+            used.cpus += shape.cpus;
+            used.units += shape.units() * shape.containers as u64;
+            for (card, memory) in charges(pod, shape.hardware) {
+                *used.memory.entry(card).or_default() += memory;
+            }
+        }
+        used
+    }
+}
+
+impl Use<'_> {
+    pub(super) fn leaves_room_for(&self, shape: Shape, machine: &Machine) -> bool {
+        if self.cpus + shape.cpus > NODE_CPUS || (shape.containers > 0 && shape.hardware != machine.hardware)
+        {
+            return false;
+        }
+        let used = |card: String| self.memory.get(card.as_str()).copied().unwrap_or(0);
+        let mut free: Vec<_> = machine
+            .card_ids()
+            .map(|card| machine.hardware.card_memory() - used(card).min(machine.hardware.card_memory()))
+            .collect();
+        let units = machine.hardware.units_per_card() * free.len() as u64;
+        let mut take_cards = || {
+            let cards = free.iter_mut().filter(|free| **free >= shape.memory).take(shape.cards);
+            cards.map(|free| *free -= shape.memory).count() == shape.cards
+        };
+        shape.containers == 0
+            || (self.units + shape.units() * shape.containers as u64 <= units
+                && (0..shape.containers).all(|_| take_cards()))
+    }
+}

@@ -1,0 +1,88 @@
+//! The deterministic fault simulation: the real engine and plugins against a model of a cluster.
+//!
+//! ```text
+//! storm ─► cluster: server ◄─► kubelets, device plugins
+//!                  │    ▲
+//!            watches    writes        invariants look at all of it
+//!                  ▼    │
+//!         scheduler: the engine
+//! ```
+//!
+//! `BERTH_FAULT_SEEDS` picks other seeds: a range such as `0..100000`, or one seed, whose story is printed.
+
+mod cluster;
+mod invariants;
+mod planted;
+mod scheduler;
+mod storm;
+mod world;
+
+use std::{num::NonZeroUsize, ops::Range, panic::catch_unwind, thread};
+
+use storm::Fault;
+use world::{Tally, World};
+
+const SEEDS: Range<u64> = 0..1000;
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("BERTH_FAULT_SEEDS").ok()?;
+    let number = |text: &str| text.parse().expect("BERTH_FAULT_SEEDS is a seed, or a range such as 0..5000");
+    Some(match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    })
+}
+
+/// What happened, and a line for each seed that failed.
+fn run(seeds: impl Iterator<Item = u64>, narrates: bool) -> (Tally, Vec<String>) {
+    let (mut tally, mut failures) = (Tally::new(), Vec::new());
+    for seed in seeds {
+        let Ok(ending) = catch_unwind(|| World::new(seed, None, narrates).run()) else {
+            failures.push(format!("seed {seed}: panicked"));
+            continue;
+        };
+        ending.story.iter().for_each(|line| println!("{line}"));
+        ending.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        failures.extend(ending.breach.map(|breach| format!("seed {seed}: {breach}")));
+    }
+    (tally, failures)
+}
+
+#[test]
+fn every_invariant_holds_under_every_fault() {
+    let seeds = chosen_seeds().unwrap_or(SEEDS);
+    let (count, threads) =
+        (seeds.clone().count(), thread::available_parallelism().map_or(1, NonZeroUsize::get));
+    let (mut tally, mut failures) = (Tally::new(), Vec::new());
+    thread::scope(|scope| {
+        let share = |first| seeds.clone().skip(first).step_by(threads);
+        let shares: Vec<_> =
+            (0..threads).map(share).map(|seeds| scope.spawn(move || run(seeds, count == 1))).collect();
+        for (counts, failed) in shares.into_iter().map(|share| share.join().unwrap()) {
+            counts.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+            failures.extend(failed);
+        }
+    });
+    println!("{count} seeds: {tally:#?}");
+    assert!(
+        failures.is_empty(),
+        "{} of {count} seeds failed; BERTH_FAULT_SEEDS=<seed> tells one's story\n{}",
+        failures.len(),
+        failures[..failures.len().min(30)].join("\n")
+    );
+    if count >= SEEDS.count() {
+        let faults = Fault::ALL.map(|fault| format!("{fault:?}"));
+        for what in faults.iter().map(String::as_str).chain(world::MILESTONES) {
+            assert!(tally.get(what).is_some_and(|&count| count >= 10), "{what} hardly ever happened");
+        }
+    }
+}
+
+#[test]
+fn a_seed_tells_the_same_story_every_time() {
+    let story = |seed| World::new(seed, None, true).run().story;
+    for seed in 0..5 {
+        assert_eq!(story(seed), story(seed));
+    }
+    assert_ne!(story(0), story(1));
+}

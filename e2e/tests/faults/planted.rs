@@ -1,0 +1,99 @@
+//! Bugs planted between the engine and the cluster, to show that the invariants can fail.
+
+use berth_engine::{Event, Outcome, Request};
+use berth_model::{Kind, Object, Pod};
+use serde_json::Value;
+
+use crate::{
+    SEEDS,
+    cluster::{ASSIGNED, LOCK},
+    invariants::Invariant,
+    world::World,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Bug {
+    TimeoutIsRefusal,
+    BindingHasNoVersion,
+    TerminatingPodIsGone,
+    LockHasNoVersion,
+    GpuShareIsAssignedAtOnce,
+    LockIsNeverCleared,
+    RelistKeepsDeletedPods,
+    FinishedPodKeepsItsRoom,
+    ConditionIsNotWritten,
+}
+
+impl World {
+    pub(crate) fn tamper_with_event(&self, mut event: Event) -> Event {
+        match (self.bug, &mut event) {
+            (Some(Bug::TimeoutIsRefusal), Event::Written(_, outcome @ Outcome::Unknown(_))) => {
+                *outcome = Outcome::Refused("timed out".into());
+            }
+            (Some(Bug::TerminatingPodIsGone), Event::Applied(Object::Pod(pod))) if pod.deletion.is_some() => {
+                return Event::Deleted(Kind::POD, pod.key.clone());
+            }
+            (Some(Bug::FinishedPodKeepsItsRoom), Event::Applied(Object::Pod(pod))) if pod.is_finished() => {
+                pod.phase = berth_model::Phase::Running;
+            }
+            (Some(Bug::GpuShareIsAssignedAtOnce), Event::Applied(Object::Pod(pod))) => {
+                pod.annotations.retain(|key| key != ASSIGNED);
+            }
+            (Some(Bug::RelistKeepsDeletedPods), Event::Listed(watch, keys)) if watch.kind == Kind::POD => {
+                let known = self.process.iter().flat_map(|process| process.engine.planner().cluster().pods());
+                keys.extend(known.map(|pod| pod.key.clone()));
+            }
+            _ => {}
+        }
+        event
+    }
+
+    pub(crate) fn tamper_with_request(&self, request: &mut Request) {
+        match (self.bug, request) {
+            (Some(Bug::BindingHasNoVersion), Request::Bind { pod, .. }) => {
+                if let Some(latest) = self.server.latest(pod) {
+                    *pod = Pod::clone(latest).into();
+                }
+            }
+            (Some(Bug::LockHasNoVersion), Request::Patch(patch)) if patch.kind == Kind::NODE => {
+                patch.body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the write is reported done without being sent.
+    pub(crate) fn swallows(&self, request: &Request) -> bool {
+        match (self.bug, request) {
+            (Some(Bug::LockIsNeverCleared), Request::Patch(patch)) => {
+                patch.body["metadata"]["annotations"].get(LOCK) == Some(&Value::Null)
+            }
+            (Some(Bug::ConditionIsNotWritten), Request::Condition { .. }) => true,
+            _ => false,
+        }
+    }
+}
+
+#[test]
+fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
+    for (bug, invariant) in [
+        (Bug::TimeoutIsRefusal, Invariant::NoOverbooking),
+        (Bug::BindingHasNoVersion, Invariant::NoOverbooking),
+        (Bug::TerminatingPodIsGone, Invariant::NoOverbooking),
+        (Bug::LockHasNoVersion, Invariant::OwnDevices),
+        (Bug::GpuShareIsAssignedAtOnce, Invariant::OwnDevices),
+        (Bug::LockIsNeverCleared, Invariant::ComesToRest),
+        (Bug::RelistKeepsDeletedPods, Invariant::EqualsRebuild),
+        (Bug::FinishedPodKeepsItsRoom, Invariant::BoundIfItFits),
+        (Bug::ConditionIsNotWritten, Invariant::SaysWhy),
+    ] {
+        let breaks = |&seed: &u64| {
+            World::new(seed, Some(bug), false)
+                .run()
+                .breach
+                .is_some_and(|breach| breach.invariant == invariant)
+        };
+        let seed = SEEDS.into_iter().find(breaks).unwrap_or_else(|| panic!("no seed caught {bug:?}"));
+        println!("{bug:?} breaks {invariant:?} at seed {seed}");
+    }
+}
