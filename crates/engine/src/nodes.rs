@@ -92,6 +92,12 @@ pub struct PerNode<T> {
     unset: T,
 }
 
+impl<T> PerNode<T> {
+    pub(crate) fn is_unwritten(&self) -> bool {
+        self.values.is_empty()
+    }
+}
+
 impl<T> Index<NodeId> for PerNode<T> {
     type Output = T;
 

@@ -41,6 +41,7 @@ impl EngineAlone {
             "\n{} pods onto {} nodes that run {}, the median of three runs\n",
             self.pods, self.nodes, self.bound
         );
+        let rows = rows.into_iter().chain(super::engine_slices::rates(self.nodes.get(), self.pods.get()));
         table::print(["PODS", "DECISIONS/S"], rows.map(|(name, rate)| row(name, &[rate])));
         println!("\nThis process peaked at {:.0} MiB.", Usage::of_this_process().peak_mib);
     }

@@ -4,6 +4,8 @@ mod balance;
 mod churn;
 mod engine;
 mod failover;
+mod engine_slices;
+mod packing;
 mod race;
 mod replay;
 mod rivals;
@@ -44,6 +46,8 @@ pub enum Benchmark {
     Scrape(scrape::Scrape),
     /// Simulate DRS's workloads, and compare how level each way of scoring keeps the nodes.
     Balance(balance::Balance),
+    /// Fill a GPU cluster from the openb trace and other workloads, with Berth, FGD, best fit and at random.
+    Packing(packing::Packing),
 }
 
 impl Benchmark {
@@ -59,6 +63,10 @@ impl Benchmark {
             Self::Slices(slices) => slices.run().await,
             Self::Scrape(scrape) => scrape.run().await,
             Self::Balance(balance) => balance.run(),
+            Self::Packing(packing) => packing.run().unwrap_or_else(|error| {
+                eprintln!("error: {error:#}");
+                std::process::exit(1)
+            }),
         }
     }
 }

@@ -98,9 +98,9 @@ impl<'a> Stages<'a> {
         }
     }
 
-    /// The scores that are compared in turn before the weighted sum. None for a pod that is not packed.
+    /// The scores that are compared in turn before the weighted sum. None for a pod that is not tiered.
     pub(super) fn tiers(&self, nodes: &NodeSet) -> Vec<Scores> {
-        let tiers = Tier::ALL.into_iter().filter(|_| self.attempt.custody.packed);
+        let tiers = Tier::ALL.into_iter().filter(|_| self.attempt.custody.tiered);
         tiers
             .map(|tier| {
                 let mut scores = Scores::default();
@@ -110,6 +110,7 @@ impl<'a> Stages<'a> {
                 }
                 scores
             })
+            .filter(|scores| !scores.per_node.is_unwritten())
             .collect()
     }
 
@@ -121,15 +122,18 @@ impl<'a> Stages<'a> {
         advice: &[(usize, Advice)],
     ) -> Option<NodeId> {
         let first = feasible.iter().next()?;
+        let finalists = self.tiers(feasible).iter().fold(feasible.clone(), |nodes, scores| {
+            let highest = nodes.iter().map(|node| scores.total(node)).fold(f64::NEG_INFINITY, f64::max);
+            nodes.select(|node| scores.total(node) == highest)
+        });
+        if finalists.len() == 1 {
+            return finalists.iter().next();
+        }
         let mut fresh = Scores::default();
         self.score(Which::Uncached, feasible, &mut fresh);
         for (name, score) in advice.iter().flat_map(|(_, advice)| &advice.scores) {
             self.attempt.cluster.node_id(name).into_iter().for_each(|node| fresh.per_node[node] += score);
         }
-        let finalists = self.tiers(feasible).iter().fold(feasible.clone(), |nodes, scores| {
-            let highest = nodes.iter().map(|node| scores.total(node)).fold(f64::NEG_INFINITY, f64::max);
-            nodes.select(|node| scores.total(node) == highest)
-        });
 
         let lottery = self.lottery();
         let (mut winner, mut highest, mut ticket) = (first, f64::NEG_INFINITY, 0);

@@ -107,7 +107,7 @@ pub trait Plugin {
     /// Gives each of `nodes` from 0 to 100 towards the weighted sum.
     fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {}
 
-    /// For a packed pod: scores `nodes` in a tier that is compared before the weighted sum.
+    /// For a tiered pod: scores `nodes` in a tier that is compared before the weighted sum.
     fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {}
 
     /// Sentences for `explain` about a node, whether or not it fits.
@@ -176,8 +176,10 @@ pub struct Attempt<'a> {
 pub struct Custody {
     /// Resources that a node need not list as allocatable, because a plugin accounts for them.
     pub resources: Vec<Text>,
-    /// Whether the pod's nodes are compared by [`Tier`] first.
+    /// Whether a plugin chooses which of a node's devices the pod gets.
     pub packed: bool,
+    /// Whether the pod's nodes are compared by [`Tier`] first.
+    pub tiered: bool,
     /// Resources that are not counted at all, because an outside server does that.
     pub uncounted: Vec<Text>,
     /// Whether an outside server may still reject a node that passes every filter.

@@ -48,7 +48,7 @@ impl CardReport {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum CardState {
     #[default]
     Usable,

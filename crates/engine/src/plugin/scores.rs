@@ -2,7 +2,7 @@
 
 use crate::{NodeId, PerNode};
 
-/// What decides for a packed pod before the weighted sum does, most important first.
+/// What decides for a tiered pod before the weighted sum does, most important first.
 ///
 /// Differences in packing are too small to survive being added to other scores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

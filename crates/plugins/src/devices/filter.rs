@@ -1,7 +1,5 @@
 //! Which nodes can give a pod its cards.
 
-use std::collections::BTreeMap;
-
 use berth_engine::{Attempt, Changes, NodeId, NodeSet, Reason, Sieve};
 use berth_model::Amount;
 
@@ -9,7 +7,7 @@ use super::{
     Devices,
     cards::{
         Card, Family, Share,
-        choose::{choose, fits},
+        choose::fits,
         demand::Demand,
         peak_by_card,
         shortfall::{Lack, Shortfall},
@@ -49,14 +47,15 @@ impl Devices {
         self.filter_by_room(attempt, demand, sieve);
 
         if let Some(allowance) = self.allowance(attempt, demand) {
-            let need = |node| self.need(demand, node);
-            sieve.reject_if(
-                |node| !allowance.covers(need(node)),
-                |nodes| {
-                    let least = nodes.iter().map(need).min_by_key(|need| need.memory).unwrap_or_default();
-                    allowance.reason("node(s) had cards that would exceed the namespace's GPU quota", least)
-                },
-            );
+            let (mut over, mut least) = (NodeSet::default(), None::<Share>);
+            self.packer(attempt, demand).each_total(sieve.nodes(), |node, need| {
+                if !allowance.covers(need) {
+                    over.insert(node);
+                    least = least.filter(|least| least.memory <= need.memory).or(Some(need));
+                }
+            });
+            let summary = "node(s) had cards that would exceed the namespace's GPU quota";
+            sieve.reject(over, |_| allowance.reason(summary, least.unwrap_or_default()));
         }
         let paused = |node| self.ledgers[node].pause.until(attempt.now);
         sieve.reject_if(
@@ -74,17 +73,22 @@ impl Devices {
     }
 
     fn filter_by_room(&self, attempt: &Attempt, demand: &Demand, sieve: &mut Sieve) {
-        let mut misses = BTreeMap::<(Lack, usize), (NodeSet, Amount)>::new();
-        for node in sieve.nodes().iter() {
-            if let Err(Shortfall { lack, ask, most }) = self.has_room(attempt, demand, node) {
-                let (nodes, best) = misses.entry((lack, ask)).or_default();
-                nodes.insert(node);
-                *best = most.max(*best);
+        let mut misses = Vec::<(Shortfall, NodeSet)>::new();
+        let note = |node, verdict: Result<(), Shortfall>| {
+            let Err(miss) = verdict else { return };
+            match misses.iter_mut().find(|(known, _)| (known.lack, known.ask) == (miss.lack, miss.ask)) {
+                Some((nearest, nodes)) => {
+                    nodes.insert(node);
+                    nearest.most = nearest.most.max(miss.most);
+                }
+                None => misses.push((miss, [node].into_iter().collect())),
             }
-        }
-        for ((lack, ask), (nodes, most)) in misses {
-            sieve.reject(nodes, |_| Shortfall { lack, ask, most }.reason(demand));
-        }
+        };
+        let special = if demand.tells_cards_apart() { sieve.nodes() } else { &NodeSet::default() };
+        let has_room = |node| self.has_room(attempt, demand, node);
+        self.verdicts.ask(demand.clone(), (&self.shapes, special), sieve.nodes(), has_room, note);
+        misses.sort_by_key(|(miss, _)| (miss.lack, miss.ask));
+        misses.into_iter().for_each(|(miss, nodes)| sieve.reject(nodes, |_| miss.reason(demand)));
     }
 
     /// Registration decides, never the resource's name: a whole-device plugin uses the same names.
@@ -110,15 +114,5 @@ impl Devices {
         applies.then(|| {
             self.quotas.allowance(&attempt.pod.key.namespace, &self.vendors.catalog.nvidia, attempt.now)
         })?
-    }
-
-    /// What the pod would be charged on this node, over all its cards.
-    fn need(&self, demand: &Demand, node: NodeId) -> Share {
-        let Ok(Some(pool)) = self.ledgers[node].pool(&demand.family) else { return Share::default() };
-        let picks = choose(pool, demand).unwrap_or_default();
-        let shares = demand.asks.iter().zip(picks).flat_map(|(ask, cards)| {
-            cards.into_iter().map(move |at| (ask.role, at, ask.share_of(&pool.cards[at])))
-        });
-        peak_by_card(shares).into_iter().map(|(_, share)| share).sum()
     }
 }

@@ -12,6 +12,7 @@ use super::{
         policy::{CardPolicy, Policy},
     },
     hami::invalid,
+    settings::Settings,
 };
 
 pub(super) const MEMORY: &str = "aliyun.com/gpu-mem";
@@ -65,8 +66,8 @@ pub(super) fn size(spec: &PodSpec) -> Amount {
     apps.map(|container| container.requests.amount(MEMORY)).fold(0, Amount::saturating_add)
 }
 
-/// A pod never spans cards. It takes the one with the least room that will do.
-pub(super) fn demand(pod: &Pod, multiple_containers: bool) -> Option<Demand> {
+/// A pod never spans cards. Without packing, it takes the one with the least room that will do.
+pub(super) fn demand(pod: &Pod, settings: &Settings) -> Option<Demand> {
     let peak = Some(pod.spec.requests.amount(MEMORY)).filter(|&amount| amount > 0)?;
     let ask = Ask {
         container: 0,
@@ -76,7 +77,7 @@ pub(super) fn demand(pod: &Pod, multiple_containers: bool) -> Option<Demand> {
         cores: 0,
         template: None,
     };
-    let can_be_matched = multiple_containers || calls(&pod.spec).eq([size(&pod.spec)]);
+    let can_be_matched = settings.multiple_containers || calls(&pod.spec).eq([size(&pod.spec)]);
     Some(Demand {
         family: Family::GpuShare,
         resource: MEMORY.into(),
@@ -84,7 +85,7 @@ pub(super) fn demand(pod: &Pod, multiple_containers: bool) -> Option<Demand> {
         wishes: Wishes::default(),
         policy: Policy {
             weights: Share { memory: 1, ..Share::default() },
-            ..Policy::new(None, CardPolicy::Binpack)
+            ..if settings.packs { Policy::packing() } else { Policy::new(None, CardPolicy::Binpack) }
         },
         is_slice: true,
         unshareable: (!can_be_matched).then(unmatchable),

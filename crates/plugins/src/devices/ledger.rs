@@ -45,6 +45,14 @@ pub(super) struct Holder {
     pub(super) since: Timestamp,
 }
 
+/// All that decides what a ledger can give a pod, but for the cards' ids and links.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Outline {
+    pools: Vec<(Family, Option<Pool>)>,
+    closed: Vec<Family>,
+    has_plugins: [bool; 2],
+}
+
 /// What a pod holds of each card, by the card's id.
 type Charges = Vec<(Text, Share)>;
 
@@ -144,6 +152,32 @@ impl Ledger {
             }
             None => Ok(None),
         }
+    }
+
+    pub(super) fn outline(&self) -> Outline {
+        let nameless = |card: &Card| Card {
+            id: Text::default(),
+            links: Vec::new(),
+            model: card.model.clone(),
+            mode: card.mode.clone(),
+            ..*card
+        };
+        let bare = |pool: &Pool| Pool { cards: pool.cards.iter().map(nameless).collect(), ..*pool };
+        Outline {
+            pools: self
+                .pools
+                .iter()
+                .map(|(family, pool)| (family.clone(), pool.as_ref().ok().map(bare)))
+                .collect(),
+            closed: self.closed.clone(),
+            has_plugins: self.plugin_pods.map(|count| count > 0),
+        }
+    }
+
+    /// The ids in a pod's record.
+    pub(super) fn cards_held_by(&self, pod: &Key, family: &Family) -> impl Iterator<Item = &Text> {
+        let at = self.holders.binary_search_by(|holder| holder.key.cmp(pod));
+        at.into_iter().flat_map(move |at| self.holders[at].charges(family)).map(|(id, _)| id)
     }
 
     pub(super) fn is_registered(&self, family: &Family) -> bool {

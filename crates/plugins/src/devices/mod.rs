@@ -4,6 +4,8 @@
 //! node annotations ─► ledger ◄─ pod annotations
 //!                       │
 //! pod ─► vendors ─► demand ─► cards::choose ─► vendors ─► annotations on the Binding ─► handover
+//!                                  ▲
+//!                               packing
 //! ```
 //!
 //! A booking is counted by reading back the annotations that its Binding will carry, so the live ledger and one
@@ -17,10 +19,12 @@ mod hami;
 mod handover;
 mod ledger;
 mod objects;
+mod packing;
 mod pause;
 mod proposals;
 mod report;
 mod settings;
+mod shapes;
 #[cfg(test)]
 mod tests;
 mod vendors;
@@ -31,14 +35,16 @@ use berth_engine::{
     PerNode, Plugin, Problem, Proposal, Scores, Sieve, Tier, Watch,
 };
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
-use cards::{choose::choose, demand::Demand};
+use cards::{demand::Demand, shortfall::Shortfall};
 pub use hami::ascend::LIMITER;
 use hami::{foreign, lock::Lock, quota::Quotas};
 use jiff::Timestamp;
 use ledger::{Holder, Ledger, Stage};
+use packing::Packing;
 use rustc_hash::FxHashMap;
 pub(crate) use settings::NAMES;
 use settings::{CatalogSource, Settings};
+use shapes::{Answers, Shapes};
 use vendors::Vendors;
 
 use crate::{
@@ -53,6 +59,11 @@ struct Devices {
     config_map: Option<Key>,
     vendors: Vendors,
     ledgers: PerNode<Ledger>,
+    shapes: Shapes,
+    /// Whether a node has room for a demand, and whether it has the very model that is asked for.
+    verdicts: Answers<Demand, Result<(), Shortfall>>,
+    namesakes: Answers<Demand, bool>,
+    packing: Packing,
     /// Nodes with a lock, or with a device pod that is not settled.
     unsettled: NodeSet,
     quotas: Quotas,
@@ -81,6 +92,8 @@ impl Devices {
     fn register(&mut self, id: NodeId, node: Option<&Node>) {
         let excluded = node.and_then(|node| self.excluded.get(&node.name));
         self.ledgers[id].register(node, excluded.map_or(&[], Vec::as_slice));
+        self.shapes.unsettle(id);
+        self.packing.inventory_changed();
     }
 
     fn note_whether_settled(&mut self, node: NodeId) {
@@ -108,6 +121,7 @@ impl Plugin for Devices {
         if old.map(inventory) != new.map(inventory) {
             self.register(id, new);
         }
+        self.shapes.unsettle(id);
         let ledger = &mut self.ledgers[id];
         let lock = new.and_then(|node| node.annotations.get(hami::lock::KEY));
         if lock != ledger.lock.as_ref().map(|lock| lock.text.as_str()) {
@@ -123,24 +137,32 @@ impl Plugin for Devices {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.shapes.unsettle(node);
         if let Some(plugin) = ledger::plugin_of(pod) {
             self.ledgers[node].plugin_pods[plugin] += 1;
         }
         if let Some(holder) = Holder::of(pod, &self.vendors) {
             self.quotas.add(pod, holder.nvidia_total());
+            self.packing.add_holder(pod, node);
             self.ledgers[node].add(holder);
             self.note_whether_settled(node);
         }
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.shapes.unsettle(node);
         if let Some(plugin) = ledger::plugin_of(pod) {
             self.ledgers[node].plugin_pods[plugin] -= 1;
         }
         if let Some(holder) = self.ledgers[node].remove(&pod.key) {
             self.quotas.remove(pod, holder.nvidia_total());
+            self.packing.remove_holder(pod, node);
             self.note_whether_settled(node);
         }
+    }
+
+    fn pod_appeared(&mut self, pod: &Pod) {
+        self.packing.learn(pod, &self.vendors.demands(pod, &Settings::every_vendor()).unwrap_or_default());
     }
 
     fn pod_left_pending(&mut self, pod: &Pod, node: NodeId, now: Timestamp) {
@@ -159,11 +181,17 @@ impl Plugin for Devices {
         self.take_object(cluster, kind, key, object)
     }
 
+    fn prepare(&mut self, cluster: &Cluster, _: &Pod, profile: usize) {
+        self.shapes.settle(cluster, &self.ledgers);
+        if self.settings[profile].packs {
+            self.packing.refresh(cluster, &self.ledgers);
+        }
+    }
+
     fn take_custody(&self, pod: &Pod, profile: usize, custody: &mut Custody) {
         let settings = &self.settings[profile];
-        if self.vendors.demands(pod, settings).is_ok_and(|demands| !demands.is_empty()) {
-            custody.packed = true;
-        }
+        custody.packed |= self.vendors.demands(pod, settings).is_ok_and(|demands| !demands.is_empty());
+        custody.tiered |= custody.packed || (settings.packs && self.packing.watches_over(pod));
         for name in pod.spec.requests.names().filter(|name| berth_model::is_extended(name)) {
             let mut unlisted = self.vendors.catalog.unlisted_resources(settings.nvidia, settings.ascend);
             custody.resources.extend(unlisted.find(|&unlisted| unlisted == name).cloned());
@@ -185,34 +213,41 @@ impl Plugin for Devices {
     }
 
     fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+        if tier == Tier::Packing && !attempt.custody.packed {
+            return self.rank_cardless(attempt, nodes, scores);
+        }
         for demand in self.demands(attempt) {
-            let pools =
-                nodes.iter().map(|node| (node, self.ledgers[node].pool(&demand.family).ok().flatten()));
             match tier {
                 // `H20` also matches an H200, but whoever wrote it meant an H20.
                 Tier::Stated if !demand.wishes.models.is_empty() => {
-                    let is_meant =
-                        |pool: &cards::Pool| pool.cards.iter().any(|card| demand.wishes.name_exactly(card));
-                    pools
-                        .filter(|(_, pool)| pool.is_some_and(is_meant))
-                        .for_each(|(node, _)| scores.add(node, 100.0));
+                    let is_meant = |node| {
+                        let pool = self.ledgers[node].pool(&demand.family).ok().flatten();
+                        pool.is_some_and(|pool| {
+                            pool.cards.iter().any(|card| demand.wishes.name_exactly(card))
+                        })
+                    };
+                    let add = |node, is_meant| scores.add(node, if is_meant { 100.0 } else { 0.0 });
+                    self.namesakes.ask(
+                        demand.clone(),
+                        (&self.shapes, &NodeSet::default()),
+                        nodes,
+                        is_meant,
+                        add,
+                    );
                 }
-                Tier::Packing => {
-                    pools.for_each(|(node, pool)| scores.add(node, demand.policy.rank_node(pool)))
-                }
+                Tier::Packing => self.packer(attempt, &demand).rank(nodes, scores),
                 _ => {}
             }
         }
     }
 
     fn remark(&self, attempt: &Attempt, node: NodeId, remarks: &mut Vec<String>) {
-        for demand in self.demands(attempt) {
-            let Ok(Some(pool)) = self.ledgers[node].pool(&demand.family) else { continue };
-            let Ok(picks) = choose(pool, &demand) else { continue };
-            let cards = crate::words::some_of(picks.concat().into_iter().map(|at| &pool.cards[at].id));
-            let packing = demand.policy.rank_node(Some(pool));
-            remarks.push(format!("There is room on card {cards}, and packing scores {packing:.1}"));
+        if attempt.custody.tiered && !attempt.custody.packed {
+            remarks.extend(self.remark_cardless(attempt, node));
         }
+        remarks.extend(
+            self.demands(attempt).iter().filter_map(|demand| self.packer(attempt, demand).remark(node)),
+        );
     }
 
     fn propose(&self, attempt: &Attempt, proposals: &mut Vec<Proposal>) {
@@ -222,9 +257,7 @@ impl Plugin for Devices {
     fn assign(&self, attempt: &Attempt, node: NodeId, assignment: &mut Assignment) {
         assignment.annotations = assignment.annotations.merged(&vendors::blank_leftovers(attempt.pod));
         for demand in self.demands(attempt) {
-            if let Ok(Some(pool)) = self.ledgers[node].pool(&demand.family)
-                && let Ok(picks) = choose(pool, &demand)
-            {
+            if let Some((pool, picks)) = self.packer(attempt, &demand).picks(node) {
                 self.vendors.assign(
                     attempt.pod,
                     &demand,

@@ -1,18 +1,15 @@
 //! One node's ledger as rows for metrics, `top` and `doctor`.
 
 use berth_engine::{CardReport, CardShare, Cluster, Holding, NodeId, NodeReport, StrandedBy};
-use berth_model::{Amount, CPU, MEMORY, PODS, Text};
+use berth_model::{Amount, PODS, Text};
 use jiff::Timestamp;
 
 use super::{
     cards::{Card, CardState, Family, Share},
     handover,
     ledger::Ledger,
+    shapes::Room,
 };
-
-/// With less than this left, a node has no room for a pod that could keep a card busy.
-const LEAST_CPU: Amount = 1000;
-const LEAST_MEMORY: Amount = 1 << 30;
 
 pub(super) fn write(ledger: &Ledger, cluster: &Cluster, node: NodeId, now: Timestamp, into: &mut NodeReport) {
     into.handovers.extend(handover::unfinished(ledger, now));
@@ -54,13 +51,10 @@ fn stranded_by(card: &Card, used_up_on_node: Option<StrandedBy>) -> Option<Stran
 
 fn used_up_on(cluster: &Cluster, id: NodeId) -> Option<StrandedBy> {
     let (allocatable, pods) = (&cluster.node(id)?.allocatable, cluster.pods_on(id));
-    let left = |resource| {
-        let requests = pods.iter().map(|pod| pod.spec.requests.amount(resource));
-        requests.fold(allocatable.amount(resource), Amount::saturating_sub)
-    };
-    if left(CPU) < LEAST_CPU {
+    let left = Room::left_on(cluster, id);
+    if left.cpu < Room::LEAST.cpu {
         Some(StrandedBy::Cpu)
-    } else if left(MEMORY) < LEAST_MEMORY {
+    } else if left.memory < Room::LEAST.memory {
         Some(StrandedBy::Memory)
     } else {
         (allocatable.amount(PODS) <= pods.len() as Amount).then_some(StrandedBy::Pods)

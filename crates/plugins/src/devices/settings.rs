@@ -1,4 +1,4 @@
-//! The arguments of `HAMi`, `Ascend` and `GPUShare`.
+//! The arguments of `HAMi`, `Ascend`, `GPUShare` and `GPUPacking`.
 
 use berth_model::{Key, tree::Fault};
 use serde::Deserialize;
@@ -12,7 +12,8 @@ use crate::setup::Args;
 const HAMI: &str = "HAMi";
 const ASCEND: &str = "Ascend";
 const GPU_SHARE: &str = "GPUShare";
-pub(crate) const NAMES: &[&str] = &[HAMI, ASCEND, GPU_SHARE];
+const GPU_PACKING: &str = "GPUPacking";
+pub(crate) const NAMES: &[&str] = &[HAMI, ASCEND, GPU_SHARE, GPU_PACKING];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,6 +38,8 @@ pub(super) struct Settings {
     pub(super) nvidia: bool,
     pub(super) ascend: bool,
     pub(super) gpushare: bool,
+    pub(super) packs: bool,
+    /// For HAMi's two vendors.
     pub(super) policy: Policy,
     pub(super) exact_models: bool,
     pub(super) multiple_containers: bool,
@@ -52,6 +55,7 @@ impl Settings {
             nvidia: true,
             ascend: true,
             gpushare: true,
+            packs: false,
             policy,
             exact_models: false,
             multiple_containers: false,
@@ -62,11 +66,14 @@ impl Settings {
     pub(super) fn read(args: &Args) -> Result<Self, Fault> {
         let (hami, gpushare): (HamiArgs, GpuShareArgs) = (args.read(HAMI)?, args.read(GPU_SHARE)?);
         args.expect_none(ASCEND)?;
-        let default = Self::every_vendor().policy;
+        args.expect_none(GPU_PACKING)?;
+        let packs = args.scores_as(GPU_PACKING);
+        let default = if packs { Policy::packing() } else { Self::every_vendor().policy };
         Ok(Self {
             nvidia: args.filters_as(HAMI),
             ascend: args.filters_as(ASCEND),
             gpushare: args.filters_as(GPU_SHARE),
+            packs,
             policy: Policy::new(hami.node_policy.or(default.node), hami.card_policy.unwrap_or(default.card)),
             exact_models: hami.exact_models,
             multiple_containers: gpushare.multiple_containers,

@@ -55,7 +55,7 @@ impl Vendors {
         for chip in self.catalog.chips.iter().filter(|_| settings.ascend) {
             demands.extend(ascend::demand(pod, chip, settings.policy)?);
         }
-        demands.extend(gpushare::demand(pod, settings.multiple_containers).filter(|_| settings.gpushare));
+        demands.extend(gpushare::demand(pod, settings).filter(|_| settings.gpushare));
 
         if let [first, second, ..] = demands.as_slice() {
             let what = format!("pod asks for both {} and {}", first.resource, second.resource);
@@ -93,7 +93,8 @@ impl Vendors {
             });
             Some((family, asks.collect::<Vec<_>>())).filter(|(_, asks)| !asks.is_empty())
         };
-        let gpushare = gpushare::demand(pod, true).map(|demand| (demand.family, demand.asks));
+        let gpushare =
+            gpushare::demand(pod, &Settings::every_vendor()).map(|demand| (demand.family, demand.asks));
         self.count_resources().filter_map(whole_cards).chain(gpushare).collect()
     }
 

@@ -14,6 +14,9 @@ use super::{
 /// For each of a demand's asks, the positions of its cards in the pool.
 pub(crate) type Picks = Vec<Vec<usize>>;
 
+/// What packing makes of putting an ask on each card, given the cards' use. Less is better.
+pub(crate) type Ranks<'a> = &'a dyn Fn(&Ask, &[Share]) -> Vec<f64>;
+
 /// The search for the best-linked set is exhaustive, so it looks at no more cards than this.
 const MOST_LINKED_CARDS: usize = 16;
 
@@ -32,15 +35,15 @@ pub(crate) fn fits(pool: &Pool, demand: &Demand) -> Result<(), Shortfall> {
     {
         return Ok(());
     }
-    choose(pool, demand).map(drop)
+    choose(pool, demand, &|_, _| Vec::new()).map(drop)
 }
 
-pub(crate) fn choose(pool: &Pool, demand: &Demand) -> Result<Picks, Shortfall> {
+pub(crate) fn choose(pool: &Pool, demand: &Demand, ranks: Ranks) -> Result<Picks, Shortfall> {
     check_slicing(pool, demand)?;
-    // An earlier container may take the only card that a later one fits on. Packing leaves it the most room.
-    choose_by(pool, demand, demand.policy.card).or_else(|shortfall| match demand.asks.len() {
+    // An earlier container may take the only card that a later one fits on. Binpack leaves it the most room.
+    choose_by(pool, demand, demand.policy.card, ranks).or_else(|shortfall| match demand.asks.len() {
         1 => Err(shortfall),
-        _ => choose_by(pool, demand, CardPolicy::Binpack),
+        _ => choose_by(pool, demand, CardPolicy::Binpack, ranks),
     })
 }
 
@@ -55,7 +58,7 @@ fn check_slicing(pool: &Pool, Demand { wishes, asks, .. }: &Demand) -> Result<()
 }
 
 /// Containers are placed in order, each seeing the earlier ones that still run.
-fn choose_by(pool: &Pool, demand: &Demand, policy: CardPolicy) -> Result<Picks, Shortfall> {
+fn choose_by(pool: &Pool, demand: &Demand, policy: CardPolicy, ranks: Ranks) -> Result<Picks, Shortfall> {
     let mut used: Vec<_> = pool.cards.iter().map(|card| card.used).collect();
     let mut picks = Vec::new();
     for (position, ask) in demand.asks.iter().enumerate() {
@@ -69,12 +72,15 @@ fn choose_by(pool: &Pool, demand: &Demand, policy: CardPolicy) -> Result<Picks, 
         if fitting.len() < ask.cards {
             return Err(Shortfall::nearest(position, ask.cards, &verdicts));
         }
+        let has_choice = policy == CardPolicy::Packing && fitting.len() > ask.cards;
+        let ranks = if has_choice { ranks(ask, &used) } else { Vec::new() };
         let preference = |&at: &usize| {
             let card = &pool.cards[at];
             let load = demand.policy.load(used[at].plus(ask.share_of(card)), card.total);
             let numa = if demand.policy.numa_first { f64::from(card.numa) } else { 0.0 };
-            let towards = if policy == CardPolicy::Binpack { 1.0 } else { -1.0 };
-            (!demand.wishes.name_exactly(card), towards * numa, -towards * load, card.index)
+            let towards =
+                if matches!(policy, CardPolicy::Packing | CardPolicy::Binpack) { 1.0 } else { -1.0 };
+            (!demand.wishes.name_exactly(card), towards * numa, ranks.get(at), -towards * load, card.index)
         };
         fitting
             .sort_by(|a, b| preference(a).partial_cmp(&preference(b)).unwrap_or(std::cmp::Ordering::Equal));

@@ -3,9 +3,12 @@
 use berth_engine::Reason;
 use berth_model::{Amount, Role, Text};
 
-use super::{Card, Family, Share, policy::Policy};
+use super::{
+    Card, Family, Share,
+    policy::{CardPolicy, Policy},
+};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Demand {
     pub(crate) family: Family,
     /// The resource that makes the kubelet call the device plugin.
@@ -20,7 +23,15 @@ pub(crate) struct Demand {
     pub(crate) unshareable: Option<Reason>,
 }
 
-#[derive(Clone, Debug)]
+impl Demand {
+    /// Whether two cards that differ only in their ids and links may not be the same to it.
+    pub(crate) fn tells_cards_apart(&self) -> bool {
+        let Wishes { ids, barred_ids, .. } = &self.wishes;
+        !(ids.is_empty() && barred_ids.is_empty()) || self.policy.card == CardPolicy::TopologyAware
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ask {
     /// Its position among the pod's init and app containers.
     pub(crate) container: usize,
@@ -32,7 +43,7 @@ pub(crate) struct Ask {
     pub(crate) template: Option<Text>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Memory {
     Fixed(Amount),
     /// From 1 to 100.
@@ -41,21 +52,24 @@ pub(crate) enum Memory {
 
 impl Memory {
     pub(crate) const WHOLE: Self = Self::Percent(100);
+
+    pub(crate) fn of(self, card: &Card) -> Amount {
+        match self {
+            Self::Fixed(amount) => amount,
+            // Never 0, which a plugin would read as "no limit".
+            Self::Percent(percent) => (card.total.memory.saturating_mul(percent) / 100).max(1),
+        }
+    }
 }
 
 impl Ask {
     pub(crate) fn share_of(&self, card: &Card) -> Share {
-        let memory = match self.memory {
-            Memory::Fixed(amount) => amount,
-            // Never 0, which a plugin would read as "no limit".
-            Memory::Percent(percent) => (card.total.memory.saturating_mul(percent) / 100).max(1),
-        };
-        Share { slots: 1, memory, cores: self.cores }
+        Share { slots: 1, memory: self.memory.of(card), cores: self.cores }
     }
 }
 
 /// Which cards will do. An empty list restricts nothing.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Wishes {
     pub(crate) models: Vec<String>,
     pub(crate) barred_models: Vec<String>,
@@ -80,7 +94,7 @@ impl Wishes {
         lists.iter().any(|list| !list.is_empty()) || self.one_numa_node || self.idle
     }
 
-    pub(super) fn allow_model(&self, card: &Card) -> bool {
+    pub(crate) fn allow_model(&self, card: &Card) -> bool {
         let names = |list: &[String]| list.iter().any(|name| names_model(name, card, self.exact_models));
         (self.models.is_empty() || names(&self.models)) && !names(&self.barred_models)
     }

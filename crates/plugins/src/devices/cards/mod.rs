@@ -11,7 +11,7 @@ pub(crate) use berth_engine::CardState;
 use berth_model::{Amount, Role, Text};
 
 /// The cards that one device plugin serves.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Family {
     Nvidia,
     /// By HAMi's `commonWord`, such as `Ascend310P`.
@@ -30,7 +30,7 @@ impl fmt::Display for Family {
 }
 
 /// One node's cards of one family.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Pool {
     pub(crate) cards: Vec<Card>,
     /// Whether an Ascend plugin slices in software rather than by templates.
@@ -39,7 +39,7 @@ pub(crate) struct Pool {
     pub(crate) needs_limiter: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Card {
     pub(crate) total: Share,
     pub(crate) used: Share,
@@ -56,7 +56,7 @@ pub(crate) struct Card {
 }
 
 /// A part of a card. Memory is in MiB, or in gpushare's unit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Share {
     /// One for each container.
     pub(crate) slots: Amount,

@@ -7,6 +7,8 @@ use super::{Pool, Share};
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum NodePolicy {
+    #[serde(skip)]
+    Packing,
     Binpack,
     Spread,
 }
@@ -14,6 +16,9 @@ pub(crate) enum NodePolicy {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum CardPolicy {
+    /// By what it costs the pods to come, and then as `Binpack`.
+    #[serde(skip)]
+    Packing,
     Binpack,
     Spread,
     /// The best-linked set of cards; for one card the worst-linked, which leaves the good sets whole.
@@ -36,6 +41,10 @@ impl Policy {
         Self { node, card, numa_first: false, weights: Share { slots: 1, memory: 1, cores: 1 } }
     }
 
+    pub(crate) fn packing() -> Self {
+        Self::new(Some(NodePolicy::Packing), CardPolicy::Packing)
+    }
+
     /// From 0 for idle to 100 for full.
     pub(super) fn load(&self, used: Share, total: Share) -> f64 {
         let Share { slots, memory, cores } = self.weights;
@@ -47,14 +56,14 @@ impl Policy {
         100.0 * sum / (slots + memory + cores).max(1) as f64
     }
 
-    /// A node without a pool has whole-device cards, which count as idle.
+    /// By HAMi's policies. A node without a pool has whole-device cards, which count as idle.
     pub(crate) fn rank_node(&self, pool: Option<&Pool>) -> f64 {
         let cards = || pool.into_iter().flat_map(|pool| &pool.cards);
         let load = || self.load(cards().map(|card| card.used).sum(), cards().map(|card| card.total).sum());
         match self.node {
             Some(NodePolicy::Binpack) => load(),
             Some(NodePolicy::Spread) => 100.0 - load(),
-            None => 0.0,
+            Some(NodePolicy::Packing) | None => 0.0,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod ascend;
 mod gpushare;
 mod nvidia;
+mod packing;
 mod properties;
 
 use serde_json::{Value, json};

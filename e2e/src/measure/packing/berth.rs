@@ -1,0 +1,117 @@
+//! Berth as a contender: the production planner with its default configuration, driven as `simulate` drives it.
+
+use std::time::{Duration, Instant};
+
+use berth_engine::{Decision, Planner};
+use berth_model::{Key, Kind, Object};
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use super::world::{CORES, Contender, Host, Request, Spot};
+use crate::{node, pod};
+
+const SLOTS: usize = 100;
+/// In MiB, for the trace's models. What G2 and G3 are is not published.
+const REAL_SIZES: [(&str, i64); 6] =
+    [("T4", 15360), ("P100", 16280), ("V100M16", 16160), ("V100M32", 32510), ("A10", 23028), ("G3", 81920)];
+const OTHER_REAL_SIZE: i64 = 40960;
+
+/// Shows the planner a pod, and starts it where that says.
+pub(in crate::measure) fn submit(planner: &mut Planner, pod: Object, now: Timestamp) -> Decision {
+    let key = match &pod {
+        Object::Pod(pod) => pod.key.clone(),
+        _ => panic!("only pods are submitted"),
+    };
+    planner.apply(pod, now);
+    let pod = planner.cluster().pod(&key).expect("it was just applied").clone();
+    let decision = planner.decide(&pod, now);
+    if let Decision::Place { node, assignment } = &decision {
+        planner.pretend_running(&pod, *node, assignment, now);
+    }
+    decision
+}
+
+pub(super) struct Berth {
+    planner: Planner,
+    now: Timestamp,
+    in_percent: bool,
+    /// A number for each distinct request, to name its ReplicaSet.
+    owners: FxHashMap<Request, usize>,
+    pub(super) decisions: usize,
+    /// In the planner. Writing and reading JSON is left out.
+    pub(super) spent: Duration,
+}
+
+impl Berth {
+    pub(super) fn new(hosts: &[Host], in_percent: bool) -> Self {
+        let mut planner = berth_plugins::assemble(&[], &|_| Ok(None)).expect("defaults").planner;
+        let now = Timestamp::now();
+        for (number, host) in hosts.iter().enumerate() {
+            planner.apply(Object::from_json(Kind::NODE, &as_node(number, host, in_percent).to_string()), now);
+        }
+        Self { planner, now, in_percent, owners: FxHashMap::default(), decisions: 0, spent: Duration::ZERO }
+    }
+
+    fn as_pod(&mut self, number: usize, request: &Request) -> Value {
+        let Request { cpu, memory, cards, share, models } = request;
+        let mut pod = pod(&number.to_string()).cpu(&format!("{cpu}m")).memory(&format!("{memory}Mi"));
+        let amounts = match self.in_percent {
+            true => [("gpumem-percentage", share.memory / 10), ("gpucores", share.memory / 10)],
+            false => [("gpumem", share.memory), ("gpucores", share.cores)],
+        };
+        for (name, amount) in amounts.into_iter().chain([("gpu", *cards as i64)]) {
+            if *cards > 0 && amount > 0 {
+                pod = pod.resource(&format!("nvidia.com/{name}"), &amount.to_string());
+            }
+        }
+        if !models.is_empty() {
+            pod = pod.annotation("nvidia.com/use-gputype", &models.join(","));
+        }
+        if self.in_percent {
+            let next = self.owners.len();
+            let name = format!("app-{}", self.owners.entry(request.clone()).or_insert(next));
+            let owner = json!({"kind": "ReplicaSet", "name": name, "controller": true});
+            pod = pod.with(json!({"metadata": {"ownerReferences": [owner]}}));
+        }
+        pod.into()
+    }
+}
+
+/// Nodes and their cards are named by their positions.
+fn as_node(number: usize, host: &Host, in_percent: bool) -> Value {
+    let real = REAL_SIZES.iter().find(|(model, _)| *model == host.model).map_or(OTHER_REAL_SIZE, |it| it.1);
+    let cards = host.cards.iter().enumerate().map(|(index, card)| {
+        json!({
+            "id": index.to_string(), "index": index, "count": SLOTS, "devcore": CORES, "health": true,
+            "devmem": if in_percent { real } else { card.memory }, "type": format!("NVIDIA-{}", host.model),
+        })
+    });
+    node(&number.to_string())
+        .cpu(&format!("{}m", host.cpu))
+        .memory(&format!("{}Mi", host.memory))
+        .resource("pods", "1001")
+        .resource("nvidia.com/gpu", &(SLOTS * host.cards.len()).to_string())
+        .annotation("hami.io/node-nvidia-register", &Value::from_iter(cards).to_string())
+        .into()
+}
+
+impl Contender for Berth {
+    fn place(&mut self, number: usize, request: &Request, _: &[Host]) -> Option<Spot> {
+        let pod = Object::from_json(Kind::POD, &self.as_pod(number, request).to_string());
+        let started = Instant::now();
+        let decision = submit(&mut self.planner, pod, self.now);
+        self.spent += started.elapsed();
+        self.decisions += 1;
+
+        let Decision::Place { node, assignment } = decision else { return None };
+        let position = |name: &str| name.parse().expect("it is named by its position");
+        let list = assignment.annotations.get("hami.io/vgpu-devices-allocated").unwrap_or_default();
+        let cards = list.split(':').filter_map(|entry| entry.split_once(',')).map(|(id, _)| position(id));
+        Some(Spot { host: position(self.planner.cluster().node_name(node)), cards: cards.collect() })
+    }
+
+    fn depart(&mut self, number: usize, _: usize, _: &[Host]) {
+        self.planner.delete(Kind::POD, &Key::new("default", number.to_string()));
+    }
+}
