@@ -51,7 +51,10 @@ pub(crate) enum Format {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Schedule the pods that name us in `schedulerName`
-    #[command(after_help = "Examples:\n  berth run\n  berth run --scheduler-name gpu --listen 0.0.0.0:9395")]
+    #[command(
+        after_help = "Examples:\n  berth run\n  berth run --scheduler-name gpu --listen 0.0.0.0:9395\n  \
+                            berth run --shadow"
+    )]
     Run(Run),
     /// Place the unbound pods in some files, with no cluster
     #[command(after_help = "Examples:\n  berth simulate nodes.yaml job.yaml\n  \
@@ -99,6 +102,9 @@ pub(crate) struct Run {
     /// Schedule only while holding a Lease, so that several replicas can run [default: the configuration's, else false]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub(crate) leader_elect: Option<bool>,
+    /// Write nothing; log where each pod that others bind would have gone, and whether their choice broke a rule
+    #[arg(long)]
+    pub(crate) shadow: bool,
     /// Allow serving the name `default-scheduler` or using its Lease; stop kube-scheduler first
     #[arg(long)]
     pub(crate) allow_default_scheduler: bool,

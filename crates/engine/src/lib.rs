@@ -14,17 +14,16 @@ mod plugin;
 mod run;
 mod state;
 
-pub use cycle::{Decision, Explanation, NodeVerdict, Plan, Planner, Preemption, Profile, Refusal, Standing};
-pub use cycle::{Diagnosis, Prospect, Remedy};
+pub use cycle::{
+    Decision, Diagnosis, Explanation, NodeVerdict, Plan, Planner, Preemption, Profile, Prospect, Refusal,
+    Remedy, Review, Standing,
+};
 pub use nodes::{NodeId, NodeSet, PerNode};
 pub use plugin::{
-    Advice, Affects, Assignment, Attempt, Body, Cacheable, Changes, Chores, Custody, Gang, Mask, Move,
-    NamedPlugin, Patch, Plugin, Preempts, Problem, Proposal, Question, Reason, Scores, Server, Sieve, Stamp,
+    Advice, Affects, Assignment, Attempt, Body, Cacheable, CardReport, CardShare, CardState, Changes, Chores,
+    Custody, Gang, Gauge, Gauges, Handover, Holding, LoadReading, Mask, Move, NamedPlugin, NodeReport, Patch,
+    Plugin, Preempts, Problem, Proposal, Question, Reason, Scores, Server, Sieve, Stamp, StrandedBy, Table,
     Tier, Trouble, Watch,
-};
-pub use plugin::{
-    CardReport, CardShare, CardState, Gauge, Gauges, Handover, Holding, LoadReading, NodeReport, StrandedBy,
-    Table,
 };
 pub use run::{
     Action, AttemptResult, Backlog, Cause, Engine, Event, Inquiry, Notice, Outcome, Request, Write,

@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use berth_engine::{Action, Advice, Engine, Event, Inquiry, Outcome, Write};
+use berth_engine::{Action, Advice, Engine, Event, Inquiry, Outcome, Review, Write};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
@@ -86,6 +86,19 @@ impl Driver {
 
 fn host() -> String {
     std::env::var("HOSTNAME").unwrap_or_else(|_| std::process::id().to_string())
+}
+
+fn log_review(Review { pod, scheduler, node, our_choice, breaches }: &Review) {
+    let ours = match our_choice {
+        Some(ours) if ours == node => ", as Berth would have".into(),
+        Some(ours) => format!("; Berth would have chosen {ours}"),
+        None => "; Berth would have left the pod waiting".into(),
+    };
+    if breaches.is_empty() {
+        tracing::info!(%pod, "{scheduler} chose {node}{ours}.");
+    } else {
+        tracing::warn!(%pod, "{scheduler} chose {node}{ours}. It broke a rule: {}.", breaches.join("; "));
+    }
 }
 
 struct Running {
@@ -210,6 +223,10 @@ impl Running {
                 }
                 Action::Warn(warning) => tracing::warn!("{warning}"),
                 Action::BoundByAnother(pod) => bound_by_others.push(pod),
+                Action::Reviewed(review) => {
+                    self.metrics.reviewed(&review);
+                    log_review(&review);
+                }
                 Action::Decided => self.metrics.algorithm_seconds.observe(step.as_secs_f64()),
                 Action::Attempted { profile, result, took } => {
                     self.metrics.attempted(&profile, result, step + took.try_into().unwrap_or_default());

@@ -3,8 +3,8 @@
 mod balance;
 mod churn;
 mod engine;
-mod failover;
 mod engine_slices;
+mod failover;
 mod packing;
 mod race;
 mod replay;

@@ -8,6 +8,7 @@ use crate::{
     SEEDS,
     cluster::{ASSIGNED, LOCK},
     invariants::Invariant,
+    storm::Fault,
     world::World,
 };
 
@@ -22,6 +23,21 @@ pub(crate) enum Bug {
     RelistKeepsDeletedPods,
     FinishedPodKeepsItsRoom,
     ConditionIsNotWritten,
+    GangIsUnnoticed,
+    RoomIsNeverHeld,
+}
+
+impl Bug {
+    /// The faults that bring it out. With these alone, few seeds are needed.
+    pub(crate) fn shows_under(self) -> &'static [Fault] {
+        match self {
+            Self::TimeoutIsRefusal | Self::BindingHasNoVersion => &[Fault::StragglingWrite, Fault::CordonedNode],
+            Self::LockHasNoVersion => &[Fault::StragglingWrite, Fault::LateEvents, Fault::Restart],
+            Self::LockIsNeverCleared => &[Fault::RejectedPod, Fault::ForgottenLock],
+            Self::RelistKeepsDeletedPods => &[Fault::Relist, Fault::LateEvents],
+            _ => &[Fault::StalledKubelet],
+        }
+    }
 }
 
 impl World {
@@ -39,6 +55,7 @@ impl World {
             (Some(Bug::GpuShareIsAssignedAtOnce), Event::Applied(Object::Pod(pod))) => {
                 pod.annotations.retain(|key| key != ASSIGNED);
             }
+            (Some(Bug::GangIsUnnoticed), Event::Applied(Object::Pod(pod))) => pod.labels = Default::default(),
             (Some(Bug::RelistKeepsDeletedPods), Event::Listed(watch, keys)) if watch.kind == Kind::POD => {
                 let known = self.process.iter().flat_map(|process| process.engine.planner().cluster().pods());
                 keys.extend(known.map(|pod| pod.key.clone()));
@@ -86,6 +103,8 @@ fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
         (Bug::RelistKeepsDeletedPods, Invariant::EqualsRebuild),
         (Bug::FinishedPodKeepsItsRoom, Invariant::BoundIfItFits),
         (Bug::ConditionIsNotWritten, Invariant::SaysWhy),
+        (Bug::GangIsUnnoticed, Invariant::GangsStartWhole),
+        (Bug::RoomIsNeverHeld, Invariant::SoundHolds),
     ] {
         let breaks = |&seed: &u64| {
             World::new(seed, Some(bug), false)

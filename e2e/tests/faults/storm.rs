@@ -4,7 +4,8 @@ use berth_model::{Key, Pod};
 use fastrand::Rng;
 
 use crate::{
-    cluster::{LOCK, Shape},
+    cluster::{Gang, LOCK, Shape},
+    planted::Bug,
     world::World,
 };
 
@@ -70,17 +71,22 @@ pub(crate) struct Storm {
     force: u32,
     acts_left: u32,
     has_priorities: bool,
+    has_gangs: bool,
+    /// Whether the scheduler is set to hold room for pods that have waited.
+    pub(crate) holds_room: bool,
     names: u32,
 }
 
 impl Storm {
-    pub(crate) fn new(rng: &mut Rng) -> Self {
-        let faults = Fault::ALL.into_iter().filter(|_| rng.bool()).collect();
+    pub(crate) fn new(rng: &mut Rng, bug: Option<Bug>) -> Self {
+        let some = Fault::ALL.into_iter().filter(|_| rng.bool()).collect();
         Self {
-            faults,
-            force: rng.u32(1..=3),
+            faults: bug.map_or(some, |bug| bug.shows_under().to_vec()),
+            force: if bug.is_some() { 3 } else { rng.u32(1..=3) },
             acts_left: rng.u32(12..36),
             has_priorities: rng.bool(),
+            has_gangs: rng.u8(..3) == 0,
+            holds_room: rng.u8(..4) == 0,
             names: 0,
         }
     }
@@ -124,12 +130,24 @@ impl World {
 
     fn create_new_pod(&mut self) {
         self.storm.names += 1;
-        self.create_pod(&format!("p{}", self.storm.names));
+        let (number, shape) = (self.storm.names, self.random_shape());
+        if !(self.storm.has_gangs && self.one_in(3)) {
+            return self.create_pod(&format!("p{number}"), shape);
+        }
+        let minimum = self.rng.usize(2..=3);
+        let shape = shape.in_gang(Gang { number, minimum });
+        // Now and then one is missing, or to spare. They come slowly enough for two gangs to interleave.
+        for member in 0..minimum - 1 + [0, 1, 1, 1, 2][self.rng.usize(..5)] {
+            self.after(0..=500, move |world| world.create_pod(&format!("g{number}-{member}"), shape));
+        }
     }
 
-    fn create_pod(&mut self, name: &str) {
+    fn random_shape(&mut self) -> Shape {
         let hardware = self.machines[self.rng.usize(..self.machines.len())].hardware;
-        let shape = Shape::random(&mut self.rng, hardware, self.storm.has_priorities);
+        Shape::random(&mut self.rng, hardware, self.storm.has_priorities)
+    }
+
+    fn create_pod(&mut self, name: &str, shape: Shape) {
         let uid = format!("{name}#{}", self.shapes.len());
         self.narrate(|| format!("{uid} is {shape:?}"));
         self.server.put_pod(Pod { uid: uid.as_str().into(), created: self.stamp(), ..shape.pod(name) });
@@ -157,7 +175,9 @@ impl World {
             _ if self.is_being_admitted(&pod) => {}
             _ if self.strikes(Fault::RecreatedPod, 1) => {
                 self.server.remove_pod(&pod);
-                self.after(0..=40, move |world| world.create_pod(&pod.key.name));
+                let old = self.shapes[&pod.uid];
+                let shape = if old.gang.is_some() { old } else { self.random_shape() };
+                self.after(0..=40, move |world| world.create_pod(&pod.key.name, shape));
             }
             _ => self.server.remove_pod(&pod),
         }

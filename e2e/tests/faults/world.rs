@@ -21,11 +21,14 @@ pub(crate) type Millis = u64;
 pub(crate) type Tally = BTreeMap<String, u64>;
 
 /// What must happen often if the runs are to prove anything.
-pub(crate) const MILESTONES: [&str; 7] = [
+pub(crate) const MILESTONES: [&str; 10] = [
     "bound: Plain",
     "bound: Nvidia",
     "bound: Ascend",
     "bound: GpuShare",
+    "bound in a gang",
+    "refused in a gang",
+    "holding room",
     "evicted",
     "refused",
     "stray Binding",
@@ -74,7 +77,7 @@ impl World {
     pub(crate) fn new(seed: u64, bug: Option<Bug>, narrates: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            storm: Storm::new(&mut rng),
+            storm: Storm::new(&mut rng, bug),
             machines: Machine::some(&mut rng),
             rng,
             now: 0,

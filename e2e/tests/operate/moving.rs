@@ -3,10 +3,10 @@
 use berth_e2e::agents::{
     Agents, AscendVersion, Chip, GpuShareVersion, NvidiaVersion, Unit, ascend, gpushare, nvidia,
 };
-use berth_e2e::{Cluster, PodBuilder, pod};
+use berth_e2e::{Cluster, PodBuilder, Proxy, documents, pod, repository};
 use serde_json::{Value, json};
 
-use crate::{hami_record, on_card, slice};
+use crate::{hami_record, hours_ago, on_card, slice};
 
 const OLD: &str = "hami-scheduler";
 
@@ -24,6 +24,67 @@ fn npu(name: &str, memory: &str) -> PodBuilder {
 
 fn share(name: &str, size: &str) -> PodBuilder {
     pod(name).resource("aliyun.com/gpu-mem", size)
+}
+
+/// Gives an account the role that the page prints, and no other.
+async fn grant_reading(cluster: &Cluster, account: &str) {
+    let page = std::fs::read_to_string(repository().join("docs/migration.md")).unwrap();
+    let role = page.split("```").find(|block| block.contains("kind: ClusterRole")).unwrap();
+    cluster.create_all(documents(role.trim_start_matches("yaml"))).await;
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": account},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "berth-reader"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "berth", "name": account}],
+    });
+    cluster.create(binding).await;
+}
+
+#[tokio::test]
+async fn a_shadow_only_reads_and_judges_each_binding_of_another_scheduler() {
+    let cluster = Cluster::lease().await;
+    grant_reading(&cluster, "reader").await;
+    let machine = |name, memory| nvidia(name, NvidiaVersion::V2_9).cards(2, memory).registered();
+    cluster.create_all([machine("gpu", 16000), machine("large", 40000)]).await;
+    // An active Berth would clear this lock, and bind this pod.
+    let lock = json!({"hami.io/mutex.lock": format!("{},default,gone", hours_ago(1))});
+    cluster.patch("Node", "large", json!({"metadata": {"annotations": lock}})).await;
+    cluster.create(pod("ours")).await;
+    let proxy = Proxy::start(&cluster).await;
+    let launch = cluster.berth().account("reader").through(&proxy);
+    let shadow = launch.args(["--shadow", "--leader-elect"]).start().await;
+
+    let pinned =
+        |pod: PodBuilder| pod.with(json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "gpu"}}}));
+    let fond = json!([{"weight": 1, "preference": {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["large"]}]}}]);
+    let fond = json!({"spec": {"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": fond}}}});
+    for (pod, record, verdict) in [
+        (
+            pinned(slice("fine", 9000)),
+            on_card("GPU-gpu-0", 9000),
+            "gpu, as Berth would have. pod=default/fine",
+        ),
+        (pod("fond").with(fond), json!({}), "gpu; Berth would have chosen large. pod=default/fond"),
+        (
+            pinned(slice("wrong-card", 9000)),
+            on_card("GPU-gpu-0", 9000),
+            "gpu, as Berth would have. It broke a rule: pods hold more of NVIDIA card GPU-gpu-0 than it has.",
+        ),
+        (
+            pod("huge").cpu("999"),
+            json!({}),
+            "gpu; Berth would have left the pod waiting. It broke a rule: 1 Insufficient cpu",
+        ),
+    ] {
+        run_as_before(&cluster, pod, "gpu", record).await;
+        shadow.logs(&format!("{OLD} chose {verdict}")).await;
+    }
+    for (choice, rules) in [("same", "kept"), ("other", "kept"), ("same", "broken"), ("none", "broken")] {
+        let labels = format!(r#"scheduler="{OLD}",choice="{choice}",rules="{rules}""#);
+        shadow.shows(&format!("berth_shadow_bindings_total{{{labels}}}"), 1.0).await;
+    }
+    assert!(shadow.terminate().await.success());
+    let requests = proxy.requests("*", "");
+    assert!(!requests.is_empty() && requests.iter().all(|request| request.method == "GET"), "{requests:?}");
 }
 
 #[tokio::test]

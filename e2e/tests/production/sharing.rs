@@ -21,8 +21,9 @@ async fn instances_split_a_cluster_by_pools_and_still_count_each_others_pods() {
         "{message}"
     );
 
-    cluster.patch("Node", "b", json!({"metadata": {"labels": {"pool": "a", "zone": "two"}}})).await;
-    assert_eq!(cluster.bound("shy").await, "b");
+    cluster.create(node("c").label("pool", "b").label("zone", "two")).await;
+    cluster.patch("Node", "c", json!({"metadata": {"labels": {"pool": "a"}}})).await;
+    assert_eq!(cluster.bound("shy").await, "c");
 }
 
 #[tokio::test]

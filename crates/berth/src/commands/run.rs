@@ -16,10 +16,12 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
     config.serve_only(&args.scheduler_name)?;
     config.pool = args.node_selector.clone().unwrap_or_default();
     let (names, election) = (config.scheduler_names(), config.election(args.leader_elect)?);
-    if !args.allow_default_scheduler {
+    // A Lease is a write too.
+    let election = election.filter(|_| !args.shadow);
+    if !(args.allow_default_scheduler || args.shadow) {
         keep_clear_of_kube_scheduler(&names, election.as_ref())?;
     }
-    let engine = Engine::new(config.planner()?);
+    let engine = if args.shadow { Engine::shadow } else { Engine::new }(config.planner()?);
     logging::start(args.log_format);
     abort_on_panic();
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -40,7 +42,12 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
             () = &mut stop => return Ok(()),
         };
         let version = env!("CARGO_PKG_VERSION");
-        tracing::info!(version, server = api.host(), listen = %address, "serving {}", names.join(", "));
+        let role = if args.shadow {
+            "shadowing every scheduler".into()
+        } else {
+            format!("serving {}", names.join(", "))
+        };
+        tracing::info!(version, server = api.host(), listen = %address, "{role}");
         driver.run(api, stop).await;
         Ok(())
     });

@@ -118,8 +118,9 @@ impl Case<'_> {
         let mut movable: Vec<_> =
             movable.filter_map(|pod| state.cluster.placement(&pod.key)).cloned().collect();
         // Newcomers are spared first, so a hold never moves to a card that filled while it waited for another.
-        movable.sort_by_key(|Placement { pod, .. }| {
-            (!is_service(pod), pod.deletion.is_some(), Reverse(state.cluster.seniority(&pod.key)))
+        movable.sort_by_cached_key(|Placement { pod, .. }| {
+            let seniority = Reverse(state.cluster.seniority(&pod.key));
+            (!is_service(pod), pod.deletion.is_some(), seniority, pod.key.clone())
         });
         let mut trial = Trial::new(state);
         movable.iter().for_each(|placement| trial.remove(&placement.pod.key));

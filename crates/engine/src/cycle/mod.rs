@@ -12,6 +12,7 @@ mod muster;
 mod preempt;
 mod prospect;
 mod refusal;
+mod review;
 mod stages;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub(crate) use muster::Muster;
 pub use preempt::{Plan, Preemption};
 pub use prospect::Prospect;
 pub use refusal::Refusal;
+pub use review::Review;
 use stages::{Stages, Which};
 
 use crate::{
@@ -105,7 +107,7 @@ impl Planner {
 
     /// What it could not make sense of, since the last call.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.state.news.warnings)
+        std::mem::take(&mut self.state.warnings)
     }
 
     /// Asks no outside server. A member of a gang gets its part of [`Planner::decide_with_gang`].

@@ -23,12 +23,13 @@ pub use protocol::{Action, AttemptResult, Backlog, Cause, Event, Inquiry, Notice
 use queue::Queue;
 use writes::Writes;
 
-use crate::{Changes, NodeId, Planner, Problem, Watch};
+use crate::{Changes, NodeId, Planner, Problem, Watch, state::News};
 
 /// The caller sets the pace. It calls [`Engine::step`] only while it can take another write, so a decision is
 /// made as late as possible, and pods wait in priority order rather than in a queue of requests.
 pub struct Engine {
     planner: Planner,
+    is_shadow: bool,
     /// Nothing is decided until this is empty: a missing pod would look like free room.
     unlisted: BTreeSet<Watch>,
     queue: Queue,
@@ -44,6 +45,7 @@ impl Engine {
         Self {
             unlisted: planner.watches().into_iter().collect(),
             planner,
+            is_shadow: false,
             queue: Queue::default(),
             agenda: Agenda::default(),
             writes: Writes::default(),
@@ -51,6 +53,11 @@ impl Engine {
             problems: BTreeMap::new(),
             actions: Vec::new(),
         }
+    }
+
+    /// An engine that serves no pod and asks for no write. It only reviews what other schedulers bind.
+    pub fn shadow(planner: Planner) -> Self {
+        Self { is_shadow: true, ..Self::new(planner) }
     }
 
     pub fn planner(&self) -> &Planner {
@@ -82,6 +89,10 @@ impl Engine {
 
     /// Does the most urgent piece of work. Returns false if there was none.
     pub fn step(&mut self, now: Timestamp) -> bool {
+        if self.is_shadow {
+            self.planner.state.take_news();
+            return false;
+        }
         self.spread_news();
         let Some(task) = self.unlisted.is_empty().then(|| self.agenda.pop(now)).flatten() else {
             return false;
@@ -126,8 +137,13 @@ impl Engine {
     fn apply(&mut self, object: Object, now: Timestamp) {
         let (kind, key) = (object.kind(), object.key());
         self.writes.observe(kind, &key, Some(object.version()), &mut self.agenda);
-        self.planner.apply(object, now);
-        if kind == Kind::POD {
+        match object {
+            Object::Pod(pod) if self.is_shadow && self.unlisted.is_empty() => {
+                self.actions.extend(self.planner.apply_and_review(pod, now).map(Action::Reviewed));
+            }
+            _ => self.planner.apply(object, now),
+        }
+        if kind == Kind::POD && !self.is_shadow {
             self.track(&key, now);
         }
     }
@@ -143,9 +159,7 @@ impl Engine {
     /// Puts on the agenda whatever the latest changes concern.
     fn spread_news(&mut self) {
         let state = &mut self.planner.state;
-        let changes = std::mem::take(&mut state.news.changes);
-        let nodes = std::mem::take(&mut state.news.nodes);
-        state.futility.note(changes);
+        let News { changes, nodes, gangs } = state.take_news();
         if changes.contains(Changes::OBJECT) {
             self.queue.booked.iter().for_each(|&ticket| self.agenda.push(Task::Advance(ticket)));
         }
@@ -157,7 +171,7 @@ impl Engine {
             }
         }
         self.queue.note(changes, &mut self.agenda);
-        std::mem::take(&mut state.news.gangs).iter().for_each(|gang| self.regroup(gang));
+        gangs.iter().for_each(|gang| self.regroup(gang));
     }
 
     /// Whether `task` may write to the object now. If not, it runs again when it may.

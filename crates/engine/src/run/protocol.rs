@@ -6,7 +6,7 @@ use berth_model::{Key, Kind, Labels, Object, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 
 use super::agenda::{Task, Ticket};
-use crate::{Advice, Patch, Question, Watch};
+use crate::{Advice, Patch, Question, Review, Watch};
 
 #[derive(Debug)]
 pub enum Event {
@@ -32,6 +32,8 @@ pub enum Action {
     Warn(String),
     /// A pod that was waiting for us has been bound, and not by us.
     BoundByAnother(Arc<Pod>),
+    /// A shadow's verdict on another scheduler's Binding.
+    Reviewed(Review),
     /// This step ran the filters and scores for a pod.
     Decided,
     /// A scheduling attempt has ended; for a pod that found a node, with its Binding.

@@ -77,7 +77,7 @@ impl Cluster {
         self.ids.get(name).copied()
     }
 
-    /// The pods that are bound or booked there and have not finished.
+    /// The pods that are bound or booked there and have not finished. Every trial may change their order.
     pub fn pods_on(&self, id: NodeId) -> &[Arc<Pod>] {
         &self.slots[id].pods
     }

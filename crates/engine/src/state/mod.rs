@@ -28,6 +28,7 @@ pub(crate) struct State {
     /// Nodes for which a plugin's index has changed, if only for a moment. The cycle's cache drains it.
     pub(crate) reindexed: NodeSet,
     pub(crate) news: News,
+    pub(crate) warnings: Vec<String>,
     pub(crate) nominations: BTreeMap<Key, Nomination>,
     pub(crate) futility: Futility,
     others: BTreeSet<(Kind, Key)>,
@@ -54,7 +55,6 @@ pub(crate) struct News {
     pub(crate) nodes: NodeSet,
     /// Gangs in which a member came, went, or won or lost its room.
     pub(crate) gangs: BTreeSet<Key>,
-    pub(crate) warnings: Vec<String>,
 }
 
 impl State {
@@ -62,6 +62,11 @@ impl State {
         let mut state = Self { plugins, ..Self::default() };
         state.cluster.scheduler_names = scheduler_names;
         state
+    }
+
+    pub(crate) fn take_news(&mut self) -> News {
+        self.futility.note(self.news.changes);
+        std::mem::take(&mut self.news)
     }
 
     pub(crate) fn apply(&mut self, object: Object, now: Timestamp) {
@@ -271,7 +276,7 @@ impl State {
     fn set_other(&mut self, kind: Kind, key: &Key, object: Option<&OtherObject>) {
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             let affects = plugin.object_changed(&self.cluster, kind, key, object).unwrap_or_else(|cause| {
-                self.news.warnings.push(format!("{} {key}: {cause}", kind.name));
+                self.warnings.push(format!("{} {key}: {cause}", kind.name));
                 Affects::PodsAndNodes
             });
             if affects != Affects::Nothing {
@@ -292,7 +297,7 @@ impl State {
         new: &Option<Text>,
     ) {
         if let Some(cause) = new.as_ref().filter(|&cause| Some(cause) != old) {
-            self.news.warnings.push(format!("{} {name} cannot be read: {cause}", kind.name));
+            self.warnings.push(format!("{} {name} cannot be read: {cause}", kind.name));
         }
     }
 }

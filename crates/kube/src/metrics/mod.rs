@@ -11,7 +11,7 @@ mod scrape;
 
 use std::time::Duration;
 
-use berth_engine::AttemptResult;
+use berth_engine::{AttemptResult, Review};
 pub use exposition::Exposition;
 use jiff::Timestamp;
 use prometheus_client::{
@@ -55,6 +55,7 @@ pub(crate) struct Metrics {
     pub(crate) algorithm_seconds: Histogram,
     sli_seconds: Family<LabelSet<1>, Histogram>,
     questions: Family<LabelSet<2>, Counter>,
+    reviews: Family<LabelSet<3>, Counter>,
     pub(crate) dropped_events: Counter,
     pub(crate) bound_by_others: Counter,
     cpu_seconds: Counter<f64>,
@@ -104,6 +105,11 @@ impl Metrics {
                 "Questions to advisors and extenders, by result",
                 Family::default()
             ),
+            reviews: register!(
+                "berth_shadow_bindings",
+                "Other schedulers' Bindings, as a shadow judged them",
+                Family::default()
+            ),
             dropped_events: register!(
                 "berth_events_dropped",
                 "Events that could not be written",
@@ -132,6 +138,13 @@ impl Metrics {
         let labels = [("profile", profile.into()), ("result", result.into())];
         self.attempts.get_or_create(&labels).inc();
         self.attempt_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn reviewed(&self, Review { scheduler, node, our_choice, breaches, .. }: &Review) {
+        let choice = our_choice.as_ref().map_or("none", |ours| if ours == node { "same" } else { "other" });
+        let rules = if breaches.is_empty() { "kept" } else { "broken" };
+        let labels = [("scheduler", scheduler.as_str()), ("choice", choice), ("rules", rules)];
+        self.reviews.get_or_create(&labels.map(|(name, value)| (name, value.into()))).inc();
     }
 
     pub(crate) fn asked(&self, server: &str, usable: bool) {

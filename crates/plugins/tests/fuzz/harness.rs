@@ -31,7 +31,7 @@ pub(crate) const PLACES: &[(&str, &str, &str)] = &[
     (
         "holder",
         "metadata annotations hami.io/vgpu-devices-allocated",
-        "a,NVIDIA,9000,10:b[1-0],NVIDIA,1,0:;;",
+        "a,NVIDIA,9000,10:a[1-0],NVIDIA,1,0:;;",
     ),
     ("holder", "metadata annotations hami.io/Ascend310P-devices-allocated", "u,Ascend310P,6144,0:;"),
     ("holder", "metadata annotations ALIYUN_COM_GPU_MEM_IDX", "1"),

@@ -136,10 +136,10 @@ impl Run<'_> {
                 }
             }
         }
+        // In a small cluster, one large pod can step over several percent.
         let at = |load: usize| {
-            let near =
-                |reach: f64| mean_ratio(&records, |other| (other.round() - load as f64).abs() <= reach);
-            near(0.0).or(near(1.0)).unwrap_or(f64::NAN)
+            let near = |reach| mean_ratio(&records, |other| (other.round() as usize).abs_diff(load) <= reach);
+            (0..FINAL_LOAD).find_map(near).expect("some pod arrives")
         };
         let steady =
             mean_ratio(&records, |load| self.order == Order::WithDepartures && load >= FINAL_LOAD as f64);

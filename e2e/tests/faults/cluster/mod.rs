@@ -10,4 +10,4 @@ mod shape;
 pub(crate) use machine::{Hardware, Machine, NODE_CPUS};
 pub(crate) use plugins::{ASSIGNED, LOCK, charges};
 pub(crate) use server::{Change, Server};
-pub(crate) use shape::Shape;
+pub(crate) use shape::{Gang, Shape};

@@ -19,6 +19,14 @@ pub(crate) struct Shape {
     pub(crate) cards: usize,
     /// On each card.
     pub(crate) memory: u64,
+    pub(crate) gang: Option<Gang>,
+}
+
+/// Its members all have one shape.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Gang {
+    pub(crate) number: u32,
+    pub(crate) minimum: usize,
 }
 
 impl Shape {
@@ -38,7 +46,12 @@ impl Shape {
             (Hardware::Nvidia, 1) => (1, 2),
             _ => (1, 1),
         };
-        Self { hardware, priority, cpus, containers, cards, memory }
+        Self { hardware, priority, cpus, containers, cards, memory, gang: None }
+    }
+
+    /// With one card at most, so that how many fit does not depend on the order in which they are placed.
+    pub(crate) fn in_gang(self, gang: Gang) -> Self {
+        Self { containers: self.containers.min(1), cards: self.cards.min(1), gang: Some(gang), ..self }
     }
 
     /// What each container asks of the resource that the node lists.
@@ -55,7 +68,12 @@ impl Shape {
             Hardware::Ascend => limits.push(("huawei.com/Ascend310P-memory", &memory)),
             Hardware::Plain | Hardware::GpuShare => {}
         }
-        let base = pod(name).priority(self.priority).resource("cpu", &self.cpus.to_string());
+        let mut base = pod(name).priority(self.priority).resource("cpu", &self.cpus.to_string());
+        if let Some(Gang { number, minimum }) = self.gang {
+            base = base
+                .label("pod-group.scheduling.sigs.k8s.io/name", &format!("g{number}"))
+                .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string());
+        }
         let manifest: Value =
             (0..self.containers).fold(base, |pod, index| pod.container(&format!("c{index}"), &limits)).into();
         let Ok(Object::Pod(pod)) = Object::from_value(Kind::POD, &manifest) else { panic!("{manifest}") };

@@ -6,7 +6,7 @@ use berth_model::{Labels, Phase, Pod, Text};
 
 use super::Invariant;
 use crate::{
-    cluster::{Hardware, NODE_CPUS, charges},
+    cluster::{Gang, Hardware, NODE_CPUS, charges},
     world::World,
 };
 
@@ -16,6 +16,7 @@ pub(crate) struct Sender {
     pub(crate) process: u32,
     node: Text,
     cards: Labels,
+    gang: Option<Gang>,
     /// The UIDs of the pods that it had seen bound to the node.
     neighbours: Vec<Text>,
 }
@@ -43,6 +44,7 @@ impl World {
         let process = self.process.as_ref().expect("only a living process writes");
         let shown = process.engine.planner().cluster();
         let mut sender = Sender { process: process.id, ..Sender::default() };
+        let mut splits_gang = false;
         let fault = match request {
             Request::Bind { pod, node, annotations } => {
                 let neighbours = shown.pods().filter(|pod| pod.node.as_ref() == Some(node));
@@ -50,6 +52,10 @@ impl World {
                 (sender.node, sender.cards) = (node.clone(), without_times(annotations));
 
                 let shape = self.shapes[&pod.uid];
+                sender.gang = shape.gang;
+                let is_first = process.decisions.values().all(|earlier| earlier.gang != shape.gang);
+                splits_gang = is_first && shape.gang.is_some_and(|gang| !self.may_start(gang, shown));
+
                 let bound = Pod { annotations: annotations.clone(), ..Pod::default() };
                 let cards = charges(&bound, shape.hardware);
                 let is_usable = shown.node_id(node).and_then(|id| shown.node(id)).is_some_and(|node| {
@@ -74,6 +80,12 @@ impl World {
             _ => None,
         };
         fault.into_iter().for_each(|fault| self.breach(Invariant::SoundDecisions, fault));
+        if splits_gang {
+            self.breach(
+                Invariant::GangsStartWhole,
+                format!("{} is sent ahead of its gang", request.target().1),
+            );
+        }
         sender
     }
 
@@ -87,6 +99,9 @@ impl World {
         let origin = Origin { process: sender.process, is_stray: sender.process < self.processes_started };
         self.origins.insert(uid.clone(), origin);
         self.count(format_args!("bound: {:?}", shape.hardware));
+        if shape.gang.is_some() {
+            self.count("bound in a gang");
+        }
         if origin.is_stray {
             self.count("stray Binding");
         }

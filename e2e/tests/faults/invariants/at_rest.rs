@@ -1,11 +1,14 @@
 //! The checks at the end of a run.
 
 use berth_engine::Planner;
-use berth_model::{Kind, Pod};
+use berth_model::{Kind, Pod, Text};
 use jiff::Timestamp;
 
-use super::Invariant;
-use crate::{cluster::LOCK, scheduler::planner, world::World};
+use super::{Invariant, gangs::Standing};
+use crate::{
+    cluster::{LOCK, Shape},
+    world::World,
+};
 
 impl World {
     pub(crate) fn check_at_rest(&mut self) {
@@ -15,40 +18,68 @@ impl World {
             self.breach(Invariant::NoLockLeft, format!("{node} has the lock {lock}"));
         }
         let unbound: Vec<_> = self.server.pods.values().filter(|pod| pod.node.is_none()).cloned().collect();
-        for pod in unbound {
-            self.count("refused");
-            if let Some(node) = self.room_for(&pod) {
-                self.breach(
-                    Invariant::BoundIfItFits,
-                    format!("{} fits {node}: {:?}", pod.uid, pod.scheduled),
-                );
-            }
-            // An error, a wait or a nomination is out of date by now.
-            let says_why = pod.scheduled.as_ref().is_some_and(|condition| {
-                !condition.holds && condition.reason == "Unschedulable" && !condition.message.is_empty()
-            });
-            if !says_why || pod.nominated.is_some() {
-                let detail = format!("{} shows {:?}, nominated {:?}", pod.uid, pod.scheduled, pod.nominated);
-                self.breach(Invariant::SaysWhy, detail);
-            }
-        }
+        unbound.iter().for_each(|pod| self.check_unbound(pod, &unbound));
         self.compare_with_rebuild();
     }
 
-    /// A node that has room for the pod, if need be once lesser pods are evicted.
-    fn room_for(&self, pod: &Pod) -> Option<&str> {
+    fn check_unbound(&mut self, pod: &Pod, unbound: &[Pod]) {
         let shape = self.shapes[&pod.uid];
-        let is_open = |name| self.server.nodes.get(name).is_some_and(|node| !node.unschedulable);
-        let stays = |other: &Pod| self.shapes[&other.uid].priority >= shape.priority;
-        let mut machines = self.machines.iter().filter(|machine| is_open(&machine.name));
-        let found =
-            machines.find(|machine| self.use_of(&machine.name, stays).leaves_room_for(shape, machine));
-        found.map(|machine| machine.name.as_str())
+        self.count(if shape.gang.is_some() { "refused in a gang" } else { "refused" });
+        // How many of its shape must fit together, if any could.
+        let needed = match shape.gang.map(|gang| (gang, self.standing(gang, self.server.pods.values()))) {
+            None | Some((_, Standing::Started)) => Some(1),
+            Some((gang, Standing::Complete)) => Some(gang.minimum),
+            Some((_, Standing::Incomplete)) => None,
+        };
+        let shows = format!("{} shows {:?}, nominated {:?}", pod.uid, pod.scheduled, pod.nominated);
+
+        let is_rival = |other: &&Pod| {
+            other.uid != pod.uid && (shape.gang.is_none() || self.shapes[&other.uid].gang != shape.gang)
+        };
+        let held: Vec<_> =
+            unbound.iter().filter(is_rival).filter_map(|other| other.nominated.as_ref()).collect();
+        // Gangs do not preempt.
+        let stays = |other: &Pod| shape.gang.is_some() || self.shapes[&other.uid].priority >= shape.priority;
+        if needed.is_some_and(|needed| self.room_for(shape, &held, stays) >= needed) {
+            self.breach(Invariant::BoundIfItFits, shows.clone());
+        }
+
+        // An error, a wait for a lock or a preemption is out of date by now.
+        let reason = if needed.is_some() { "Unschedulable" } else { "Waiting" };
+        let told = pod
+            .scheduled
+            .as_ref()
+            .filter(|told| !told.holds && told.reason == reason && !told.message.is_empty());
+        if told.is_none_or(|told| told.message.contains("Room is held") != pod.nominated.is_some()) {
+            self.breach(Invariant::SaysWhy, shows.clone());
+        }
+
+        let deserves_hold = self.storm.holds_room
+            && needed.is_some_and(|needed| self.room_for(shape, &[], |_| false) >= needed);
+        let is_sound = if pod.nominated.is_some() {
+            self.count("holding room");
+            deserves_hold
+        } else {
+            // A gang's own members never make way for it.
+            !deserves_hold || shape.gang.is_some() || !held.is_empty()
+        };
+        if !is_sound {
+            self.breach(Invariant::SoundHolds, shows);
+        }
+    }
+
+    /// How many pods of this shape the open nodes would take, beside the pods that stay.
+    fn room_for(&self, shape: Shape, closed: &[&Text], stays: impl Fn(&Pod) -> bool) -> usize {
+        let is_open = |name| {
+            !closed.contains(&name) && self.server.nodes.get(name).is_some_and(|node| !node.unschedulable)
+        };
+        let machines = self.machines.iter().filter(|machine| is_open(&machine.name));
+        machines.map(|machine| self.use_of(&machine.name, &stays).room_for(shape, machine)).sum()
     }
 
     fn compare_with_rebuild(&mut self) {
         let process = self.process.as_ref().expect("the last process lives");
-        let (mut rebuilt, now) = (planner(), process.clock(self.now));
+        let (mut rebuilt, now) = (self.planner(), process.clock(self.now));
         for kind in [Kind::NODE, Kind::POD] {
             self.server.list(kind).into_iter().for_each(|object| rebuilt.apply(object, now));
         }

@@ -2,6 +2,7 @@
 
 mod always;
 mod at_rest;
+mod gangs;
 mod room;
 
 use std::fmt;
@@ -18,10 +19,14 @@ pub(crate) enum Invariant {
     /// No pod is sent to a node or card that the scheduler has seen go, or evicted for nobody.
     SoundDecisions,
     OneWriteAtATime,
+    /// A gang's first Binding is sent only while its minimum has room.
+    GangsStartWhole,
     // Once the faults have stopped.
     ComesToRest,
     BoundIfItFits,
     SaysWhy,
+    /// Room is held when it is due, and only for a pod that could use it.
+    SoundHolds,
     NoLockLeft,
     EqualsRebuild,
 }

@@ -35,23 +35,25 @@ impl World {
 }
 
 impl Use<'_> {
-    pub(super) fn leaves_room_for(&self, shape: Shape, machine: &Machine) -> bool {
-        if self.cpus + shape.cpus > NODE_CPUS || (shape.containers > 0 && shape.hardware != machine.hardware)
-        {
-            return false;
+    /// How many pods of this shape would fit. Exact for one card each, and otherwise as to whether any does.
+    pub(super) fn room_for(&self, shape: Shape, machine: &Machine) -> usize {
+        let by_cpu = NODE_CPUS.saturating_sub(self.cpus) / shape.cpus;
+        if shape.containers == 0 {
+            return by_cpu as usize;
+        } else if shape.hardware != machine.hardware {
+            return 0;
         }
         let used = |card: String| self.memory.get(card.as_str()).copied().unwrap_or(0);
         let mut free: Vec<_> = machine
             .card_ids()
-            .map(|card| machine.hardware.card_memory() - used(card).min(machine.hardware.card_memory()))
+            .map(|card| machine.hardware.card_memory().saturating_sub(used(card)))
             .collect();
-        let units = machine.hardware.units_per_card() * free.len() as u64;
+        let units = (machine.hardware.units_per_card() * free.len() as u64).saturating_sub(self.units);
+        let by_units = units / (shape.units() * shape.containers as u64);
         let mut take_cards = || {
             let cards = free.iter_mut().filter(|free| **free >= shape.memory).take(shape.cards);
             cards.map(|free| *free -= shape.memory).count() == shape.cards
         };
-        shape.containers == 0
-            || (self.units + shape.units() * shape.containers as u64 <= units
-                && (0..shape.containers).all(|_| take_cards()))
+        (0..by_cpu.min(by_units)).take_while(|_| (0..shape.containers).all(|_| take_cards())).count()
     }
 }

@@ -6,13 +6,15 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_engine::{Action, Engine, Event, Planner, Request};
-use berth_model::{Key, Kind, Text};
+use berth_model::{Key, Kind, Text, tree};
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 use watches::Feed;
 use writes::SERVER_TIMEOUT;
 
 use crate::{
     invariants::Sender,
+    planted::Bug,
     storm::Fault,
     world::{Millis, World, timestamp},
 };
@@ -27,7 +29,7 @@ pub(crate) struct Process {
     in_flight: BTreeSet<(Kind, Key)>,
     most_in_flight: usize,
     /// What it knew when it first sent a Binding for a pod's version. A repeat is no new decision.
-    decisions: BTreeMap<Text, Sender>,
+    pub(crate) decisions: BTreeMap<Text, Sender>,
 }
 
 impl Process {
@@ -36,18 +38,21 @@ impl Process {
     }
 }
 
-/// With the default plugins.
-pub(crate) fn planner() -> Planner {
-    berth_plugins::assemble(&[], &|_| Ok(None)).expect("the defaults are valid").planner
-}
-
 impl World {
+    /// With the default plugins.
+    pub(crate) fn planner(&self) -> Planner {
+        let holds = self.storm.holds_room && self.bug != Some(Bug::RoomIsNeverHeld);
+        let args = json!({"holdAfterSeconds": holds.then_some(5)});
+        let profile = tree::read_strictly(&json!({"pluginConfig": [{"name": "Coscheduling", "args": args}]}));
+        berth_plugins::assemble(&[profile.unwrap()], &|_| Ok(None)).unwrap().planner
+    }
+
     pub(crate) fn start_process(&mut self) {
         self.processes_started += 1;
         let id = self.processes_started;
         let error = if self.strikes(Fault::WrongClock, 4) { self.rng.i64(-15_000..15_000) } else { 0 };
         self.narrate(|| format!("process {id} starts, its clock {error} ms ahead"));
-        let engine = Engine::new(planner());
+        let engine = Engine::new(self.planner());
         let watches = engine.planner().watches();
         self.process = Some(Process {
             id,

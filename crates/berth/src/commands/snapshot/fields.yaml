@@ -81,9 +81,6 @@ PodDisruptionBudget:
   spec: {selector}
   status: {disruptionsAllowed, disruptedPods}
 
-PodGroup:
-  spec: {minMember, minResources, scheduleTimeoutSeconds}
-
 ResourceQuota:
   spec: {hard}
 

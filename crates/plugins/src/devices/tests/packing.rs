@@ -73,7 +73,7 @@ fn a_scarce_model_or_size_is_saved_for_the_pods_that_need_it() {
     let cluster =
         || [machine("rare", 1, json!({"type": "A100", "devmem": 80000})), machine("usual", 4, Value::Null)];
     let picky = history(5, |name| whole(name, 1).annotation("nvidia.com/use-gputype", "A100"), "picky");
-    for past in [picky, history(5, |name| slice(name, 70000), "large")] {
+    for past in [picky, history(5, |name| slice(name, 75000), "large")] {
         assert_eq!(World::new(cluster().into_iter().chain(past)).place(slice("a", 8000)), "usual");
     }
 }
