@@ -38,7 +38,18 @@ impl NodeSet {
 
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = NodeId> + '_ {
-        self.0.as_slice().iter().enumerate().flat_map(|(index, &block)| members(index, block))
+        let (&block, later) = self.0.as_slice().split_first().unwrap_or((&0, &[]));
+        Members { first: 0, block, later }
+    }
+
+    /// Every member's index is below this.
+    pub(crate) fn span(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The indexes within the span that are no members.
+    pub(crate) fn absentees(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.0.zeroes().map(NodeId)
     }
 
     /// The nodes that are in both sets.
@@ -61,8 +72,13 @@ impl NodeSet {
     pub fn select(&self, mut test: impl FnMut(NodeId) -> bool) -> NodeSet {
         let mut selected = FixedBitSet::with_capacity(self.0.len());
         for (index, (into, &block)) in selected.as_mut_slice().iter_mut().zip(self.0.as_slice()).enumerate() {
-            let bit = |node: NodeId| Block::from(test(node)) << (node.0 % BLOCK_BITS);
-            *into = members(index, block).map(bit).fold(0, |bits, bit| bits | bit);
+            let first = index * BLOCK_BITS;
+            let mut bit = |node: NodeId| Block::from(test(node)) << (node.0 - first);
+            *into = match block {
+                // The usual case, and a counted loop is much the faster.
+                Block::MAX => (first..first + BLOCK_BITS).fold(0, |bits, node| bits | bit(NodeId(node))),
+                _ => Members { first, block, later: &[] }.fold(0, |bits, node| bits | bit(node)),
+            };
         }
         Self(selected)
     }
@@ -70,13 +86,26 @@ impl NodeSet {
 
 const BLOCK_BITS: usize = Block::BITS as usize;
 
-#[inline]
-fn members(index: usize, mut block: Block) -> impl Iterator<Item = NodeId> {
-    std::iter::from_fn(move || {
-        let lowest = (block != 0).then(|| block.trailing_zeros() as usize)?;
-        block &= block - 1;
-        Some(NodeId(index * BLOCK_BITS + lowest))
-    })
+/// Every stage loops over one of these, so it is written out: `flat_map` kept their bodies from being inlined.
+struct Members<'a> {
+    /// The index for which the lowest bit of `block` stands.
+    first: usize,
+    block: Block,
+    later: &'a [Block],
+}
+
+impl Iterator for Members<'_> {
+    type Item = NodeId;
+
+    #[inline]
+    fn next(&mut self) -> Option<NodeId> {
+        while self.block == 0 {
+            (self.block, self.first) = (*self.later.split_off_first()?, self.first + BLOCK_BITS);
+        }
+        let lowest = self.block.trailing_zeros() as usize;
+        self.block &= self.block - 1;
+        Some(NodeId(self.first + lowest))
+    }
 }
 
 impl FromIterator<NodeId> for NodeSet {
@@ -93,8 +122,9 @@ pub struct PerNode<T> {
 }
 
 impl<T> PerNode<T> {
-    pub(crate) fn is_unwritten(&self) -> bool {
-        self.values.is_empty()
+    /// By node index. The nodes beyond its end have the default.
+    pub(crate) fn written(&self) -> &[T] {
+        &self.values
     }
 }
 
@@ -111,9 +141,17 @@ impl<T: Default> IndexMut<NodeId> for PerNode<T> {
     #[inline]
     fn index_mut(&mut self, node: NodeId) -> &mut T {
         if node.0 >= self.values.len() {
-            self.values.resize_with(node.0 + 1, T::default);
+            self.grow_to(node);
         }
         &mut self.values[node.0]
+    }
+}
+
+impl<T: Default> PerNode<T> {
+    /// In strides, since a fresh column is written in order of index.
+    #[cold]
+    fn grow_to(&mut self, node: NodeId) {
+        self.values.resize_with((node.0 + 1).next_multiple_of(BLOCK_BITS), T::default);
     }
 }
 
@@ -137,5 +175,13 @@ mod tests {
         long.remove_all(&short);
         long.set(NodeId(9000), false);
         assert_eq!(ids(&long), [64, 700]);
+    }
+
+    #[test]
+    fn full_sparse_and_empty_blocks_are_selected_from_alike() {
+        let mut members: Vec<_> = [3].into_iter().chain(64..130).chain([700]).collect();
+        let selected = set(&members).select(|node| node.0 % 3 != 2);
+        members.retain(|member| member % 3 != 2);
+        assert_eq!(ids(&selected), members);
     }
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::Instant;
 
-use berth_engine::{Action, Engine, Event, Outcome, Request};
+use berth_engine::{Action, Decision, Engine, Event, Outcome, Planner, Request};
 use berth_model::{Kind, Object};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::rivals::{quantile, row};
 use super::usage::Usage;
 use super::workload::{self, REPLICAS, Workload};
-use crate::{PodBuilder, table};
+use crate::agents::{NvidiaVersion, nvidia};
+use crate::{PodBuilder, pod, table};
 
 #[derive(clap::Args)]
 pub struct EngineAlone {
@@ -24,11 +25,33 @@ pub struct EngineAlone {
     pods: NonZeroUsize,
 }
 
+/// In MiB.
+const SLICES: [usize; 7] = [2000, 3000, 4000, 5000, 8000, 11000, 16000];
+
 impl EngineAlone {
     pub(super) fn run(self) {
-        let mut engine = self.full_cluster();
+        let peak = || Usage::of_this_process().peak_mib;
+        let rows = self.plain_rates().map(|(name, rate)| row(name, &[rate, peak()]));
+        let rows = rows.into_iter().chain(self.slice_rates().map(|(name, rate)| row(name, &[rate, peak()])));
+        println!(
+            "\n{} pods onto {} nodes that run {}, the median of three runs\n",
+            self.pods, self.nodes, self.bound
+        );
+        table::print(["PODS", "DECISIONS/S", "PEAK MIB"], rows);
+    }
+
+    fn plain_rates(&self) -> [(&'static str, f64); 4] {
+        let (mut engine, now) = (Engine::new(planner()), Timestamp::now());
+        for watch in engine.planner().watches() {
+            engine.handle(Event::Listed(watch, Default::default()), now);
+        }
+        self.fill(
+            |index| workload::worker(index).into(),
+            |object| engine.handle(Event::Applied(object), now),
+        );
+        drain(&mut engine, now);
         let differing = |index| workload::replica(index).memory(&format!("{}Ki", 262_144 + index));
-        let rows = [
+        [
             ("replicas, 100 of each", self.rate(&mut engine, workload::replica)),
             ("every pod differs", self.rate(&mut engine, differing)),
             ("replicas that spread", self.rate(&mut engine, |index| Workload::Spreading.replica(index))),
@@ -36,46 +59,74 @@ impl EngineAlone {
                 "replicas with anti-affinity",
                 self.rate(&mut engine, |index| Workload::AntiAffinity.replica(index)),
             ),
-        ];
-        println!(
-            "\n{} pods onto {} nodes that run {}, the median of three runs\n",
-            self.pods, self.nodes, self.bound
-        );
-        let rows = rows.into_iter().chain(super::engine_slices::rates(self.nodes.get(), self.pods.get()));
-        table::print(["PODS", "DECISIONS/S"], rows.map(|(name, rate)| row(name, &[rate])));
-        println!("\nThis process peaked at {:.0} MiB.", Usage::of_this_process().peak_mib);
+        ]
     }
 
-    fn full_cluster(&self) -> Engine {
-        let planner = berth_plugins::assemble(&[], &|_| Ok(None)).expect("defaults").planner;
-        let (mut engine, now) = (Engine::new(planner), Timestamp::now());
-        for watch in engine.planner().watches() {
-            engine.handle(Event::Listed(watch, Default::default()), now);
-        }
+    /// On nodes with eight cards.
+    fn slice_rates(&self) -> [(&'static str, f64); 3] {
+        let (mut planner, now) = (planner(), Timestamp::now());
+        let machine = |index| {
+            let machine = nvidia(&workload::node_name(index), NvidiaVersion::V2_9).cards(8, 16000);
+            machine.node(|_| workload::worker(index)).registered()
+        };
+        self.fill(machine, |object| planner.apply(object, now));
+        let replica = |index| SLICES[index / REPLICAS % SLICES.len()];
+        let alike = self.slice_rate(&mut planner, replica);
+        let unique = self.slice_rate(&mut planner, |index| 1000 + index * 7919 % 15000);
         for index in 0..self.nodes.get() {
-            let node = Value::from(workload::worker(index)).to_string();
-            engine.handle(Event::Applied(Object::from_json(Kind::NODE, &node)), now);
+            let oddity = pod(&format!("oddity-{index}")).cpu(&format!("{}m", 1 + index % 8000));
+            planner.apply(decode(oddity.on(&workload::node_name(index))), now);
         }
+        [
+            ("GPU slices, 100 of each", alike),
+            ("GPU slices, every pod differs", unique),
+            ("GPU slices, every node differs", self.slice_rate(&mut planner, replica)),
+        ]
+    }
+
+    /// Hands over the nodes, and the pods that run on them.
+    fn fill(&self, node: impl Fn(usize) -> Value, mut apply: impl FnMut(Object)) {
+        (0..self.nodes.get())
+            .for_each(|index| apply(Object::from_json(Kind::NODE, &node(index).to_string())));
         let mut template = String::new();
         for index in 0..self.bound {
             // Building each pod's JSON anew would take longer than all the rest.
             if index % REPLICAS == 0 {
-                template = Value::from(running(workload::replica(index), now)).to_string();
+                template = Value::from(running(workload::replica(index), Timestamp::now())).to_string();
             }
             let pod = (template
                 .replace("<name>", &format!("{}-5d8f7c9b64-x7k2p", workload::pod_name(index))))
             .replace("<uid>", &format!("11111111-0000-0000-0000-{index:012}"))
             .replace("<node>", &workload::node_name(index % self.nodes));
-            engine.handle(Event::Applied(Object::from_json(Kind::POD, &pod)), now);
+            apply(Object::from_json(Kind::POD, &pod));
         }
-        drain(&mut engine, now);
-        engine
+    }
+
+    fn newcomers(&self, pod: impl Fn(usize) -> PodBuilder) -> Vec<Object> {
+        (0..self.pods.get()).map(|index| decode(pod(self.bound + index))).collect()
+    }
+
+    /// Covers the cycle with packing, and the booking. No hand-over is waited for.
+    fn slice_rate(&self, planner: &mut Planner, size: impl Fn(usize) -> usize) -> f64 {
+        let slice = |index| workload::replica(index).resource("nvidia.com/gpumem", &size(index).to_string());
+        let (pods, now) =
+            (self.newcomers(|index| slice(index).resource("nvidia.com/gpu", "1")), Timestamp::now());
+        let run = |_| {
+            let started = Instant::now();
+            for pod in &pods {
+                let decision = super::packing::submit(planner, pod.clone(), now);
+                assert!(matches!(decision, Decision::Place { .. }), "the nodes must have room for every pod");
+            }
+            let rate = pods.len() as f64 / started.elapsed().as_secs_f64();
+            pods.iter().for_each(|pod| planner.delete(Kind::POD, &pod.key()));
+            rate
+        };
+        quantile((0..3).map(run), 0.5)
     }
 
     /// Covers the queue, the cycle with the default plugins, the booking and the Binding's reply.
     fn rate(&self, engine: &mut Engine, pod: impl Fn(usize) -> PodBuilder) -> f64 {
-        let decode = |index| Object::from_json(Kind::POD, &Value::from(pod(self.bound + index)).to_string());
-        let (pods, now): (Vec<_>, _) = ((0..self.pods.get()).map(decode).collect(), Timestamp::now());
+        let (pods, now) = (self.newcomers(pod), Timestamp::now());
         let run = |_| {
             pods.iter().for_each(|pod| engine.handle(Event::Applied(pod.clone()), now));
             let started = Instant::now();
@@ -87,6 +138,14 @@ impl EngineAlone {
         };
         quantile((0..3).map(run), 0.5)
     }
+}
+
+fn planner() -> Planner {
+    berth_plugins::assemble(&[], &|_| Ok(None)).expect("defaults").planner
+}
+
+fn decode(pod: PodBuilder) -> Object {
+    Object::from_json(Kind::POD, &Value::from(pod).to_string())
 }
 
 fn running(pod: PodBuilder, since: Timestamp) -> PodBuilder {

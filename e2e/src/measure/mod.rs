@@ -3,7 +3,6 @@
 mod balance;
 mod churn;
 mod engine;
-mod engine_slices;
 mod failover;
 mod packing;
 mod race;

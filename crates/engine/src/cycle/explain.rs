@@ -86,8 +86,8 @@ fn standings(stages: &Stages, feasible: &NodeSet, foregone: Option<NodeId>) -> V
 
     let (tiers, lottery) = (stages.tiers(feasible), stages.lottery());
     let merit = |&node: &NodeId| {
-        let tiers: Vec<_> = tiers.iter().map(|scores| scores.total(node)).collect();
-        ((Some(node) == foregone, tiers, sum(node), lottery(&node)), node)
+        let tiers: Vec<_> = tiers.iter().map(|scores| scores.per_node[node]).collect();
+        ((Some(node) == foregone, tiers, sum(node), lottery.ticket(node)), node)
     };
     let mut ranked: Vec<_> = feasible.iter().map(|node| merit(&node)).collect();
     ranked.sort_by(|a, b| b.partial_cmp(a).unwrap_or(std::cmp::Ordering::Equal));

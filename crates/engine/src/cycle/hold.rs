@@ -94,7 +94,11 @@ impl Case<'_> {
         let mut nodes: Vec<_> = self.refusal(state, all.clone()).preemptable_nodes(&all).iter().collect();
         nodes.sort_by_cached_key(|&node| {
             let pods = state.cluster.pods_on(node);
-            (pods.iter().filter(|pod| is_service(pod)).count(), pods.len(), state.cluster.name_hash(node))
+            (
+                pods.iter().filter(|pod| is_service(pod)).count(),
+                pods.len(),
+                state.cluster.name_hashes()[node.0],
+            )
         });
         let drains = nodes.into_iter().filter_map(|node| self.drain(state, node));
         drains.take(ENOUGH_CANDIDATES).min_by_key(Drain::length)

@@ -2,6 +2,7 @@
 
 mod cache;
 mod case;
+mod contest;
 mod diagnose;
 mod edit;
 mod explain;

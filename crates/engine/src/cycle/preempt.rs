@@ -88,8 +88,7 @@ impl Case<'_> {
             return Some(Preemption::Useless(hindrance));
         }
         let lottery = stages.lottery();
-        nodes.sort_by_key(|node| (Some(*node) != nominated, lottery(node)));
-        drop(lottery);
+        nodes.sort_by_key(|node| (Some(*node) != nominated, lottery.ticket(*node)));
 
         let enough = ENOUGH_CANDIDATES.max(nodes.len() / 10);
         let (mut found, mut best, mut hindrance) = (0, None::<Candidate>, Hindrance::default());

@@ -1,12 +1,14 @@
 //! Running a profile's plugins for one pod.
 
-use std::{hash::BuildHasher, ops::RangeBounds};
+use std::ops::RangeBounds;
 
 use berth_model::Pod;
 use jiff::Timestamp;
-use rustc_hash::FxBuildHasher;
 
-use super::Profile;
+use super::{
+    Profile,
+    contest::{Contest, Lottery},
+};
 use crate::{
     Advice, Assignment, Attempt, Cacheable, Cluster, Custody, Move, NamedPlugin, NodeId, NodeSet, Plugin,
     Proposal, Question, Reason, Scores, Sieve, Tier, state::State,
@@ -110,7 +112,7 @@ impl<'a> Stages<'a> {
                 }
                 scores
             })
-            .filter(|scores| !scores.per_node.is_unwritten())
+            .filter(|scores| !scores.per_node.written().is_empty())
             .collect()
     }
 
@@ -121,13 +123,8 @@ impl<'a> Stages<'a> {
         cached: &Scores,
         advice: &[(usize, Advice)],
     ) -> Option<NodeId> {
-        let first = feasible.iter().next()?;
-        let finalists = self.tiers(feasible).iter().fold(feasible.clone(), |nodes, scores| {
-            let highest = nodes.iter().map(|node| scores.total(node)).fold(f64::NEG_INFINITY, f64::max);
-            nodes.select(|node| scores.total(node) == highest)
-        });
-        if finalists.len() == 1 {
-            return finalists.iter().next();
+        if feasible.len() < 2 {
+            return feasible.iter().next();
         }
         let mut fresh = Scores::default();
         self.score(Which::Uncached, feasible, &mut fresh);
@@ -135,26 +132,14 @@ impl<'a> Stages<'a> {
             self.attempt.cluster.node_id(name).into_iter().for_each(|node| fresh.per_node[node] += score);
         }
 
-        let lottery = self.lottery();
-        let (mut winner, mut highest, mut ticket) = (first, f64::NEG_INFINITY, 0);
-        finalists.iter().for_each(|node| {
-            let (sum, drawn) = (cached.per_node[node] + fresh.per_node[node], lottery(&node));
-            // Ties are common and wins are rare, so one branch is far more predictable than two.
-            if (sum > highest) | ((sum == highest) & (drawn > ticket)) {
-                (winner, highest, ticket) = (node, sum, drawn);
-            }
-        });
-        Some(winner)
+        let mut contest = Contest::among(feasible);
+        self.tiers(feasible).iter().for_each(|tier| contest.round(&[tier]));
+        contest.round(&[cached, &fresh]);
+        contest.winner(&self.lottery())
     }
 
-    /// Breaks ties by a hash of the pod's and the node's names. That spreads pods as chance would, and yet
-    /// `explain` and `simulate` name the node that `run` chooses.
-    pub(super) fn lottery(&self) -> impl Fn(&NodeId) -> u64 {
-        let pod = FxBuildHasher.hash_one(&self.attempt.pod.key);
-        move |&node| {
-            let mixed = (pod ^ self.attempt.cluster.name_hash(node)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
-        }
+    pub(super) fn lottery(&self) -> Lottery<'a> {
+        Lottery::new(&self.attempt.pod.key, self.attempt.cluster)
     }
 
     pub(super) fn remarks(&self, node: NodeId) -> Vec<String> {

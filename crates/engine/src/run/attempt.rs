@@ -64,7 +64,9 @@ impl Engine {
     }
 
     pub(super) fn refuse(&mut self, ticket: Ticket, refusal: &Refusal, now: Timestamp) {
-        self.queue.refused.insert(ticket, refusal.cured_by());
+        // What spoiled a search for room to hold, such as a stuck lock, need not be among the reasons.
+        let seeks_hold = self.queue.peek(ticket).is_some_and(|it| it.sought_hold_in_vain);
+        self.queue.refused.insert(ticket, if seeks_hold { Changes::all() } else { refusal.cured_by() });
         let retry = refusal.expires().into_iter().fold(now + RETRY_ANYWAY, Timestamp::min);
         self.agenda.push_by(Task::Decide(ticket), retry);
         let Some(pending) = self.queue.get(ticket) else { return };

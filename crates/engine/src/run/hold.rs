@@ -39,6 +39,7 @@ impl Engine {
             }
             pending.next_hold_search = now + SEARCH_EVERY;
             holds = self.planner.find_holds(pods, needed, now);
+            pending.sought_hold_in_vain = holds.is_empty();
         }
         let state = &mut self.planner.state;
         for pod in pods {

@@ -52,6 +52,7 @@ pub(super) struct Pending {
     /// The pods in its way that have not been seen to terminate yet.
     pub(super) victims: Vec<Arc<Pod>>,
     pub(super) next_hold_search: Timestamp,
+    pub(super) sought_hold_in_vain: bool,
 }
 
 impl Queue {

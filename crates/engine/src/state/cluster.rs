@@ -1,6 +1,10 @@
 //! The facts: which nodes and pods exist, and where each pod counts.
 
-use std::{collections::BTreeMap, hash::BuildHasher, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, Hash},
+    sync::Arc,
+};
 
 use berth_model::{Key, LabelSelector, Node, Pod, Text};
 use jiff::Timestamp;
@@ -121,9 +125,9 @@ impl Cluster {
         self.scheduler_names.iter().position(|name| *name == pod.scheduler)
     }
 
-    #[inline]
-    pub(crate) fn name_hash(&self, id: NodeId) -> u64 {
-        self.name_hashes[id]
+    /// By node index.
+    pub(crate) fn name_hashes(&self) -> &[u64] {
+        self.name_hashes.written()
     }
 
     pub(crate) fn lowest_priority(&self) -> Option<i32> {
@@ -141,7 +145,7 @@ impl Cluster {
             let id = self.unused_ids.pop().unwrap_or(NodeId(self.ids.len()));
             self.ids.insert(name.clone(), id);
             self.slots[id].name = name.clone();
-            self.name_hashes[id] = FxBuildHasher.hash_one(name);
+            self.name_hashes[id] = scramble(name);
             id
         })
     }
@@ -192,4 +196,10 @@ impl Cluster {
             record.placement = Some(placement);
         }
     }
+}
+
+/// Names that differ in one digit differ here in every bit.
+pub(crate) fn scramble(name: &impl Hash) -> u64 {
+    let mix = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    mix(mix(FxBuildHasher.hash_one(name))).rotate_left(32)
 }

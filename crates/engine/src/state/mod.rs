@@ -12,6 +12,7 @@ use std::{
 };
 
 use berth_model::{Key, Kind, Node, Object, OtherObject, Phase, Pod, PodSpec, Text};
+pub(crate) use cluster::scramble;
 pub use cluster::{Cluster, Placement};
 use futility::Futility;
 pub use futility::Hindrance;

@@ -29,6 +29,11 @@ struct Settings {
 impl Settings {
     fn read(args: &Args) -> Result<Self, Fault> {
         let mut settings: Self = args.read(NAME)?;
+        if !args.filters_as(NAME) {
+            let cause =
+                "the filter NodeResourcesFit is off, so pods will be bound to nodes that have no room";
+            args.warn(args.locate(NAME, Fault::new(cause)));
+        }
         let former =
             FORMER_NAMES.iter().zip(FORMER_KINDS).find(|(name, _)| args.scores_as(name) || args.has(name));
         settings.scoring_strategy = match former {
@@ -101,8 +106,7 @@ impl Plugin for NodeResourcesFit {
             let mut short = nodes.select(|node| column.cells[node].free() < need);
             if attempt.custody.resources.contains(resource) {
                 // The kubelet skips a resource that the node does not list, but not one that it lists as 0.
-                let lists = |node: &Node| node.allocatable.get(resource).is_some();
-                short = short.select(|node| attempt.cluster.node(node).is_some_and(lists));
+                short = short.and(&column.listed);
             }
             sieve.reject(short, |short| insufficient(resource, need, column, short));
         }
@@ -132,6 +136,10 @@ fn insufficient(resource: &str, need: Amount, column: &Column, nodes: &NodeSet) 
     let detail = format!("The pod needs {} {resource}; the most free is {}", show(need), show(most_free));
     if need <= largest {
         reason.detail(detail).cured_by(Changes::POD_REMOVED)
+    } else if largest == 0 {
+        let lacking =
+            if nodes.len() == 1 { "1 node has".into() } else { format!("{} nodes have", nodes.len()) };
+        reason.detail(format!("The pod needs {} {resource}; {lacking} none", show(need)))
     } else {
         reason.detail(format!("{detail}, and the most allocatable is {}", show(largest)))
     }

@@ -1,6 +1,6 @@
 //! What every node has and uses of each resource, a column for each.
 
-use berth_engine::{NodeId, PerNode};
+use berth_engine::{NodeId, NodeSet, PerNode};
 use berth_model::{Amount, Node, Text};
 use rustc_hash::FxHashMap;
 
@@ -13,10 +13,12 @@ pub(super) struct Ledger {
 #[derive(Default)]
 pub(super) struct Column {
     pub(super) cells: PerNode<Cell>,
+    /// The nodes that list the resource, if only as zero.
+    pub(super) listed: NodeSet,
     /// Too wide to overflow, so that removing a pod undoes adding it whatever it asked for.
     exactly_used: PerNode<i128>,
-    /// Everything in the column, allocatable and used. At zero the column can go.
-    total: i128,
+    /// Over all nodes.
+    all_used: i128,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,11 +49,11 @@ impl Ledger {
     }
 
     pub(super) fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
-        let old = old.into_iter().flat_map(|node| node.allocatable.amounts()).map(|(name, _)| (name, 0));
-        for (name, amount) in old.chain(new.into_iter().flat_map(|node| node.allocatable.amounts())) {
+        for name in old.into_iter().chain(new).flat_map(|node| node.allocatable.names()) {
+            let listing = new.filter(|node| node.allocatable.get(name).is_some());
             self.update(name, |column| {
-                let before = std::mem::replace(&mut column.cells[id].allocatable, amount);
-                column.total += i128::from(amount) - i128::from(before);
+                column.cells[id].allocatable = listing.map_or(0, |node| node.allocatable.amount(name));
+                column.listed.set(id, listing.is_some());
             });
         }
     }
@@ -65,7 +67,7 @@ impl Ledger {
     ) {
         for (name, amount) in requests {
             self.update(name, |column| {
-                column.total += sign * i128::from(amount);
+                column.all_used += sign * i128::from(amount);
                 column.exactly_used[node] += sign * i128::from(amount);
                 column.cells[node].used = column.exactly_used[node].try_into().unwrap_or(Amount::MAX);
             });
@@ -75,7 +77,7 @@ impl Ledger {
     fn update(&mut self, resource: &Text, change: impl FnOnce(&mut Column)) {
         let column = self.columns.entry(resource.clone()).or_default();
         change(column);
-        if column.total == 0 {
+        if column.all_used == 0 && column.listed.is_empty() {
             self.columns.remove(resource);
         }
     }

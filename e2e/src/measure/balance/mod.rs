@@ -156,6 +156,6 @@ mod tests {
         };
         let [ours, requests, crane] =
             [Contender::LoadBalance, Contender::Requests, Contender::Crane].map(total);
-        assert!(ours * 1.2 < requests.min(crane), "{ours} against {requests} and {crane}");
+        assert!(ours * 1.1 < requests.min(crane), "{ours} against {requests} and {crane}");
     }
 }

@@ -27,7 +27,7 @@ const FOUR_SIZES: [i64; 4] = [40 * GIB, 80 * GIB, 24 * GIB, 16 * GIB];
 const NODES: [(&str, usize, i64, i64, usize); 4] =
     [("A100", 8, 96, 768, 80), ("H100", 8, 128, 1024, 30), ("L4", 4, 48, 192, 100), ("T4", 2, 48, 256, 90)];
 
-pub(super) const RECIPES: [Recipe; 8] = [
+pub(super) const RECIPES: [Recipe; 11] = [
     Recipe::new("any share", any_share, ONE_SIZE),
     Recipe::new("small slices", small_slice, ONE_SIZE),
     Recipe::new("training", training, ONE_SIZE),
@@ -36,6 +36,9 @@ pub(super) const RECIPES: [Recipe; 8] = [
     Recipe::new("four card sizes, with cores", with_cores, FOUR_SIZES),
     Recipe { order: Order::SmallFirst, ..Recipe::new("small pods first", mixed, ONE_SIZE) },
     Recipe { order: Order::WithDepartures, ..Recipe::new("departures", mixed, ONE_SIZE) },
+    Recipe::new("fractions", fraction, ONE_SIZE),
+    Recipe { order: Order::WithDepartures, ..Recipe::new("named models, departures", named_model, ONE_SIZE) },
+    Recipe { order: Order::WithDepartures, ..Recipe::new("with cores, departures", with_cores, FOUR_SIZES) },
 ];
 
 fn slices(cards: usize, memory: i64) -> Request {
@@ -52,6 +55,10 @@ fn any_share(rng: &mut Rng) -> Request {
 
 fn small_slice(rng: &mut Rng) -> Request {
     slices(1, GIB * rng.i64(2..=10))
+}
+
+fn fraction(rng: &mut Rng) -> Request {
+    slices(one_of(rng, &[1, 1, 1, 1, 2, 4]), ONE_SIZE[0] / one_of(rng, &[1, 2, 3, 4, 6, 8]))
 }
 
 fn training(rng: &mut Rng) -> Request {

@@ -31,9 +31,10 @@ pub(super) struct Class {
 }
 
 impl Class {
-    /// Stands in until a real one is seen: a whole card, and the least that could keep it busy.
-    pub(super) const ASSUMED: Self =
-        Self { wishes: None, cards: 1, memory: Memory::WHOLE, cores: 0, room: Room::LEAST };
+    /// Whole cards, and the least that could keep one busy.
+    pub(super) const fn whole(cards: usize) -> Self {
+        Self { wishes: None, cards, memory: Memory::WHOLE, cores: 0, room: Room::LEAST }
+    }
 
     /// Whether it would fit on the card if that were empty.
     pub(super) fn suits(&self, card: &Card) -> bool {

@@ -95,9 +95,10 @@ fn supplies<'a>(cluster: &Cluster, ledgers: &'a PerNode<Ledger>) -> Vec<(&'a Fam
             };
             let supply = match supplies.iter().position(|supply| are_one_kind(supply.sample, card)) {
                 Some(at) => &mut supplies[at],
-                None => supplies.push_mut(Supply { sample: card, count: 0.0, free: 0.0 }),
+                None => supplies.push_mut(Supply { sample: card, count: 0.0, free: 0.0, most_on_a_node: 0 }),
             };
             supply.count += 1.0;
+            supply.most_on_a_node = supply.most_on_a_node.max(pool.cards.len());
             supply.free += part(card.total.minus(card.used).memory, card.total.memory);
         }
     }

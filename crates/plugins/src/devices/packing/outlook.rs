@@ -21,12 +21,20 @@ const MOST_PIECES: usize = 32;
 /// Beyond this, a model is simply one to keep clear of.
 const HIGHEST_PRICE: f64 = 3.0;
 
+/// Stands in until a real request is seen.
+static ASSUMED: Class = Class::whole(1);
+/// Pods of so many whole cards are expected even if none has been seen, each as this share of the requests. So
+/// small pods that come first do not break up every node.
+const UNSEEN_WIDTHS: [usize; 3] = [2, 4, 8];
+const UNSEEN_SHARE: f64 = 0.05;
+
 /// The cluster's cards of one model and size.
 pub(super) struct Supply<'a> {
     pub(super) sample: &'a Card,
     pub(super) count: f64,
     /// In cards.
     pub(super) free: f64,
+    pub(super) most_on_a_node: usize,
 }
 
 /// For one family of cards.
@@ -51,6 +59,8 @@ struct Kind {
     /// How much more of it is wanted by pods that have no choice, than of the least wanted kind; as a share of
     /// what is free.
     price: f64,
+    /// The classes that it suits, and that some other kind does not.
+    needed_by: Takers,
 }
 
 /// One card's part in a [`Stock`]. Amounts are in cards.
@@ -61,7 +71,7 @@ pub(super) struct Reading {
     open: f64,
     takers: Takers,
     worth: f64,
-    price: f64,
+    scarce: f64,
 }
 
 pub(super) fn are_one_kind(a: &Card, b: &Card) -> bool {
@@ -93,7 +103,7 @@ impl Outlook {
     pub(super) fn new(supplies: &[Supply], mut classes: Vec<(&Class, f64)>) -> Self {
         classes.retain(|(class, _)| supplies.iter().any(|supply| class.suits(supply.sample)));
         if classes.is_empty() {
-            classes.push((&Class::ASSUMED, 1.0));
+            classes.push((&ASSUMED, 1.0));
         }
         let demands: Vec<_> =
             classes.iter().map(|&(class, count)| count * cards_taken(class, supplies)).collect();
@@ -102,14 +112,22 @@ impl Outlook {
             needs.sum::<f64>() / demands.iter().sum::<f64>()
         };
 
-        let (common, counts): (Vec<_>, Vec<_>) = thin(&classes, MOST_CLASSES).into_iter().unzip();
+        let widest = supplies.iter().map(|supply| supply.most_on_a_node).max().unwrap_or(0);
+        let unseen = UNSEEN_WIDTHS.iter().filter(|&&cards| cards <= widest);
+        let unseen: Vec<_> = unseen.map(|&cards| Class::whole(cards)).collect();
+        let weight = UNSEEN_SHARE * classes.iter().map(|(_, count)| count).sum::<f64>();
+        let common = thin(&classes, MOST_CLASSES - unseen.len()).into_iter();
+        let (common, counts): (Vec<_>, Vec<_>) =
+            common.chain(unseen.iter().map(|class| (class, weight))).unzip();
         let ladder = |need: &dyn Fn(&Class) -> Option<Amount>| Ladder::new(common.iter().map(|it| need(it)));
+        let is_choosy = |class: &Class| !supplies.iter().all(|supply| class.suits(supply.sample));
         let kind = |((Supply { sample, .. }, worth), price): ((&Supply, _), _)| Kind {
             sample: Card::clone(sample),
             memory: ladder(&|class| class.suits(sample).then(|| class.memory.of(sample))),
             cores: ladder(&|class| Some(class.cores)),
             worth,
             price,
+            needed_by: ladder(&|class| (class.suits(sample) && is_choosy(class)).then_some(0)).within(0),
         };
         let kinds = supplies.iter().zip(worths(supplies, &classes)).zip(prices(supplies, &classes, &demands));
         let widths = common.iter().enumerate().map(|(at, class)| (1 << at, class.cards));
@@ -137,7 +155,12 @@ impl Outlook {
         };
         let takers =
             if open > 0.0 { kind.memory.within(left.memory) & kind.cores.within(left.cores) } else { 0 };
-        Reading { free, open, takers, worth: kind.worth[steps(open)], price: kind.price }
+        // A gap that is too small for the pods that need this kind is no loss to them.
+        let useful = match kind.needed_by {
+            0 => 1.0,
+            needy => self.popularity.of(takers & needy) / self.popularity.of(needy),
+        };
+        Reading { free, open, takers, worth: kind.worth[steps(open)], scarce: free * useful * kind.price }
     }
 
     /// Of a node with these cards and this much CPU and memory left.
@@ -152,7 +175,7 @@ impl Outlook {
         for card in cards.iter().filter(|card| card.free > 0.0) {
             stock.stranded += card.free - card.open * self.popularity.of(card.takers & takers);
             stock.worth += card.worth;
-            stock.scarce += card.free * card.price;
+            stock.scarce += card.scarce;
             open += card.open;
         }
         let feeds = |left: Amount, per_card: f64| if per_card > 0.0 { left as f64 / per_card } else { open };

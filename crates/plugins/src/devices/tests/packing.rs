@@ -1,3 +1,4 @@
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
@@ -66,6 +67,13 @@ fn a_node_is_kept_whole_for_pods_that_need_all_its_cards() {
         [machine("four", 4, Value::Null), machine("eight", 8, Value::Null), holder("eight-0", 16000)];
     let past = history(5, |name| whole(name, 4), "past");
     assert_eq!(World::new(cluster.into_iter().chain(past)).place(whole("a", 1)), "eight");
+}
+
+#[test]
+fn small_pods_leave_nodes_whole_although_no_large_pod_has_been_seen() {
+    let mut world = World::new(["n1", "n2", "n3"].map(|name| machine(name, 8, Value::Null)));
+    let nodes = ["a", "b", "c", "d"].map(|name| world.place(replica(name, 4000)));
+    assert!(nodes.iter().all(|node| *node == nodes[0]), "{nodes:?}");
 }
 
 #[test]
@@ -172,6 +180,36 @@ fn nodes_that_look_alike_are_told_apart_by_card_ids_and_by_a_plugin_that_is_down
     world.apply(machine("n1", 1, json!({"health": false})));
     world.apply(machine("n2", 1, Value::Null).resource("nvidia.com/gpu", "0"));
     assert_eq!(world.feasible(slice("a", 1000)), ["n3"]);
+}
+
+/// A pod that tells cards apart by their ids is worked out on every node, whatever its shape.
+#[test]
+fn sharing_answers_among_nodes_of_one_shape_changes_no_placement() {
+    let (mut placed, mut refused) = (0, 0);
+    for seed in 0..12 {
+        let mut rng = Rng::with_seed(seed);
+        let size = |at: usize| json!({"devmem": 16000 + 8000 * (at % 2)});
+        let nodes: Vec<_> = (0..9).map(|at| machine(&format!("n{at}"), 1 + at % 3, size(at))).collect();
+        let (mut short, mut plain) = (World::new(nodes.clone()), World::new(nodes));
+        for step in 0..70 {
+            if rng.u8(..4) == 0 {
+                let leaver = format!("p{}", rng.u8(..=step));
+                [&mut short, &mut plain].into_iter().for_each(|world| world.delete_pod(&leaver));
+            }
+            let make = [slice, replica][rng.usize(..2)];
+            let pod = make(&format!("p{step}"), 4000 * rng.u32(1..=5)).cpu(&rng.u8(1..=2).to_string());
+            let outcome = |world: &mut World, pod| {
+                world
+                    .try_place(pod)
+                    .map(|(node, annotations)| (node, annotations.get(ALLOCATED).map(String::from)))
+                    .ok()
+            };
+            let expected = outcome(&mut plain, pod.clone().annotation("nvidia.com/nouse-gpuuuid", "absent"));
+            assert_eq!(outcome(&mut short, pod), expected, "seed {seed}, step {step}");
+            *if expected.is_some() { &mut placed } else { &mut refused } += 1;
+        }
+    }
+    assert!(placed > 300 && refused > 100, "too easy or too hard: {placed} placed, {refused} refused");
 }
 
 #[test]
