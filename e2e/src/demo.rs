@@ -75,11 +75,16 @@ async fn real_load(cluster: &Cluster) {
     println!("\n== A burst of {BURST} one-CPU pods onto ten-CPU nodes, whose load readings stay frozen\n");
     let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ");
     let loaded = |(name, load): (&str, f64)| {
-        node(name).cpu("10").label("pool", "web").annotation("cpu_usage_avg_5m", &format!("{load},{now}"))
+        let node = node(name).cpu("10").label("pool", "web").taint("pool=web:NoSchedule");
+        ["avg_5m", "max_avg_1h", "max_avg_1d"].iter().fold(node, |node, window| {
+            node.annotation(&format!("cpu_usage_{window}"), &format!("{load},{now}"))
+                .annotation(&format!("mem_usage_{window}"), &format!("0.1,{now}"))
+        })
     };
     cluster.create_all(LOADS.map(loaded)).await;
     let names: Vec<_> = (0..BURST).map(|index| format!("burst-{index}")).collect();
-    let in_pool = json!({"spec": {"nodeSelector": {"pool": "web"}}});
+    let in_pool =
+        json!({"spec": {"nodeSelector": {"pool": "web"}, "tolerations": [{"key": "pool", "value": "web"}]}});
     cluster.create_all(names.iter().map(|name| pod(name).cpu("1").with(in_pool.clone()))).await;
     let mut placed = BTreeMap::<String, usize>::new();
     for name in &names {

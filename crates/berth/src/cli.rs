@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf};
 use berth_model::LabelSelector;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
-/// A second scheduler for Kubernetes that never overbooks and always says why a pod waits.
+/// A second scheduler for Kubernetes that shares GPUs and NPUs, and says why a pod waits.
 #[derive(Parser)]
 #[command(name = "berth", version)]
 pub(crate) struct Cli {

@@ -118,13 +118,38 @@ fn a_slip_in_a_manifest_is_refused_with_its_file_line_and_cause() {
         ),
         ("4Gi", "4GB", "in.yaml:5: status.capacity.memory"),
         ("kind: Node", "kind: Nod", "in.yaml:2: kind: unknown kind \"Nod\"; did you mean \"Node\"?"),
+        ("  replicas", "\treplicas", "(line 11 is indented with a tab; use spaces)"),
+        ("kind: Node", "kind:\u{a0}Node", "(line 2 has a no-break space"),
         ("replicas: 3", "replicas: [3", "in.yaml: did not find expected ',' or ']' at line"),
     ] {
         assert_refused(&simulate(CLUSTER.replace(from, to).as_bytes()), text);
     }
-    assert_refused(&simulate(b""), "in.yaml: found no nodes, pods or workloads");
+    assert_refused(&simulate(b""), "in.yaml: the file is empty");
+    assert_refused(
+        &berth(&["simulate", "-", "empty.yaml"], &[("empty.yaml", b"")]),
+        "empty.yaml: the file is empty",
+    );
+    assert_refused(&simulate(b"kind: Secret"), "in.yaml: found no nodes, pods or workloads");
     assert_refused(&simulate(b"kind: Pod\n# caf\xe9"), "in.yaml: line 2 is not UTF-8");
     assert_refused(&berth(&["simulate", "absent.yaml"], &[]), "absent.yaml: No such file");
+}
+
+#[test]
+fn what_is_skipped_or_unguarded_gets_a_warning() {
+    let job =
+        "{apiVersion: kubeflow.org/v1, kind: PyTorchJob, metadata: {name: a}, spec: {a: {containers: []}}}";
+    let unguarded = format!("{HEAD}profiles: [{{plugins: {{filter: {{disabled: [{{name: '*'}}]}}}}}}]");
+    for (flag, file, warning) in [
+        ("--", job, "skipped PyTorchJob a: give its pods"),
+        ("--", HEAD, "skipped a KubeSchedulerConfiguration: pass it with --config"),
+        ("--config", &unguarded, "the filter NodeResourcesFit is off"),
+    ] {
+        let output = berth(&["simulate", "-", flag, "f.yaml"], &[("f.yaml", file.as_bytes())]);
+        assert!(
+            output.status.success() && String::from_utf8_lossy(&output.stderr).contains(warning),
+            "{output:?}"
+        );
+    }
 }
 
 #[test]

@@ -29,7 +29,7 @@ impl Quantity {
         Self(millis as u128 * 1_000_000)
     }
 
-    pub const fn from_units(units: u64) -> Self {
+    pub(crate) const fn from_units(units: u64) -> Self {
         Self(units as u128 * NANOS_PER_UNIT)
     }
 

@@ -144,3 +144,22 @@ async fn a_missing_permission_or_an_unreachable_cluster_is_one_line() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_deployed_node_selector_holds_for_explain_and_in_a_snapshot() {
+    let cluster = Cluster::lease().await;
+    cluster.create_all([node("inside").label("pool", "a"), node("outside")]).await;
+    cluster.create(pod("a")).await;
+    deploy(&cluster, json!([])).await;
+    let mut spec = cluster.get("Deployment", "berth/berth").await["spec"].take();
+    let args = spec["template"]["spec"]["containers"][0]["args"].as_array_mut().unwrap();
+    args.push("--node-selector=pool=a,!other".into());
+    cluster.patch("Deployment", "berth/berth", json!({"spec": spec})).await;
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, cluster.berth().output(&["snapshot"]).await.success()).unwrap();
+    for command in [&["explain"][..], &["explain", "--from", file.path().to_str().unwrap()]] {
+        let output = cluster.berth().output(command).await;
+        assert!(output.success().contains("outside the scheduler's pool: outside"), "{output:?}");
+    }
+}

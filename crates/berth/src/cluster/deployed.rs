@@ -48,8 +48,11 @@ impl Deployed {
     }
 
     pub(crate) fn config(&self, live: &Live) -> Result<Config, String> {
-        let mut portable =
-            Portable { scheduler_names: self.values("--scheduler-name"), ..Portable::default() };
+        let mut portable = Portable {
+            scheduler_names: self.values("--scheduler-name"),
+            node_selector: self.values("--node-selector").pop().unwrap_or_default(),
+            ..Portable::default()
+        };
         let mut name = format!("the defaults, as in Deployment {}", self.key);
         if let Some(path) = self.values("--config").pop() {
             name = format!("{path} of Deployment {}", self.key);

@@ -18,6 +18,8 @@ pub(crate) struct Portable {
     /// By the path that the document gives.
     pub(crate) files: Files,
     pub(crate) scheduler_names: Vec<String>,
+    /// Empty for every node.
+    pub(crate) node_selector: String,
 }
 
 #[derive(Default)]
@@ -50,8 +52,9 @@ impl Origin {
 impl Config {
     /// `name` completes "Configuration: ...". The error says why this version of Berth cannot use it.
     pub(crate) fn carried(name: String, portable: Portable) -> Result<Self, String> {
-        let Portable { document, files, scheduler_names } = portable;
-        let mut config = Self::default();
+        let Portable { document, files, scheduler_names, node_selector } = portable;
+        let pool = node_selector.parse().map_err(|cause| format!("--node-selector: {cause}"))?;
+        let mut config = Self { pool, ..Self::default() };
         if !document.is_null() {
             config.file = File::read(document.clone(), &mut Vec::new()).map_err(|fault| fault.to_string())?;
         }
@@ -78,6 +81,7 @@ impl Config {
             document,
             files: self.origin.used.borrow().clone(),
             scheduler_names: self.scheduler_names(),
+            node_selector: self.pool.to_string(),
         }
     }
 }

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::{
     Source, holds_anchors, schema,
+    source::EMPTY,
     workloads::{self, Workload},
 };
 use crate::{
@@ -32,7 +33,14 @@ impl Manifests {
         let mut sources = Vec::new();
         paths.iter().try_for_each(|path| Source::read_all(path, &mut sources))?;
         let progress = output::progress("Reading", sources.len());
-        let parse = |source: Source| source.documents().map(|documents| (source, documents.collect()));
+        let parse = |source: Source| {
+            let documents: Vec<_> = source.documents()?.collect();
+            // That is what a failed export leaves. In a folder, a template may rightly render to nothing.
+            if documents.is_empty() && paths.contains(&source.path) {
+                return Err(source.refuse(EMPTY));
+            }
+            Ok((source, documents))
+        };
         sources.into_iter().progress_with(progress).map(parse).collect::<Result<_>>().map(Self)
     }
 
@@ -121,6 +129,18 @@ impl<'a> Reader<'a> {
                 items => self.add(items, Some(item_kind)).map_err(|fault| fault.under("items")),
             };
         }
+        if kind == "KubeSchedulerConfiguration" {
+            self.warnings.insert(format!("skipped a {kind}: pass it with --config"));
+            return Ok(());
+        }
+        if !workloads::KINDS.contains(&kind.as_str())
+            && kind != "Pod"
+            && !schema::was_stored(&value)
+            && makes_pods(&value)
+        {
+            let name = value["metadata"]["name"].as_str().unwrap_or_default();
+            self.warnings.insert(format!("skipped {kind} {name}: give its pods, or a Deployment or Job"));
+        }
         if !schema::is_built_in(schema::group(&value)) && self.watch_of(&kind, &value).is_none() {
             return Ok(());
         }
@@ -146,13 +166,6 @@ impl<'a> Reader<'a> {
             let class: PriorityClass = tree::read(&value)?;
             self.priorities.extend(class.global_default.then(|| (String::new(), class.clone())));
             self.priorities.insert(self.key_of(&value)?.name.into(), class);
-        } else if matches!(kind, "DaemonSet" | "CronJob" | "ReplicationController")
-            && !schema::was_stored(&value)
-        {
-            self.warnings.insert(format!(
-                "skipped {kind} {}: give its pods, or a Deployment or Job",
-                self.key_of(&value)?
-            ));
         }
         if watch.is_none() && !is_workload {
             return Ok(());
@@ -260,6 +273,15 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+    }
+}
+
+/// Whether there is a pod's template somewhere in it, as in a DaemonSet or a PyTorchJob.
+fn makes_pods(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(makes_pods),
+        Value::Object(entries) => value["containers"].is_array() || entries.values().any(makes_pods),
+        _ => false,
     }
 }
 

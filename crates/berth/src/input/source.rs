@@ -12,12 +12,14 @@ use serde_json::Value;
 use crate::failure::{Failure, Result};
 
 pub(crate) struct Source {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     text: String,
 }
 
 /// Above the dump of the largest supported cluster, and a bound on an endless stream.
 const LARGEST_FILE: u64 = 4 << 30;
+
+pub(super) const EMPTY: &str = "the file is empty";
 
 impl Source {
     /// `-` is standard input.
@@ -78,7 +80,7 @@ impl Source {
         let mut documents = self.documents()?;
         match (documents.next(), documents.next()) {
             (Some(only), None) => Ok(only),
-            (None, _) => Err(self.refuse("the file is empty")),
+            (None, _) => Err(self.refuse(EMPTY)),
             (_, Some((second, _))) => Err(Failure::BadInput(
                 self.describe(second, &Fault::new("expected one document, found a second")),
             )),
@@ -95,7 +97,7 @@ impl Source {
         if self.path == Path::new("-") { "standard input".into() } else { self.path.display().to_string() }
     }
 
-    fn refuse(&self, cause: impl std::fmt::Display) -> Failure {
+    pub(super) fn refuse(&self, cause: impl std::fmt::Display) -> Failure {
         Failure::BadInput(format!("{}: {cause}", self.name()))
     }
 }

@@ -122,3 +122,27 @@ fn pods_are_chosen_as_kubectl_chooses_them() {
     }
     assert_eq!(run("explain --from - -l =a", &objects).status.code(), Some(2));
 }
+
+#[test]
+fn a_taint_on_the_only_node_with_cards_is_the_answer_however_the_pod_is_named() {
+    let tainted = with(node("gpu"), "spec", json!({"taints": [{"key": "cards", "effect": "NoSchedule"}]}));
+    let plain =
+        json!({"kind": "Node", "metadata": {"name": "plain"}, "status": {"allocatable": {"cpu": "8"}}});
+    for name in ["a", "pod a", "pod/a", "-n other default/a"] {
+        let text =
+            berth(&format!("explain --from - {name}"), &[tainted.clone(), plain.clone(), pod("a", 1000)]);
+        assert!(
+            text.lines().next().unwrap().contains("untolerated taint") && !text.contains("autoscaler"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_member_that_would_fit_alone_is_told_only_of_its_gang() {
+    let labels = json!({"pod-group.scheduling.sigs.k8s.io/name": "job", "pod-group.scheduling.sigs.k8s.io/min-available": "2"});
+    let member = |name| with(pod(name, 9000), "metadata", json!({"labels": labels}));
+    let text = berth("explain --from - a", &[node("n1"), member("a"), member("b")]);
+    assert_says(&text, &["It waits. Gang job does not fit as a whole.", "2 exist and 1 fit"]);
+    assert!(!text.contains("Best nodes") && !text.contains("Nearest misses"), "{text}");
+}

@@ -1,6 +1,7 @@
 //! What `explain`, `top` and `simulate` tell a person about a cluster in a file.
 
 mod explain;
+mod promises;
 mod terminal;
 mod top;
 
@@ -25,9 +26,13 @@ fn command(program: &str, words: &str) -> Command {
 
 /// With `objects` on standard input.
 fn run(words: &str, objects: &[Value]) -> Output {
+    run_on(words, &json!(objects).to_string())
+}
+
+fn run_on(words: &str, input: &str) -> Output {
     let mut child = command(BERTH, words).spawn().unwrap();
     // A command that reads no input may have ended already.
-    _ = child.stdin.take().unwrap().write_all(json!(objects).to_string().as_bytes());
+    _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     child.wait_with_output().unwrap()
 }
 

@@ -56,7 +56,12 @@ impl Planner {
             let remedy = remedies.iter().position(|remedy| remedy.node == *name).unwrap_or(usize::MAX);
             (remedy, Reverse(refusal.depth(node)), name.clone())
         });
-        let deepest = nodes.iter().min_by_key(|&&node| Reverse(refusal.depth(node)));
+        let prospect = case.prospect(&mut trial, refusal, &nodes);
+        // Passing many filters means little on a node that could never do, such as one without cards.
+        let nearest = match prospect {
+            Prospect::Never => nodes.first(),
+            _ => nodes.iter().min_by_key(|&&node| Reverse(refusal.depth(node))),
+        };
         let is_listed = |resource: &Text| {
             let mut all = nodes.iter().filter_map(|&node| trial.cluster.node(node));
             all.any(|node| node.allocatable.amount(resource) > 0)
@@ -64,10 +69,10 @@ impl Planner {
         let custody = case.stages(&trial).attempt.custody;
         Diagnosis {
             unlisted: custody.resources.into_iter().filter(|resource| !is_listed(resource)).collect(),
-            blockers: deepest.into_iter().flat_map(|&node| refusal.reasons_for(node)).cloned().collect(),
+            blockers: nearest.into_iter().flat_map(|&node| refusal.reasons_for(node)).cloned().collect(),
             has_unseen_cause: refusal.rejections.iter().any(|rejection| rejection.reason.is_unseen),
             nearest_first: nodes.iter().map(|&node| trial.cluster.node_name(node).clone()).collect(),
-            prospect: case.prospect(&mut trial, refusal, &nodes),
+            prospect,
             old_replica: case.old_replica(&mut trial),
             remedies,
         }

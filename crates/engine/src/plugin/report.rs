@@ -34,7 +34,7 @@ pub struct CardReport {
 }
 
 impl CardReport {
-    pub fn free_memory(&self) -> Amount {
+    fn free_memory(&self) -> Amount {
         self.total.memory.saturating_sub(self.booked.memory).max(0)
     }
 

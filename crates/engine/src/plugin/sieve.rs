@@ -36,7 +36,7 @@ pub struct Reason {
     pub(crate) unpreemptable: bool,
     /// The filter that gave it; empty for the engine's own.
     pub(crate) plugin: &'static str,
-    pub(crate) is_unseen: bool,
+    pub is_unseen: bool,
 }
 
 impl Reason {

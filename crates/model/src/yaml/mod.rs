@@ -26,7 +26,20 @@ pub fn documents(text: &str) -> Result<Vec<Value>, String> {
         });
     }
     limits::check(text)?;
-    yaml_documents(text)
+    yaml_documents(text).map_err(|cause| cause + &likely_slip(text).unwrap_or_default())
+}
+
+/// What pasting from a page leaves behind, and what the parser's message does not name.
+fn likely_slip(text: &str) -> Option<String> {
+    text.lines().zip(1..).find_map(|(line, number)| {
+        let slip = match line.trim_start_matches(' ') {
+            line if line.starts_with('\t') => "is indented with a tab; use spaces",
+            line if line.starts_with("```") => "is a Markdown fence; remove it",
+            line if line.contains('\u{a0}') => "has a no-break space; use a plain one",
+            _ => return None,
+        };
+        Some(format!(" (line {number} {slip})"))
+    })
 }
 
 fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {

@@ -66,6 +66,17 @@ pub(super) fn size(spec: &PodSpec) -> Amount {
     apps.map(|container| container.requests.amount(MEMORY)).fold(0, Amount::saturating_add)
 }
 
+/// No card has a million MiB, so that much comes from a suffix.
+pub(super) fn check_unit(pod: &Pod) -> Result<(), Reason> {
+    match pod.spec.requests.amount(MEMORY) {
+        ..1_000_000 => Ok(()),
+        amount => Err(invalid(
+            format!("pod asks for {amount} {MEMORY}, but the unit is the plugin's, GiB or MiB"),
+            "Write a plain number with no suffix",
+        )),
+    }
+}
+
 /// A pod never spans cards. Without packing, it takes the one with the least room that will do.
 pub(super) fn demand(pod: &Pod, settings: &Settings) -> Option<Demand> {
     let peak = Some(pod.spec.requests.amount(MEMORY)).filter(|&amount| amount > 0)?;

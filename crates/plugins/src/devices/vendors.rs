@@ -55,7 +55,10 @@ impl Vendors {
         for chip in self.catalog.chips.iter().filter(|_| settings.ascend) {
             demands.extend(ascend::demand(pod, chip, settings.policy)?);
         }
-        demands.extend(gpushare::demand(pod, settings).filter(|_| settings.gpushare));
+        if settings.gpushare {
+            gpushare::check_unit(pod)?;
+            demands.extend(gpushare::demand(pod, settings));
+        }
 
         if let [first, second, ..] = demands.as_slice() {
             let what = format!("pod asks for both {} and {}", first.resource, second.resource);

@@ -1,5 +1,4 @@
-//! Puts any text where Berth parses one, and schedules pods in that cluster. The seeded test and the
-//! coverage-guided fuzzer in `fuzz/` share it.
+//! Puts any text where Berth parses one, and schedules pods in that cluster.
 
 use berth_engine::{Action, CardReport, Engine, Event, Outcome};
 use berth_model::{Kind, Object, tree::Step, yaml};

@@ -41,10 +41,11 @@ fn mutate(rng: &mut Rng, text: &mut String) {
 
 #[test]
 fn no_mutant_causes_a_panic_a_loop_or_an_overbooked_card() {
+    let mutants = std::env::var("BERTH_FUZZ_MUTANTS").map_or(MUTANTS_OF_EACH, |count| count.parse().unwrap());
     let (mut rng, mut with_refusals) = (Rng::with_seed(1), 0);
     for (place, &(name, keys, valid)) in PLACES.iter().enumerate() {
         assert_eq!(schedule_with(place, valid), 3, "{keys} of {name} is not valid to begin with");
-        for _ in 0..MUTANTS_OF_EACH {
+        for _ in 0..mutants {
             let mut text = valid.to_owned();
             (0..rng.usize(1..=3)).for_each(|_| mutate(&mut rng, &mut text));
             let placed = catch_unwind(|| schedule_with(place, &text));

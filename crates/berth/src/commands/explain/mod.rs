@@ -19,7 +19,10 @@ use crate::{
 
 pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result<()> {
     let drafts = Manifests::read(&args.filename)?;
-    let first = args.pods.first().map(|name| Key::new(args.namespace.as_deref().unwrap_or(""), bare(name)));
+    let key = |(namespace, name): (Option<&str>, &str)| {
+        Key::new(namespace.or(args.namespace.as_deref()).unwrap_or(""), name)
+    };
+    let first = named(args).next().map(key);
     let mut survey = Survey::take(&args.from, shared, config, first.as_ref())?;
     let namespace = args.namespace.clone().unwrap_or_else(|| survey.namespace.clone());
     let pods = choose_pods(args, drafts, &namespace, &mut survey)?;
@@ -47,8 +50,14 @@ pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result
     })?)
 }
 
-fn bare(name: &str) -> &str {
-    ["pod/", "pods/", "po/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+/// Each pod's namespace, if given, and name: from `a`, `pod a`, `pod/a` or `team/a`.
+fn named(args: &Explain) -> impl Iterator<Item = (Option<&str>, &str)> {
+    let is_kind = |word: &str| ["pod", "pods", "po"].contains(&word);
+    let words = args.pods.iter().skip(usize::from(args.pods.len() > 1 && is_kind(&args.pods[0])));
+    words.map(move |word| match word.split_once('/') {
+        Some((prefix, name)) => ((!is_kind(prefix)).then_some(prefix), name),
+        None => (None, word.as_str()),
+    })
 }
 
 /// Whatever else the `-f` files hold, such as a new node, joins the cluster.
@@ -71,20 +80,24 @@ fn choose_pods(args: &Explain, drafts: Manifests, namespace: &str, survey: &mut 
         return Err(Failure::BadInput(format!("{}: found no pods or workloads", args.filename[0].display())));
     }
 
-    let pods = survey.planner.cluster().pods();
-    let mut in_scope: Vec<_> =
-        pods.filter(|pod| args.all_namespaces || pod.key.namespace == namespace).collect();
-    in_scope.sort_by_key(|pod| &pod.key);
+    let usual = (!args.all_namespaces).then_some(namespace);
+    let pods_in = |namespace: Option<&str>| {
+        let pods = survey.planner.cluster().pods();
+        let mut pods: Vec<_> =
+            pods.filter(|pod| namespace.is_none_or(|it| pod.key.namespace == it)).collect();
+        pods.sort_by_key(|pod| &pod.key);
+        pods
+    };
     if args.pods.is_empty() && args.filename.is_empty() {
-        let unbound = in_scope.iter().filter(|pod| pod.node.is_none() && !pod.is_finished());
-        chosen.extend(unbound.map(|&pod| Pod::clone(pod)));
+        let unbound = pods_in(usual).into_iter().filter(|pod| pod.node.is_none() && !pod.is_finished());
+        chosen.extend(unbound.map(|pod| Pod::clone(pod)));
     }
-    for name in args.pods.iter().map(|name| bare(name)) {
-        let before = chosen.len();
+    for (namespace, name) in named(args).map(|(namespace, name)| (namespace.or(usual), name)) {
+        let (in_scope, before) = (pods_in(namespace), chosen.len());
         chosen.extend(in_scope.iter().filter(|pod| pod.key.name == name).map(|&pod| Pod::clone(pod)));
         if chosen.len() == before {
             let scope =
-                if args.all_namespaces { "any namespace".into() } else { format!("namespace {namespace}") };
+                namespace.map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
             let namesakes = survey.planner.cluster().pods().filter(|pod| pod.key.name == name);
             let nearest = tree::nearest(name, in_scope.iter().map(|pod| pod.key.name.as_str()));
             let hint = (namesakes.map(|pod| format!("; try -n {}", pod.key.namespace)).min())

@@ -20,14 +20,15 @@ pub(super) fn pod(printer: &mut Printer, pod: &PodReport, replicas: &[Pod]) -> i
     ])?;
     pod.answer.iter().skip(1).try_for_each(|sentence| printer.line(sentence))?;
     if !replicas.is_empty() {
-        printer.line(format!(
-            "The same goes for {}, each judged alone.",
-            some_of(replicas.iter().map(|pod| &pod.key.name), 5)
-        ))?;
+        let names = some_of(replicas.iter().map(|pod| &pod.key.name), 5);
+        let caveat = if pod.will_be_placed { "; berth simulate tells whether all fit together" } else { "" };
+        printer.line(format!("The same goes for {names}{caveat}."))?;
     }
 
     let (fitting, unfit): (Vec<_>, Vec<_>) = pod.nodes.iter().partition(|node| node.fits);
-    best_nodes(printer, &fitting[..fitting.len().min(NODES_SHOWN)])?;
+    if pod.nearest_first.is_empty() {
+        best_nodes(printer, &fitting[..fitting.len().min(NODES_SHOWN)])?;
+    }
     reasons(printer, &unfit, &format!("{}/{} nodes are available:", fitting.len(), pod.nodes.len()))?;
     nearest_misses(printer, pod)?;
     locks(printer, &pod.nodes)
@@ -86,8 +87,9 @@ fn reasons(printer: &mut Printer, unfit: &[&NodeReport], title: &str) -> io::Res
 }
 
 fn nearest_misses(printer: &mut Printer, pod: &PodReport) -> io::Result<()> {
-    let nearest = pod.nearest_first.iter().take(NODES_SHOWN);
-    let nearest = nearest.filter_map(|name| pod.nodes.iter().find(|node| node.name == *name));
+    let unfit: BTreeMap<_, _> =
+        pod.nodes.iter().filter(|node| !node.fits).map(|node| (&node.name, node)).collect();
+    let nearest = pod.nearest_first.iter().filter_map(|name| unfit.get(name).copied()).take(NODES_SHOWN);
     let why = |node: &NodeReport| {
         if node.details.is_empty() { node.reasons.join(", ") } else { node.details.join(". ") }
     };

@@ -90,7 +90,9 @@ impl<'a> Explainer<'a> {
         let will_be_placed = diagnosis.is_none() && (obstacle.is_none() || node.is_some());
         let mut answer = Vec::from_iter(obstacle);
         match explanation.refusal.as_ref().zip(diagnosis.as_ref()) {
-            Some((refusal, diagnosis)) => answer.extend(refused(refusal, diagnosis)),
+            Some((refusal, diagnosis)) => {
+                answer.extend(refused(refusal, diagnosis, self.survey.planner.gang_of(&pod).is_some()));
+            }
             None => answer.extend(nodes.first().map(|best| {
                 let fitting = nodes.iter().filter(|node| node.fits).count();
                 format!(
@@ -167,7 +169,7 @@ impl<'a> Explainer<'a> {
 }
 
 /// What blocks it, whether it could ever fit, what would place it, and what else its owner should know.
-fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
+fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<String> {
     if diagnosis.nearest_first.is_empty() {
         return vec!["It fits nowhere: there are no nodes.".into()];
     }
@@ -181,7 +183,12 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
             format!("{}{rest}.{detail}", first.to_uppercase())
         }
     });
-    let mut sentences = vec![format!("It fits nowhere. {}", blockers.collect::<Vec<_>>().join(" "))];
+    let blockers = blockers.collect::<Vec<_>>().join(" ");
+    // A gang's refusal says all. The pod alone may well fit.
+    if in_gang && matches!(diagnosis.prospect, Prospect::OwnFault | Prospect::Passing) {
+        return vec![format!("It waits. {blockers}")];
+    }
+    let mut sentences = vec![format!("It fits nowhere. {blockers}")];
     sentences.push(match (&refusal.preemption, &diagnosis.prospect) {
         (Some(Preemption::Possible(plan)), _) if plan.victims.is_empty() => {
             format!("It will fit on {} once the pods that are terminating there are gone.", plan.node)
@@ -206,7 +213,8 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
         let lead = if at == 0 { "Smallest change:" } else { "Or:" };
         sentences.push(format!("{lead} {}; it then fits on {node}.", changes.join(" and ")));
     }
-    if matches!(diagnosis.prospect, Prospect::Room(_) | Prospect::Never) {
+    let is_short = diagnosis.blockers.iter().any(|it| it.is_unseen || it.summary.starts_with("Insufficient"));
+    if is_short && matches!(diagnosis.prospect, Prospect::Room(_) | Prospect::Never) {
         sentences.extend(autoscaler(diagnosis));
     }
     sentences

@@ -44,3 +44,10 @@ fn two_gpu_containers_need_one_card_on_the_node_or_a_patched_plugin() {
     assert_eq!(patched.feasible(two.clone()), ["one", "two"]);
     assert_eq!(patched.binding(two, "ALIYUN_COM_GPU_MEM_POD"), "3");
 }
+
+#[test]
+fn a_suffix_is_refused_with_the_unit() {
+    let refusal =
+        World::new([shared_node("n1", 2)]).try_place(pod("a").resource("aliyun.com/gpu-mem", "3Gi"));
+    assert!(refusal.is_err_and(|message| message.contains("but the unit is the plugin's")));
+}

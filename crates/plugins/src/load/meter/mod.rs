@@ -17,6 +17,7 @@ use super::{
     footprint::{self, Footprints},
     stamp::{self, Second, WriterZone},
 };
+use crate::words::some_of;
 
 pub(super) struct Meter {
     pub(super) footprints: Footprints,
@@ -156,8 +157,7 @@ pub(super) fn problems(columns: &[Column], node: NodeId) -> impl Iterator<Item =
     flaws.into_iter().filter_map(move |(flaw, kind, words)| {
         let flawed = columns.iter().filter(|it| it.metric.reported && it.flaw(node) == Some(flaw));
         let keys: Vec<_> = flawed.map(|column| column.metric.key.as_str()).collect();
-        (!keys.is_empty())
-            .then(|| Problem { kind, text: format!("Load data is {words}: {}", keys.join(", ")) })
+        (!keys.is_empty()).then(|| Problem { kind, text: format!("Load data is {words}: {}", some_of(keys)) })
     })
 }
 

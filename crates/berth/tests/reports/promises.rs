@@ -1,0 +1,119 @@
+//! What a release offers, and every later one must keep. Add to these lists; never take from them.
+//!
+//! The metrics are pinned by their reference, and `doctor`'s keys by its own tests, which need a cluster.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::{EXAMPLE, ago, annotated, berth, node, run_on};
+
+const SHARED_FLAGS: &str = "--kubeconfig --context --config -o --output -h --help";
+const FLAGS: [(&str, &str); 9] = [
+    (
+        "run",
+        "--scheduler-name --node-selector --leader-elect --shadow --allow-default-scheduler --listen --log-format",
+    ),
+    ("simulate", ""),
+    ("explain", "-n --namespace -A --all-namespaces -l --selector -f --filename --from"),
+    ("top", "-l --selector -n --namespace -A --all-namespaces -w --watch --from"),
+    ("doctor", "--scheduler-name -n --namespace"),
+    ("snapshot", ""),
+    (
+        "annotate",
+        "--prometheus-address --prometheus-ca-file --prometheus-token-file --prometheus-username \
+         --prometheus-password-file --policy-config-path --time-zone --once --log-format",
+    ),
+    ("webhook", "--tls-cert-file --tls-private-key-file --scheduler-name --listen --log-format"),
+    ("completion", ""),
+];
+
+/// For each command, the path to each kind of object in its JSON, and that object's keys.
+const KEYS: [(&str, &[(&str, &str)]); 3] = [
+    ("simulate", &[("", "pods"), ("pods", "namespace name node annotations message")]),
+    (
+        "explain --from",
+        &[
+            ("", "configuration pods"),
+            ("pods", "namespace name node message answer nodes"),
+            ("pods nodes", "name fits reasons details rank score scores locks"),
+        ],
+    ),
+    (
+        "top --from - --from",
+        &[
+            ("", "nodes models namespaces"),
+            ("nodes", "name cordoned millicores memoryBytes load locks problems cards"),
+            ("nodes millicores", "booked total"),
+            ("nodes load", "metric value limit stale"),
+            (
+                "nodes cards",
+                "id index model state unit memory cores slots available stranded strandedBy holders",
+            ),
+            ("nodes cards holders", "namespace name memory cores recorded"),
+            ("models", "model unit cards memory cores stranded largestFree"),
+            ("namespaces", "namespace unit pods memory cores"),
+        ],
+    ),
+];
+
+fn words(text: &str) -> BTreeSet<&str> {
+    text.split_whitespace().collect()
+}
+
+#[test]
+fn every_flag_is_kept() {
+    for (command, flags) in FLAGS {
+        let help = berth(&format!("{command} --help"), &[]);
+        let declared =
+            help.lines().map(str::trim).filter(|line| line.starts_with('-') && !line.starts_with("- "));
+        let names = declared.flat_map(|line| {
+            line.split([' ', ',', '[']).filter(|it| !it.is_empty()).take_while(|it| it.starts_with('-'))
+        });
+        assert_eq!(BTreeSet::from_iter(names), &words(flags) | &words(SHARED_FLAGS), "{command}");
+    }
+}
+
+#[test]
+fn every_json_key_is_kept() {
+    fn flatten(value: &Value) -> &[Value] {
+        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    }
+    let loaded = [annotated(node("loaded"), "cpu_usage_avg_5m", &format!("0.5,{}", ago(0)))];
+    for (command, objects) in KEYS {
+        let report: Value =
+            serde_json::from_str(&berth(&format!("{command} {EXAMPLE} -o json"), &loaded)).unwrap();
+        for (path, keys) in objects {
+            let mut found = vec![&report];
+            for key in path.split_whitespace() {
+                found = found.into_iter().flat_map(|object| flatten(&object[key])).collect();
+            }
+            let found =
+                found.iter().flat_map(|object| object.as_object().unwrap().keys().map(String::as_str));
+            assert_eq!(BTreeSet::from_iter(found), words(keys), "{command}: {path}");
+        }
+    }
+}
+
+#[test]
+fn every_setting_is_still_read() {
+    let settings = include_str!("settings.yaml");
+    let from_a_file = settings.replace("deviceConfigMap: a/b", "deviceConfigFile: config/device-config.yaml");
+    for settings in [settings, &from_a_file] {
+        let output = run_on(&format!("simulate {EXAMPLE} --config -"), settings);
+        let warnings = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() && warnings.lines().all(|line| line.contains("not consulted")),
+            "{warnings}"
+        );
+    }
+}
+
+#[test]
+fn a_snapshot_of_the_first_release_opens_with_its_configuration_and_its_clock() {
+    let report = berth("explain --from crates/berth/tests/reports/snapshot.json -o json", &[]);
+    // Both nodes are tainted, but its configuration ignores taints. The load reading was fresh when it was taken.
+    for verdict in ["the most free is 7000 MiB", "cpu_usage_avg_5m on hot is 0.90"] {
+        assert!(report.contains(verdict), "{report}");
+    }
+}
