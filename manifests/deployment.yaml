@@ -46,6 +46,7 @@ spec:
           ports:
             - name: http
               containerPort: 9395
+              protocol: TCP
           livenessProbe:
             httpGet:
               path: /healthz

@@ -14,12 +14,9 @@ jobs:
       - uses: actions/checkout@v5
       # The tests install Kubernetes and Helm with micromamba, and unpack Prometheus with apt.
       - uses: mamba-org/setup-micromamba@v2
-      - run: sudo apt-get update
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
-      - run: cargo fmt --check
-      - run: cargo clippy --workspace --all-targets --locked -- -D warnings
-      - run: cargo test --workspace --locked
+      - run: .ci/run
       - run: cargo package --workspace --locked
   image:
     runs-on: ubuntu-24.04

@@ -48,7 +48,7 @@ pub enum FaultKind {
 
 impl FaultKind {
     /// Whether this is normal for a moment, and a fault only if it lasts.
-    pub fn can_pass(self) -> bool {
+    pub(crate) fn can_pass(self) -> bool {
         matches!(self, Self::AwaitsAdmission | Self::Locked | Self::HeldWithoutCause)
     }
 

@@ -35,8 +35,13 @@ impl Cluster {
     pub fn kube_scheduler(&self, config: &Value, flags: &[&str]) -> Component {
         let plane = &self.plane;
         let kubeconfig = plane.kubeconfig(&plane.url(), &plane.credentials.kube_scheduler, &Value::Null);
+        let version = match programs::minor_release() {
+            ..22 => "v1beta1",
+            22..25 => "v1beta2",
+            _ => "v1",
+        };
         let mut whole = json!({
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "apiVersion": format!("kubescheduler.config.k8s.io/{version}"),
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": kubeconfig, "qps": 5000, "burst": 5000},
             "leaderElection": {"leaderElect": false},
@@ -65,7 +70,9 @@ impl Cluster {
     }
 
     fn component(&self, program: &str, flags: &[&str]) -> Component {
-        let flags: Vec<_> = flags.iter().chain(&["--secure-port=0"]).map(|&flag| flag.to_owned()).collect();
+        // Until 1.23 they also served plain HTTP, on every interface.
+        let ports = ["--secure-port=0"].iter().chain((programs::minor_release() < 23).then_some(&"--port=0"));
+        let flags: Vec<_> = flags.iter().chain(ports).map(|&flag| flag.to_owned()).collect();
         Component(Process::spawn(&programs::path(program), &flags, &self.plane.scratch))
     }
 }

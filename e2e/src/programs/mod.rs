@@ -6,6 +6,7 @@ mod tools;
 
 use std::env;
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -22,13 +23,35 @@ const DEFAULT_RELEASE: &str = "1.34.3";
 
 /// The path of `etcd`, `kube-apiserver`, `kube-scheduler`, `kube-controller-manager` or `kubectl`.
 pub fn path(program: &str) -> PathBuf {
-    static FOLDER: LazyLock<Result<PathBuf>> = LazyLock::new(folder);
-    let folder = FOLDER.as_ref().unwrap_or_else(|error| {
+    static CHOSEN: LazyLock<Result<PathBuf>> = LazyLock::new(|| {
+        folder(&env::var("BERTH_E2E_KUBERNETES").unwrap_or_else(|_| DEFAULT_RELEASE.to_owned()))
+    });
+    static DEFAULT: LazyLock<Result<PathBuf>> = LazyLock::new(|| folder(DEFAULT_RELEASE));
+    // An old kubectl cannot read kustomize's components.
+    let folder = if program == "kubectl" { &DEFAULT } else { &CHOSEN }.as_ref().unwrap_or_else(|error| {
         panic!("cannot install Kubernetes: {error:#}\nSet BERTH_E2E_BIN to a folder that holds its programs.")
     });
     let path = folder.join(program);
     assert!(path.is_file(), "{} does not exist", path.display());
     path
+}
+
+/// The 34 of Kubernetes 1.34.
+pub fn minor_release() -> u32 {
+    static MINOR: LazyLock<Option<u32>> = LazyLock::new(|| {
+        let output = Command::new(path("kube-apiserver")).arg("--version").output().ok()?;
+        String::from_utf8(output.stdout).ok()?.split('.').nth(1)?.parse().ok()
+    });
+    MINOR.expect("kube-apiserver tells its version")
+}
+
+/// Whether the release has a feature that came with `minor`. If not, says so where no test can capture it.
+pub fn has_since(minor: u32, feature: &str) -> bool {
+    let has = minor_release() >= minor;
+    if !has {
+        _ = writeln!(std::io::stderr(), "not tested before Kubernetes 1.{minor}: {feature}");
+    }
+    has
 }
 
 /// Runs a program to its end. It finds the programs beside it first.
@@ -41,11 +64,10 @@ pub async fn output(program: &Path, args: &[&str]) -> Output {
     Output::of(command).await
 }
 
-fn folder() -> Result<PathBuf> {
+fn folder(release: &str) -> Result<PathBuf> {
     if let Some(folder) = env::var_os("BERTH_E2E_BIN") {
         return Ok(folder.into());
     }
-    let release = env::var("BERTH_E2E_KUBERNETES").unwrap_or_else(|_| DEFAULT_RELEASE.to_owned());
     let release = release.trim_start_matches('v');
     let prefix = cache()?.join(format!("kubernetes-{release}"));
     install_once(&prefix, || {

@@ -81,7 +81,8 @@ async fn no_lock_outlives_a_deleted_a_recreated_or_a_running_pod() {
     let proxy = Proxy::start(&cluster).await;
     let agents = Agents::start(&cluster, [nvidia("n1", V2_9)]).await;
     let _berth = cluster.berth().through(&proxy).start().await;
-    for recreated in [false, true] {
+    let is_fenced = berth_e2e::programs::has_since(23, "a late Binding misses a pod that was recreated");
+    for recreated in [false, is_fenced] {
         let binding = proxy.on("POST", "/binding").hold();
         cluster.create(slice("a", "1000")).await;
         binding.hit(1).await;
@@ -93,7 +94,9 @@ async fn no_lock_outlives_a_deleted_a_recreated_or_a_running_pod() {
         binding.lift();
         unlocked(&cluster, "n1").await;
     }
-    assert_eq!(agents.admitted("a").await["app"].devices[0].memory, 2000);
+    if is_fenced {
+        assert_eq!(agents.admitted("a").await["app"].devices[0].memory, 2000);
+    }
 
     agents.fail("n1", Failure::Unlock);
     cluster.create(slice("b", "1000")).await;

@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Bug {
     TimeoutIsRefusal,
-    BindingHasNoVersion,
+    BindingHasNoPreconditions,
     TerminatingPodIsGone,
     LockHasNoVersion,
     GpuShareIsAssignedAtOnce,
@@ -31,7 +31,8 @@ impl Bug {
     /// The faults that bring it out. With these alone, few seeds are needed.
     pub(crate) fn shows_under(self) -> &'static [Fault] {
         match self {
-            Self::TimeoutIsRefusal | Self::BindingHasNoVersion => &[Fault::StragglingWrite, Fault::CordonedNode],
+            Self::BindingHasNoPreconditions => &[Fault::StragglingWrite, Fault::RecreatedPod],
+            Self::TimeoutIsRefusal => &[Fault::StragglingWrite, Fault::CordonedNode],
             Self::LockHasNoVersion => &[Fault::StragglingWrite, Fault::LateEvents, Fault::Restart],
             Self::LockIsNeverCleared => &[Fault::RejectedPod, Fault::ForgottenLock],
             Self::RelistKeepsDeletedPods => &[Fault::Relist, Fault::LateEvents],
@@ -67,8 +68,8 @@ impl World {
 
     pub(crate) fn tamper_with_request(&self, request: &mut Request) {
         match (self.bug, request) {
-            (Some(Bug::BindingHasNoVersion), Request::Bind { pod, .. }) => {
-                if let Some(latest) = self.server.latest(pod) {
+            (Some(Bug::BindingHasNoPreconditions), Request::Bind { pod, .. }) => {
+                if let Some(latest) = self.server.pods.get(&pod.key.name) {
                     *pod = Pod::clone(latest).into();
                 }
             }
@@ -95,7 +96,7 @@ impl World {
 fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
     for (bug, invariant) in [
         (Bug::TimeoutIsRefusal, Invariant::NoOverbooking),
-        (Bug::BindingHasNoVersion, Invariant::NoOverbooking),
+        (Bug::BindingHasNoPreconditions, Invariant::NoOverbooking),
         (Bug::TerminatingPodIsGone, Invariant::NoOverbooking),
         (Bug::LockHasNoVersion, Invariant::OwnDevices),
         (Bug::GpuShareIsAssignedAtOnce, Invariant::OwnDevices),

@@ -40,6 +40,9 @@ pub(crate) async fn everything(cluster: &Cluster) -> BTreeSet<String> {
 
 #[tokio::test]
 async fn they_apply_without_a_warning_and_leave_nothing_behind() {
+    if !berth_e2e::programs::has_since(23, "Pod Security levels") {
+        return;
+    }
     let cluster = Cluster::lease().await;
     serve_monitoring_kinds(&cluster).await;
     let (base, all) = (repository().join("manifests").display().to_string(), Overlay::with(COMPONENTS));

@@ -39,10 +39,11 @@ fn quoted(cell: &str) -> impl Iterator<Item = &str> {
 async fn they_tell_how_the_cluster_stands_and_the_reference_lists_exactly_them() {
     let cluster = Cluster::lease().await;
     let (berth, _agents) = busy::start(&cluster).await;
+    let gated = f64::from(berth_e2e::programs::has_since(27, "scheduling gates"));
     for (selector, due) in [
         (r#"berth_pending_pods{reason="Unschedulable",plugin="NodeResourcesFit"}"#, 1.0),
-        (r#"berth_pending_pods{reason="SchedulingGated"}"#, 1.0),
-        ("berth_pending_pods", 2.0),
+        (r#"berth_pending_pods{reason="SchedulingGated"}"#, gated),
+        ("berth_pending_pods", 1.0 + gated),
         (r#"berth_card_memory_booked_bytes{node="gpu"}"#, 4000.0 * MIB),
         (r#"berth_card_memory_capacity_bytes{node="gpu"}"#, 32000.0 * MIB),
         (r#"berth_card_memory_capacity_bytes{node="shared"}"#, 15.0 * 1024.0 * MIB),

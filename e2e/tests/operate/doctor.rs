@@ -95,8 +95,10 @@ async fn before_installing_it_finds_each_fault_of_the_cluster_and_changes_nothin
         ("failed load: Node ahead", "time zone"),
         ("warning load", "missing"),
         ("failed claims", "StorageClass gone"),
-        ("failed gpushare", "(340d)"),
     ];
+    let expires = berth_e2e::programs::has_since(21, "tokens that expire");
+    let expected: Vec<_> =
+        expected.into_iter().chain(expires.then_some(("failed gpushare", "(340d)"))).collect();
     assert_finds(cluster.berth().through(&proxy), &expected).await;
     for request in proxy.requests("*", "") {
         assert!(request.method == "GET" || request.uri.ends_with("accessreviews"), "{request:?}");

@@ -5,7 +5,7 @@ use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Call, Cluster, Proxy, Rule, RuleBuilder, Stub, eventually, node, pod, within};
 use http::Method;
 use k8s_openapi::ByteString;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{one_card, slice};
 
@@ -106,14 +106,12 @@ async fn a_binding_with_no_reply_keeps_its_room_and_lands_once() {
 #[tokio::test]
 async fn servers_fence_a_binding_by_its_version_from_1_23() {
     let cluster = Cluster::lease().await;
-    let version = cluster.request(Method::GET, "/version", Value::Null).await.unwrap();
-    let minor: u32 = version["gitVersion"].as_str().unwrap().split('.').nth(1).unwrap().parse().unwrap();
     let stale = cluster.create(pod("a")).await["metadata"]["resourceVersion"].take();
     cluster.patch("Pod", "a", json!({"metadata": {"labels": {"changed": "yes"}}})).await;
 
     let binding = json!({"metadata": {"name": "a", "resourceVersion": stale}, "target": {"name": "n1"}});
     let reply = cluster.request(Method::POST, "/api/v1/namespaces/default/pods/a/binding", binding).await;
-    assert_eq!(reply.is_err(), minor >= 23, "{reply:?}");
+    assert_eq!(reply.is_err(), berth_e2e::programs::minor_release() >= 23, "{reply:?}");
 }
 
 #[tokio::test]

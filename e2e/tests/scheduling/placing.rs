@@ -84,6 +84,9 @@ async fn tolerations(cluster: &Cluster, pod: &str, key: &str) -> Vec<Value> {
 
 #[tokio::test]
 async fn gated_and_terminating_pods_are_left_alone_and_book_nothing() {
+    if !berth_e2e::programs::has_since(27, "scheduling gates") {
+        return;
+    }
     let cluster = Cluster::lease().await;
     let proxy = Proxy::start(&cluster).await;
     cluster.create(node("n1").cpu("2")).await;

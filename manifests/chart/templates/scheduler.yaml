@@ -65,6 +65,7 @@ spec:
           ports:
             - name: http
               containerPort: 9395
+              protocol: TCP
           livenessProbe:
             httpGet:
               path: /healthz

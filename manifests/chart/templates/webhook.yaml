@@ -92,6 +92,7 @@ spec:
           ports:
             - name: https
               containerPort: 9443
+              protocol: TCP
           readinessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 5
@@ -118,7 +119,7 @@ metadata:
 spec:
   selector: {{- $labels | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: https}
+    - {name: https, port: 443, targetPort: https, protocol: TCP}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -14,6 +14,7 @@ spec:
   ports:
     - name: http
       port: 9395
+      protocol: TCP
       targetPort: http
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -55,6 +55,7 @@ spec:
           ports:
             - name: https
               containerPort: 9443
+              protocol: TCP
           readinessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 5

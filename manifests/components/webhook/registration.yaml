@@ -8,7 +8,7 @@ spec:
     app.kubernetes.io/name: berth-webhook
     app.kubernetes.io/instance: berth
   ports:
-    - {name: https, port: 443, targetPort: https}
+    - {name: https, port: 443, targetPort: https, protocol: TCP}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
