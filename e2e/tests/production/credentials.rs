@@ -1,9 +1,14 @@
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
 
-use berth_e2e::{Cluster, Proxy, node, pod};
+use berth_e2e::{Cluster, Proxy, node, pod, within};
 use serde_json::json;
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 const SECRET: &str = "a-token-that-has-run-out";
 
@@ -27,13 +32,36 @@ async fn a_token_file_is_trimmed_and_read_again_on_a_401() {
     let (cluster, folder) = one_waiting_pod().await;
     let file = save(&folder, "token", SECRET);
     let berth = cluster.berth().access(json!({"user": {"token": null, "tokenFile": file}})).spawn().await;
-    berth.unready("cannot list and watch pods: Unauthorized").await;
+    berth.unready("cannot list and watch nodes: Unauthorized").await;
 
     let token = cluster.token("berth").await;
     save(&folder, "token", &format!("{token}\r\n"));
     cluster.bound("a").await;
     berth.ready().await;
     assert!(!berth.log().contains(SECRET) && !berth.log().contains(&token));
+}
+
+/// The token becomes a pipe, which shows when it is read, and hangs its reader.
+#[tokio::test]
+async fn a_token_is_read_again_unprompted_and_a_scheduler_that_hangs_does_not_look_healthy() {
+    const O_NONBLOCK: i32 = 0o4000;
+    let (cluster, folder) = one_waiting_pod().await;
+    let file = save(&folder, "token", &cluster.token("berth").await);
+    let berth = cluster.berth().access(json!({"user": {"token": null, "tokenFile": file}})).start().await;
+    let draft = folder.path().join("pipe");
+    assert!(Command::new("mkfifo").arg(&draft).status().unwrap().success());
+    fs::rename(draft, &file).unwrap();
+
+    let open = || async { File::options().write(true).custom_flags(O_NONBLOCK).open(&file) };
+    let mut pipe = within(Duration::from_secs(90), "the token to be read", open).await;
+    assert!(timeout(Duration::from_secs(1), berth.get("/healthz")).await.is_err());
+    assert!(!berth.log().contains("Unauthorized"));
+
+    save(&folder, "token", SECRET);
+    pipe.write_all(SECRET.as_bytes()).unwrap();
+    drop(pipe);
+    cluster.create(pod("b")).await;
+    berth.unready("Unauthorized").await;
 }
 
 #[tokio::test]

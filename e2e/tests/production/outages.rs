@@ -172,6 +172,28 @@ async fn a_429_shrinks_the_number_of_writes_in_flight() {
 }
 
 #[tokio::test]
+async fn a_hand_over_that_ends_while_a_new_process_lists_the_cluster_is_not_missed() {
+    let cluster = Cluster::lease().await;
+    let (proxy, agents) = (Proxy::start(&cluster).await, one_card(&cluster).await);
+    cluster.create(slice("first", "16000")).await;
+    let stray = proxy.on("POST", "/first/binding").hold();
+    let killed = cluster.berth().through(&proxy).start().await;
+    stray.hit(1).await;
+    killed.kill().await;
+
+    cluster.create(slice("second", "16000")).await;
+    let (nodes, earlier_lists) = (proxy.on("GET", "/nodes?").hold(), proxy.requests("GET", "/pods?").len());
+    let _lag = proxy.on("WATCH", "/pods?").hold();
+    let _berth = cluster.berth().through(&proxy).spawn().await;
+    nodes.hit(1).await;
+    stray.lift();
+    agents.admitted("first").await;
+    assert_eq!(proxy.requests("GET", "/pods?").len(), earlier_lists);
+    nodes.lift();
+    cluster.waits("second", "the most free is 0 MiB").await;
+}
+
+#[tokio::test]
 async fn kills_during_a_burst_of_slices_overbook_nothing_and_leave_no_lock() {
     let cluster = Cluster::lease().await;
     let machines = ["n1", "n2"].map(|name| nvidia(name, NvidiaVersion::V2_9).cards(4, 16000));

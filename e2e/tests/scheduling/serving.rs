@@ -24,12 +24,12 @@ async fn without_permission_it_names_the_verb_and_resource_once_and_recovers_whe
     cluster.create(node("n1")).await;
     cluster.create(pod("a")).await;
     let berth = cluster.berth().account("powerless").spawn().await;
-    berth.unready("cannot list resource \"pods\"").await;
+    berth.unready("cannot list resource \"nodes\"").await;
 
     cluster.grant("powerless").await;
     assert_eq!(cluster.bound("a").await, "n1");
     berth.ready().await;
-    assert_eq!(berth.log().matches("cannot list and watch pods:").count(), 1);
+    assert_eq!(berth.log().matches("cannot list and watch nodes:").count(), 1);
 }
 
 #[tokio::test]

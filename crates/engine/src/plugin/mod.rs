@@ -161,6 +161,14 @@ pub struct Watch {
     pub namespace: Option<Text>,
 }
 
+impl Watch {
+    /// The kind that must have been listed before this one first is. A dead process's last Binding can still land,
+    /// and only in this order is it sure to show: as a lock on its node, or else as a bound pod.
+    pub fn starts_after(&self) -> Option<Kind> {
+        (self.kind == Kind::POD).then_some(Kind::NODE)
+    }
+}
+
 /// One try at placing one pod.
 pub struct Attempt<'a> {
     pub pod: &'a Pod,

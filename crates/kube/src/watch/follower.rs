@@ -1,6 +1,7 @@
 //! A set of watches, as one stream of events.
 
 use berth_engine::{Event, Watch};
+use berth_model::Kind;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::feed;
@@ -8,8 +9,12 @@ use crate::{Api, health::Health};
 
 /// Lists and watches for as long as it lives, whatever the server does.
 pub struct Follower {
+    api: Api,
+    health: Health,
+    unstarted: Vec<Watch>,
+    feeds: JoinSet<()>,
+    sender: mpsc::Sender<Event>,
     events: mpsc::Receiver<Event>,
-    _watches: JoinSet<()>,
 }
 
 impl Follower {
@@ -18,16 +23,30 @@ impl Follower {
     }
 
     pub(crate) fn reporting_to(health: &Health, api: &Api, watches: Vec<Watch>) -> Self {
-        let (sender, events) = mpsc::channel(256);
-        let feed = |watch| feed(api.clone(), watch, health.clone(), sender.clone());
-        Self { events, _watches: watches.into_iter().map(feed).collect() }
+        watches.iter().for_each(|watch| health.awaits_watch(watch));
+        let (api, health, (sender, events)) = (api.clone(), health.clone(), mpsc::channel(256));
+        let mut follower = Self { api, health, unstarted: watches, feeds: JoinSet::new(), sender, events };
+        follower.start_those_after(None);
+        follower
     }
 
     pub async fn next(&mut self) -> Option<Event> {
-        self.events.recv().await
+        self.events.recv().await.inspect(|event| self.note(event))
     }
 
     pub(crate) fn try_next(&mut self) -> Option<Event> {
-        self.events.try_recv().ok()
+        self.events.try_recv().ok().inspect(|event| self.note(event))
+    }
+
+    fn note(&mut self, event: &Event) {
+        if let Event::Listed(watch, _) = event {
+            self.start_those_after(Some(watch.kind));
+        }
+    }
+
+    fn start_those_after(&mut self, listed: Option<Kind>) {
+        for watch in self.unstarted.extract_if(.., |watch| watch.starts_after() == listed) {
+            self.feeds.spawn(feed(self.api.clone(), watch, self.health.clone(), self.sender.clone()));
+        }
     }
 }

@@ -63,7 +63,6 @@ impl From<kube::Error> for Failure {
 
 /// Feeds the engine for as long as it is polled. Any failure ends in a fresh list, which reveals deletions.
 async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event>) {
-    health.awaits_watch(&watch);
     let mut backoff = FIRST_BACKOFF;
     loop {
         let started = Instant::now();

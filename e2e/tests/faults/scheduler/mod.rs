@@ -5,7 +5,7 @@ mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_engine::{Action, Engine, Event, Planner, Request};
+use berth_engine::{Action, Engine, Event, Planner, Request, Watch};
 use berth_model::{Key, Kind, Text, tree};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -25,6 +25,7 @@ pub(crate) struct Process {
     /// When the engine takes its next step.
     pub(crate) wakes: Option<Millis>,
     clock_error: SignedDuration,
+    unstarted: Vec<Watch>,
     feeds: BTreeMap<Kind, Feed>,
     in_flight: BTreeSet<(Kind, Key)>,
     most_in_flight: usize,
@@ -53,9 +54,9 @@ impl World {
         let error = if self.strikes(Fault::WrongClock, 4) { self.rng.i64(-15_000..15_000) } else { 0 };
         self.narrate(|| format!("process {id} starts, its clock {error} ms ahead"));
         let engine = Engine::new(self.planner());
-        let watches = engine.planner().watches();
         self.process = Some(Process {
             id,
+            unstarted: engine.planner().watches(),
             engine,
             wakes: None,
             clock_error: SignedDuration::from_millis(error),
@@ -64,7 +65,7 @@ impl World {
             most_in_flight: [2, 32, 32][self.rng.usize(..3)],
             decisions: BTreeMap::new(),
         });
-        self.open_watches(watches);
+        self.open_watches_after(None);
     }
 
     /// The process with this id, unless it has died.

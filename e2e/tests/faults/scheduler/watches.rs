@@ -50,9 +50,12 @@ fn describe(change: &Change) -> String {
 }
 
 impl World {
-    /// The model has only pods and nodes, so every other kind is empty.
-    pub(super) fn open_watches(&mut self, watches: Vec<Watch>) {
-        for watch in watches {
+    /// Starts the watches that were waiting for the list of this kind. The model has only pods and nodes, so every
+    /// other kind is empty.
+    pub(super) fn open_watches_after(&mut self, listed: Option<Kind>) {
+        let Some(process) = &mut self.process else { return };
+        let due = process.unstarted.extract_if(.., |watch| watch.starts_after() == listed);
+        for watch in due.collect::<Vec<_>>() {
             if matches!(watch.kind, Kind::POD | Kind::NODE) {
                 self.process.iter_mut().for_each(|it| _ = it.feeds.insert(watch.kind, Feed::default()));
                 self.list_soon(watch.kind);
@@ -135,7 +138,11 @@ impl World {
                     Event::Deleted(_, key) => format!("  heard: {} is gone", key.name),
                     _ => format!("  heard: those were all {}", kind.plural),
                 });
+                let is_listed = matches!(event, Event::Listed(..));
                 world.tell_engine(event);
+                if is_listed {
+                    world.open_watches_after(Some(kind));
+                }
             }
         });
     }
