@@ -80,3 +80,27 @@ fn abort_on_panic() {
         std::process::abort();
     }));
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{env, os::unix::process::ExitStatusExt, process::Command};
+
+    const IS_CHILD: &str = "BERTH_TEST_PANICS";
+    const SIGABRT: i32 = 6;
+
+    /// Runs itself again, as the process that is to end.
+    #[test]
+    fn a_panic_in_any_task_ends_the_process() {
+        if env::var_os(IS_CHILD).is_some() {
+            super::abort_on_panic();
+            let Ok(runtime) = crate::commands::runtime() else { return };
+            _ = runtime.block_on(runtime.spawn(async { panic!("a watch broke") }));
+            return;
+        }
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["--nocapture", "a_panic_in_any_task"]).env(IS_CHILD, "").current_dir(env::temp_dir());
+        let output = child.output().unwrap();
+        assert_eq!(output.status.signal(), Some(SIGABRT));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("a watch broke"));
+    }
+}
