@@ -7,6 +7,7 @@ mod config;
 mod endpoints;
 mod failure;
 mod input;
+mod json;
 mod logging;
 mod output;
 

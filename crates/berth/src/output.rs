@@ -1,7 +1,7 @@
 //! Results on stdout; warnings and progress on stderr.
 
 use std::{
-    fmt::{Display, Write as _},
+    fmt::Write as _,
     io::{self, BufWriter, IsTerminal, Write},
 };
 
@@ -61,16 +61,6 @@ pub(crate) fn age(duration: SignedDuration) -> String {
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
         seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-/// The first few, and how many more there are.
-pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>, shown: usize) -> String {
-    let mut items = items.into_iter();
-    let first = items.by_ref().take(shown).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => first,
-        more => format!("{first} and {more} more"),
     }
 }
 

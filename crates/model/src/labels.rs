@@ -34,7 +34,7 @@ impl Labels {
 
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         if !self.0.iter().all(|(key, _)| keep(key)) {
-            self.0 = self.0.iter().filter(|(key, _)| keep(key)).cloned().collect();
+            *self = self.0.iter().filter(|(key, _)| keep(key)).cloned().collect();
         }
     }
 

@@ -12,6 +12,7 @@ mod resources;
 mod selector;
 mod taint;
 pub mod tree;
+mod words;
 pub mod yaml;
 
 pub use labels::Labels;
@@ -26,6 +27,7 @@ pub use quantity::Quantity;
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, is_extended, show_amount};
 pub use selector::{LabelSelector, NodeSelector, NodeSelectorTerm};
 pub use taint::{Effect, Taint, Toleration};
+pub use words::some_of;
 
 /// An immutable string that is cheap to clone.
 pub type Text = smol_str::SmolStr;

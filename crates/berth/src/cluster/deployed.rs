@@ -6,9 +6,10 @@ use berth_kube::Unanswered;
 use berth_model::{Key, yaml};
 use serde_json::Value;
 
-use super::{Live, items, text};
+use super::Live;
 use crate::{
     config::{Config, Portable},
+    json::{items, text},
     output,
 };
 

@@ -11,6 +11,7 @@ use crate::{
     commands,
     config::Config,
     failure::{Failure, Result},
+    json::{items, text},
 };
 
 pub(crate) struct Live {
@@ -56,14 +57,4 @@ impl Live {
     pub(crate) fn list(&self, watch: &Watch, each: impl FnMut(Object)) -> Result<()> {
         self.runtime.block_on(berth_kube::list(&self.api, watch, each)).map_err(Failure::Failed)
     }
-}
-
-/// Empty for anything but a string.
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// Empty for anything but a list.
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -11,7 +11,7 @@ use berth_engine::Planner;
 use berth_model::{Key, Object};
 pub(crate) use deployed::Deployed;
 use jiff::Timestamp;
-pub(crate) use live::{Live, items, text};
+pub(crate) use live::Live;
 pub(crate) use note::Note;
 pub(crate) use unserved::Schedulers;
 

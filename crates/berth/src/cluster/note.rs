@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::text;
 use crate::config::Portable;
+use crate::json::text;
 
 const NAME: &str = "berth-snapshot";
 

@@ -138,7 +138,7 @@ fn print_summary(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
         let count = format!("{}/{}", nodes.len(), pods.len());
         nodes.sort();
         nodes.dedup();
-        rows.push([workload.into(), count, output::some_of(nodes, 3)]);
+        rows.push([workload.into(), count, berth_model::some_of(nodes, 3)]);
     }
     if placed.iter().any(|pod| pod.workload != NO_WORKLOAD) {
         printer.table(&rows)?;

@@ -9,6 +9,8 @@ use berth_model::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::json::items;
+
 pub(super) const KINDS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "Job"];
 
 /// The most pods that a supported cluster has.
@@ -95,7 +97,7 @@ impl Workload {
         let Key { namespace, name } = &self.template.key;
         let owns = |pod: &Pod| {
             pod.owner.as_ref().is_some_and(|owner| {
-                *owner == self.owner
+                **owner == self.owner
                     || self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
             })
         };
@@ -142,7 +144,7 @@ impl Workload {
         let controller = json!({"metadata": metadata, "spec": {"selector": selector}}).to_string();
         let kind = [Kind::REPLICA_SET, Kind::STATEFUL_SET].into_iter().find(|kind| kind.name == owner.kind);
         implied.extend(kind.map(|kind| Object::from_json(kind, &controller)));
-        Pod { owner: Some(owner), ..template }
+        Pod { owner: Some(owner.into()), ..template }
     }
 
     fn revision(&self) -> String {
@@ -154,7 +156,7 @@ impl Workload {
 
 /// The claims that would be made for the generic ephemeral volumes of a pod with this spec.
 pub(super) fn ephemeral_claims(pod: &Key, spec: &Value) -> impl Iterator<Item = Object> {
-    items(&spec["volumes"]).filter_map(|volume| {
+    items(&spec["volumes"]).iter().filter_map(|volume| {
         let key = Volume::Ephemeral(volume["name"].as_str()?.into()).claim(pod)?;
         Some(claim(key, volume["ephemeral"].get("volumeClaimTemplate")?))
     })
@@ -163,8 +165,4 @@ pub(super) fn ephemeral_claims(pod: &Key, spec: &Value) -> impl Iterator<Item = 
 fn claim(key: Key, template: &Value) -> Object {
     let metadata = json!({"namespace": key.namespace, "name": key.name, "annotations": template["metadata"]["annotations"]});
     Object::from_json(Kind::CLAIM, &json!({"metadata": metadata, "spec": template["spec"]}).to_string())
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -30,13 +30,9 @@ impl Drain {
     }
 }
 
-fn is_owned_by(pod: &Pod, kinds: [&str; 2]) -> bool {
-    pod.owner.as_ref().is_some_and(|owner| kinds.contains(&owner.kind.as_str()))
-}
-
 /// Such a pod ends only when somebody changes its workload.
 fn is_service(pod: &Pod) -> bool {
-    pod.deletion.is_none() && is_owned_by(pod, ["ReplicaSet", "StatefulSet"])
+    pod.deletion.is_none() && pod.is_owned_by(&["ReplicaSet", "StatefulSet"])
 }
 
 impl Planner {
@@ -111,10 +107,7 @@ impl Case<'_> {
             is_service(pod) && (&pod.key.namespace, &pod.owner) == (&self.pod.key.namespace, &self.pod.owner);
         let is_member =
             pod.deletion.is_none() && gang(&pod.key).is_some_and(|it| Some(it) == gang(&self.pod.key));
-        is_sibling
-            || is_member
-            || is_owned_by(pod, ["DaemonSet", "Node"])
-            || stuck_at(pod).is_some_and(|at| at <= self.now)
+        is_sibling || is_member || pod.belongs_to_node() || stuck_at(pod).is_some_and(|at| at <= self.now)
     }
 
     fn drain(self, state: &mut State, node: NodeId) -> Option<Drain> {

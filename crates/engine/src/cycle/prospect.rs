@@ -41,9 +41,7 @@ impl Case<'_> {
 
     /// Whether the pod would fit with nothing else on the node but what belongs to the node itself.
     pub(super) fn fits_once_emptied(self, state: &mut State, node: NodeId) -> bool {
-        let stays =
-            |pod: &Pod| pod.owner.as_ref().is_some_and(|it| matches!(&*it.kind, "DaemonSet" | "Node"));
-        let leaving = state.cluster.pods_on(node).iter().filter(|pod| !stays(pod));
+        let leaving = state.cluster.pods_on(node).iter().filter(|pod| !pod.belongs_to_node());
         let leaving: Vec<_> = leaving.map(|pod| pod.key.clone()).collect();
         let mut trial = Trial::new(state);
         leaving.iter().for_each(|key| trial.remove(key));

@@ -46,8 +46,8 @@ impl<'a> Stages<'a> {
         Self { attempt, plugins: &state.plugins, profile }
     }
 
-    fn filters(&self) -> impl Iterator<Item = &dyn Plugin> {
-        self.profile.filters.iter().map(|&filter| &*self.plugins[filter].plugin)
+    fn filters(&self) -> impl Iterator<Item = &NamedPlugin> {
+        self.profile.filters.iter().map(|&filter| &self.plugins[filter])
     }
 
     pub(super) fn scorers(&self) -> impl Iterator<Item = (&NamedPlugin, f64)> {
@@ -55,14 +55,13 @@ impl<'a> Stages<'a> {
     }
 
     pub(super) fn filter(&self, which: Which, sieve: &mut Sieve) {
-        let filters = || self.profile.filters.iter().map(|&filter| &self.plugins[filter]);
         if which != Which::Cacheable {
             let Cluster { pool, outside_pool, .. } = self.attempt.cluster;
             sieve.reject(sieve.nodes.and(outside_pool), |_| {
                 Reason::new("node(s) were outside the scheduler's pool")
                     .detail(format!("The pool is the nodes with {pool}"))
             });
-            for NamedPlugin { name, plugin } in filters() {
+            for NamedPlugin { name, plugin } in self.filters() {
                 if !sieve.nodes.is_empty() {
                     plugin.prefilter(&self.attempt, sieve);
                     sieve.sign(name);
@@ -70,7 +69,7 @@ impl<'a> Stages<'a> {
             }
         }
         for NamedPlugin { name, plugin } in
-            filters().filter(|it| which.includes(&*it.plugin, Cacheable::FILTER))
+            self.filters().filter(|it| which.includes(&*it.plugin, Cacheable::FILTER))
         {
             if !sieve.nodes.is_empty() {
                 plugin.filter(&self.attempt, sieve);
@@ -154,20 +153,20 @@ impl<'a> Stages<'a> {
 
     pub(super) fn proposals(&self) -> Vec<Proposal> {
         let mut proposals = Vec::new();
-        self.filters().for_each(|plugin| plugin.propose(&self.attempt, &mut proposals));
+        self.filters().for_each(|named| named.plugin.propose(&self.attempt, &mut proposals));
         proposals
     }
 
     pub(super) fn assign(&self, node: NodeId) -> Assignment {
         let mut assignment = Assignment::default();
-        self.filters().for_each(|plugin| plugin.assign(&self.attempt, node, &mut assignment));
+        self.filters().for_each(|named| named.plugin.assign(&self.attempt, node, &mut assignment));
         assignment
     }
 
     /// The move of the first plugin that is not ready, `among` these positions in the profile's filters.
     pub(super) fn next_move(&self, node: NodeId, among: impl RangeBounds<usize>) -> Move {
         let plugins = self.filters().enumerate().filter(|(at, _)| among.contains(at));
-        let mut moves = plugins.map(|(_, plugin)| plugin.next_move(&self.attempt, node));
+        let mut moves = plugins.map(|(_, named)| named.plugin.next_move(&self.attempt, node));
         moves.find(|next| *next != Move::Ready).unwrap_or(Move::Ready)
     }
 }

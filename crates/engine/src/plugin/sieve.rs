@@ -36,7 +36,8 @@ pub struct Reason {
     pub(crate) unpreemptable: bool,
     /// The filter that gave it; empty for the engine's own.
     pub(crate) plugin: &'static str,
-    pub is_unseen: bool,
+    pub is_shortage: bool,
+    pub(crate) is_unseen: bool,
 }
 
 impl Reason {
@@ -51,6 +52,7 @@ impl Reason {
             is_wait: false,
             unpreemptable: false,
             plugin: "",
+            is_shortage: false,
             is_unseen: false,
         }
     }
@@ -78,10 +80,16 @@ impl Reason {
         Self { unpreemptable: true, ..self }
     }
 
-    /// Marks a lack that does not show in the node's allocatable resources, which are all that autoscalers see.
+    /// Marks a lack of room, which a new node could end.
+    #[must_use]
+    pub fn shortage(self) -> Self {
+        Self { is_shortage: true, ..self }
+    }
+
+    /// Marks a shortage that does not show in the node's allocatable resources, which are all that autoscalers see.
     #[must_use]
     pub fn unseen(self) -> Self {
-        Self { is_unseen: true, ..self }
+        Self { is_unseen: true, ..self.shortage() }
     }
 
     /// Marks a delay that another node would not end, so that autoscalers do not buy one.

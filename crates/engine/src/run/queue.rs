@@ -24,7 +24,8 @@ const CROWD: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Queue {
-    pods: FxHashMap<Ticket, Pending>,
+    /// Boxed, so that a backlog gives its memory back as it drains.
+    pods: FxHashMap<Ticket, Box<Pending>>,
     tickets: FxHashMap<Key, Ticket>,
     issued: u64,
     pub(super) booked: FxHashSet<Ticket>,
@@ -65,15 +66,15 @@ impl Queue {
     }
 
     pub(super) fn peek(&self, ticket: Ticket) -> Option<&Pending> {
-        self.pods.get(&ticket)
+        self.pods.get(&ticket).map(Box::as_ref)
     }
 
     pub(super) fn get(&mut self, ticket: Ticket) -> Option<&mut Pending> {
-        self.pods.get_mut(&ticket)
+        self.pods.get_mut(&ticket).map(Box::as_mut)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Pending> {
-        self.pods.values()
+        self.pods.values().map(Box::as_ref)
     }
 
     fn insert(&mut self, pod: Arc<Pod>, now: Timestamp, agenda: &mut Agenda) {
@@ -81,7 +82,7 @@ impl Queue {
         let ticket =
             Ticket { priority: Reverse(pod.spec.priority), created: pod.created, serial: self.issued };
         self.tickets.insert(pod.key.clone(), ticket);
-        self.pods.insert(ticket, Pending { pod, since: now, ..Pending::default() });
+        self.pods.insert(ticket, Box::new(Pending { pod, since: now, ..Pending::default() }));
         agenda.push(Task::Decide(ticket));
     }
 

@@ -10,7 +10,10 @@ use berth_model::{Key, LabelSelector, Node, Pod, Text};
 use jiff::Timestamp;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::rosters::{Rosters, Seniority};
+use super::{
+    records::{Record, Records},
+    rosters::{Rosters, Seniority},
+};
 use crate::{NodeId, NodeSet, PerNode};
 
 /// A pod that takes up room on a node, bound or only booked.
@@ -36,11 +39,9 @@ pub struct Cluster {
     ids: FxHashMap<Text, NodeId>,
     unused_ids: Vec<NodeId>,
     present: NodeSet,
-    pods: FxHashMap<Key, Record>,
+    pods: Records,
     /// How many placed pods have each priority.
     priorities: BTreeMap<i32, usize>,
-    /// Rises with every pod that is recorded.
-    serial: u64,
     pub(super) rosters: Rosters,
     pub(crate) scheduler_names: Vec<Text>,
     pub(crate) pool: LabelSelector,
@@ -54,13 +55,6 @@ struct Slot {
     name: Text,
     node: Option<Box<Node>>,
     pods: Vec<Arc<Pod>>,
-}
-
-#[derive(Debug)]
-struct Record {
-    pod: Arc<Pod>,
-    placement: Option<Placement>,
-    serial: u64,
 }
 
 impl Cluster {
@@ -92,7 +86,7 @@ impl Cluster {
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.values().map(|record| &record.pod)
+        self.pods.iter().map(|record| &record.pod)
     }
 
     pub fn placement(&self, key: &Key) -> Option<&Placement> {
@@ -166,13 +160,7 @@ impl Cluster {
 
     /// Leaves the pod's placement as it is.
     pub(super) fn record_pod(&mut self, pod: Arc<Pod>) {
-        self.serial += 1;
-        let new = || Record { pod: pod.clone(), placement: None, serial: self.serial };
-        let record = self.pods.entry(pod.key.clone()).or_insert_with(new);
-        if record.pod.uid != pod.uid {
-            record.serial = self.serial;
-        }
-        record.pod = pod;
+        self.pods.put(pod);
     }
 
     pub(super) fn forget_pod(&mut self, key: &Key) {

@@ -3,6 +3,7 @@
 mod cluster;
 mod futility;
 mod interner;
+mod records;
 mod rosters;
 mod trial;
 
@@ -11,7 +12,7 @@ use std::{
     sync::Arc,
 };
 
-use berth_model::{Key, Kind, Node, Object, OtherObject, Phase, Pod, PodSpec, Text};
+use berth_model::{Key, Kind, Node, Object, OtherObject, Owner, Phase, Pod, PodSpec, Text};
 pub(crate) use cluster::scramble;
 pub use cluster::{Cluster, Placement};
 use futility::Futility;
@@ -34,6 +35,7 @@ pub(crate) struct State {
     pub(crate) futility: Futility,
     others: BTreeSet<(Kind, Key)>,
     specs: Interner<PodSpec>,
+    owners: Interner<Owner>,
     labels: Interner<[(Text, Text)]>,
 }
 
@@ -123,6 +125,7 @@ impl State {
     pub(crate) fn reduce(&mut self, pod: &mut Pod) {
         pod.annotations.retain(|key| self.reads(key));
         self.specs.share(&mut pod.spec);
+        pod.owner.iter_mut().for_each(|owner| self.owners.share(owner));
         self.labels.share(&mut pod.labels.0);
     }
 

@@ -25,7 +25,7 @@ pub struct Pod {
     pub version: Text,
     pub labels: Labels,
     pub annotations: Labels,
-    pub owner: Option<Owner>,
+    pub owner: Option<Arc<Owner>>,
     pub created: Timestamp,
     /// When the grace period of a terminating pod ends.
     pub deletion: Option<Timestamp>,
@@ -55,6 +55,15 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    pub fn is_owned_by(&self, kinds: &[&str]) -> bool {
+        self.owner.as_ref().is_some_and(|owner| kinds.contains(&owner.kind.as_str()))
+    }
+
+    /// Whether it is there for as long as its node is.
+    pub fn belongs_to_node(&self) -> bool {
+        self.is_owned_by(&["DaemonSet", "Node"])
+    }
+
     /// Its Deployment and revision, from which its ReplicaSet has its name.
     pub fn rollout(&self) -> Option<(&str, &str)> {
         let owner = self.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
@@ -80,7 +89,7 @@ pub enum Phase {
 }
 
 /// The object that controls a pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub kind: Text,
     pub name: Text,

@@ -167,7 +167,7 @@ impl From<WirePod> for Pod {
             version: metadata.resource_version,
             labels: metadata.labels,
             annotations: metadata.annotations,
-            owner: controller.map(|OwnerReference { kind, name, .. }| Owner { kind, name }),
+            owner: controller.map(|OwnerReference { kind, name, .. }| Arc::new(Owner { kind, name })),
             created: metadata.creation_timestamp.unwrap_or_default(),
             deletion: metadata.deletion_timestamp,
             scheduler: or(&spec.scheduler_name, "default-scheduler"),

@@ -132,7 +132,7 @@ fn insufficient(resource: &str, need: Amount, column: &Column, nodes: &NodeSet) 
     let most_free = cells().map(|cell| cell.free()).fold(0, Amount::max);
     let largest = cells().map(|cell| cell.allocatable).fold(0, Amount::max);
     let show = |amount| show_amount(resource, amount);
-    let reason = Reason::new(format!("Insufficient {resource}"));
+    let reason = Reason::new(format!("Insufficient {resource}")).shortage();
     let detail = format!("The pod needs {} {resource}; the most free is {}", show(need), show(most_free));
     if need <= largest {
         reason.detail(detail).cured_by(Changes::POD_REMOVED)

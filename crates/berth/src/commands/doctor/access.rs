@@ -4,15 +4,12 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use berth_engine::Watch;
 use berth_kube::Unanswered;
-use berth_model::{Key, Kind};
+use berth_model::{Key, Kind, some_of};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::{Findings, Patient};
-use crate::{
-    cluster::{items, text},
-    output::some_of,
-};
+use crate::json::{items, text};
 
 /// Of Kubernetes 1.
 const MINOR_VERSIONS: RangeInclusive<u32> = 20..=37;

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use berth_model::{Key, Pod};
+use berth_model::{Key, Pod, some_of};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Findings, Patient, findings::Check, pods::RECENT};
 use crate::{
-    cluster::{Deployed, Live, items, text},
+    cluster::{Deployed, Live},
     commands::explain::Explainer,
     config::Config,
-    output::{age, some_of},
+    json::{items, text},
+    output::age,
 };
 
 const DEPLOYMENT: &str = "deployment";

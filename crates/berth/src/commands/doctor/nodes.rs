@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_model::{Key, Pod};
+use berth_model::{Key, Pod, some_of};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -11,9 +11,9 @@ use super::{
     findings::Status::{self, Failed, Warning},
 };
 use crate::{
-    cluster::{items, text},
     commands::top::describe_handover,
-    output::{age, counted, some_of},
+    json::{items, text},
+    output::{age, counted},
 };
 
 const CARDS: &str = "cards";

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use berth_model::{Key, Kind, Object, Pod, Text, Volume};
+use berth_model::{Key, Kind, Object, Pod, Text, Volume, some_of};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{Findings, Patient, findings::Status};
 use crate::{
-    cluster::{Schedulers, text},
-    output::{age, counted, some_of},
+    cluster::Schedulers,
+    json::text,
+    output::{age, counted},
 };
 
 /// A scheduler that bound a pod this recently is taken to be at work still.

@@ -7,10 +7,12 @@ use super::{
     Findings, Patient,
     findings::{Check, Status},
 };
+use berth_model::some_of;
+
 use crate::{
-    cluster::{items, text},
     failure::Result,
-    output::{counted, some_of},
+    json::{items, text},
+    output::counted,
 };
 
 /// In the manifests and the chart.

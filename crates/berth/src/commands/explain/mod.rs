@@ -61,7 +61,12 @@ fn named(args: &Explain) -> impl Iterator<Item = (Option<&str>, &str)> {
 }
 
 /// Whatever else the `-f` files hold, such as a new node, joins the cluster.
-fn choose_pods(args: &Explain, drafts: Manifests, namespace: &str, survey: &mut Survey) -> Result<Vec<Pod>> {
+fn choose_pods<'a>(
+    args: &'a Explain,
+    drafts: Manifests,
+    namespace: &'a str,
+    survey: &mut Survey,
+) -> Result<Vec<Pod>> {
     let mut chosen = Vec::new();
     for object in drafts.objects(&survey.planner.watches(), namespace)? {
         match object {
@@ -81,25 +86,23 @@ fn choose_pods(args: &Explain, drafts: Manifests, namespace: &str, survey: &mut 
     }
 
     let usual = (!args.all_namespaces).then_some(namespace);
-    let pods_in = |namespace: Option<&str>| {
-        let pods = survey.planner.cluster().pods();
-        let mut pods: Vec<_> =
-            pods.filter(|pod| namespace.is_none_or(|it| pod.key.namespace == it)).collect();
-        pods.sort_by_key(|pod| &pod.key);
-        pods
+    let mut known: Vec<_> = survey.planner.cluster().pods().collect();
+    known.sort_by_key(|pod| &pod.key);
+    let pods_in = |namespace: Option<&'a str>| {
+        known.iter().filter(move |pod| namespace.is_none_or(|it| pod.key.namespace == it))
     };
     if args.pods.is_empty() && args.filename.is_empty() {
-        let unbound = pods_in(usual).into_iter().filter(|pod| pod.node.is_none() && !pod.is_finished());
+        let unbound = pods_in(usual).filter(|pod| pod.node.is_none() && !pod.is_finished());
         chosen.extend(unbound.map(|pod| Pod::clone(pod)));
     }
     for (namespace, name) in named(args).map(|(namespace, name)| (namespace.or(usual), name)) {
-        let (in_scope, before) = (pods_in(namespace), chosen.len());
-        chosen.extend(in_scope.iter().filter(|pod| pod.key.name == name).map(|&pod| Pod::clone(pod)));
+        let before = chosen.len();
+        chosen.extend(pods_in(namespace).filter(|pod| pod.key.name == name).map(|pod| Pod::clone(pod)));
         if chosen.len() == before {
             let scope =
                 namespace.map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
-            let namesakes = survey.planner.cluster().pods().filter(|pod| pod.key.name == name);
-            let nearest = tree::nearest(name, in_scope.iter().map(|pod| pod.key.name.as_str()));
+            let namesakes = known.iter().filter(|pod| pod.key.name == name);
+            let nearest = tree::nearest(name, pods_in(namespace).map(|pod| pod.key.name.as_str()));
             let hint = (namesakes.map(|pod| format!("; try -n {}", pod.key.namespace)).min())
                 .or(nearest.map(|nearest| format!("; did you mean {nearest:?}?")))
                 .unwrap_or_default();

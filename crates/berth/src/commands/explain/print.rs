@@ -2,10 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, io};
 
-use berth_model::Pod;
+use berth_model::{Pod, some_of};
 
 use super::report::{NodeReport, PodReport};
-use crate::output::{Printer, Tone, some_of};
+use crate::output::{Printer, Tone};
 
 const NODES_SHOWN: usize = 3;
 const REASONS_SHOWN: usize = 10;

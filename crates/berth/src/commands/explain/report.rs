@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use berth_engine::{Diagnosis, NodeVerdict, Preemption, Prospect, Refusal, Remedy};
-use berth_model::{Pod, Text};
+use berth_model::{Pod, Text, some_of};
 use serde::Serialize;
 
 use crate::{
     cluster::{Schedulers, Survey},
     commands::{held_back, top::describe_handover},
-    output::{age, counted, some_of},
+    output::{age, counted},
 };
 
 #[derive(Default, Serialize)]
@@ -213,7 +213,7 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
         let lead = if at == 0 { "Smallest change:" } else { "Or:" };
         sentences.push(format!("{lead} {}; it then fits on {node}.", changes.join(" and ")));
     }
-    let is_short = diagnosis.blockers.iter().any(|it| it.is_unseen || it.summary.starts_with("Insufficient"));
+    let is_short = diagnosis.blockers.iter().any(|it| it.is_shortage);
     if is_short && matches!(diagnosis.prospect, Prospect::Room(_) | Prospect::Never) {
         sentences.extend(autoscaler(diagnosis));
     }

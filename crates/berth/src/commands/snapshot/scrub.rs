@@ -4,7 +4,7 @@ use berth_model::{Kind, yaml};
 use berth_plugins::LIMITER;
 use serde_json::{Value, json};
 
-use crate::cluster::{items, text};
+use crate::json::{items, text};
 
 const CONDITIONS: [&str; 3] = ["PodScheduled", "DisruptionTarget", "PodResizePending"];
 

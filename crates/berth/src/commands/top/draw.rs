@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, io};
 
-use berth_model::{Amount, CPU, MEMORY, show_amount};
+use berth_model::{Amount, CPU, MEMORY, show_amount, some_of};
 use unicode_width::UnicodeWidthStr;
 
 use super::picture::{Card, Gauge, Load, Node, Picture};
-use crate::output::{Printer, Tone, clipped, printable, some_of};
+use crate::output::{Printer, Tone, clipped, printable};
 
 const COLUMNS: usize = 80;
 const BAR: usize = 10;

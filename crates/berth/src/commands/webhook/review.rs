@@ -4,7 +4,7 @@ use berth_plugins::Admission;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::cluster::text;
+use crate::json::text;
 
 /// Kubernetes reserves this prefix. The webhook's selector cannot match on it, and before 1.21 not even on names.
 const SYSTEM_NAMESPACES: &str = "kube-";

@@ -159,8 +159,8 @@ impl Plugin for LoadAware {
 
     fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
         let profile = &self.0[attempt.profile];
-        let is_daemon = attempt.pod.owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet");
-        if is_daemon || (attempt.custody.packed && !profile.filters_device_pods) {
+        if attempt.pod.is_owned_by(&["DaemonSet"]) || (attempt.custody.packed && !profile.filters_device_pods)
+        {
             return;
         }
         let Some(columns) = profile.meter.columns(attempt.cluster, attempt.now) else { return };
