@@ -62,6 +62,20 @@ async fn a_relist_reveals_a_deletion_and_frees_its_card() {
 }
 
 #[tokio::test]
+async fn a_long_list_is_read_whole_though_a_page_fails_and_no_page_is_asked_for_twice() {
+    let cluster = Cluster::lease().await;
+    let proxy = Proxy::start(&cluster).await;
+    cluster.create(node("n1").cpu("2").resource("pods", "2000")).await;
+    cluster.create_all((0..1001).map(|index| pod(&format!("p{index}")).cpu("1m").on("n1"))).await;
+    proxy.on("GET", "continue=").times(1).drop_reply();
+    let _berth = cluster.berth().through(&proxy).start().await;
+
+    cluster.create(pod("last").cpu("1")).await;
+    cluster.waits("last", "the most free is 999m").await;
+    assert_eq!(proxy.requests("GET", "continue=").len(), 3, "the one that failed, and two more");
+}
+
+#[tokio::test]
 async fn a_binding_that_fails_in_any_way_is_retried_and_booked_once() {
     let cluster = Cluster::lease().await;
     let (proxy, agents) = (Proxy::start(&cluster).await, one_card(&cluster).await);

@@ -2,6 +2,7 @@
 
 mod discovery;
 mod follower;
+mod pages;
 mod transport;
 
 use std::{collections::HashSet, time::Duration};

@@ -9,6 +9,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
+use super::pages::Pages;
 use crate::Api;
 
 /// A server that closes every watch at once must not be asked again at once.
@@ -17,14 +18,14 @@ const DEADLINE: Duration = Duration::from_secs(10);
 
 /// A client for one list and the watches that follow it. `on_watching` hears of each watch that is established.
 pub(super) fn client(api: &Api, on_watching: impl Fn() + Clone + Send + 'static) -> Client {
-    let (api, last_watch) = (api.clone(), Arc::new(Mutex::new(None)));
+    let (api, state) = (api.clone(), Arc::new(Mutex::new((Pages::default(), None))));
     let transport = tower::service_fn(move |request: Request<Body>| {
-        let (api, last_watch, on_watching) = (api.clone(), last_watch.clone(), on_watching.clone());
+        let (api, state, on_watching) = (api.clone(), state.clone(), on_watching.clone());
         async move {
+            let (pages, last_watch) = &mut *state.lock().await;
             if parameter(request.uri(), "watch").is_none() {
-                return api.send(request).await;
+                return pages.get(&api, request).await;
             }
-            let mut last_watch = last_watch.lock().await;
             if let Some(last) = *last_watch {
                 sleep_until(last + BETWEEN_WATCHES).await;
                 if let Some(refusal) = check_not_restored(&api, request.uri()).await {
@@ -58,6 +59,6 @@ async fn check_not_restored(api: &Api, watch: &Uri) -> Option<Response<Body>> {
     Response::builder().status(status.code).body(serde_json::to_vec(&status).ok()?.into()).ok()
 }
 
-fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
+pub(super) fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
     uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }

@@ -1,0 +1,77 @@
+//! Asks for a list's next page as soon as this one names it, so that the server encodes while we decode.
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use tokio::task::JoinSet;
+
+use super::transport::parameter;
+use crate::Api;
+
+#[derive(Default)]
+pub(super) struct Pages {
+    /// The token of the page that has been asked for. Its body stays unread until the watcher wants it.
+    ahead: Option<(String, JoinSet<kube::Result<Response<Body>>>)>,
+}
+
+impl Pages {
+    pub(super) async fn get(&mut self, api: &Api, request: Request<Body>) -> kube::Result<Response<Body>> {
+        let uri = request.uri().clone();
+        let headers = request.headers().clone();
+        let early = match self.ahead.take() {
+            Some((token, mut asked)) if parameter(&uri, "continue") == Some(&token) => {
+                asked.join_next().await
+            }
+            _ => None,
+        };
+        let (head, mut body) = match early {
+            Some(Ok(response)) => response?,
+            _ => api.send(request).await?,
+        }
+        .into_parts();
+
+        let start =
+            body.frame().await.transpose()?.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        if let Some(token) = next_token(&start).filter(|_| head.status.is_success()) {
+            let kept =
+                uri.query().unwrap_or_default().split('&').filter(|pair| !pair.starts_with("continue="));
+            let path = format!("{}?{}&continue={token}", uri.path(), kept.collect::<Vec<_>>().join("&"));
+            let mut next = Request::get(path).body(Body::empty()).map_err(kube::Error::HttpError)?;
+            *next.headers_mut() = headers;
+            let (api, mut asked) = (api.clone(), JoinSet::new());
+            asked.spawn(async move { api.send(next).await });
+            self.ahead = Some((token, asked));
+        }
+        let mut text = Vec::from(start);
+        while let Some(frame) = body.frame().await {
+            text.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        }
+        Ok(Response::from_parts(head, Bytes::from(text).into()))
+    }
+}
+
+/// As a query spells it. `None` also where the items come first, as those of custom resources do.
+fn next_token(start: &[u8]) -> Option<String> {
+    let start = start.utf8_chunks().next()?.valid();
+    let (token, _) = start.split_once(r#""items":"#)?.0.split_once(r#""continue":""#)?.1.split_once('"')?;
+    Some(form_urlencoded::byte_serialize(token.as_bytes()).collect::<String>()).filter(|it| !it.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::next_token;
+
+    #[test]
+    fn only_the_lists_own_token_is_followed() {
+        let page =
+            br#"{"kind":"PodList","metadata":{"resourceVersion":"7","continue":"a-b="},"items":[{"meta"#;
+        assert_eq!(next_token(page).as_deref(), Some("a-b%3D"));
+        assert_eq!(
+            next_token(br#"{"metadata":{},"items":[{"metadata":{"labels":{"continue":"x"}}}]}"#),
+            None
+        );
+        assert_eq!(next_token(br#"{"metadata":{"continue":""},"items":[]}"#), None);
+        assert_eq!(next_token(br#"{"metadata":{"continue":"cut sh"#), None);
+    }
+}
