@@ -52,6 +52,12 @@ impl NodeSet {
         self.0.zeroes().map(NodeId)
     }
 
+    /// The set in strides of [`STRIDE`] indexes, without the empty ones.
+    pub(crate) fn strides(&self) -> impl Iterator<Item = Stride> + '_ {
+        let blocks = self.0.as_slice().iter().enumerate().filter(|&(_, &block)| block != 0);
+        blocks.map(|(index, &block)| Stride { first: index * STRIDE, block })
+    }
+
     /// The nodes that are in both sets.
     #[must_use]
     pub fn and(&self, other: &NodeSet) -> NodeSet {
@@ -69,22 +75,42 @@ impl NodeSet {
     /// The members that pass `test`.
     #[inline]
     #[must_use]
-    pub fn select(&self, mut test: impl FnMut(NodeId) -> bool) -> NodeSet {
+    pub fn select(&self, test: impl Fn(NodeId) -> bool) -> NodeSet {
         let mut selected = FixedBitSet::with_capacity(self.0.len());
         for (index, (into, &block)) in selected.as_mut_slice().iter_mut().zip(self.0.as_slice()).enumerate() {
-            let first = index * BLOCK_BITS;
-            let mut bit = |node: NodeId| Block::from(test(node)) << (node.0 - first);
+            let first = index * STRIDE;
+
             *into = match block {
                 // The usual case, and a counted loop is much the faster.
-                Block::MAX => (first..first + BLOCK_BITS).fold(0, |bits, node| bits | bit(NodeId(node))),
-                _ => Members { first, block, later: &[] }.fold(0, |bits, node| bits | bit(node)),
+                Block::MAX => {
+                    (0..STRIDE).rev().fold(0, |bits, at| bits * 2 + Block::from(test(NodeId(first + at))))
+                }
+                _ => Members { first, block, later: &[] }
+                    .fold(0, |bits, node| bits | Block::from(test(node)) << (node.0 - first)),
             };
         }
         Self(selected)
     }
 }
 
-const BLOCK_BITS: usize = Block::BITS as usize;
+pub(crate) const STRIDE: usize = Block::BITS as usize;
+
+/// The members of a set among [`STRIDE`] neighbouring indexes.
+#[derive(Clone, Copy)]
+pub(crate) struct Stride {
+    first: usize,
+    block: Block,
+}
+
+impl Stride {
+    pub(crate) fn len(self) -> usize {
+        self.block.count_ones() as usize
+    }
+
+    pub(crate) fn members(self) -> impl Iterator<Item = NodeId> {
+        Members { first: self.first, block: self.block, later: &[] }
+    }
+}
 
 /// Every stage loops over one of these, so it is written out: `flat_map` kept their bodies from being inlined.
 struct Members<'a> {
@@ -100,7 +126,7 @@ impl Iterator for Members<'_> {
     #[inline]
     fn next(&mut self) -> Option<NodeId> {
         while self.block == 0 {
-            (self.block, self.first) = (*self.later.split_off_first()?, self.first + BLOCK_BITS);
+            (self.block, self.first) = (*self.later.split_off_first()?, self.first + STRIDE);
         }
         let lowest = self.block.trailing_zeros() as usize;
         self.block &= self.block - 1;
@@ -126,6 +152,11 @@ impl<T> PerNode<T> {
     pub(crate) fn written(&self) -> &[T] {
         &self.values
     }
+
+    /// `None` if no node of the stride has been written.
+    pub(crate) fn stride(&self, stride: Stride) -> Option<&[T; STRIDE]> {
+        self.values.get(stride.first..)?.first_chunk()
+    }
 }
 
 impl<T> Index<NodeId> for PerNode<T> {
@@ -148,10 +179,17 @@ impl<T: Default> IndexMut<NodeId> for PerNode<T> {
 }
 
 impl<T: Default> PerNode<T> {
+    pub(crate) fn stride_mut(&mut self, Stride { first, .. }: Stride) -> &mut [T] {
+        if first >= self.values.len() {
+            self.grow_to(NodeId(first));
+        }
+        &mut self.values[first..first + STRIDE]
+    }
+
     /// In strides, since a fresh column is written in order of index.
     #[cold]
     fn grow_to(&mut self, node: NodeId) {
-        self.values.resize_with((node.0 + 1).next_multiple_of(BLOCK_BITS), T::default);
+        self.values.resize_with((node.0 + 1).next_multiple_of(STRIDE), T::default);
     }
 }
 

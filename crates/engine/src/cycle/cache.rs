@@ -57,7 +57,9 @@ impl Cache {
         stages.filter(Which::Cacheable, &mut sieve);
         entry.passed.remove_all(&stale);
         entry.passed.add_all(&sieve.nodes);
-        sieve.nodes.iter().for_each(|node| entry.scores.per_node[node] = 0.0);
+        if known.is_some() {
+            sieve.nodes.iter().for_each(|node| entry.scores.per_node[node] = 0.0);
+        }
         entry.scores.common = 0.0;
         stages.score(Which::Cacheable, &sieve.nodes, &mut entry.scores);
 

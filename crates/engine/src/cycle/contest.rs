@@ -10,37 +10,43 @@ const OUT: f64 = f64::NEG_INFINITY;
 /// How many maxima are kept side by side, so that no comparison waits for the one before.
 const LANES: usize = 8;
 
-/// [`IN`] or [`OUT`] for each node.
-pub(super) struct Contest(Vec<f64>);
+/// The nodes whose sum is the highest are still in.
+pub(super) struct Contest {
+    sums: Vec<f64>,
+    /// `None` before the first round, when each sum is [`IN`] or [`OUT`].
+    highest: Option<f64>,
+}
 
 impl Contest {
     pub(super) fn among(nodes: &NodeSet) -> Self {
-        let mut standing = vec![IN; nodes.span()];
-        nodes.absentees().for_each(|node| standing[node.0] = OUT);
-        standing.resize(standing.len().next_multiple_of(LANES), OUT);
-        Self(standing)
+        let mut sums = vec![IN; nodes.span().next_multiple_of(LANES)];
+        nodes.absentees().for_each(|node| sums[node.0] = OUT);
+        sums[nodes.span()..].fill(OUT);
+        Self { sums, highest: None }
     }
 
     /// Keeps the nodes with the highest sum of these scores. Some node must be in.
     pub(super) fn round(&mut self, scores: &[&Scores]) {
+        if let Some(highest) = self.highest {
+            self.sums.iter_mut().for_each(|sum| *sum = if *sum == highest { IN } else { OUT });
+        }
         for scores in scores {
-            self.0.iter_mut().zip(scores.per_node.written()).for_each(|(sum, score)| *sum += score);
+            self.sums.iter_mut().zip(scores.per_node.written()).for_each(|(sum, score)| *sum += score);
         }
         let mut highest = [OUT; LANES];
-        for sums in self.0.as_chunks::<LANES>().0 {
+        for sums in self.sums.as_chunks::<LANES>().0 {
             highest = std::array::from_fn(|at| if sums[at] > highest[at] { sums[at] } else { highest[at] });
         }
-        let highest = highest.into_iter().fold(OUT, f64::max);
-        self.0.iter_mut().for_each(|sum| *sum = if *sum == highest { IN } else { OUT });
+        self.highest = Some(highest.into_iter().fold(OUT, f64::max));
     }
 
     pub(super) fn winner(&self, lottery: &Lottery) -> Option<NodeId> {
-        let (mut winner, mut highest) = (None, 0);
-        for (index, (&standing, &name)) in self.0.iter().zip(lottery.cluster.name_hashes()).enumerate() {
-            let ticket = lottery.draw(name) & u64::from(standing == IN).wrapping_neg();
-            if ticket > highest {
+        let (highest, mut winner, mut best) = (self.highest?, None, 0);
+        for (index, (&sum, &name)) in self.sums.iter().zip(lottery.cluster.name_hashes()).enumerate() {
+            let ticket = lottery.draw(name) & u64::from(sum == highest).wrapping_neg();
+            if ticket > best {
                 std::hint::cold_path();
-                (winner, highest) = (Some(NodeId(index)), ticket);
+                (winner, best) = (Some(NodeId(index)), ticket);
             }
         }
         winner

@@ -1,6 +1,9 @@
 //! Adding up scores.
 
-use crate::{NodeId, PerNode};
+use crate::{NodeId, NodeSet, PerNode, nodes::STRIDE};
+
+/// With more members than this, scoring a whole stride is quicker than picking them out.
+const WORTH_A_STRIDE: usize = STRIDE / 4;
 
 /// What decides for a tiered pod before the weighted sum does, most important first.
 ///
@@ -32,6 +35,33 @@ impl Scores {
         self.per_node[node] += self.weight * score;
     }
 
+    /// Adds a score that follows from a node's entries in two columns. One without branches is worked out for
+    /// several nodes at once, so it may be called for nodes outside the set, to no effect.
+    #[inline]
+    pub fn add_from<T: Copy>(
+        &mut self,
+        nodes: &NodeSet,
+        [first, second]: [&PerNode<T>; 2],
+        score: impl Fn(T, T) -> f64,
+    ) {
+        for stride in nodes.strides() {
+            let Some((a, b)) =
+                first.stride(stride).zip(second.stride(stride)).filter(|_| stride.len() > WORTH_A_STRIDE)
+            else {
+                stride.members().for_each(|node| self.add(node, score(first[node], second[node])));
+                continue;
+            };
+            let mut scores = [0.0; STRIDE];
+            (0..STRIDE).for_each(|at| scores[at] = self.weight * score(a[at], b[at]));
+            let totals = self.per_node.stride_mut(stride);
+            if stride.len() == STRIDE {
+                totals.iter_mut().zip(&scores).for_each(|(total, score)| *total += score);
+            } else {
+                stride.members().for_each(|node| totals[node.0 % STRIDE] += scores[node.0 % STRIDE]);
+            }
+        }
+    }
+
     /// Adds to every node at once.
     pub fn add_to_all(&mut self, score: f64) {
         self.common += self.weight * score;
@@ -40,5 +70,28 @@ impl Scores {
     #[inline]
     pub(crate) fn total(&self, node: NodeId) -> f64 {
         self.common + self.per_node[node]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scoring_by_strides_equals_scoring_each_member() {
+        let (mut long, mut short) = (PerNode::<f64>::default(), PerNode::default());
+        (0..400).for_each(|index| long[NodeId(index)] = index as f64);
+        (0..300).for_each(|index| short[NodeId(index)] = (index % 7) as f64);
+        // Strides that are full, dense, empty and sparse, and then some that a column does not reach.
+        let members = (0..64).chain((64..128).step_by(2)).chain([200, 255]).chain(256..500);
+        let nodes: NodeSet = members.map(NodeId).collect();
+        let score = |a: f64, b: f64| 1.0 + a * b;
+
+        let mut by_strides = Scores { weight: 3.0, ..Scores::default() };
+        by_strides.add(NodeId(64), 1.0);
+        let mut plainly = by_strides.clone();
+        by_strides.add_from(&nodes, [&long, &short], score);
+        nodes.iter().for_each(|node| plainly.add(node, score(long[node], short[node])));
+        assert_eq!(by_strides.per_node.written(), plainly.per_node.written());
     }
 }

@@ -148,14 +148,14 @@ impl Sieve {
     pub fn reject_among(
         &mut self,
         suspects: &NodeSet,
-        unfit: impl FnMut(NodeId) -> bool,
+        unfit: impl Fn(NodeId) -> bool,
         reason: impl FnOnce(&NodeSet) -> Reason,
     ) {
         self.reject(self.nodes.and(suspects).select(unfit), reason);
     }
 
     /// Rejects the remaining nodes that are `unfit`.
-    pub fn reject_if(&mut self, unfit: impl FnMut(NodeId) -> bool, reason: impl FnOnce(&NodeSet) -> Reason) {
+    pub fn reject_if(&mut self, unfit: impl Fn(NodeId) -> bool, reason: impl FnOnce(&NodeSet) -> Reason) {
         self.reject(self.nodes.select(unfit), reason);
     }
 

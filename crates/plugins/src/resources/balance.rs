@@ -4,7 +4,7 @@ use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Scores};
 use berth_model::{Node, Pod};
 use serde::Deserialize;
 
-use super::{Scored, is_scored, ledger::Ledger, or_cpu_and_memory};
+use super::{Scored, floor, is_scored, keep_if, ledger::Ledger, or_cpu_and_memory};
 use crate::setup::{Args, Built, per_profile};
 
 const NAME: &str = "NodeResourcesBalancedAllocation";
@@ -46,26 +46,26 @@ impl Plugin for BalancedAllocation {
         let resources: Vec<_> = (self.resources[attempt.profile].iter())
             .map(|resource| (&resource.name, attempt.pod.spec.requests.amount(&resource.name)))
             .filter(|&(name, request)| is_scored(name, request))
-            .map(|(name, request)| (&self.requests.column(name).cells, request))
+            .map(|(name, request)| (&self.requests.column(name).levels, request as f64))
             .collect();
         // Pods that ask for nothing would all pile onto the best-balanced node, since they never unbalance it.
-        if resources.iter().all(|&(_, request)| request == 0) {
+        if resources.iter().all(|&(_, request)| request == 0.0) {
             return;
         }
-        let shares = |node| {
-            let cells = resources.iter().map(move |&(cells, request)| (cells[node], request));
-            cells.filter(|(cell, _)| cell.allocatable > 0).map(|(cell, request)| cell.share_with(request))
-        };
-        let mut add = |node, deviation: f64| scores.add(node, f64::from(((1.0 - deviation) * 100.0) as i32));
+        let score = |deviation: f64| floor((1.0 - deviation) * 100.0);
         if let [(first, first_request), (second, second_request)] = resources[..] {
             // The usual case, spelled out because it is most of the cost of a decision.
-            nodes.iter().for_each(|node| {
-                let (a, b) = (first[node], second[node]);
+            scores.add_from(nodes, [first, second], |a, b| {
                 let gap = a.share_with(first_request) - b.share_with(second_request);
-                add(node, if a.allocatable > 0 && b.allocatable > 0 { (gap / 2.0).abs() } else { 0.0 });
+                score(keep_if((a.allocatable > 0.0) & (b.allocatable > 0.0), (gap / 2.0).abs()))
             });
         } else {
-            nodes.iter().for_each(|node| add(node, deviation(&shares(node).collect::<Vec<_>>())));
+            for node in nodes.iter() {
+                let listed = resources.iter().filter(|(levels, _)| levels[node].allocatable > 0.0);
+                let shares: Vec<_> =
+                    listed.map(|&(levels, request)| levels[node].share_with(request)).collect();
+                scores.add(node, score(deviation(&shares)));
+            }
         }
     }
 }

@@ -5,9 +5,9 @@ use berth_model::{Amount, Node, PODS, Pod, Text, is_extended, show_amount, tree:
 use serde::Deserialize;
 
 use super::{
-    is_scored,
+    Scored, is_scored,
     ledger::{Column, Ledger},
-    strategy::{Kind, Strategy},
+    strategy::{Kind, Strategy, Term},
 };
 use crate::setup::{Args, Built, per_profile};
 
@@ -115,15 +115,15 @@ impl Plugin for NodeResourcesFit {
     fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
         let strategy = &self.settings[attempt.profile].scoring_strategy;
         let requests = &attempt.pod.spec.scoring_requests;
-        let resources: Vec<_> = (strategy.resources.iter())
+        let terms: Vec<_> = (strategy.resources.iter())
             .filter(|resource| is_scored(&resource.name, requests.amount(&resource.name)))
-            .map(|r| (&self.scoring_requests.column(&r.name).cells, requests.amount(&r.name), r.weight))
+            .map(|Scored { name, weight }| Term {
+                levels: &self.scoring_requests.column(name).levels,
+                request: requests.amount(name) as f64,
+                weight: f64::from(*weight),
+            })
             .collect();
-        match resources[..] {
-            // The usual case. With the length known, the compiler unrolls the inner loop.
-            [first, second] => strategy.score_all([first, second], nodes, scores),
-            _ => strategy.score_all(resources, nodes, scores),
-        }
+        strategy.score(&terms, nodes, scores);
     }
 }
 

@@ -13,6 +13,7 @@ pub(super) struct Ledger {
 #[derive(Default)]
 pub(super) struct Column {
     pub(super) cells: PerNode<Cell>,
+    pub(super) levels: PerNode<Level>,
     /// The nodes that list the resource, if only as zero.
     pub(super) listed: NodeSet,
     /// Too wide to overflow, so that removing a pod undoes adding it whatever it asked for.
@@ -32,14 +33,27 @@ impl Cell {
     pub(super) fn free(self) -> Amount {
         self.allocatable - self.used
     }
+}
 
+/// A [`Cell`] for scoring, in floating point: several are divided at once, and no product overflows.
+/// Percentages are exact below 70 TB.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Level {
+    pub(super) allocatable: f64,
+    used: f64,
+}
+
+impl Level {
     /// The amount in use once `request` is added, capped at what there is.
-    pub(super) fn used_with(self, request: Amount) -> Amount {
-        self.used.saturating_add(request).min(self.allocatable)
+    #[inline]
+    pub(super) fn used_with(self, request: f64) -> f64 {
+        let used = self.used + request;
+        if used < self.allocatable { used } else { self.allocatable }
     }
 
-    pub(super) fn share_with(self, request: Amount) -> f64 {
-        self.used_with(request) as f64 / self.allocatable as f64
+    #[inline]
+    pub(super) fn share_with(self, request: f64) -> f64 {
+        self.used_with(request) / self.allocatable
     }
 }
 
@@ -51,7 +65,7 @@ impl Ledger {
     pub(super) fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
         for name in old.into_iter().chain(new).flat_map(|node| node.allocatable.names()) {
             let listing = new.filter(|node| node.allocatable.get(name).is_some());
-            self.update(name, |column| {
+            self.update(name, id, |column| {
                 column.cells[id].allocatable = listing.map_or(0, |node| node.allocatable.amount(name));
                 column.listed.set(id, listing.is_some());
             });
@@ -66,7 +80,7 @@ impl Ledger {
         sign: i128,
     ) {
         for (name, amount) in requests {
-            self.update(name, |column| {
+            self.update(name, node, |column| {
                 column.all_used += sign * i128::from(amount);
                 column.exactly_used[node] += sign * i128::from(amount);
                 column.cells[node].used = column.exactly_used[node].try_into().unwrap_or(Amount::MAX);
@@ -74,9 +88,11 @@ impl Ledger {
         }
     }
 
-    fn update(&mut self, resource: &Text, change: impl FnOnce(&mut Column)) {
+    fn update(&mut self, resource: &Text, node: NodeId, change: impl FnOnce(&mut Column)) {
         let column = self.columns.entry(resource.clone()).or_default();
         change(column);
+        let Cell { allocatable, used } = column.cells[node];
+        column.levels[node] = Level { allocatable: allocatable as f64, used: used as f64 };
         if column.all_used == 0 && column.listed.is_empty() {
             self.columns.remove(resource);
         }

@@ -28,3 +28,18 @@ fn or_cpu_and_memory(resources: Vec<Scored>) -> Vec<Scored> {
 fn is_scored(name: &str, request: Amount) -> bool {
     request > 0 || matches!(name, CPU | MEMORY | "ephemeral-storage")
 }
+
+/// Rounds a score down, as upstream's integers do. On plain x86-64, `f64::floor` is a call for each value.
+#[inline]
+fn floor(score: f64) -> f64 {
+    /// A sum of this size has no bits left for a fraction.
+    const WHOLE: f64 = (1u64 << 52) as f64;
+    let nearest = (score + WHOLE) - WHOLE;
+    nearest - keep_if(nearest > score, 1.0)
+}
+
+/// Zero otherwise. An `if` would keep the scores of several nodes from being worked out at once.
+#[inline]
+fn keep_if(is_kept: bool, value: f64) -> f64 {
+    f64::from_bits(value.to_bits() & u64::from(is_kept).wrapping_neg())
+}

@@ -1,10 +1,10 @@
 //! NodeResourcesFit's three ways to score, with upstream's rounding.
 
 use berth_engine::{NodeSet, PerNode, Scores};
-use berth_model::{Amount, tree::Fault};
+use berth_model::tree::Fault;
 use serde::Deserialize;
 
-use super::{Scored, ledger::Cell, or_cpu_and_memory};
+use super::{Scored, floor, keep_if, ledger::Level, or_cpu_and_memory};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -43,6 +43,13 @@ struct Point {
     score: u8,
 }
 
+/// One resource's part in a pod's score.
+pub(super) struct Term<'a> {
+    pub(super) levels: &'a PerNode<Level>,
+    pub(super) request: f64,
+    pub(super) weight: f64,
+}
+
 impl Strategy {
     pub(super) fn former(kind: Kind, FormerArgs { resources, shape }: FormerArgs) -> Self {
         Self { r#type: kind, resources, requested_to_capacity_ratio: Curve { shape } }
@@ -73,41 +80,49 @@ impl Strategy {
         Err(Fault::new(cause).under("shape").under("requestedToCapacityRatio"))
     }
 
-    /// Takes the column, the pod's request and the weight of each scored resource.
-    pub(super) fn score_all<'a>(
-        &self,
-        resources: impl AsRef<[(&'a PerNode<Cell>, Amount, u32)]>,
-        nodes: &NodeSet,
-        scores: &mut Scores,
-    ) {
-        nodes.iter().for_each(|node| {
-            let cells =
-                resources.as_ref().iter().map(|&(cells, request, weight)| (cells[node], request, weight));
-            scores.add(node, self.score(cells).into());
-        });
-    }
-
-    #[inline]
-    fn score(&self, resources: impl Iterator<Item = (Cell, Amount, u32)>) -> u32 {
-        let (mut sum, mut weights) = (0, 0);
-        for (cell, request, weight) in resources.filter(|(cell, ..)| cell.allocatable > 0) {
-            // Exact below 70 TB, and unlike the integer product it cannot overflow.
-            let percent = |part: Amount| (part as f64 * 100.0 / cell.allocatable as f64) as u32;
-            let used = cell.used_with(request);
-            let score = match self.r#type {
-                Kind::LeastAllocated => percent(cell.allocatable - used),
-                Kind::MostAllocated => percent(used),
-                Kind::RequestedToCapacityRatio => {
-                    match self.requested_to_capacity_ratio.at(percent(used) as i32) {
-                        0 => continue,
-                        score => score as u32,
-                    }
-                }
-            };
-            (sum, weights) = (sum + score * weight, weights + weight);
+    pub(super) fn score(&self, terms: &[Term], nodes: &NodeSet, scores: &mut Scores) {
+        let percent = |part: f64, whole: f64| floor(part * 100.0 / whole);
+        match self.r#type {
+            Kind::LeastAllocated => {
+                add_means(terms, nodes, scores, 0.0, |used, all| (percent(all - used, all), true))
+            }
+            Kind::MostAllocated => {
+                add_means(terms, nodes, scores, 0.0, |used, all| (percent(used, all), true))
+            }
+            Kind::RequestedToCapacityRatio => add_means(terms, nodes, scores, 0.5, |used, all| {
+                let score = self.requested_to_capacity_ratio.at(percent(used, all) as i32);
+                (score.into(), score != 0)
+            }),
         }
-        let rounding = if self.r#type == Kind::RequestedToCapacityRatio { weights / 2 } else { 0 };
-        (sum + rounding).checked_div(weights).unwrap_or(0)
+    }
+}
+
+/// Gives each node the weighted mean over the resources that it has, rounded down after adding `bias`.
+/// `rate` takes what is used and what there is, and returns the resource's score and whether that counts.
+fn add_means(
+    terms: &[Term],
+    nodes: &NodeSet,
+    scores: &mut Scores,
+    bias: f64,
+    rate: impl Fn(f64, f64) -> (f64, bool),
+) {
+    let weigh = |term: &Term, level: Level| {
+        let (score, counts) = rate(level.used_with(term.request), level.allocatable);
+        let is_counted = counts & (level.allocatable > 0.0);
+        (keep_if(is_counted, score * term.weight), keep_if(is_counted, term.weight))
+    };
+    let plus = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
+    let mean = |(sum, weights): (f64, f64)| floor(sum / weights.max(1.0) + bias);
+    if let [first, second] = terms {
+        // The usual case, spelled out because it is most of the cost of a decision.
+        scores.add_from(nodes, [first.levels, second.levels], |a, b| {
+            mean(plus(weigh(first, a), weigh(second, b)))
+        });
+    } else {
+        for node in nodes.iter() {
+            let weighed = terms.iter().map(|term| weigh(term, term.levels[node]));
+            scores.add(node, mean(weighed.fold((0.0, 0.0), plus)));
+        }
     }
 }
 
