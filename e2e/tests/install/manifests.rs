@@ -30,12 +30,14 @@ pub(crate) async fn serve_monitoring_kinds(cluster: &Cluster) {
     }
 }
 
-/// Every object of every kind that has Berth in its name or its namespace.
+/// Every object that has Berth in its name or its namespace. Events are left out: they expire, and the server now
+/// and then writes one of its own about a Service's address.
 pub(crate) async fn everything(cluster: &Cluster) -> BTreeSet<String> {
     let kinds = cluster.kubectl(&["api-resources", "--verbs=list,delete", "--output=name"]).await;
     let kinds = kinds.success().trim().replace('\n', ",");
     let objects = cluster.kubectl(&["get", &kinds, "--all-namespaces", "--output=json"]).await.json();
-    objects["items"].as_array().unwrap().iter().map(title).filter(|title| title.contains("berth")).collect()
+    let lasting = objects["items"].as_array().unwrap().iter().filter(|object| object["kind"] != "Event");
+    lasting.map(title).filter(|title| title.contains("berth")).collect()
 }
 
 #[tokio::test]
