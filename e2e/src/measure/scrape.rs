@@ -1,15 +1,13 @@
 //! What a scrape of a large cluster costs, and how much it delays a pod.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures::{StreamExt, TryStreamExt};
 use http::Method;
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
-use kube::runtime::watcher;
 use serde_json::json;
 
+use super::rivals::{quantile, row};
+use super::stopwatch::Stopwatch;
 use super::usage::Usage;
 use super::workload::node_name;
 use crate::agents::{NvidiaVersion, nvidia};
@@ -47,7 +45,7 @@ impl Scrape {
         for _ in 0..SCRAPES {
             let began = Instant::now();
             text = scrape(address).await;
-            times.push(began.elapsed());
+            times.push(milliseconds_since(began));
         }
         let after = Usage::of(&berth.process);
         assert_eq!(
@@ -63,43 +61,37 @@ impl Scrape {
         assert!(!scraping.is_finished(), "a scrape failed");
         scraping.abort();
 
-        times.sort();
         println!(
-            "\n{} nodes of {CARDS} cards: a scrape has {} series in {:.0} MB, and takes {:.0?} and {:.2} s of CPU.",
+            "\n{} nodes of {CARDS} cards: a scrape has {} series in {:.0} MB, and takes {:.0} ms and {:.2} s of CPU.",
             self.nodes,
             text.lines().filter(|line| !line.starts_with('#')).count(),
             text.len() as f64 / 1e6,
-            times[SCRAPES / 2],
+            quantile(times, 0.5),
             (after.cpu_seconds - before.cpu_seconds) / SCRAPES as f64,
         );
         println!(
             "Peak memory is {:.0} MiB before the scrapes and {:.0} MiB after.\n",
             before.peak_mib, after.peak_mib
         );
-        let row = |(name, delays): (&str, Vec<Duration>)| {
-            let at = |percent| format!("{:.1?}", delays[(delays.len() - 1) * percent / 100]);
-            [name.to_owned(), at(50), at(99), at(100)]
-        };
-        let rows = [("no scrapes", quiet), ("scrapes without pause", scraped)].map(row);
-        table::print(["CREATE TO BOUND", "MEDIAN", "P99", "LONGEST"], rows);
+        let rows = [row("no scrapes", &quiet), row("scrapes without pause", &scraped)];
+        table::print(["MS FROM CREATION TO BOUND", "MEDIAN", "P99", "LONGEST"], rows);
     }
 
-    /// In rising order.
-    async fn delays(&self, cluster: &Cluster, prefix: &str) -> Vec<Duration> {
-        let config = watcher::Config::default().fields("spec.nodeName!=").labels(&format!("round={prefix}"));
-        let mut bound = watcher(Api::<Pod>::default_namespaced(cluster.client()), config).boxed();
-        let mut next = async || bound.try_next().await.expect("pods can be watched");
-        while !matches!(next().await, Some(watcher::Event::InitDone)) {}
-        let mut delays = Vec::new();
+    /// The median, the 99th percentile and the longest.
+    async fn delays(&self, cluster: &Cluster, prefix: &str) -> [f64; 3] {
+        let (mut stopwatch, mut delays) = (Stopwatch::start(cluster).await, Vec::new());
         for index in 0..self.pods {
             let began = Instant::now();
-            cluster.create(pod(&format!("{prefix}-{index}")).label("round", prefix).cpu("100m")).await;
-            tokio::time::timeout(Duration::from_secs(60), next()).await.expect("the pod is bound");
-            delays.push(began.elapsed());
+            cluster.create(pod(&format!("{prefix}-{index}")).cpu("100m")).await;
+            stopwatch.next_bound().await;
+            delays.push(milliseconds_since(began));
         }
-        delays.sort();
-        delays
+        [0.5, 0.99, 1.0].map(|share| quantile(delays.iter().copied(), share))
     }
+}
+
+fn milliseconds_since(began: Instant) -> f64 {
+    began.elapsed().as_secs_f64() * 1000.0
 }
 
 fn holder(node: String) -> PodBuilder {
