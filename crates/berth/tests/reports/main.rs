@@ -1,6 +1,7 @@
 //! What `explain`, `top` and `simulate` tell a person about a cluster in a file.
 
 mod explain;
+mod manual;
 mod promises;
 mod terminal;
 mod top;
