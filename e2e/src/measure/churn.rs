@@ -1,12 +1,14 @@
 //! Pods that come and go: beside a crowd that cannot fit, and for long enough to show a leak.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use futures::future::join;
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::rivals::{Arena, Launched, Rival, row};
 use super::stopwatch::{Stopwatch, events_written};
@@ -15,6 +17,8 @@ use crate::{Cluster, pod, table};
 
 /// How many of the passing pods exist at one time.
 const ALIVE: usize = 64;
+/// Beside the crowd, a scheduler may bind next to nothing. Its rate is then that of this long.
+const PATIENCE: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_secs(5);
 const SOAK_SAMPLES: usize = 10;
 
@@ -38,12 +42,12 @@ impl Crowd {
         let rates = async |rival: Rival| {
             cluster.restore(&backup).await;
             let scheduler = rival.launch(&cluster).await;
-            churn(&cluster, 0..1).await;
-            let alone = churn(&cluster, 1..1 + pods).await;
+            churn(&cluster, 0..1, Duration::MAX).await;
+            let alone = churn(&cluster, 1..1 + pods, Duration::MAX).await;
             let giant = |index| pod(&format!("giant-{index}")).cpu(&format!("{}m", 25_000 + index % 7000));
             cluster.create_all((0..self.waiting).map(giant)).await;
             events_written(&cluster, 1 + pods + self.waiting).await;
-            let beside = churn(&cluster, 1 + pods..1 + 2 * pods).await;
+            let beside = churn(&cluster, 1 + pods..1 + 2 * pods, PATIENCE).await;
             events_written(&cluster, 1 + 2 * pods + self.waiting).await;
             [alone, beside, 100.0 * beside / alone, idle_percent(&scheduler).await]
         };
@@ -82,7 +86,7 @@ impl Soak {
         let berth = Rival::Berth.launch(&cluster).await;
         let step = self.pods / SOAK_SAMPLES;
         for first in (0..SOAK_SAMPLES).map(|sample| sample * step) {
-            let rate = churn(&cluster, first..first + step).await;
+            let rate = churn(&cluster, first..first + step, Duration::MAX).await;
             println!("{} pods, {rate:.0} a second: peak {:.1} MiB", first + step, berth.usage().peak_mib);
         }
     }
@@ -90,7 +94,8 @@ impl Soak {
 
 /// Creates each pod, and deletes it once it is bound. No two share a name or their labels, and each app spreads
 /// by a selector of its own. Returns pods per second.
-async fn churn(cluster: &Cluster, pods: Range<usize>) -> f64 {
+async fn churn(cluster: &Cluster, pods: Range<usize>, limit: Duration) -> f64 {
+    let departed = Cell::new(0u32);
     let (stopwatch, room, began) = (Stopwatch::start(cluster).await, Semaphore::new(ALIVE), Instant::now());
     let arrivals = stream::iter(pods.clone()).for_each_concurrent(IN_FLIGHT, async |index| {
         room.acquire().await.expect("it is never closed").forget();
@@ -99,8 +104,9 @@ async fn churn(cluster: &Cluster, pods: Range<usize>) -> f64 {
     let bound = stream::unfold(stopwatch, async |mut watch| Some((watch.next_bound().await, watch)));
     let departures = bound.take(pods.len()).for_each_concurrent(IN_FLIGHT, async |name| {
         cluster.delete("Pod", &name).await;
+        departed.update(|count| count + 1);
         room.add_permits(1);
     });
-    tokio::join!(arrivals, departures);
-    pods.len() as f64 / began.elapsed().as_secs_f64()
+    _ = timeout(limit, join(arrivals, departures)).await;
+    f64::from(departed.get()) / began.elapsed().as_secs_f64()
 }
