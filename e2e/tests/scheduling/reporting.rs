@@ -1,4 +1,4 @@
-use berth_e2e::{Cluster, Proxy, eventually, node, pod};
+use berth_e2e::{Cluster, Proxy, node, pod};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -53,7 +53,10 @@ async fn events_that_cannot_be_written_hold_up_no_binding() {
     cluster.create_all((0..60).map(|index| pod(&format!("p{index}")))).await;
     cluster.settled(61).await;
     events.lift();
-    eventually("every event", || async { cluster.list("Event").await.len() == 61 }).await;
+    // By pod: a write of the test that had this control plane before can land late.
+    for name in (0..60).map(|index| format!("p{index}")).chain(["first".into()]) {
+        cluster.event(&name, "Scheduled").await;
+    }
 }
 
 #[tokio::test]
