@@ -86,7 +86,9 @@ impl Holder {
         let mut unrecorded = vendors.asks_of(pod);
         unrecorded.retain(|(family, _)| records.iter().all(|(recorded, _)| recorded != family));
 
-        // Ascend's plugins may leave their list as it is, so only the lock tells whether they are done.
+        let is_allocating = pod.annotations.get(hami::PHASE) == Some(hami::ALLOCATING);
+        // Ascend's plugins may leave the pod as it is, and its lock may have gone early, as with a node that was
+        // deleted and came back. Then only the kubelet tells that they are done.
         let to_allocate = || pod.annotations.get(&list::to_allocate_key(&Family::Nvidia)).map(list::decode);
         let has_devices_left =
             || to_allocate().is_some_and(|list| list.is_ok_and(|list| list.iter().any(|it| !it.is_empty())));
@@ -94,11 +96,9 @@ impl Holder {
             Stage::Booked
         } else if pod.phase != Phase::Pending {
             Stage::Settled
-        } else if gpushare::is_unassigned(pod)
-            || (pod.annotations.get(hami::PHASE) == Some(hami::ALLOCATING) && has_devices_left())
-        {
+        } else if gpushare::is_unassigned(pod) || (is_allocating && has_devices_left()) {
             Stage::Unserved
-        } else if pod.started.is_none() && !unrecorded.is_empty() {
+        } else if pod.started.is_none() && (is_allocating || !unrecorded.is_empty()) {
             Stage::Unadmitted
         } else {
             Stage::Settled

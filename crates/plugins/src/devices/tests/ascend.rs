@@ -123,3 +123,14 @@ fn the_configuration_is_read_in_each_shape_and_the_users_chip_wins() {
         assert_eq!(Catalog::read_any(&shape).unwrap(), expected);
     }
 }
+
+#[test]
+fn a_pod_whose_lock_was_lost_keeps_others_off_its_node_until_the_kubelet_has_admitted_it() {
+    let bound = || {
+        holding("Ascend910B3", &[0]).annotation("hami.io/bind-phase", "allocating").status("phase", "Pending")
+    };
+    let mut world = World::new([chips("Ascend910B3", 2, 65536, 20), bound()]);
+    world.refuses(whole("Ascend910B3", 1), "had an unfinished device hand-over");
+    world.apply(bound().status("startTime", world.now.to_string()));
+    assert!(world.fits(whole("Ascend910B3", 1)));
+}
