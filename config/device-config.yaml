@@ -4,7 +4,7 @@ nvidia:
   resourceCountName: nvidia.com/gpu
   resourceMemoryName: nvidia.com/gpumem
   resourceCoreName: nvidia.com/gpucores
-  # What a pod gets if it names no memory. Zero is the whole card.
+  # What a pod gets if it names no memory. Zero is the whole card. Unless it names cores, it gets all of those.
   defaultMemory: 4000
   defaultCores: 0
 vnpus:

@@ -2,14 +2,14 @@
 //!
 //! Use is recounted from the holders after every change, so the ledger cannot drift from the annotations.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use berth_engine::Problem;
 use berth_model::{Key, Node, Phase, Pod, PodSpec, Role, Text, is_extended};
 use jiff::Timestamp;
 
 use super::{
-    cards::{Card, Family, Pool, Share, demand::Ask, peak_by_card, shortfall::Lack},
+    cards::{Card, CardState, Family, Pool, Share, demand::Ask, peak_by_card, shortfall::Lack},
     gpushare,
     hami::{self, list, lock::Lock},
     pause::Pause,
@@ -228,7 +228,12 @@ impl Ledger {
         pool: &Pool,
         visit: impl FnMut(&Holder, usize, Share, bool),
     ) {
-        let bare = |card: &Card| Card { id: card.id.clone(), total: card.total, ..Card::default() };
+        let bare = |card: &Card| Card {
+            id: card.id.clone(),
+            total: card.total,
+            state: card.state,
+            ..Card::default()
+        };
         let mut scratch = Pool { cards: pool.cards.iter().map(bare).collect(), ..Pool::default() };
         count(&self.holders, family, &mut scratch, visit);
     }
@@ -309,17 +314,21 @@ fn count(
     }
 }
 
-/// Which cards a pod without a record holds is unknown, so it is counted on those with the most room.
+/// Which cards a pod without a record holds is unknown, so it is counted on those that could take it, the
+/// roomiest first.
 fn guess(pool: &Pool, asks: &[Ask]) -> Vec<(usize, Share)> {
     let mut by_room: Vec<_> = (0..pool.cards.len()).collect();
-    let mut free: Vec<_> = pool.cards.iter().map(|card| card.total.minus(card.used).memory).collect();
+    let mut free: Vec<_> = pool.cards.iter().map(|card| card.total.minus(card.used)).collect();
     let mut shares = Vec::new();
     for ask in asks {
-        by_room.sort_by_key(|&at| std::cmp::Reverse(free[at]));
+        by_room.sort_by_key(|&at| {
+            let card = &pool.cards[at];
+            (card.state != CardState::Usable, ask.share_of(card).exceeds(free[at]), Reverse(free[at].memory))
+        });
         for &at in by_room.iter().take(ask.cards) {
             let share = ask.share_of(&pool.cards[at]);
             if ask.role != Role::Init {
-                free[at] = free[at].saturating_sub(share.memory);
+                free[at] = free[at].minus(share);
             }
             shares.push((ask.role, at, share));
         }

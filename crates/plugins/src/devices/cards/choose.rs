@@ -20,7 +20,10 @@ pub(crate) type Ranks<'a> = &'a dyn Fn(&Ask, &[Share]) -> Vec<f64>;
 /// The search for the best-linked set is exhaustive, so it looks at no more cards than this.
 const MOST_LINKED_CARDS: usize = 16;
 
-/// Agrees with [`choose`], and is much quicker for the usual pod.
+/// How many ways of putting a pod's containers on cards are tried. Their number grows with the factorial.
+const MOST_ARRANGEMENTS: usize = 100;
+
+/// Where this finds room, so does [`choose`], whatever the ranks. It is much quicker for the usual pod.
 pub(crate) fn fits(pool: &Pool, demand: &Demand) -> Result<(), Shortfall> {
     let wishes = &demand.wishes;
     if let [ask] = demand.asks.as_slice()
@@ -40,10 +43,28 @@ pub(crate) fn fits(pool: &Pool, demand: &Demand) -> Result<(), Shortfall> {
 
 pub(crate) fn choose(pool: &Pool, demand: &Demand, ranks: Ranks) -> Result<Picks, Shortfall> {
     check_slicing(pool, demand)?;
-    // An earlier container may take the only card that a later one fits on. Binpack leaves it the most room.
-    choose_by(pool, demand, demand.policy.card, ranks).or_else(|shortfall| match demand.asks.len() {
-        1 => Err(shortfall),
-        _ => choose_by(pool, demand, CardPolicy::Binpack, ranks),
+    choose_by(pool, demand, demand.policy.card, ranks, &[]).or_else(|shortfall| match shortfall.ask {
+        0 => Err(shortfall),
+        _ => rearrange(pool, demand),
+    })
+}
+
+/// An earlier container may take the only card that a later one fits on. This backtracks from Binpack's choice,
+/// which leaves the most room. The error is what that choice lacks.
+fn rearrange(pool: &Pool, demand: &Demand) -> Result<Picks, Shortfall> {
+    let attempt = |skips: &[usize]| choose_by(pool, demand, CardPolicy::Binpack, &|_, _| Vec::new(), skips);
+    attempt(&[]).or_else(|shortfall| {
+        let (mut skips, mut stuck) = (Vec::new(), shortfall.ask);
+        for _ in 1..MOST_ARRANGEMENTS {
+            skips.resize(stuck, 0);
+            let Some(skip) = skips.last_mut() else { break };
+            *skip += 1;
+            match attempt(&skips) {
+                Ok(picks) => return Ok(picks),
+                Err(next) => stuck = next.ask,
+            }
+        }
+        Err(shortfall)
     })
 }
 
@@ -57,8 +78,15 @@ fn check_slicing(pool: &Pool, Demand { wishes, asks, .. }: &Demand) -> Result<()
     }
 }
 
-/// Containers are placed in order, each seeing the earlier ones that still run.
-fn choose_by(pool: &Pool, demand: &Demand, policy: CardPolicy, ranks: Ranks) -> Result<Picks, Shortfall> {
+/// Containers are placed in order, each seeing the earlier ones that still run. `skips` says how many of its best
+/// cards each passes over, where cards with the same room count as one.
+fn choose_by(
+    pool: &Pool,
+    demand: &Demand,
+    policy: CardPolicy,
+    ranks: Ranks,
+    skips: &[usize],
+) -> Result<Picks, Shortfall> {
     let mut used: Vec<_> = pool.cards.iter().map(|card| card.used).collect();
     let mut picks = Vec::new();
     for (position, ask) in demand.asks.iter().enumerate() {
@@ -84,7 +112,13 @@ fn choose_by(pool: &Pool, demand: &Demand, policy: CardPolicy, ranks: Ranks) -> 
         };
         fitting
             .sort_by(|a, b| preference(a).partial_cmp(&preference(b)).unwrap_or(std::cmp::Ordering::Equal));
-        let chosen = group(pool, &fitting, ask.cards, &demand.wishes, policy)
+        let room = |at: usize| (pool.cards[at].total, used[at]);
+        let alike = fitting.chunk_by(|&a, &b| room(a) == room(b));
+        let fitting = &fitting[alike.take(skips.get(position).copied().unwrap_or(0)).map(<[_]>::len).sum()..];
+        if fitting.len() < ask.cards {
+            return Err(Shortfall { ask: position, ..Lack::Cards.into() });
+        }
+        let chosen = group(pool, fitting, ask.cards, &demand.wishes, policy)
             .map_err(|(lack, most)| Shortfall { lack, ask: position, most: most as Amount })?;
         for &at in chosen.iter().filter(|_| ask.role != Role::Init) {
             used[at] = used[at].plus(ask.share_of(&pool.cards[at]));

@@ -101,6 +101,23 @@ fn init_containers_run_alone_and_sidecars_beside_the_app() {
 }
 
 #[test]
+fn an_earlier_container_leaves_the_card_that_a_later_one_needs() {
+    let with = |sizes: &[u32]| {
+        pod("a").spec("containers", sizes.iter().map(|&mib| container("app", mib)).collect::<Value>())
+    };
+    let mut world = world(&["GPU-a", "GPU-b"]);
+    world.refuses(with(&[9000, 9000, 9000]), "needs 9000 MiB on one card; the most free is 7000 MiB");
+    world.place(with(&[7000, 7000, 9000, 9000]));
+    world.refuses(slice("b", 1), "the most free is 0 MiB");
+
+    world.delete_pod("a");
+    for (name, record) in [("busy", "GPU-a,NVIDIA,8000,60:;"), ("full", "GPU-b,NVIDIA,12000,0:;")] {
+        world.apply(running(slice(name, 1), "n1").annotation(ALLOCATED, record));
+    }
+    assert_eq!(world.binding(with(&[4000, 8000]), ALLOCATED), "GPU-b,NVIDIA,4000,0:;GPU-a,NVIDIA,8000,0:;");
+}
+
+#[test]
 fn only_healthy_cards_in_service_on_a_live_plugin_count_whatever_the_handshake_says() {
     let one = |changes| gpu_node("n1", [card("GPU-a", changes)]);
     for handshake in ["Deleted_2024.01.01 00:00:00", "Requesting_2024.01.01 00:00:00"] {
@@ -251,6 +268,19 @@ fn a_record_that_makes_no_sense_is_reported_and_never_reads_as_room() {
         world.apply(record.into_iter().fold(resident, |pod, list| pod.annotation(ALLOCATED, list)));
         assert!(world.problem_kinds("n1").contains(&problem), "{problem}");
         assert_eq!(world.fits(slice("a", 1)), !is_closed, "{problem}");
+    }
+}
+
+#[test]
+fn a_pod_without_a_record_is_counted_on_a_card_that_it_could_hold() {
+    let stranger = running(pod("stranger").resource("nvidia.com/gpu", "1"), "n1");
+    let resident = running(slice("old", 1000), "n1").annotation(ALLOCATED, "GPU-a,NVIDIA,1000,100:;");
+    for (first, residents) in [(json!({"devmem": 24000}), vec![resident]), (json!({"health": false}), vec![])]
+    {
+        let node = gpu_node("n1", [card("GPU-a", first), card("GPU-b", Value::Null)]);
+        let mut world = World::new(residents.into_iter().chain([node, stranger.clone()]));
+        assert!(!world.fits(slice("a", 1)));
+        assert_eq!(world.problem_kinds("n1"), ["unrecorded_pod"]);
     }
 }
 
