@@ -91,6 +91,17 @@ async fn two_holds_on_one_node_do_not_block_each_other() {
 }
 
 #[tokio::test]
+async fn a_hold_ends_with_its_node() {
+    let cluster = Cluster::lease().await;
+    cluster.create(node("n1")).await;
+    cluster.create_all([pod("old").cpu("8").on("n1"), pod("a").cpu("8")]).await;
+    let _berth = holding(&cluster).await;
+    cluster.waits("a", HELD).await;
+    cluster.delete("Node", "n1").await;
+    assert_eq!(cluster.waits("a", "no nodes").await, "no nodes available to schedule pods");
+}
+
+#[tokio::test]
 async fn nothing_is_held_for_what_could_never_fit_is_incomplete_or_waits_on_its_old_replica() {
     let cluster = Cluster::lease().await;
     let agents = cards(&cluster, 1).await;

@@ -22,7 +22,11 @@ impl Engine {
     ) {
         // A gang has waited since it became complete.
         let Some(newest) = pods.iter().max_by_key(|pod| pod.created) else { return };
-        let is_holding = pods.iter().any(|pod| self.planner.state.held_on(&pod.key).is_some());
+        let state = &self.planner.state;
+        let mut held = pods.iter().filter_map(|pod| state.held_on(&pod.key)).peekable();
+        let is_holding = held.peek().is_some();
+        let has_lost_node =
+            held.any(|name| state.cluster.node_id(name).and_then(|id| state.cluster.node(id)).is_none());
         let is_eligible =
             pods.len() >= needed && refusal.plan().is_none() && (is_holding || !refusal.is_wait());
         let wait = self.planner.holds_after(newest, now).filter(|_| is_eligible);
@@ -34,7 +38,7 @@ impl Engine {
         {
             let patient_until = newest.created.checked_add(wait).unwrap_or(Timestamp::MAX);
             let due = pending.next_hold_search.max(if is_holding { now } else { patient_until });
-            if now < due {
+            if now < due && !has_lost_node {
                 return self.agenda.push_by(Task::Decide(ticket), due);
             }
             pending.next_hold_search = now + SEARCH_EVERY;
