@@ -117,6 +117,7 @@ async fn the_lease_has_our_name_and_is_never_the_default_schedulers() {
     for (mut election, complaint) in [
         (json!({"resourceName": "kube-scheduler"}), "is the default scheduler's Lease"),
         (json!({"renewDeadline": "15s"}), "at least 1s below leaseDuration"),
+        (json!({"leaseDuration": 15}), "such as 15s, found 15"),
         (json!({"retryPeriod": "often"}), "leaderElection.retryPeriod: expected a time"),
     ] {
         election["leaderElect"] = true.into();

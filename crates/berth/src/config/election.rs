@@ -6,6 +6,7 @@ use berth_kube::Election;
 use berth_model::tree::Fault;
 use jiff::SignedDuration;
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 
 use super::Config;
 use crate::failure::Result;
@@ -17,9 +18,9 @@ const LONGEST: Duration = Duration::from_secs(3600);
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct LeaderElection {
     leader_elect: bool,
-    lease_duration: String,
-    renew_deadline: String,
-    retry_period: String,
+    lease_duration: Value,
+    renew_deadline: Value,
+    retry_period: Value,
     resource_name: String,
     resource_namespace: String,
     /// The lock is always a Lease.
@@ -58,13 +59,15 @@ impl LeaderElection {
     }
 }
 
-fn duration(key: &str, text: &str, default_seconds: u64) -> std::result::Result<Duration, Fault> {
-    let stated = if text.is_empty() { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+fn duration(key: &str, value: &Value, default_seconds: u64) -> std::result::Result<Duration, Fault> {
+    let is_unset = value.is_null() || value == "";
+    let stated =
+        if is_unset { Some(SignedDuration::ZERO) } else { value.as_str().and_then(|it| it.parse().ok()) };
     match stated.and_then(|stated| Duration::try_from(stated).ok()).filter(|stated| *stated <= LONGEST) {
         Some(Duration::ZERO) => Ok(Duration::from_secs(default_seconds)),
         Some(stated) => Ok(stated),
         None => {
-            Err(Fault::new(format_args!("expected a time up to 1h, such as 15s, found {text:?}")).under(key))
+            Err(Fault::new(format_args!("expected a time up to 1h, such as 15s, found {value}")).under(key))
         }
     }
 }
