@@ -103,7 +103,7 @@ async fn the_authority_and_the_client_certificate_rotate() {
 }
 
 #[tokio::test]
-async fn a_credential_plugin_is_run_again_on_a_401_and_what_it_prints_is_never_logged() {
+async fn a_credential_plugin_is_run_again_though_it_fails_or_hangs_and_what_it_prints_is_never_logged() {
     let (cluster, folder) = one_waiting_pod().await;
     let api_version = "client.authentication.k8s.io/v1";
     let script = |token: &str, exit: u8| {
@@ -117,7 +117,23 @@ async fn a_credential_plugin_is_run_again_on_a_401_and_what_it_prints_is_never_l
 
     script(SECRET, 3);
     berth.logs("the credential plugin ended with exit status: 3").await;
+    save(&folder, "plugin.sh", "exec sleep 30");
+    berth.logs("the credential plugin did not end within 10 s").await;
     script(&cluster.token("berth").await, 0);
     cluster.bound("a").await;
     assert!(!berth.log().contains(SECRET));
+}
+
+#[tokio::test]
+async fn a_password_in_the_address_of_a_server_or_a_proxy_is_never_shown() {
+    let (cluster, _) = one_waiting_pod().await;
+    let proxy = Proxy::start(&cluster).await;
+    let server = proxy.url().replace("://", &format!("://me:{SECRET}@"));
+    let berth = cluster.berth().through(&proxy).access(json!({"cluster": {"server": server}})).start().await;
+    cluster.bound("a").await;
+    assert!(!berth.log().contains(SECRET) && !berth.get("/metrics").await.1.contains(SECRET));
+
+    let socks = json!({"cluster": {"proxy-url": server.replace("http:", "socks5:")}});
+    let refused = cluster.berth().access(socks).output(&["run"]).await;
+    assert!(refused.stderr.contains("proxy") && !refused.stderr.contains(SECRET), "{refused:?}");
 }

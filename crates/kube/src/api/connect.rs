@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use http::{HeaderValue, Uri, header::USER_AGENT};
 use kube::{
     Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
 use super::{Api, Credentials, Pace, RateLimit, Shared, causes, describe};
@@ -40,7 +40,7 @@ impl Connection {
     pub async fn open(self) -> Result<Api, ConnectError> {
         let opened = self.read().await?;
         Ok(Api(Arc::new(Shared {
-            host: opened.server.authority().map(ToString::to_string).unwrap_or_default(),
+            host: host(&opened.server),
             namespace: opened.namespace.clone(),
             is_in_cluster: opened.context.is_none(),
             pace: Pace::new(self.rate_limit),
@@ -56,8 +56,11 @@ impl Connection {
             let Some(kubeconfig) = kubeconfig else {
                 return build(Config::incluster().map_err(|error| causes(&error))?, None).await;
             };
-            // A YAML error goes on to quote the file, credentials and all.
-            let first_line = |error| causes(&error).lines().next().unwrap_or_default().to_owned();
+            let first_line = |error| match error {
+                KubeconfigError::ReadConfig(cause, _) => format!("cannot be read: {cause}"),
+                // A YAML error goes on to quote the file, credentials and all.
+                other => causes(&other).lines().next().unwrap_or_default().to_owned(),
+            };
             let kubeconfig = kubeconfig.map_err(first_line)?;
             let context = self.context.clone().or_else(|| kubeconfig.current_context.clone());
             let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
@@ -89,7 +92,12 @@ impl Connection {
     }
 }
 
-type Loaded = Result<Kubeconfig, kube::config::KubeconfigError>;
+type Loaded = Result<Kubeconfig, KubeconfigError>;
+
+/// With its port, and without a password that the address may hold.
+fn host(server: &Uri) -> String {
+    server.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default().into()
+}
 
 async fn build(mut config: Config, context: Option<String>) -> Result<Opened, String> {
     // kube would send the file's last newline along, and prefer an inline token that can never rotate.

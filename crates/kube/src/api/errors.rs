@@ -48,6 +48,10 @@ pub(crate) fn describe(error: &kube::Error) -> String {
         kube::Error::Api(status) => format!("{} (HTTP {})", status.message.trim(), status.code),
         kube::Error::Service(cause) => causes(&**cause),
         kube::Error::HyperError(cause) => causes(cause),
+        // kube's words quote the address, password and all.
+        kube::Error::ProxyProtocolDisabled { .. } | kube::Error::ProxyProtocolUnsupported { .. } => {
+            "only an HTTP proxy can be used".into()
+        }
         other => causes(other),
     }
 }
