@@ -8,14 +8,17 @@ use std::{
     time::Duration,
 };
 
-use berth_engine::{Notice, Outcome};
+use berth_engine::Notice;
 use berth_model::{Key, Kind, Pod};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use prometheus_client::metrics::counter::Counter;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use crate::write::{Call, Verb, Writer};
+use crate::{
+    Unanswered,
+    write::{Call, Verb, Writer},
+};
 
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
@@ -28,7 +31,7 @@ const IN_FLIGHT: usize = 16;
 const MOST_QUEUED: usize = 200_000;
 /// How long a stopping process goes on writing events once its Bindings are done.
 const GRACE: Duration = Duration::from_secs(5);
-/// The seconds before each further try, while the server is away.
+/// The seconds before each further try, while the server is away or busy.
 const BACKOFFS: [u64; 3] = [1, 2, 4];
 
 /// A bounded queue of events, which counts those that it loses.
@@ -90,7 +93,7 @@ async fn record(writer: Writer, notice: Notice, event: Value) -> bool {
     };
     if notice.series.is_some() {
         let repeat = call(&name(&notice), Verb::Merge, json!({"series": event["series"]}));
-        if writer.perform(&repeat).await == Outcome::Done {
+        if let Some(Ok(_)) = writer.perform(&repeat).await {
             return true;
         }
     }
@@ -98,8 +101,10 @@ async fn record(writer: Writer, notice: Notice, event: Value) -> bool {
     loop {
         match (writer.perform(&create).await, backoffs.next()) {
             // A conflict means that an earlier try got through; "not found", that the namespace has gone.
-            (Outcome::Done | Outcome::Stale(_), _) => return true,
-            (Outcome::Unknown(_), Some(seconds)) => sleep(Duration::from_secs(seconds)).await,
+            (Some(Ok(_) | Err(Unanswered { code: Some(404 | 409), .. })), _) => return true,
+            (Some(Err(Unanswered { code: None | Some(429 | 500..), .. })), Some(seconds)) => {
+                sleep(Duration::from_secs(seconds)).await;
+            }
             _ => return false,
         }
     }

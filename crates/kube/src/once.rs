@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     Api, list,
-    write::{Call, Verb, Writer},
+    write::{Call, Verb, Writer, outcome},
 };
 
 /// Every object of a kind, whole, one at a time.
@@ -25,7 +25,7 @@ pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Re
 pub async fn patch(api: &Api, kind: Kind, key: Key, body: Value) -> Result<(), String> {
     let call = Call { kind, key, subresource: "", verb: Verb::Merge, body };
     let writer = Writer { api: api.clone(), health: Default::default(), mandate: Default::default() };
-    match writer.perform(&call).await {
+    match outcome(writer.perform(&call).await) {
         Outcome::Done => Ok(()),
         Outcome::Stale(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => Err(cause),
     }

@@ -119,7 +119,7 @@ pub(crate) struct Writer {
 impl Writer {
     pub(crate) async fn carry_out(self, write: Write) -> (Write, Outcome) {
         let call = Call::from(&write.request);
-        let outcome = self.perform(&call).await;
+        let outcome = outcome(self.perform(&call).await);
         match &outcome {
             // A failed Binding is logged with its pod's event.
             Outcome::Refused(cause) | Outcome::Unknown(cause)
@@ -132,38 +132,44 @@ impl Writer {
         (write, outcome)
     }
 
-    pub(crate) async fn perform(&self, call: &Call) -> Outcome {
+    pub(crate) async fn perform(&self, call: &Call) -> Reply {
         self.api.pace().turn().await;
         let renewal = self.api.renewal();
         let mut reply = self.send(call).await;
         if matches!(reply, Some(Err(Unanswered { code: Some(401), .. }))) && renewal.await {
             reply = self.send(call).await;
         }
-        let failure = match reply {
-            None => return Outcome::Refused("this instance no longer leads".into()),
-            Some(Err(failure)) => failure,
-            Some(Ok(_)) => {
-                self.health.succeeded(&call.job());
-                return Outcome::Done;
+        match &reply {
+            Some(Ok(_)) => self.health.succeeded(&call.job()),
+            Some(Err(failure)) if failure.is_denial() => {
+                self.health.failed(&call.job(), failure.to_string(), Some(DENIAL_LASTS));
             }
-        };
-        let cause = failure.to_string();
-        if failure.is_denial() {
-            self.health.failed(&call.job(), cause.clone(), Some(DENIAL_LASTS));
+            _ => {}
         }
-        match failure.code {
-            Some(404 | 409) => Outcome::Stale(cause),
-            None | Some(500..) => Outcome::Unknown(cause),
-            Some(_) => Outcome::Refused(cause),
-        }
+        reply
     }
 
-    /// `None` without a mandate, which is checked at the last moment: the process may have been paused.
-    async fn send(&self, call: &Call) -> Option<Result<Bytes, Unanswered>> {
+    /// The mandate is checked at the last moment: the process may have been paused.
+    async fn send(&self, call: &Call) -> Reply {
         let (_, left) = self.mandate.current()?;
-        // A timeout of 0 would mean none.
+        // The server's timeout starts when the request arrives, so we give up in time too. 0 would mean none.
         let path = format!("{}?timeout={}ms", call.path(), left.min(SERVER_TIMEOUT).as_millis().max(1));
         let (_, method, content_type) = call.verb.on_the_wire();
-        Some(self.api.exchange(method, &path, Some((content_type, &call.body)), DEADLINE).await)
+        Some(self.api.exchange(method, &path, Some((content_type, &call.body)), left.min(DEADLINE)).await)
+    }
+}
+
+/// `None` for a write that was not sent, because this instance no longer leads.
+type Reply = Option<Result<Bytes, Unanswered>>;
+
+pub(crate) fn outcome(reply: Reply) -> Outcome {
+    match reply {
+        None => Outcome::Refused("this instance no longer leads".into()),
+        Some(Ok(_)) => Outcome::Done,
+        Some(Err(failure)) => match failure.code {
+            Some(404 | 409) => Outcome::Stale(failure.to_string()),
+            None | Some(500..) => Outcome::Unknown(failure.to_string()),
+            Some(_) => Outcome::Refused(failure.to_string()),
+        },
     }
 }
