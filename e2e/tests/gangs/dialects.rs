@@ -12,10 +12,10 @@ fn pod_group(api_version: &str, minimum: u32) -> Value {
 }
 
 #[tokio::test]
-async fn the_pod_group_crd_may_be_installed_while_berth_runs() {
+async fn the_pod_group_crd_may_be_installed_and_removed_while_berth_runs() {
     let cluster = Cluster::private().await;
     cluster.create(node("n1")).await;
-    let _berth = cluster.berth().start().await;
+    let berth = cluster.berth().start().await;
     cluster.create_all([grouped("a"), grouped("b")]).await;
     cluster.waits("a", "waits for its PodGroup job").await;
     assert_eq!(reason(&cluster, "a").await, "Waiting");
@@ -38,6 +38,12 @@ async fn the_pod_group_crd_may_be_installed_while_berth_runs() {
     cluster.patch("PodGroup", "job", json!({"spec": {"minMember": 2}})).await;
     cluster.bound("a").await;
     cluster.bound("b").await;
+
+    cluster.delete("CustomResourceDefinition", "podgroups.scheduling.x-k8s.io").await;
+    berth.logs("can list and watch podgroups again").await;
+    cluster.create(pod("later")).await;
+    cluster.bound("later").await;
+    berth.ready().await;
 }
 
 /// Runs a command with these objects as its last argument, and returns each pod's name, node and message.
