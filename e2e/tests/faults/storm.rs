@@ -28,6 +28,8 @@ pub(crate) enum Fault {
     /// The next process starts once they cannot.
     Failover,
     WrongClock,
+    /// A process starts with its clock minutes ahead, which is then put right.
+    ClockSetBack,
     RecreatedPod,
     VanishedCard,
     VanishedNode,
@@ -40,7 +42,7 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 20] = [
+    pub(crate) const ALL: [Self; 21] = [
         Self::SlowWrite,
         Self::RefusedWrite,
         Self::DroppedWrite,
@@ -53,6 +55,7 @@ impl Fault {
         Self::Restart,
         Self::Failover,
         Self::WrongClock,
+        Self::ClockSetBack,
         Self::RecreatedPod,
         Self::VanishedCard,
         Self::VanishedNode,

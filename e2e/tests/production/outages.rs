@@ -1,7 +1,7 @@
 use std::future::ready;
 use std::time::Duration;
 
-use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
+use berth_e2e::agents::{Agents, GpuShareVersion, NvidiaVersion, Unit, gpushare, nvidia};
 use berth_e2e::{Call, Cluster, Proxy, Rule, RuleBuilder, Stub, eventually, node, pod, within};
 use http::Method;
 use k8s_openapi::ByteString;
@@ -115,6 +115,55 @@ async fn a_binding_with_no_reply_keeps_its_room_and_lands_once() {
     cluster.waits("b", "Insufficient cpu").await;
     berth.shows(r#"scheduler_schedule_attempts_total{result="scheduled"}"#, 1.0).await;
     assert!(proxy.requests("POST", "/b/binding").is_empty());
+}
+
+#[tokio::test]
+async fn a_binding_that_keeps_failing_is_not_repeated_onto_a_node_that_has_filled() {
+    let cluster = Cluster::lease().await;
+    let proxy = Proxy::start(&cluster).await;
+    cluster.create(node("n1").cpu("2")).await;
+    let failing = proxy.on("POST", "/binding").answer(500);
+    let _berth = cluster.berth().through(&proxy).start().await;
+    cluster.create(pod("a").cpu("2")).await;
+    // From the second on, the pod's message stays the same, and so does its version.
+    failing.hit(2).await;
+
+    cluster.create(pod("intruder").cpu("2").on("n1")).await;
+    cluster.waits("a", "Insufficient cpu").await;
+    failing.lift();
+    cluster.create(node("n2").cpu("2")).await;
+    assert_eq!(cluster.bound("a").await, "n2");
+}
+
+#[tokio::test]
+async fn a_gpushare_binding_that_keeps_failing_sends_its_twin_to_another_node() {
+    let cluster = Cluster::lease().await;
+    let proxy = Proxy::start(&cluster).await;
+    let machines = ["n1", "n2"].map(|name| gpushare(name, GpuShareVersion::New, Unit::GiB).cards(2, 16276));
+    let agents = Agents::start(&cluster, machines).await;
+    let failing = proxy.on("POST", "/first/binding").answer(500);
+    let _berth = cluster.berth().through(&proxy).start().await;
+    let share = |name| pod(name).resource("aliyun.com/gpu-mem", "4");
+    cluster.create(share("first")).await;
+    failing.hit(1).await;
+
+    cluster.create(share("twin")).await;
+    agents.admitted("twin").await;
+    failing.lift();
+    assert_ne!(cluster.bound("first").await, cluster.bound("twin").await);
+    agents.assert_sound().await;
+}
+
+#[tokio::test]
+async fn an_event_that_is_throttled_is_sent_again() {
+    let cluster = Cluster::lease().await;
+    let proxy = Proxy::start(&cluster).await;
+    cluster.create(node("n1")).await;
+    let throttled = proxy.on("POST", "/events").times(1).answer(429);
+    let _berth = cluster.berth().through(&proxy).start().await;
+    cluster.create(pod("a")).await;
+    cluster.event("a", "Scheduled").await;
+    assert_eq!(throttled.hits(), 1);
 }
 
 #[tokio::test]

@@ -117,6 +117,11 @@ impl Agenda {
         self.ready.take(&task)
     }
 
+    pub(super) fn end_timers(&mut self) {
+        self.by_time.clear();
+        self.ready.extend(self.timers.drain().map(|(task, _)| task));
+    }
+
     pub(super) fn next_timer(&self) -> Option<Timestamp> {
         self.by_time.first().map(|&(due, _)| due)
     }

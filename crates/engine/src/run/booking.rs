@@ -26,7 +26,7 @@ pub(super) struct Booking {
     node: NodeId,
     node_name: Text,
     assignment: Assignment,
-    since: Timestamp,
+    pub(super) since: Timestamp,
     in_flight: bool,
     /// The pod version on a Binding that may have landed, or still may. Until the pod is seen at another
     /// version, the room cannot be given away, and no refusal of a repeat settles the matter.
@@ -65,9 +65,7 @@ impl Engine {
         let Some(booking) = pending.booking.as_ref().filter(|booking| !booking.in_flight) else { return };
         let pod = pending.pod.clone();
         if booking.unsettled.as_ref() == Some(&pod.version) {
-            if self.may_write(Kind::POD, &pod.key, Task::Advance(ticket), now) {
-                self.bind(ticket, now);
-            }
+            self.repeat_binding(ticket, &pod, now);
         } else if self.planner.muster(&pod).is_none_or(|muster| muster.missing() == 0)
             && let Some(fresh) = self.planner.recheck(&pod, booking.node, now)
         {
@@ -75,6 +73,25 @@ impl Engine {
         } else {
             self.release(ticket);
             self.agenda.push(Task::Decide(ticket));
+        }
+    }
+
+    /// Sends an unsettled Binding again if it is still the one that we would send, and otherwise fences it.
+    fn repeat_binding(&mut self, ticket: Ticket, pod: &Pod, now: Timestamp) {
+        if !self.may_write(Kind::POD, &pod.key, Task::Advance(ticket), now) {
+            return;
+        }
+        let booking = self.queue.peek(ticket).and_then(|pending| pending.booking.as_ref());
+        let Some((booking, booked)) = booking.zip(self.planner.cluster().placement(&pod.key)) else { return };
+        if self.planner.next_move(&booked.pod, booked.node, now) == Move::Ready
+            && self.planner.recheck(pod, booking.node, now).as_ref() == Some(&booking.assignment)
+        {
+            self.bind(ticket, now);
+        } else {
+            // The pod cannot already have a message that names its version, so this one is sure to be written.
+            let cause =
+                format!("the node has changed since it was sent for version {} of the pod", pod.version);
+            self.fail(ticket, "Binding to", &cause, true, now);
         }
     }
 
@@ -136,7 +153,7 @@ impl Engine {
         let Some(pending) = self.queue.get(ticket) else { return };
         let Some(booking) = &mut pending.booking else { return };
         booking.in_flight = true;
-        self.planner.state.cluster.mark_sent(&pending.pod.key);
+        self.planner.state.cluster.mark_sent(&pending.pod.key, now);
         let (node, annotations) = (booking.node_name.clone(), booking.assignment.for_binding(now));
         let request = Request::Bind { pod: pending.pod.clone(), node, annotations };
         self.send(request, Task::Advance(ticket));
@@ -195,7 +212,7 @@ impl Engine {
             self.agenda.back_off(Task::Decide(ticket), now);
             self.tell_gang_of_failure(&pod, now);
         }
-        // Writing this moves the pod to a new version, which fences a Binding that is still on its way.
+        // A new message moves the pod to a new version, which fences a Binding that is still on its way.
         self.tell(ticket, report, now);
     }
 

@@ -18,12 +18,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use agenda::{Agenda, Task};
 use asking::Lines;
 use berth_model::{Key, Kind, Object, Pod};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 pub use protocol::{Action, AttemptResult, Backlog, Cause, Event, Inquiry, Notice, Outcome, Request, Write};
 use queue::Queue;
 use writes::Writes;
 
 use crate::{Changes, NodeId, Planner, Problem, Watch, state::News};
+
+const CLOCK_JITTER: SignedDuration = SignedDuration::from_secs(1);
 
 /// The caller sets the pace. It calls [`Engine::step`] only while it can take another write, so a decision is
 /// made as late as possible, and pods wait in priority order rather than in a queue of requests.
@@ -38,6 +40,8 @@ pub struct Engine {
     lines: Lines,
     problems: BTreeMap<NodeId, Vec<Problem>>,
     actions: Vec<Action>,
+    /// The time of the last call.
+    clock: Timestamp,
 }
 
 impl Engine {
@@ -52,6 +56,7 @@ impl Engine {
             lines: Lines::default(),
             problems: BTreeMap::new(),
             actions: Vec::new(),
+            clock: Timestamp::MIN,
         }
     }
 
@@ -65,6 +70,7 @@ impl Engine {
     }
 
     pub fn handle(&mut self, event: Event, now: Timestamp) {
+        self.read_clock(now);
         match event {
             Event::Applied(object) => self.apply(object, now),
             Event::Deleted(kind, key) => self.delete(kind, &key),
@@ -93,6 +99,7 @@ impl Engine {
             self.planner.state.take_news();
             return false;
         }
+        self.read_clock(now);
         self.spread_news();
         let Some(task) = self.unlisted.is_empty().then(|| self.agenda.pop(now)).flatten() else {
             return false;
@@ -132,6 +139,16 @@ impl Engine {
 
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {
         self.problems.values().flatten()
+    }
+
+    /// A clock that is set back would lengthen every wait by as much, so they all end.
+    fn read_clock(&mut self, now: Timestamp) {
+        if std::mem::replace(&mut self.clock, now).duration_since(now) > CLOCK_JITTER {
+            self.agenda.end_timers();
+            self.queue.end_waits(now);
+            self.writes.end_waits(now);
+            self.planner.state.futility = Default::default();
+        }
     }
 
     fn apply(&mut self, object: Object, now: Timestamp) {

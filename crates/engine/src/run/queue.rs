@@ -117,6 +117,14 @@ impl Queue {
         self.next_wake = now + pause.min(LONGEST_PAUSE);
     }
 
+    pub(super) fn end_waits(&mut self, now: Timestamp) {
+        self.next_wake = now;
+        for pending in self.pods.values_mut() {
+            (pending.excused_until, pending.next_hold_search) = (None, now);
+            pending.booking.iter_mut().for_each(|booking| booking.since = booking.since.min(now));
+        }
+    }
+
     pub(super) fn backlog(&self, agenda: &Agenda) -> Backlog {
         let mut backlog = Backlog::default();
         for (&ticket, pending) in self.pods.iter().filter(|(_, pending)| pending.booking.is_none()) {

@@ -79,10 +79,11 @@ impl Status {
     }
 
     /// When a report that only renumbers the last one may be sent.
-    fn due(&self, report: &Report) -> Option<Timestamp> {
+    fn due(&self, report: &Report, now: Timestamp) -> Option<Timestamp> {
         let told =
             self.told.as_ref().filter(|told| told.report.gist == report.gist && told.report != *report)?;
-        Some(told.last + RENUMBER_EVERY)
+        // The clock may have been set back.
+        (told.last <= now).then(|| told.last + RENUMBER_EVERY)
     }
 
     /// Records a report as told. Returns its entry if that calls for an event.
@@ -102,7 +103,7 @@ impl Status {
 impl Engine {
     pub(super) fn tell(&mut self, ticket: Ticket, report: Report, now: Timestamp) {
         let Some(pending) = self.queue.get(ticket) else { return };
-        let due = pending.status.due(&report).unwrap_or(now);
+        let due = pending.status.due(&report, now).unwrap_or(now);
         pending.status.unsent = Some(report);
         self.agenda.push_by(Task::Report(ticket), due);
     }
@@ -111,7 +112,7 @@ impl Engine {
         let task = Task::Report(ticket);
         let Some(pending) = self.queue.get(ticket) else { return };
         let Some(report) = pending.status.unsent.clone() else { return };
-        if let Some(due) = pending.status.due(&report).filter(|&due| now < due) {
+        if let Some(due) = pending.status.due(&report, now).filter(|&due| now < due) {
             return self.agenda.push_by(task, due);
         }
         let pod = pending.pod.clone();

@@ -99,6 +99,10 @@ impl Writes {
         }
     }
 
+    pub(super) fn end_waits(&mut self, now: Timestamp) {
+        self.slots.values_mut().flat_map(|slot| &mut slot.ended).for_each(|ended| *ended = now.min(*ended));
+    }
+
     fn free(&mut self, target: &(Kind, Key), agenda: &mut Agenda) {
         self.slots
             .remove(target)

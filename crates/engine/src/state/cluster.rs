@@ -22,13 +22,13 @@ pub struct Placement {
     /// For a booking, a copy that has the annotations of its Binding and no `node` yet.
     pub pod: Arc<Pod>,
     pub node: NodeId,
-    /// Whether a booking's Binding has gone out.
-    pub sent: bool,
+    /// When a booking's Binding first went out.
+    pub sent: Option<Timestamp>,
 }
 
 impl Placement {
     pub(crate) fn new(pod: Arc<Pod>, node: NodeId) -> Self {
-        Self { pod, node, sent: false }
+        Self { pod, node, sent: None }
     }
 }
 
@@ -128,9 +128,9 @@ impl Cluster {
         self.priorities.keys().next().copied()
     }
 
-    pub(crate) fn mark_sent(&mut self, key: &Key) {
+    pub(crate) fn mark_sent(&mut self, key: &Key, now: Timestamp) {
         if let Some(Record { placement: Some(booking), .. }) = self.pods.get_mut(key) {
-            booking.sent = true;
+            booking.sent.get_or_insert(now);
         }
     }
 

@@ -95,7 +95,7 @@ impl State {
             Kind::POD => {
                 self.place(key, None);
                 self.nominate(key, None);
-                self.news.gangs.extend(self.cluster.rosters.leave(key));
+                self.leave_gang(key);
                 self.cluster.forget_pod(key);
             }
             Kind::NODE => self.set_node(&key.name, None),
@@ -184,15 +184,24 @@ impl State {
         }
         let gang = self.gang_named_by(pod);
         if self.cluster.gang_of(&pod.key) != gang.as_ref() {
-            self.news.gangs.extend(self.cluster.rosters.leave(&pod.key));
+            self.leave_gang(&pod.key);
             if let Some(gang) = gang.clone() {
                 let seniority = self.cluster.seniority(&pod.key);
                 self.cluster.rosters.join(&pod.key, gang, seniority);
             }
         }
         // A booking that turns into a bound pod is no news: the gang had started with its Binding.
-        let is_confirmed = pod.node.is_some() && self.cluster.placement(&pod.key).is_some_and(|it| it.sent);
+        let is_confirmed =
+            pod.node.is_some() && self.cluster.placement(&pod.key).is_some_and(|it| it.sent.is_some());
         self.news.gangs.extend(gang.filter(|_| !is_confirmed));
+    }
+
+    /// A gang that has gone is news to nobody. A standby never looks at the news, and must not pile it up.
+    fn leave_gang(&mut self, pod: &Key) {
+        match self.cluster.rosters.leave(pod) {
+            Some(gang) if self.cluster.rosters.get(&gang).is_none() => _ = self.news.gangs.remove(&gang),
+            gang => self.news.gangs.extend(gang),
+        }
     }
 
     fn lift(&mut self, key: &Key) -> Option<Placement> {
@@ -325,4 +334,31 @@ fn node_changes(old: Option<&Node>, new: Option<&Node>) -> Changes {
         old.map(|node| &node.annotations) != new.map(|node| &node.annotations),
     );
     changes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Gang, Plugin};
+
+    struct EachPodIsAGang;
+
+    impl Plugin for EachPodIsAGang {
+        fn gang(&self, pod: &Pod) -> Option<Gang> {
+            Some(Gang { name: pod.key.name.clone(), minimum: Some(1) })
+        }
+    }
+
+    #[test]
+    fn unread_news_keeps_nothing_of_a_gang_that_has_gone() {
+        let mut state =
+            State::new(vec![NamedPlugin { name: "", plugin: Box::new(EachPodIsAGang) }], Vec::new());
+        let [gone, staying] = ["gone", "staying"].map(|name| Key::new("default", name));
+        for key in [&gone, &staying] {
+            let pod = Pod { key: key.clone(), node: Some("n1".into()), ..Pod::default() };
+            state.apply(Object::Pod(Box::new(pod)), Timestamp::UNIX_EPOCH);
+        }
+        state.delete(Kind::POD, &gone);
+        assert_eq!(state.take_news().gangs, [staying].into());
+    }
 }

@@ -22,23 +22,27 @@ const STUCK_AFTER: SignedDuration = SignedDuration::from_secs(10);
 
 /// Another pod's hand-over, which must end first.
 struct Obstacle {
-    /// `None` for a Binding of ours that is on its way.
-    since: Option<Timestamp>,
+    since: Timestamp,
     is_lock: bool,
 }
 
-/// Whether the plugin of `family` may yet be called for `holder`, and could serve the wrong pod.
-fn is_in_flight(holder: &Holder, ledger: &Ledger, family: &Family, cluster: &Cluster) -> bool {
+/// Since when the plugin of `family` may be called for `holder`, and could serve the wrong pod.
+fn in_flight_since(
+    holder: &Holder,
+    ledger: &Ledger,
+    family: &Family,
+    cluster: &Cluster,
+) -> Option<Timestamp> {
     // NVIDIA and Ascend share one lock.
     let shares_plugin = |other: &Family| {
         (*other == Family::GpuShare) == (*family == Family::GpuShare) && ledger.is_registered(other)
     };
-    let has_begun = match holder.stage {
-        Stage::Booked => cluster.placement(&holder.key).is_some_and(|booking| booking.sent),
-        Stage::Unserved | Stage::Unadmitted => true,
-        Stage::Settled => false,
+    let since = match holder.stage {
+        Stage::Booked => cluster.placement(&holder.key)?.sent?,
+        Stage::Unserved | Stage::Unadmitted => holder.since,
+        Stage::Settled => return None,
     };
-    has_begun && holder.families().any(shares_plugin)
+    holder.families().any(shares_plugin).then_some(since)
 }
 
 /// On a node with one card, gpushare's plugin has nothing to confuse, and may never mark a pod as assigned.
@@ -52,20 +56,19 @@ fn obstacle(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Obsta
         return None;
     }
     let pod = latest(attempt);
-    let is_mistakable = |holder: &&Holder| {
+    let is_mistakable = |holder: &Holder| {
         let sizes = |spec| gpushare::calls(spec).chain([gpushare::size(spec)]);
         *family != Family::GpuShare || sizes(&holder.spec).any(|size| sizes(&pod.spec).any(|own| own == size))
     };
     let others =
         ledger.holders.iter().filter(|holder| holder.stage != Stage::Settled && holder.key != pod.key);
-    let pods =
-        others.filter(|holder| is_in_flight(holder, ledger, family, attempt.cluster)).filter(is_mistakable);
-    let pods = pods.map(|holder| (holder.stage != Stage::Booked).then_some(holder.since));
+    let pods = others.filter_map(|holder| {
+        in_flight_since(holder, ledger, family, attempt.cluster).filter(|_| is_mistakable(holder))
+    });
     let lock = ledger.lock.as_ref().filter(|lock| *family != Family::GpuShare && !lock.is_held_by(pod));
-    let lock = lock.map(|lock| Some(lock.since(attempt.now)));
+    let lock = lock.map(|lock| lock.since(attempt.now));
     let is_lock = lock.is_some();
-    let oldest = lock.into_iter().chain(pods).min_by_key(|since| since.unwrap_or(Timestamp::MAX));
-    oldest.map(|since| Obstacle { since, is_lock })
+    lock.into_iter().chain(pods).min().map(|since| Obstacle { since, is_lock })
 }
 
 /// A booked pod is a copy from the time of its booking.
@@ -79,7 +82,7 @@ fn stuck_at(since: Timestamp) -> Timestamp {
 
 /// Since when the node has been of no use to the attempt's pod.
 pub(super) fn stuck_since(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Timestamp> {
-    obstacle(attempt, ledger, family)?.since.filter(|&since| stuck_at(since) <= attempt.now)
+    Some(obstacle(attempt, ledger, family)?.since).filter(|&since| stuck_at(since) <= attempt.now)
 }
 
 pub(super) fn stuck_reason(family: &Family, since: Timestamp) -> Reason {
@@ -104,7 +107,7 @@ pub(super) fn next_move(booked: &Attempt, node: NodeId, ledger: &Ledger, family:
     if let Some(Obstacle { since, is_lock }) = obstacle(booked, ledger, family) {
         let why =
             if is_lock { "the node lock, which another pod holds" } else { "another pod's device hand-over" };
-        return Move::Wait { why: why.into(), until: since.map(stuck_at) };
+        return Move::Wait { why: why.into(), until: Some(stuck_at(since)) };
     }
     if *family != Family::GpuShare && inherited(ledger, booked.cluster).is_some() {
         let why = "the hand-over that was under way when the scheduler started".into();

@@ -29,7 +29,7 @@ pub(crate) struct Process {
     feeds: BTreeMap<Kind, Feed>,
     in_flight: BTreeSet<(Kind, Key)>,
     most_in_flight: usize,
-    /// What it knew when it first sent a Binding for a pod's version. A repeat is no new decision.
+    /// What it knew when it first sent a Binding for a pod's version. Any repeat may be the one that lands.
     pub(crate) decisions: BTreeMap<Text, Sender>,
 }
 
@@ -51,7 +51,11 @@ impl World {
     pub(crate) fn start_process(&mut self) {
         self.processes_started += 1;
         let id = self.processes_started;
-        let error = if self.strikes(Fault::WrongClock, 4) { self.rng.i64(-15_000..15_000) } else { 0 };
+        let mut error = if self.strikes(Fault::WrongClock, 4) { self.rng.i64(-15_000..15_000) } else { 0 };
+        if self.strikes(Fault::ClockSetBack, 10) {
+            error += 200_000;
+            self.after(0..=20_000, move |world| world.put_clock_right(id));
+        }
         self.narrate(|| format!("process {id} starts, its clock {error} ms ahead"));
         let engine = Engine::new(self.planner());
         self.process = Some(Process {
@@ -66,6 +70,12 @@ impl World {
             decisions: BTreeMap::new(),
         });
         self.open_watches_after(None);
+    }
+
+    /// Its timer runs on, as a sleep does.
+    fn put_clock_right(&mut self, id: u32) {
+        self.narrate(|| format!("the clock of process {id} is put right"));
+        self.living(id).into_iter().for_each(|process| process.clock_error = SignedDuration::ZERO);
     }
 
     /// The process with this id, unless it has died.

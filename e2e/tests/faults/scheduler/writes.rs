@@ -77,8 +77,8 @@ impl World {
         if !is_only {
             self.breach(Invariant::OneWriteAtATime, describe(request));
         }
+        let sender = self.check_decision(request);
         decided.unwrap_or_else(|| {
-            let sender = self.check_decision(request);
             if let (Request::Bind { .. }, Some(process)) = (request, &mut self.process) {
                 process.decisions.insert(version.clone(), sender.clone());
             }

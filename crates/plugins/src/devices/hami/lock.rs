@@ -29,7 +29,7 @@ pub(crate) struct Lock {
     stamp: Option<Timestamp>,
     pub(crate) holder: Option<Key>,
     // Hints, which after a restart only delay a clean-up.
-    first_seen: OnceCell<Timestamp>,
+    first_seen: Cell<Option<Timestamp>>,
     /// The UID of the first pod seen under the holder's name.
     taken_for: OnceCell<Text>,
     is_void: Cell<bool>,
@@ -48,7 +48,8 @@ impl Lock {
 
     /// The latest that it can have been taken. Its stamp is cut to seconds, and its writer's clock may run ahead.
     pub(crate) fn since(&self, now: Timestamp) -> Timestamp {
-        let first_seen = *self.first_seen.get_or_init(|| now);
+        let first_seen = self.first_seen.get().map_or(now, |seen| seen.min(now));
+        self.first_seen.set(Some(first_seen));
         self.stamp
             .and_then(|stamp| stamp.checked_add(SECOND).ok())
             .map_or(first_seen, |stamp| stamp.min(first_seen))
