@@ -54,8 +54,15 @@ struct Harm {
 struct Candidate {
     node: NodeId,
     harm: Harm,
-    victims: Vec<Arc<Pod>>,
+    /// The victims, and the terminating pods whose room is needed.
+    leavers: Vec<Arc<Pod>>,
     assignment: Assignment,
+}
+
+impl Candidate {
+    fn victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.leavers.iter().filter(|pod| pod.deletion.is_none())
+    }
 }
 
 pub(super) fn stuck_at(pod: &Pod) -> Option<Timestamp> {
@@ -94,19 +101,20 @@ impl Case<'_> {
         let (mut found, mut best, mut hindrance) = (0, None::<Candidate>, Hindrance::default());
         for &node in &nodes {
             let Some(candidate) = self.clear(state, node, packed, &mut hindrance) else { continue };
-            found += 1;
             let best = match &mut best {
                 Some(best) if best.harm <= candidate.harm => best,
+                _ if !self.would_be_taken(state, &candidate, &mut hindrance) => continue,
                 best => best.insert(candidate),
             };
-            if best.victims.is_empty()
+            found += 1;
+            if best.harm.victims == 0
                 || (found >= enough && best.harm.broken_budgets + best.harm.gang_members == 0)
             {
                 break;
             }
         }
         let cluster = &state.cluster;
-        let Some(Candidate { node, victims, assignment, .. }) = best else {
+        let Some(best) = best else {
             let lesser =
                 || nodes.iter().flat_map(|&node| cluster.pods_on(node)).filter(|pod| self.outranks(pod));
             hindrance.cured_by |= refusal.cured_by();
@@ -117,10 +125,24 @@ impl Case<'_> {
             state.futility.record(self.pod, &hindrance, lesser().count(), self.now);
             return Some(Preemption::Useless(hindrance));
         };
+        let victims = best.victims().cloned().collect();
+        let Candidate { node, assignment, .. } = best;
         let expires =
             cluster.pods_on(node).iter().filter_map(|pod| stuck_at(pod)).filter(|&at| self.now < at).min();
         let node = cluster.node_name(node).clone();
         Some(Preemption::Possible(Plan { node, victims, assignment, mode, expires }))
+    }
+
+    /// A filter may excuse on a node alone what it refuses once there are others, so a candidate must also pass
+    /// the cycle that will follow the evictions. That is too dear to run for every node.
+    fn would_be_taken(self, state: &mut State, candidate: &Candidate, hindrance: &mut Hindrance) -> bool {
+        let (all, mut trial) = (state.cluster.nodes().clone(), Trial::new(state));
+        candidate.leavers.iter().for_each(|pod| trial.remove(&pod.key));
+        let is_taken = self.feasible_among(&mut trial, all).contains(candidate.node);
+        if !is_taken {
+            hindrance.cured_by = Changes::all();
+        }
+        is_taken
     }
 
     fn outranks(self, pod: &Pod) -> bool {
@@ -177,13 +199,13 @@ impl Case<'_> {
         let mut best = self.spare(&mut trial, node, &order);
         // Sparing pods in turn clears whichever card comes last, and another may cost less. Sparing one of the
         // last victims first rules their card out, so each round tries a new one.
-        let mut last = best.victims.first().cloned();
+        let mut last = best.victims().next().cloned();
         for round in (0..ALTERNATIVES).take_while(|_| packed) {
             let position = last.and_then(|last| order.iter().position(|(it, _)| it.pod.key == last.key));
             let Some(position) = position.filter(|&position| position >= round) else { break };
             order[round..=position].rotate_right(1);
             let other = self.spare(&mut trial, node, &order);
-            last = other.victims.first().cloned();
+            last = other.victims().next().cloned();
             if other.harm < best.harm {
                 best = other;
             }
@@ -194,15 +216,16 @@ impl Case<'_> {
     /// Puts the pods back in order for as long as ours still fits. The rest are victims.
     fn spare(self, state: &mut State, node: NodeId, order: &[Expendable]) -> Candidate {
         let mut trial = Trial::new(state);
-        let (mut victims, mut broken_budgets) = (Vec::new(), 0);
+        let (mut leavers, mut broken_budgets) = (Vec::new(), 0);
         for (placement, protected) in order {
             trial.add(placement.clone());
             if !self.fits(&mut trial, node) {
                 trial.undo_last();
                 broken_budgets += usize::from(*protected);
-                victims.extend(placement.pod.deletion.is_none().then(|| placement.pod.clone()));
+                leavers.push(placement.pod.clone());
             }
         }
+        let victims: Vec<_> = leavers.iter().filter(|pod| pod.deletion.is_none()).collect();
         let top_priority = victims.iter().map(|pod| pod.spec.priority).max();
         let starts = victims
             .iter()
@@ -217,6 +240,6 @@ impl Case<'_> {
             victims: victims.len(),
             start: Reverse(starts.min().unwrap_or(self.now)),
         };
-        Candidate { node, harm, victims, assignment: self.assign_beside_nominees(&mut trial, node) }
+        Candidate { node, harm, leavers, assignment: self.assign_beside_nominees(&mut trial, node) }
     }
 }

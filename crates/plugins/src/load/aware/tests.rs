@@ -102,6 +102,15 @@ fn a_pod_too_large_for_any_node_at_rest_is_not_counted_against_itself() {
 }
 
 #[test]
+fn nobody_is_evicted_from_a_node_that_would_then_be_refused_for_load() {
+    let large = || pod("large").cpu("6").spec("priority", 100);
+    let mut world = World::new([at("small", 0.1), pod("lesser").cpu("5").bound("small", HOUR)]);
+    assert_eq!(world.victims(large()), ["lesser"]);
+    world.apply(at("big", 0.9).cpu("100"));
+    assert!(world.refusal(large()).ends_with("evicting pods of lower priority would not make room."));
+}
+
+#[test]
 fn a_daemon_pod_passes_a_hot_node() {
     let mut daemon = pod("a");
     daemon.json["metadata"]["ownerReferences"] =
