@@ -1,4 +1,6 @@
-use berth_e2e::{Cluster, Proxy, eventually, node, pod};
+use std::future::ready;
+
+use berth_e2e::{Call, Cluster, Proxy, Stub, eventually, node, pod};
 use serde_json::{Value, json};
 
 use crate::{cards, gang, in_gang, reason, slice};
@@ -134,4 +136,23 @@ async fn no_member_binds_while_one_waits_for_its_volume_and_none_keeps_room_once
 
 async fn bound_count(cluster: &Cluster) -> usize {
     cluster.list("Pod").await.iter().filter(|pod| pod["spec"]["nodeName"] != Value::Null).count()
+}
+
+#[tokio::test]
+async fn an_extender_is_asked_about_a_node_that_only_the_other_members_open() {
+    let cluster = Cluster::lease().await;
+    let agreeable = |call: Call| ready((200, json!({"NodeNames": call.json()["NodeNames"]}).to_string()));
+    let server = Stub::start(agreeable).await;
+    cluster.create_all([node("n1"), node("n2")]).await;
+    cluster.create(pod("old").label("app", "x").on("n1")).await;
+    let rule = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "x"}}});
+    let member =
+        |name: &str| pod(name).label("app", "x").with(json!({"spec": {"topologySpreadConstraints": [rule]}}));
+    cluster.create_all(gang("job", 3, member)).await;
+
+    let extender = json!({"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": true});
+    let _berth = cluster.berth().settings(json!({"extenders": [extender]})).start().await;
+    cluster.settled(4).await;
+    assert_eq!(server.calls().len(), 3);
 }

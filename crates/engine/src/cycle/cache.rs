@@ -23,7 +23,7 @@ pub(super) struct Entry {
     custody: Custody,
     stale: NodeSet,
     pub(super) passed: NodeSet,
-    scores: Scores,
+    pub(super) scores: Scores,
 }
 
 impl Cache {
@@ -31,9 +31,9 @@ impl Cache {
         self.entries.iter_mut().for_each(|entry| entry.stale.add_all(nodes));
     }
 
-    /// Those of the entry that was refreshed last.
-    pub(super) fn latest_scores(&self) -> Option<&Scores> {
-        self.entries.last().map(|entry| &entry.scores)
+    /// The entry that was refreshed last.
+    pub(super) fn latest(&self) -> Option<&Entry> {
+        self.entries.last()
     }
 
     /// The up-to-date entry for a pod. A new entry is simply one in which every node is stale.

@@ -145,7 +145,7 @@ impl<'a> Case<'a> {
         });
     }
 
-    fn apply_masks(self, state: &State, sieve: &mut Sieve) {
+    pub(super) fn apply_masks(self, state: &State, sieve: &mut Sieve) {
         let cluster = &state.cluster;
         for mask in self.advice.iter().filter_map(|(_, advice)| advice.mask.as_ref()) {
             for (reason, names) in &mask.failed {

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use berth_model::{Amount, CPU, Key, MEMORY, Pod, is_extended};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Cache, Case, Decision, Planner, Profile, Refusal,
@@ -18,6 +18,9 @@ use crate::{
 
 /// One member may need another beside it, or be ruled out by a later one. This many passes settle most of that.
 const PASSES: usize = 3;
+
+/// A member's reason may expire at once and yet recur in every trial, which must not become a busy loop.
+const SHORTEST_REFUSAL: SignedDuration = SignedDuration::from_secs(1);
 
 /// Each newcomer to a gang up to this size has the others' messages rewritten at once. In a larger one that
 /// would take a write for every pair of members.
@@ -134,7 +137,13 @@ impl<'a> Seating<'a> {
     fn feasible(&mut self, state: &mut State, member: usize) -> Result<(Case<'a>, NodeSet), Setback> {
         let case = self.case(state, member);
         let feasible = self.cache.feasible(state, case);
-        match self.advised.and_then(|_| case.stages(state).next_question(&feasible, case.advice)) {
+        let question = self.advised.filter(|_| !feasible.is_empty()).and_then(|_| {
+            let stages = case.stages(state);
+            // Seating the others can open a node to this one, as with spreading, so a filter hears of those too.
+            let wider = stages.attempt.custody.filtered_outside.then(|| self.cache.conceivable(state, case));
+            stages.next_question(wider.as_ref().unwrap_or(&feasible), case.advice)
+        });
+        match question {
             Some((plugin, question)) => Err(Setback::Ask { member, plugin, question: Box::new(question) }),
             None => Ok((case, feasible)),
         }
@@ -165,15 +174,8 @@ impl<'a> Seating<'a> {
             if !has_changed {
                 break;
             }
-            // Each is checked again before its Binding, beside all the others, so it must pass that way too.
-            for &member in order {
-                let Some(&(node, _)) = seats[member].as_ref() else { continue };
-                let case = self.case(&mut trial, member);
-                if !case.fits_where_booked(&mut trial, node) {
-                    trial.remove(&case.pod.key);
-                    seats[member] = None;
-                }
-            }
+            // One that goes may be what another had needed.
+            while self.unseat_misfits(&mut trial, order, &mut seats) {}
         }
         let fit = seats.iter().flatten().count();
         if fit >= self.muster.missing() {
@@ -184,6 +186,21 @@ impl<'a> Seating<'a> {
             (case.pod, case.refusal(&mut trial, nodes))
         });
         Err(Setback::Refused(Box::new(self.refusal(&trial, fit, left_out))))
+    }
+
+    /// Each is checked again before its Binding, beside all the others, so it must pass that way too. Returns
+    /// whether any did not.
+    fn unseat_misfits(&self, trial: &mut Trial, order: &[usize], seats: &mut Seats) -> bool {
+        let mut has_changed = false;
+        for &member in order {
+            let Some(&(node, _)) = seats[member].as_ref() else { continue };
+            let case = self.case(trial, member);
+            if !case.fits_where_booked(trial, node) {
+                trial.remove(&case.pod.key);
+                (seats[member], has_changed) = (None, true);
+            }
+        }
+        has_changed
     }
 
     fn seat(&mut self, trial: &mut Trial, member: usize) -> Result<Option<(NodeId, Assignment)>, Setback> {
@@ -215,7 +232,7 @@ impl<'a> Seating<'a> {
             reason.gist += &refusal.gist();
             reason.is_wait |= refusal.is_wait();
             reason.cured_by |= refusal.cured_by();
-            reason.expires = refusal.expires();
+            reason.expires = refusal.expires().map(|at| at.max(self.now + SHORTEST_REFUSAL));
         }
         let rejections = vec![Rejection { reason: reason.detail(sentences.join(". ")), nodes: None }];
         Refusal { considered: state.cluster.nodes().len(), rejections, preemption: None }

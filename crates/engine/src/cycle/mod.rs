@@ -201,9 +201,17 @@ impl Cache {
         sieve.nodes
     }
 
+    /// The nodes that more pods could make feasible, and those that are. Follows [`Cache::feasible`].
+    fn conceivable(&self, state: &State, case: Case) -> NodeSet {
+        let mut sieve = Sieve::quiet(self.latest().map(|entry| entry.passed.clone()).unwrap_or_default());
+        sieve.nodes.remove_all(&state.cluster.outside_pool);
+        case.apply_masks(state, &mut sieve);
+        sieve.nodes
+    }
+
     /// Follows [`Cache::feasible`] for the same case.
     fn choose(&self, state: &mut State, case: Case, feasible: &NodeSet) -> Option<(NodeId, Assignment)> {
-        let best = || case.stages(state).best(feasible, self.latest_scores()?, case.advice);
+        let best = || case.stages(state).best(feasible, &self.latest()?.scores, case.advice);
         let node = case.foregone_choice(state, feasible).or_else(best)?;
         Some((node, case.assign_beside_nominees(state, node)))
     }

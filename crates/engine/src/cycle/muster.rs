@@ -75,11 +75,15 @@ fn is_seated(cluster: &Cluster, member: &Pod) -> bool {
 }
 
 /// A job whose pods have all failed or been deleted starts over as a whole. So does a new job that reuses the
-/// name of a gang which has run to its end.
+/// name of a gang which has ended, whether or not all of it succeeded.
 fn has_started(cluster: &Cluster, gang: &Key, pod: &Pod, minimum: usize) -> bool {
     let succeeded = || cluster.members(gang).filter(|member| member.phase == Phase::Succeeded);
+    let may_be_a_replacement = || {
+        pod.owner.is_none()
+            || cluster.members(gang).any(|member| member.is_finished() && member.owner == pod.owner)
+    };
     cluster.members(gang).any(|member| is_seated(cluster, member))
-        || (1..minimum).contains(&succeeded().count())
+        || ((1..minimum).contains(&succeeded().count()) && may_be_a_replacement())
         || succeeded().any(|member| pod.owner.is_some() && member.owner == pod.owner)
 }
 

@@ -78,6 +78,26 @@ fn members_see_each_other_in_their_affinity() {
 }
 
 #[test]
+fn no_seat_rests_on_a_member_that_has_lost_its_own() {
+    let in_zone = |name, zone| member(name, 3).spec("nodeSelector", json!({"zone": zone}));
+    let spreading = |pod: Manifest, key: &str| {
+        let rule = json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule",
+            "nodeAffinityPolicy": "Ignore", "labelSelector": {"matchLabels": {key: "1"}}});
+        pod.spec("topologySpreadConstraints", json!([rule]))
+    };
+    // Beside c, a needs b in the other zone, and d rules b out.
+    let message = seats([
+        node("n1").label("zone", "1"),
+        node("n2").label("zone", "2"),
+        spreading(in_zone("a", "1").label("x", "1"), "x"),
+        spreading(in_zone("b", "2").label("x", "1").label("y", "1"), "y"),
+        in_zone("c", "1").label("x", "1"),
+        in_zone("d", "2").label("y", "1"),
+    ]);
+    assert!(message.as_ref().is_err_and(|it| it.contains("4 exist and 2 fit")), "{message:?}");
+}
+
+#[test]
 fn gated_terminating_and_foreign_pods_do_not_make_a_gang_complete() {
     for other in [
         member("b", 2).spec("schedulingGates", json!([{"name": "quota"}])),
@@ -102,6 +122,9 @@ fn a_replacement_binds_alone_but_a_new_run_under_an_old_name_does_not() {
     assert!(binds(vec![done("a"), done("b")], "first"));
     assert!(binds(vec![done("a"), done("b"), done("c")], "first"));
     assert!(!binds(vec![done("a"), done("b"), done("c")], "second"));
+    let failed = |name, job| owned(member(name, 3), job).on("n1").status("phase", "Failed");
+    assert!(!binds(vec![done("a"), failed("b", "first"), failed("c", "first")], "second"));
+    assert!(binds(vec![done("a"), failed("b", "workers")], "workers"));
 }
 
 #[test]
