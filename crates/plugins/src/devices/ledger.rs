@@ -314,8 +314,8 @@ fn count(
     }
 }
 
-/// Which cards a pod without a record holds is unknown, so it is counted on those that could take it, the
-/// roomiest first.
+/// Which cards a pod without a record holds is unknown, so it is counted on those that have room for it:
+/// first those that other pods could get, and of these the roomiest.
 fn guess(pool: &Pool, asks: &[Ask]) -> Vec<(usize, Share)> {
     let mut by_room: Vec<_> = (0..pool.cards.len()).collect();
     let mut free: Vec<_> = pool.cards.iter().map(|card| card.total.minus(card.used)).collect();
@@ -323,7 +323,7 @@ fn guess(pool: &Pool, asks: &[Ask]) -> Vec<(usize, Share)> {
     for ask in asks {
         by_room.sort_by_key(|&at| {
             let card = &pool.cards[at];
-            (card.state != CardState::Usable, ask.share_of(card).exceeds(free[at]), Reverse(free[at].memory))
+            (ask.share_of(card).exceeds(free[at]), card.state != CardState::Usable, Reverse(free[at].memory))
         });
         for &at in by_room.iter().take(ask.cards) {
             let share = ask.share_of(&pool.cards[at]);

@@ -282,6 +282,11 @@ fn a_pod_without_a_record_is_counted_on_a_card_that_it_could_hold() {
         assert!(!world.fits(slice("a", 1)));
         assert_eq!(world.problem_kinds("n1"), ["unrecorded_pod"]);
     }
+
+    let cards = ["GPU-a", "GPU-b"].map(|id| card(id, Value::Null));
+    let node = gpu_node("n1", cards).annotation("hami.io/device-cordon", "GPU-b");
+    let resident = running(slice("old", 8000), "n1").annotation(ALLOCATED, "GPU-a,NVIDIA,8000,0:;");
+    assert!(World::new([node, resident, stranger]).fits(slice("a", 8000)));
 }
 
 #[test]
