@@ -3,6 +3,8 @@
 //! Its cards may read healthy, and every failed pod frees them again, so it would otherwise stay the best node
 //! and swallow pods for ever. This is a hint: a restart forgets it.
 
+use std::ops::Range;
+
 use berth_engine::Reason;
 use berth_model::{Phase, Pod};
 use jiff::{SignedDuration, Timestamp};
@@ -15,7 +17,8 @@ const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(16);
 pub(super) struct Pause {
     failures: u32,
     pauses: u32,
-    until: Option<Timestamp>,
+    /// With its start, so that a clock which is set back ends it.
+    during: Range<Timestamp>,
 }
 
 impl Pause {
@@ -29,14 +32,14 @@ impl Pause {
         } else if pod.reason == "UnexpectedAdmissionError" {
             self.failures = self.failures.saturating_add(1);
             if self.failures >= FAILURES_IN_A_ROW && self.until(now).is_none() {
-                self.until = Some(now + (FIRST_PAUSE * (1 << self.pauses.min(10))).min(LONGEST_PAUSE));
+                self.during = now..now + (FIRST_PAUSE * (1 << self.pauses.min(10))).min(LONGEST_PAUSE);
                 self.pauses += 1;
             }
         }
     }
 
     pub(super) fn until(&self, now: Timestamp) -> Option<Timestamp> {
-        self.until.filter(|&until| until > now)
+        self.during.contains(&now).then_some(self.during.end)
     }
 }
 
