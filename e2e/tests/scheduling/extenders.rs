@@ -71,7 +71,8 @@ async fn a_failure_holds_the_pod_unless_the_extender_is_ignorable() {
     cluster.create(pod("vital").resource("example.com/vital", "1")).await;
     cluster.create(pod("nice").resource("example.com/nice", "1")).await;
 
-    cluster.waits("vital", "certificate").await;
+    let message = cluster.waits("vital", "certificate").await;
+    assert!(message.starts_with("Asking extender 1 failed") && !message.contains("127.0.0.1"), "{message}");
     assert!(untrusted.calls().is_empty());
     cluster.bound("nice").await;
     assert!(

@@ -106,7 +106,7 @@ fn a_simulation_ends_with_what_a_new_node_would_take() {
 
 #[test]
 fn a_verdict_without_the_outside_servers_says_so() {
-    for (config, server) in [("advisor", "(advisor http"), ("extender", "(extender http")] {
+    for (config, server) in [("advisor", "(advisor http"), ("extender", "(extender 1)")] {
         for words in ["simulate", "explain --from"] {
             let output = run(&format!("{words} {EXAMPLE} --config config/{config}.yaml"), &[]);
             assert!(output.status.success());

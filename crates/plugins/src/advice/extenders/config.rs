@@ -117,7 +117,8 @@ impl Extender {
         cluster.extend(present(&[("tls-server-name", &tls.server_name)]));
         let url = self.url_prefix.trim_end_matches('/');
         Ok(Arc::new(Server {
-            name: format!("extender {url}").into(),
+            // Not by its address, since the name goes into pods' messages and from there into snapshots.
+            name: format!("extender {}", position + 1).into(),
             url: url.into(),
             cluster,
             user: present(&[
