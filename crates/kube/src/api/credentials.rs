@@ -15,7 +15,7 @@ const REREAD_EVERY: Duration = Duration::from_secs(30);
 /// The least time between two readings, and between two runs of a credential plugin.
 const FILE_PAUSE: Duration = Duration::from_millis(500);
 const PLUGIN_PAUSE: Duration = Duration::from_secs(3);
-/// A run that hangs must not keep the next from being tried.
+/// A run that hangs must not keep the next from being tried. It cannot be ended, so each gets twice as long.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a request that got a 401 waits for a new reading.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -50,7 +50,7 @@ impl Credentials {
 }
 
 async fn renew(connection: Connection, first: Opened, clients: watch::Sender<Client>, doubted: Arc<Notify>) {
-    let mut complaint = None;
+    let (mut complaint, mut deadline) = (None, PLUGIN_DEADLINE);
     loop {
         tokio::select! {
             () = clients.closed() => return,
@@ -58,16 +58,16 @@ async fn renew(connection: Connection, first: Opened, clients: watch::Sender<Cli
             // The client runs a plugin again by itself, when its token is about to expire.
             () = sleep(REREAD_EVERY), if !first.runs_plugin => {}
         }
-        let trouble = match timeout(PLUGIN_DEADLINE, connection.read()).await {
+        let (reading, waited) = (timeout(deadline, connection.read()).await, deadline.as_secs());
+        deadline = if reading.is_ok() { PLUGIN_DEADLINE } else { deadline.saturating_mul(2) };
+        let trouble = match reading {
             Ok(Ok(opened)) if opened.server != first.server => Some("they are now for another server".into()),
             Ok(Ok(opened)) => {
                 clients.send_replace(opened.client);
                 None
             }
             Ok(Err(error)) => Some(error.to_string()),
-            Err(_) => {
-                Some(format!("the credential plugin did not end within {} s", PLUGIN_DEADLINE.as_secs()))
-            }
+            Err(_) => Some(format!("the credential plugin did not end within {waited} s")),
         };
         if let Some(cause) = trouble.as_ref().filter(|_| trouble != complaint) {
             tracing::warn!("keeping the old credentials: {cause}");
