@@ -157,6 +157,29 @@ async fn after_installing_it_follows_our_pod_its_role_its_lease_and_its_rivals()
 }
 
 #[tokio::test]
+async fn it_goes_by_the_lease_and_the_pool_that_the_installation_names() {
+    let cluster = Cluster::lease().await;
+    deploy(&cluster, json!([])).await;
+    let file = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+        "leaderElection": {"resourceName": "custom"}});
+    cluster.patch("ConfigMap", "berth/berth", json!({"data": {"config.yaml": file.to_string()}})).await;
+    let mut spec = cluster.get("Deployment", "berth/berth").await["spec"].take();
+    let args = spec["template"]["spec"]["containers"][0]["args"].as_array_mut().unwrap();
+    args.push("--node-selector=pool=ours".into());
+    cluster.patch("Deployment", "berth/berth", json!({"spec": spec})).await;
+    cluster.create(gpu("n")).await;
+    cluster.create(slice("theirs", 1000).scheduler("hami-scheduler")).await;
+    cluster.bind("theirs", "n", on_card("GPU-n-0", 1000)).await;
+
+    let lines = complaints(cluster.berth()).await;
+    assert!(lines.iter().any(|line| line.contains("Nobody holds the Lease berth/custom")), "{lines:#?}");
+    let has_rival = |lines: Vec<String>| lines.iter().any(|line| line.starts_with("failed rivals"));
+    assert!(!has_rival(lines));
+    cluster.patch("Node", "n", json!({"metadata": {"labels": {"pool": "ours"}}})).await;
+    assert!(has_rival(complaints(cluster.berth()).await));
+}
+
+#[tokio::test]
 async fn it_finds_a_webhook_that_rewrites_our_name_and_one_that_is_dead() {
     let cluster = Cluster::lease().await;
     let old_hami = Stub::start_tls(|call| async move {

@@ -113,8 +113,11 @@ fn bound_pod(patient: &Patient, key: &Key, check: &mut Check) {
 /// The Lease that the installation elects its leader by.
 pub(super) fn own_lease(patient: &Patient) -> Option<Key> {
     let deployed = patient.deployed.as_ref().filter(|_| patient.is_installed())?;
-    let name = patient.survey.scheduler_names.first()?;
-    deployed.has_flag("--leader-elect").then(|| Key::new(deployed.key.namespace.clone(), name))
+    let spellings =
+        [("--leader-elect=false", false), ("--leader-elect=true", true), ("--leader-elect", true)];
+    let flag = spellings.into_iter().find_map(|(flag, is_on)| deployed.has_flag(flag).then_some(is_on));
+    let election = patient.config.election(flag).ok()??;
+    Some(Key::new(election.namespace.as_deref().unwrap_or(&deployed.key.namespace), election.name))
 }
 
 /// Looks in every namespace: an old scheduler keeps the Lease of its name in its own.

@@ -36,8 +36,12 @@ impl Patient {
         self.deployed.as_ref().is_some_and(|deployed| !deployed.has_flag("--shadow"))
     }
 
-    fn may_use(&self, _node: &str) -> bool {
-        true
+    fn has_in_pool(&self, node: &str) -> bool {
+        let cluster = self.survey.planner.cluster();
+        cluster
+            .node_id(node)
+            .and_then(|id| cluster.node(id))
+            .is_some_and(|it| self.config.pool.matches(&it.labels))
     }
 
     fn is_ours(&self, pod: &berth_model::Pod) -> bool {

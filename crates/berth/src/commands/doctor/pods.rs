@@ -97,7 +97,8 @@ pub(super) fn rivals(patient @ Patient { survey, .. }: &Patient, findings: &mut 
         let pods = cluster.node_id(node).map_or(&[][..], |node| cluster.pods_on(node));
         pods.iter().any(|pod| cluster.serves(pod) && planner.custody(pod, now).packed)
     };
-    let is_contested = |node: &Text| hosts_ours(node) || (patient.is_installed() && patient.may_use(node));
+    let is_contested =
+        |node: &Text| hosts_ours(node) || (patient.is_installed() && patient.has_in_pool(node));
     for (name, pods) in by_scheduler(theirs.iter().copied().filter(is_fresh)) {
         let (contested, others): (Vec<&Pod>, Vec<&Pod>) =
             pods.iter().partition(|pod| pod.node.iter().any(is_contested));
