@@ -68,7 +68,7 @@ impl Chart {
 async fn it_routes_device_pods_takes_up_a_new_certificate_and_fails_as_told() {
     let cluster = Cluster::lease().await;
     let (first, second) = tokio::join!(Chart::render("Ignore"), Chart::render("Fail"));
-    cluster.create_all(["ServiceAccount", "Role", "RoleBinding"].map(|kind| first.object(kind))).await;
+    cluster.create_all(["ServiceAccount", "Role"].map(|kind| first.object(kind))).await;
     // With no kube-proxy here, the Service's name stands for this machine.
     let mut service = first.object("Service");
     service["spec"] = json!({"type": "ExternalName", "externalName": "localhost"});
@@ -86,6 +86,9 @@ async fn it_routes_device_pods_takes_up_a_new_certificate_and_fails_as_told() {
     let files = files.map(|(flag, file)| format!("--tls-{flag}-file={}/tls.{file}", folder.path().display()));
     let launch = cluster.berth().account("berth-webhook").args(files);
     let webhook = launch.background(&["webhook", "--listen=127.0.0.1:0"]).await;
+    webhook.says("cannot be read, and is tried again: ").await;
+    assert!(!webhook.log().contains("listen="));
+    cluster.create(first.object("RoleBinding")).await;
     let port = webhook.says("listen=").await.parse::<SocketAddr>().unwrap().port();
     cluster.create(first.registration(port)).await;
     until_routed(&cluster, "berth").await;

@@ -45,8 +45,10 @@ pub(crate) fn runtime() -> Result<Runtime> {
         .map_err(|error| Failure::Failed(format!("cannot start: {error}")))
 }
 
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let catch =
+        |kind| signal(kind).map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")));
+    let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -29,9 +29,7 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
     let runtime = super::runtime()?;
     let outcome = runtime.block_on(async {
         let (driver, monitor) = Driver::new(engine, election).map_err(Failure::BadInput)?;
-        let mut stop = std::pin::pin!(
-            stop_signal().map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?
-        );
+        let mut stop = std::pin::pin!(stop_signal()?);
         let cannot_listen = |error| Failure::Failed(format!("cannot listen on {}: {error}", args.listen));
         let listener = endpoints::listen(args.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     cards::Family,
+    gpushare,
     hami::{
         ascend,
         catalog::{Catalog, Chip},
@@ -121,7 +122,9 @@ impl Draft<'_> {
         let slices = [&config.resource_memory_name, percentage, &config.resource_core_name];
         if !config.count_names().iter().any(|name| self.asks(name)) {
             if !slices.iter().any(|name| self.asks(name)) {
-                return self.hide_devices(config.overwrite_env, "NVIDIA_VISIBLE_DEVICES", "none");
+                // gpushare's plugin hands over its card in the same variable.
+                let hides = config.overwrite_env && !self.asks(gpushare::MEMORY);
+                return self.hide_devices(hides, "NVIDIA_VISIBLE_DEVICES", "none");
             }
             let count = config.default_count.unwrap_or(1);
             if count > 0 {
@@ -270,6 +273,13 @@ mod tests {
             json!([{"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"}])
         );
         assert_eq!(spec["initContainers"][1]["env"], Value::Null);
+    }
+
+    #[test]
+    fn a_gpushare_container_keeps_its_card_where_others_have_theirs_hidden() {
+        let spec =
+            admit(json!({"nvidia": {"overwriteEnv": true}}), asking(json!({"aliyun.com/gpu-mem": "3"})));
+        assert_eq!(spec.unwrap()["containers"][0]["env"], Value::Null);
     }
 
     #[test]

@@ -39,8 +39,7 @@ pub(super) fn execute(args: &Annotate, shared: &Shared, config: &Config) -> Resu
         if args.once {
             return once(&mut annotator, &policy).await;
         }
-        let stop = super::stop_signal()
-            .map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?;
+        let stop = super::stop_signal()?;
         tokio::select! {
             () = repeat(&mut annotator, &policy) => {}
             () = stop => {}

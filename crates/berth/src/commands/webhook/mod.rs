@@ -19,7 +19,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
@@ -27,6 +27,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::{
     cli::{Shared, Webhook},
     config::Config,
+    endpoints,
     failure::{Failure, Result},
     logging,
 };
@@ -37,6 +38,7 @@ type SharedAdmission = Arc<RwLock<Admission>>;
 const LARGEST_REVIEW: usize = 6 << 20;
 /// For a handshake, and for a body. The API server waits no longer by default.
 const DEADLINE: Duration = Duration::from_secs(10);
+const BETWEEN_FIRST_TRIES: Duration = Duration::from_secs(1);
 const BETWEEN_READS: Duration = Duration::from_secs(10);
 /// A Service goes on sending calls to a stopping pod for a moment, and a call that fails lets a pod slip by.
 const LINGER: Duration = Duration::from_secs(5);
@@ -52,15 +54,20 @@ pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Re
 
     let runtime = super::runtime()?;
     let outcome = runtime.block_on(async {
-        let stop = super::stop_signal()
-            .map_err(|error| Failure::Failed(format!("cannot catch signals: {error}")))?;
+        let mut stop = std::pin::pin!(super::stop_signal()?);
         if let Some(key) = config_map {
             let mut reader = Reader { api: config.connection(shared).open().await?, key, trouble: None };
-            reader.read_into(&admission).await;
+            // A pod that was completed by the built-in defaults would stay wrong for good.
+            while !reader.read_into(&admission).await {
+                tokio::select! {
+                    () = sleep(BETWEEN_FIRST_TRIES) => {}
+                    () = &mut stop => return Ok(()),
+                }
+            }
             tokio::spawn(reader.repeat(admission.clone()));
         }
         let cannot_listen = |error| Failure::Failed(format!("cannot listen on {}: {error}", args.listen));
-        let listener = TcpListener::bind(args.listen).await.map_err(cannot_listen)?;
+        let listener = endpoints::listen(args.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
         tracing::info!(listen = %address, "routing device pods to {}", config.scheduler_names()[0]);
         tokio::spawn(async move {
@@ -89,22 +96,22 @@ struct Reader {
 }
 
 impl Reader {
-    async fn read_into(&mut self, admission: &SharedAdmission) {
+    /// Returns whether the server gave an answer to go by.
+    async fn read_into(&mut self, admission: &SharedAdmission) -> bool {
         let path = format!("/api/v1/namespaces/{}/configmaps/{}", self.key.namespace, self.key.name);
         let config_map = match berth_kube::ask(&self.api, &path, None).await {
             Err(Unanswered { code: Some(404), .. }) => Ok(None),
             reply => reply.map(Some).map_err(|cause| cause.to_string()),
         };
+        let is_answered = config_map.is_ok();
         let mut admission = admission.write().unwrap_or_else(PoisonError::into_inner);
         let trouble =
             config_map.and_then(|it| admission.configure(it.as_ref()).map_err(|it| it.to_string())).err();
         if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
-            tracing::warn!(
-                "ConfigMap {}: {cause}; keeping the device configuration that was in force",
-                self.key
-            );
+            tracing::warn!("ConfigMap {} cannot be read, and is tried again: {cause}", self.key);
         }
         self.trouble = trouble;
+        is_answered
     }
 
     async fn repeat(mut self, admission: SharedAdmission) {
