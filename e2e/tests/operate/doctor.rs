@@ -159,7 +159,11 @@ async fn after_installing_it_follows_our_pod_its_role_its_lease_and_its_rivals()
 #[tokio::test]
 async fn it_goes_by_the_lease_and_the_pool_that_the_installation_names() {
     let cluster = Cluster::lease().await;
-    deploy(&cluster, json!([])).await;
+    deploy(&cluster, json!([{"schedulerName": "first"}, {"schedulerName": "second"}])).await;
+    let second = cluster.berth().args(["--scheduler-name=second"]);
+    assert_finds(second, &[("failed deployment", "has no pod"), ("failed lease", "the Lease berth/first")])
+        .await;
+
     let file = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
         "leaderElection": {"resourceName": "custom"}});
     cluster.patch("ConfigMap", "berth/berth", json!({"data": {"config.yaml": file.to_string()}})).await;

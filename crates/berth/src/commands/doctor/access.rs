@@ -17,7 +17,8 @@ const MINOR_VERSIONS: RangeInclusive<u32> = 20..=37;
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
 /// What a scheduler does besides watching: group, resource and verb.
-const WRITES: [(&str, &str, &str); 10] = [
+const CALLS: [(&str, &str, &str); 12] = [
+    ("", "pods", "get"),
     ("", "pods/binding", "create"),
     ("", "pods/status", "patch"),
     ("", "pods", "patch"),
@@ -26,6 +27,7 @@ const WRITES: [(&str, &str, &str); 10] = [
     ("", "persistentvolumes", "patch"),
     ("", "persistentvolumeclaims", "patch"),
     ("resource.k8s.io", "resourceclaims/status", "patch"),
+    ("resource.k8s.io", "resourceclaims/binding", "patch"),
     (EVENT.group, EVENT.plural, "create"),
     (EVENT.group, EVENT.plural, "patch"),
 ];
@@ -136,9 +138,9 @@ fn needs(patient: &Patient) -> Vec<Need> {
         needs.extend(["list", "watch"].map(|verb| need((kind.group, kind.plural, verb), &namespace)));
     }
     if patient.deployed.is_none() || patient.is_installed() {
-        needs.extend(WRITES.map(|write| need(write, "")));
+        needs.extend(CALLS.map(|call| need(call, "")));
     }
-    if let Some(lease) = super::installation::own_lease(patient) {
+    if let Some(lease) = &patient.lease {
         let on_lease = |verb| need(("coordination.k8s.io", "leases", verb), &lease.namespace);
         needs.push(on_lease("create"));
         needs.extend(["get", "update"].map(|verb| Need { name: lease.name.to_string(), ..on_lease(verb) }));

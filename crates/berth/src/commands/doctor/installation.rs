@@ -111,18 +111,17 @@ fn bound_pod(patient: &Patient, key: &Key, check: &mut Check) {
 }
 
 /// The Lease that the installation elects its leader by.
-pub(super) fn own_lease(patient: &Patient) -> Option<Key> {
-    let deployed = patient.deployed.as_ref().filter(|_| patient.is_installed())?;
+pub(super) fn own_lease(deployed: &Deployed, config: &Config) -> Option<Key> {
     let spellings =
         [("--leader-elect=false", false), ("--leader-elect=true", true), ("--leader-elect", true)];
     let flag = spellings.into_iter().find_map(|(flag, is_on)| deployed.has_flag(flag).then_some(is_on));
-    let election = patient.config.election(flag).ok()??;
+    let election = config.election(flag).ok()?.filter(|_| !deployed.has_flag("--shadow"))?;
     Some(Key::new(election.namespace.as_deref().unwrap_or(&deployed.key.namespace), election.name))
 }
 
 /// Looks in every namespace: an old scheduler keeps the Lease of its name in its own.
 pub(super) fn leases(patient: &Patient, findings: &mut Findings) {
-    let (mut check, own, now) = (findings.of("lease"), own_lease(patient), Timestamp::now());
+    let (mut check, own, now) = (findings.of("lease"), patient.lease.clone(), Timestamp::now());
     let mut names = patient.survey.scheduler_names.clone();
     names.extend(
         own.iter()

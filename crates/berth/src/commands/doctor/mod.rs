@@ -24,6 +24,7 @@ struct Patient {
     live: Live,
     config: Config,
     deployed: Option<Deployed>,
+    lease: Option<Key>,
     /// Empty if the cluster could not be read.
     survey: Survey,
     /// Claims and StorageClasses.
@@ -55,9 +56,11 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
     let live = Live::connect(shared, &config)?;
     let mut findings = Findings::default();
     let (deployed, mut config) = installation::find(&live, config, &args.scheduler_name, &mut findings);
+    // It is named after the first of the installation's names, whichever were asked about.
+    let lease = deployed.as_ref().and_then(|deployed| installation::own_lease(deployed, &config));
     config.serve_only(&args.scheduler_name)?;
     let survey = Survey::empty(&mut config, Timestamp::now())?;
-    let mut patient = Patient { live, config, deployed, survey, storage: Vec::new() };
+    let mut patient = Patient { live, config, deployed, lease, survey, storage: Vec::new() };
     let read = patient.survey.fill(&patient.live, |object| match object {
         Object::Other(other) if other.kind == Kind::CLAIM || other.kind.name == "StorageClass" => {
             patient.storage.push(other.clone());
