@@ -15,6 +15,8 @@ use crate::{
 const ENOUGH_CANDIDATES: usize = 100;
 /// How many sets of victims are compared on one node for a pod that needs a particular card cleared.
 const ALTERNATIVES: usize = 16;
+/// Filtering this many nodes counts for as much work as lifting one pod.
+const NODES_PER_LIFTED_POD: usize = 100;
 /// A pod that is still there this long after its grace period is not expected to go.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
@@ -99,11 +101,15 @@ impl Case<'_> {
 
         let enough = ENOUGH_CANDIDATES.max(nodes.len() / 10);
         let (mut found, mut best, mut hindrance) = (0, None::<Candidate>, Hindrance::default());
+        let mut cycles_in_vain = 0;
         for &node in &nodes {
             let Some(candidate) = self.clear(state, node, packed, &mut hindrance) else { continue };
             let best = match &mut best {
                 Some(best) if best.harm <= candidate.harm => best,
-                _ if !self.would_be_taken(state, &candidate, &mut hindrance) => continue,
+                _ if !self.would_be_taken(state, &candidate) => {
+                    cycles_in_vain += 1;
+                    continue;
+                }
                 best => best.insert(candidate),
             };
             found += 1;
@@ -122,7 +128,8 @@ impl Case<'_> {
             if lesser().any(|pod| pod.node.is_none()) {
                 hindrance.cured_by |= Changes::POD_STATUS;
             }
-            state.futility.record(self.pod, &hindrance, lesser().count(), self.now);
+            let effort = lesser().count() + cycles_in_vain * cluster.nodes().len() / NODES_PER_LIFTED_POD;
+            state.futility.record(self.pod, &hindrance, effort, self.now);
             return Some(Preemption::Useless(hindrance));
         };
         let victims = best.victims().cloned().collect();
@@ -135,14 +142,10 @@ impl Case<'_> {
 
     /// A filter may excuse on a node alone what it refuses once there are others, so a candidate must also pass
     /// the cycle that will follow the evictions. That is too dear to run for every node.
-    fn would_be_taken(self, state: &mut State, candidate: &Candidate, hindrance: &mut Hindrance) -> bool {
+    fn would_be_taken(self, state: &mut State, candidate: &Candidate) -> bool {
         let (all, mut trial) = (state.cluster.nodes().clone(), Trial::new(state));
         candidate.leavers.iter().for_each(|pod| trial.remove(&pod.key));
-        let is_taken = self.feasible_among(&mut trial, all).contains(candidate.node);
-        if !is_taken {
-            hindrance.cured_by = Changes::all();
-        }
-        is_taken
+        self.feasible_among(&mut trial, all).contains(candidate.node)
     }
 
     fn outranks(self, pod: &Pod) -> bool {
