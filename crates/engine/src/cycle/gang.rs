@@ -141,7 +141,7 @@ impl<'a> Seating<'a> {
             let stages = case.stages(state);
             // Seating the others can open a node to this one, as with spreading, so a filter hears of those too.
             let wider = stages.attempt.custody.filtered_outside.then(|| self.cache.conceivable(state, case));
-            stages.next_question(wider.as_ref().unwrap_or(&feasible), case.advice)
+            stages.next_question(&feasible, wider.as_ref(), case.advice)
         });
         match question {
             Some((plugin, question)) => Err(Setback::Ask { member, plugin, question: Box::new(question) }),

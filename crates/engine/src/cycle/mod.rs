@@ -131,7 +131,7 @@ impl Planner {
     ) -> Result<Decision, (usize, Question)> {
         let case = Case { advice, ..Case::open(&mut self.state, &self.profiles, pod, now) };
         let feasible = self.cache.feasible(&mut self.state, case);
-        match case.stages(&self.state).next_question(&feasible, advice) {
+        match case.stages(&self.state).next_question(&feasible, None, advice) {
             Some(question) => Err(question),
             None => Ok(self.cache.conclude(&mut self.state, case, feasible)),
         }

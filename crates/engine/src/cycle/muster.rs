@@ -78,9 +78,13 @@ fn is_seated(cluster: &Cluster, member: &Pod) -> bool {
 /// name of a gang which has ended, whether or not all of it succeeded.
 fn has_started(cluster: &Cluster, gang: &Key, pod: &Pod, minimum: usize) -> bool {
     let succeeded = || cluster.members(gang).filter(|member| member.phase == Phase::Succeeded);
+    // A gang may span several owners, of which one has finished and another has lost its pod.
     let may_be_a_replacement = || {
+        let finished = || cluster.members(gang).filter(|member| member.is_finished());
+        let waiting = cluster.members(gang).filter(|member| member.needs_node());
         pod.owner.is_none()
-            || cluster.members(gang).any(|member| member.is_finished() && member.owner == pod.owner)
+            || finished().any(|member| member.owner == pod.owner)
+            || finished().count().max(waiting.count()) < minimum
     };
     cluster.members(gang).any(|member| is_seated(cluster, member))
         || ((1..minimum).contains(&succeeded().count()) && may_be_a_replacement())

@@ -78,15 +78,23 @@ impl<'a> Stages<'a> {
         }
     }
 
-    /// The first plugin that still has a question about `feasible`, and that question.
+    /// The first plugin that still has a question about `feasible`, and that question. One whose server filters
+    /// is asked about the `wider` nodes, if there are any.
     pub(super) fn next_question(
         &self,
         feasible: &NodeSet,
+        wider: Option<&NodeSet>,
         advice: &[(usize, Advice)],
     ) -> Option<(usize, Question)> {
         self.profile.filters.iter().filter(|_| !feasible.is_empty()).find_map(|&at| {
             let answered = advice.iter().filter(|(asker, _)| *asker == at).count();
-            Some((at, self.plugins[at].plugin.ask(&self.attempt, feasible, answered)?))
+            let plugin = &self.plugins[at].plugin;
+            let nodes = wider.filter(|_| {
+                let mut own = Custody::default();
+                plugin.take_custody(self.attempt.pod, self.attempt.profile, &mut own);
+                own.filtered_outside
+            });
+            Some((at, plugin.ask(&self.attempt, nodes.unwrap_or(feasible), answered)?))
         })
     }
 

@@ -125,6 +125,7 @@ fn a_replacement_binds_alone_but_a_new_run_under_an_old_name_does_not() {
     let failed = |name, job| owned(member(name, 3), job).on("n1").status("phase", "Failed");
     assert!(!binds(vec![done("a"), failed("b", "first"), failed("c", "first")], "second"));
     assert!(binds(vec![done("a"), failed("b", "workers")], "workers"));
+    assert!(binds(vec![done("a"), done("b")], "leader"));
 }
 
 #[test]
