@@ -71,7 +71,7 @@ fn minimum(state: &State, profiles: &[Profile], pod: &Pod) -> Option<usize> {
 /// Whether the member has a node for good: it is bound or about to be, and neither finished nor terminating.
 fn is_seated(cluster: &Cluster, member: &Pod) -> bool {
     let placement = cluster.placement(&member.key);
-    member.deletion.is_none() && placement.is_some_and(|it| it.sent.is_some() || it.pod.node.is_some())
+    member.deletion.is_none() && placement.is_some_and(|it| it.sent().is_some() || it.pod.node.is_some())
 }
 
 /// A job whose pods have all failed or been deleted starts over as a whole. So does a new job that reuses the

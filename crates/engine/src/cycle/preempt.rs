@@ -157,8 +157,10 @@ impl Case<'_> {
     fn expendable(self, state: &State, node: NodeId) -> Vec<Expendable> {
         let is_stuck = |pod: &Pod| stuck_at(pod).is_some_and(|at| at <= self.now);
         let pods = state.cluster.pods_on(node).iter().filter(|pod| self.outranks(pod) && !is_stuck(pod));
-        let mut pods: Vec<_> =
-            pods.filter_map(|pod| state.cluster.placement(&pod.key)).filter(|it| it.sent.is_none()).collect();
+        let mut pods: Vec<_> = pods
+            .filter_map(|pod| state.cluster.placement(&pod.key))
+            .filter(|it| it.sent().is_none())
+            .collect();
         pods.sort_by_key(|Placement { pod, .. }| {
             (
                 pod.deletion.is_some(),

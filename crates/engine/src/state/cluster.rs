@@ -22,13 +22,18 @@ pub struct Placement {
     /// For a booking, a copy that has the annotations of its Binding and no `node` yet.
     pub pod: Arc<Pod>,
     pub node: NodeId,
-    /// When a booking's Binding first went out.
-    pub sent: Option<Timestamp>,
+    /// In Unix seconds: a whole timestamp would add 5 MiB to the largest cluster.
+    sent: Option<u32>,
 }
 
 impl Placement {
     pub(crate) fn new(pod: Arc<Pod>, node: NodeId) -> Self {
         Self { pod, node, sent: None }
+    }
+
+    /// When a booking's Binding first went out.
+    pub fn sent(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.sent?.into()).ok()
     }
 }
 
@@ -130,7 +135,7 @@ impl Cluster {
 
     pub(crate) fn mark_sent(&mut self, key: &Key, now: Timestamp) {
         if let Some(Record { placement: Some(booking), .. }) = self.pods.get_mut(key) {
-            booking.sent.get_or_insert(now);
+            booking.sent.get_or_insert(now.as_second().try_into().unwrap_or_default());
         }
     }
 

@@ -192,7 +192,7 @@ impl State {
         }
         // A booking that turns into a bound pod is no news: the gang had started with its Binding.
         let is_confirmed =
-            pod.node.is_some() && self.cluster.placement(&pod.key).is_some_and(|it| it.sent.is_some());
+            pod.node.is_some() && self.cluster.placement(&pod.key).is_some_and(|it| it.sent().is_some());
         self.news.gangs.extend(gang.filter(|_| !is_confirmed));
     }
 

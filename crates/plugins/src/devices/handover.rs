@@ -38,7 +38,7 @@ fn in_flight_since(
         (*other == Family::GpuShare) == (*family == Family::GpuShare) && ledger.is_registered(other)
     };
     let since = match holder.stage {
-        Stage::Booked => cluster.placement(&holder.key)?.sent?,
+        Stage::Booked => cluster.placement(&holder.key)?.sent()?,
         Stage::Unserved | Stage::Unadmitted => holder.since,
         Stage::Settled => return None,
     };
