@@ -1,0 +1,4 @@
+//! Checks on how the workspace's source is laid out.
+
+mod circles;
+mod imports;
