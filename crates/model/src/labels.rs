@@ -38,7 +38,7 @@ impl Labels {
         }
     }
 
-    /// These entries, overwritten by `others`.
+    /// Returns these entries plus `others`. For a key in both, `others` wins.
     #[must_use]
     pub fn merged(&self, others: &Labels) -> Labels {
         if others.is_empty() { self.clone() } else { self.0.iter().chain(&*others.0).cloned().collect() }
@@ -64,7 +64,7 @@ impl serde::Serialize for Labels {
     }
 }
 
-/// In the syntax of `kubectl -l`.
+/// Writes the labels in the syntax of `kubectl -l`.
 impl fmt::Display for Labels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let entries: Vec<_> = self.iter().map(|(key, value)| format!("{key}={value}")).collect();

@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to Berth: its interface may change in any release.
 
+mod key;
+mod kind;
 mod labels;
 mod metadata;
 mod node;
@@ -15,10 +17,12 @@ pub mod tree;
 mod words;
 pub mod yaml;
 
+pub use key::Key;
+pub use kind::Kind;
 pub use labels::Labels;
 pub use metadata::Metadata;
 pub use node::{ImageId, Node};
-pub use object::{Key, Kind, Object, OtherObject};
+pub use object::{Object, OtherObject};
 pub use pod::{
     Affinity, Condition, Container, Disk, DiskKind, HostPort, NodeAffinity, Owner, Phase, Pod, PodAffinity,
     PodAffinityTerm, PodSpec, ResourceClaim, Role, SpreadConstraint, Volume, VolumeSource,

@@ -19,13 +19,14 @@ pub struct Node {
     pub allocatable: Resources,
     /// Cached images and their sizes in bytes, sorted, one entry for each name.
     pub images: Vec<(ImageId, i64)>,
-    /// What its kubelet can do that others may not.
+    /// `status.declaredFeatures`: the optional features that the node's kubelet supports.
     pub declared_features: Vec<Text>,
     /// Why the object could not be decoded. Only its name and version are known then.
     pub unreadable: Option<Text>,
 }
 
-/// A hash of an image's name. Names would outweigh the rest of a node, and a collision only nudges a score.
+/// A hash of an image's name. The names would take more memory than the rest of a node, and a collision only
+/// changes a score.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ImageId(u64);
 

@@ -1,76 +1,9 @@
-//! Objects of any kind: their names, and decoding that cannot fail.
-
-use std::fmt;
+//! Objects of any kind, and their decoding from JSON.
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Node, Pod, Text, tree};
-
-/// An object's namespace (empty for cluster-wide kinds) and name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub namespace: Text,
-    pub name: Text,
-}
-
-impl Key {
-    pub fn new(namespace: impl Into<Text>, name: impl Into<Text>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
-    }
-
-    pub fn cluster_wide(name: impl Into<Text>) -> Self {
-        Self::new("", name)
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.namespace.is_empty() {
-            f.write_str(&self.name)
-        } else {
-            write!(f, "{}/{}", self.namespace, self.name)
-        }
-    }
-}
-
-/// A kind of object and where the API serves it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Kind {
-    pub name: &'static str,
-    pub group: &'static str,
-    /// Newest first. The newest that a server has is read, and the first is written.
-    pub versions: &'static [&'static str],
-    pub plural: &'static str,
-    pub namespaced: bool,
-}
-
-impl Kind {
-    pub const POD: Self = Self::core("Pod", "pods");
-    pub const NODE: Self = Self::core("Node", "nodes").cluster_wide();
-    pub const CLAIM: Self = Self::core("PersistentVolumeClaim", "persistentvolumeclaims");
-    pub const REPLICA_SET: Self = Self::grouped("apps", "ReplicaSet", "replicasets");
-    pub const STATEFUL_SET: Self = Self::grouped("apps", "StatefulSet", "statefulsets");
-
-    pub const fn core(name: &'static str, plural: &'static str) -> Self {
-        Self::grouped("", name, plural)
-    }
-
-    /// A namespaced kind at version `v1`.
-    pub const fn grouped(group: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { name, group, versions: &["v1"], plural, namespaced: true }
-    }
-
-    #[must_use]
-    pub const fn at(self, versions: &'static [&'static str]) -> Self {
-        Self { versions, ..self }
-    }
-
-    #[must_use]
-    pub const fn cluster_wide(self) -> Self {
-        Self { namespaced: false, ..self }
-    }
-}
+use crate::{Key, Kind, Node, Pod, Text, tree};
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -90,7 +23,7 @@ pub struct OtherObject {
 
 impl OtherObject {
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, tree::Fault> {
-        // The slow reader forgives more, and names the place of what it does not.
+        // `tree::read` is slower, but it accepts null lists and its errors name the field.
         serde_json::from_str(&self.json)
             .or_else(|_| tree::read(&serde_json::from_str(&self.json).map_err(tree::Fault::new)?))
     }
@@ -99,8 +32,8 @@ impl OtherObject {
 impl Object {
     /// Decodes an object from the API server.
     ///
-    /// A pod or node that does not decode comes back marked `unreadable`, so that it can neither stop a list
-    /// nor vanish from the accounts.
+    /// A pod or node that does not decode is returned with `unreadable` set, so that the rest of its list is still
+    /// read and the scheduler still knows that it exists.
     pub fn from_json(kind: Kind, json: &str) -> Self {
         let decoded = match kind {
             Kind::POD => serde_json::from_str(json).map(Self::Pod),
@@ -108,7 +41,7 @@ impl Object {
             _ => Ok(Self::other(kind, json)),
         };
         decoded.unwrap_or_else(|_| {
-            // The slow reader forgives more, such as a null list, and names the place of what it does not.
+            // `tree::read` is slower, but it accepts null lists and its errors name the field.
             let value = serde_json::from_str(json).unwrap_or_default();
             Self::from_value(kind, &value).unwrap_or_else(|fault| Self::unreadable(kind, &value, &fault))
         })

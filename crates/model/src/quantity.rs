@@ -68,7 +68,7 @@ impl Quantity {
     }
 }
 
-/// A suffix as a power of ten and a power of 1024.
+/// Parses a suffix into a power of ten and a power of 1024.
 fn powers(suffix: &str) -> Option<(i32, u32)> {
     Some(match suffix {
         "n" => (-9, 0),
@@ -91,7 +91,7 @@ fn powers(suffix: &str) -> Option<(i32, u32)> {
     })
 }
 
-/// Long multiplication, so that a fraction of any length stays exact.
+/// Multiplies decimal digits in place, so that a fraction of any length stays exact.
 fn multiply(digits: &mut Vec<u8>, factor: u128) {
     let mut carry = 0;
     for digit in digits.iter_mut().rev() {
@@ -132,7 +132,7 @@ impl FromStr for Quantity {
     }
 }
 
-/// Manifests may leave a quantity unquoted, which makes it a number.
+/// Accepts a number as well as text, since a manifest may leave a quantity unquoted.
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor;

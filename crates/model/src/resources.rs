@@ -23,7 +23,7 @@ impl Resources {
         self.0.iter().find(|(key, _)| key == name).map(|&(_, quantity)| quantity)
     }
 
-    /// Zero for a resource that is not listed.
+    /// The amount of a resource, or zero if it is not listed.
     pub fn amount(&self, name: &str) -> Amount {
         self.get(name).map_or(0, |quantity| to_amount(name, quantity))
     }
@@ -91,7 +91,7 @@ pub fn is_extended(name: &str) -> bool {
     name.contains('/') && !name.contains("kubernetes.io/")
 }
 
-/// An amount as a manifest would spell it. Large odd byte counts are cut down to whole MiB.
+/// Formats an amount as a manifest would. From 100 MiB, a byte count that no unit divides is rounded down to MiB.
 pub fn show_amount(name: &str, amount: Amount) -> String {
     const BYTE_UNITS: [(&str, Amount); 5] =
         [("Ti", 1 << 40), ("Gi", 1 << 30), ("G", 1_000_000_000), ("Mi", 1 << 20), ("M", 1_000_000)];

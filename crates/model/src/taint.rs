@@ -11,7 +11,7 @@ pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
-    /// In a toleration: every effect.
+    /// The empty effect, with which a toleration matches every effect.
     #[serde(rename = "")]
     Any,
 }
@@ -24,7 +24,7 @@ pub struct Taint {
     pub effect: Effect,
 }
 
-/// In the syntax of `kubectl taint`.
+/// Writes the taint in the syntax of `kubectl taint`.
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { key, value, effect } = self;
@@ -52,7 +52,7 @@ enum Operator {
 }
 
 impl Toleration {
-    /// Tolerates this taint and no other.
+    /// Returns a toleration that matches this taint and no other.
     pub fn of(Taint { key, value, effect }: &Taint) -> Self {
         Self { key: key.clone(), operator: Operator::Equal, value: value.clone(), effect: Some(*effect) }
     }

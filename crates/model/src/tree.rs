@@ -17,7 +17,7 @@ pub fn read_strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
     T::deserialize(Reader { value, strict: true })
 }
 
-/// The known name that `name` is most likely a slip for, if any is close.
+/// The known name of which `name` is most likely a misspelling, if any is close.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let likeness =
         |known: &'a str| (strsim::jaro_winkler(&known.to_lowercase(), &name.to_lowercase()), known);
@@ -44,7 +44,7 @@ impl From<usize> for Step {
     }
 }
 
-/// What is wrong, and the path to it from the root.
+/// An error in a JSON tree: its cause, and the path to it from the root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub path: Vec<Step>,
@@ -56,7 +56,7 @@ impl Fault {
         Self { path: Vec::new(), cause: cause.to_string() }
     }
 
-    /// A name that is not one of `known`, with the nearest one that is.
+    /// An error for a name that is not in `known`. It suggests the nearest known name.
     pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<_> = known.into_iter().filter(|known| !known.is_empty()).collect();
         let hint = match nearest(name, known.iter().copied()) {
@@ -68,14 +68,14 @@ impl Fault {
         Self::new(format_args!("unknown {what} {name:?}{hint}"))
     }
 
-    /// The same fault, seen from the parent of the value that has it.
+    /// Puts one step in front of the error's path.
     #[must_use]
     pub fn under(mut self, step: impl Into<Step>) -> Self {
         self.path.insert(0, step.into());
         self
     }
 
-    /// The same fault, seen from an ancestor.
+    /// Puts several steps in front of the error's path.
     #[must_use]
     pub fn under_path(mut self, path: &[Step]) -> Self {
         self.path.splice(..0, path.iter().cloned());
@@ -246,7 +246,7 @@ impl<'de> de::Deserializer<'de> for Reader<'de> {
     }
 }
 
-/// Walks a list or a map, and adds each child's step to the path of its fault.
+/// Walks a list or a map, and adds each child's index or key to the path of that child's error.
 struct Children<'a, I> {
     children: I,
     current: Option<(&'a String, &'a Value)>,

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-/// The first few items, and how many more there are.
+/// Joins the first `shown` items with commas and counts the rest: `a, b and 3 more`.
 pub fn some_of(items: impl IntoIterator<Item = impl Display>, shown: usize) -> String {
     let mut items = items.into_iter();
     let first = items.by_ref().take(shown).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");

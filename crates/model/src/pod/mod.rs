@@ -16,9 +16,8 @@ pub use volumes::{Disk, DiskKind, Volume, VolumeSource};
 
 use crate::{ImageId, Key, Labels, Resources, Taint, Text, Toleration};
 
-/// What tells one pod from another. What its replicas have in common is in `spec`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(from = "wire::WirePod")]
+/// A pod. The fields that replicas have in common are in `spec`, which they share.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub key: Key,
     pub uid: Text,
@@ -33,14 +32,15 @@ pub struct Pod {
     pub node: Option<Text>,
     pub gated: bool,
     pub spec: Arc<PodSpec>,
-    /// Only those that tie it to nodes. They are outside `spec` because each replica has its own claims.
+    /// The volumes that restrict its choice of node. They are outside `spec` because each replica has its own
+    /// claims.
     pub volumes: Box<[Volume]>,
     pub phase: Phase,
-    /// `status.reason`, where the kubelet says why it turned the pod away.
+    /// `status.reason`, where the kubelet says why it rejected the pod.
     pub reason: Text,
-    /// The node on which room is being cleared for it.
+    /// `status.nominatedNodeName`: the node on which room is being made for the pod.
     pub nominated: Option<Text>,
-    /// Whether a scheduler has chosen it as a victim.
+    /// Whether a scheduler has marked it as a preemption victim.
     pub preempted: bool,
     /// When the kubelet accepted the pod.
     pub started: Option<Timestamp>,
@@ -59,12 +59,12 @@ impl Pod {
         self.owner.as_ref().is_some_and(|owner| kinds.contains(&owner.kind.as_str()))
     }
 
-    /// Whether it is there for as long as its node is.
+    /// Whether it is a DaemonSet's pod or a static pod, which runs for as long as its node exists.
     pub fn belongs_to_node(&self) -> bool {
         self.is_owned_by(&["DaemonSet", "Node"])
     }
 
-    /// Its Deployment and revision, from which its ReplicaSet has its name.
+    /// The name of its Deployment and its `pod-template-hash`. The two make up its ReplicaSet's name.
     pub fn rollout(&self) -> Option<(&str, &str)> {
         let owner = self.owner.as_ref().filter(|owner| owner.kind == "ReplicaSet")?;
         let revision = self.labels.get("pod-template-hash")?;
@@ -109,9 +109,10 @@ pub struct PodSpec {
     pub never_preempts: bool,
     /// Init containers, then app containers, each in the order of the manifest.
     pub containers: Vec<Container>,
-    /// What the pod takes from its node: sidecars, overhead, pod-level resources and a resize included.
+    /// The pod's total requests, including sidecars, overhead, pod-level resources and a resize in progress.
     pub requests: Resources,
-    /// The same, but a container that names no CPU or memory counts a little of each. For scores only.
+    /// The total requests for scoring, where a container without a request counts as 100m of CPU or 200Mi of
+    /// memory.
     pub scoring_requests: Resources,
     pub host_ports: Vec<HostPort>,
     pub node_selector: Labels,
@@ -137,7 +138,7 @@ pub struct Container {
     pub name: Text,
     pub role: Role,
     pub image: ImageId,
-    /// A limit stands in for a missing request.
+    /// Its requests. A resource with a limit and no request is requested at its limit.
     pub requests: Resources,
     /// The names of its environment variables, if it asks for an extended resource. Values are never kept.
     pub env_names: Vec<Text>,
@@ -158,6 +159,6 @@ pub enum Role {
 pub struct HostPort {
     pub port: u16,
     pub protocol: Text,
-    /// `None` for every address.
+    /// The `hostIP`, or `None` for every address.
     pub address: Option<Text>,
 }

@@ -1,4 +1,4 @@
-//! How much a pod takes from its node.
+//! Adds up a pod's resource requests.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ pub(super) struct Requirements {
     pub(super) limits: Resources,
 }
 
-/// The pod's requests, and its requests for scoring.
+/// Returns the pod's total requests, and its total requests for scoring.
 pub(super) fn totals(
     containers: &[Container],
     pod: Requirements,
@@ -25,12 +25,12 @@ pub(super) fn totals(
     ]));
     let stated = peak(containers, &Resources::default());
 
-    // As the API server defaults it: a pod-level limit is the request unless a container has its own.
+    // A pod-level limit becomes the request unless a container requests that resource, as in the API server.
     let Requirements { requests: mut pod_level, mut limits } = pod;
     limits.retain(|name| stated.get(name).is_none());
     pod_level.fill_from(&limits);
     pod_level.retain(|name| name == CPU || name == MEMORY || name.starts_with("hugepages-"));
-    // With a pod-level request, upstream fills a resource in only if no container names it.
+    // With a pod-level request, kube-scheduler applies a scoring default only if no container names the resource.
     unstated.retain(|name| pod_level.is_empty() || stated.get(name).is_none());
 
     let total = |of_containers: &Resources| {
@@ -43,8 +43,9 @@ pub(super) fn totals(
 }
 
 impl PodSpec {
-    /// Has each container that asks for `beside` ask for `amount` of `resource`, unless it asks for less.
-    /// For one of Kubernetes' own resources, `amount` is what the whole pod asks for.
+    /// Sets the request for `resource` to `amount` in each container that requests `beside`, unless the container
+    /// already requests a smaller, non-zero amount. For CPU and other built-in resources, `amount` caps the pod's
+    /// total in the same way.
     pub fn ask_at_most(&mut self, resource: &Text, amount: Amount, beside: &str) {
         let cap = |requests: &mut Resources| {
             if !(1..=amount).contains(&requests.amount(resource)) {
@@ -61,7 +62,7 @@ impl PodSpec {
     }
 }
 
-/// The most that the containers need at one time. `unstated` fills in what a container does not name.
+/// The most that the containers request at one time. `unstated` has the defaults for missing requests.
 fn peak(containers: &[Container], unstated: &Resources) -> Resources {
     let (mut running, mut peak) = (Resources::default(), Resources::default());
     for container in containers {

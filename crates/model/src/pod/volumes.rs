@@ -1,4 +1,4 @@
-//! The volumes that tie a pod to nodes.
+//! The volumes that restrict which nodes a pod can use.
 
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -14,7 +14,7 @@ pub enum Volume {
 }
 
 impl Volume {
-    /// The claim behind this volume of `pod`.
+    /// The PersistentVolumeClaim that this volume of `pod` uses.
     pub fn claim(&self, pod: &Key) -> Option<Key> {
         let name = match self {
             Self::Claim(name) => name.clone(),
@@ -25,7 +25,7 @@ impl Volume {
     }
 }
 
-/// A disk of one of the drivers that were built into Kubernetes.
+/// A disk of an in-tree volume plugin.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Disk {
     pub kind: DiskKind,
@@ -95,7 +95,7 @@ impl VolumeSource {
         Some(Disk { kind, id, read_only, monitors })
     }
 
-    /// `None` for a volume that any node can supply, such as a ConfigMap.
+    /// Returns the volume, or `None` if any node can supply it, as with a ConfigMap.
     pub(super) fn constraining(self) -> Option<Volume> {
         match (&self.persistent_volume_claim, self.ephemeral) {
             (Some(claim), _) => Some(Volume::Claim(claim.id.clone())),

@@ -1,9 +1,10 @@
-//! A pod as the API spells it. Decoding applies the server's defaults, so a bare manifest reads the same.
+//! Decodes a pod from the API's JSON. It applies the server's defaults, so that a manifest that was never applied
+//! gives the same pod.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
 use super::requests::{self, Requirements};
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-pub(super) struct WirePod {
+struct WirePod {
     #[serde(default)]
     metadata: Metadata,
     spec: Spec,
@@ -79,7 +80,7 @@ struct WireContainer {
     lifecycle: Lifecycle,
 }
 
-/// In the spec, and in the status once a template has been acted on.
+/// An entry of `spec.resourceClaims` or of `status.resourceClaimStatuses`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ClaimEntry {
@@ -156,6 +157,12 @@ struct ContainerStatus {
     name: Text,
     resources: Option<Requirements>,
     allocated_resources: Resources,
+}
+
+impl<'de> Deserialize<'de> for Pod {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        WirePod::deserialize(deserializer).map(Self::from)
+    }
 }
 
 impl From<WirePod> for Pod {
@@ -272,7 +279,7 @@ impl Status {
         self.conditions.iter().find(|condition| condition.r#type == name)
     }
 
-    /// `None` if the controller has found that the entry needs no claim.
+    /// Finds the ResourceClaim for an entry of the spec. `None` if the controller has found that it needs none.
     fn resolve(&self, entry: ClaimEntry) -> Option<ResourceClaim> {
         let made = self.resource_claim_statuses.iter().find(|made| made.name == entry.name);
         match (entry.resource_claim_name, made) {
@@ -282,7 +289,7 @@ impl Status {
         }
     }
 
-    /// Until a resize is done, the container may hold its old size or its new one.
+    /// Raises `requests` to the sizes in the status: until a resize is done, the container may hold either size.
     fn apply_resize(&self, container: &str, requests: &mut Resources) {
         let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
         let Some(status) = statuses.find(|status| status.name == container) else { return };

@@ -47,13 +47,13 @@ impl Requirement {
         self.accepts(labels.get(&self.key))
     }
 
-    /// Its key, and the values of which a match must have one.
+    /// The key and values of an `In` requirement. `None` for any other operator.
     fn choices(&self) -> Option<(&Text, &[Text])> {
         (self.operator == Operator::In).then_some((&self.key, &self.values))
     }
 }
 
-/// In the syntax of `kubectl -l`.
+/// Uses the syntax of `kubectl -l`.
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (key, values) = (&self.key, self.values.join(","));
@@ -68,7 +68,7 @@ impl fmt::Display for Requirement {
     }
 }
 
-/// An empty selector matches everything.
+/// A label selector. An empty one matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LabelSelector {
@@ -92,8 +92,8 @@ impl LabelSelector {
         exact.chain(self.match_expressions.iter().filter_map(Requirement::choices))
     }
 
-    /// Narrows it to the labels that agree with `own` on `same`, and do not on `different`. A key that `own`
-    /// lacks is passed over.
+    /// Applies `matchLabelKeys` (`same`) and `mismatchLabelKeys` (`different`) with the values in `own`. A key that
+    /// `own` lacks is ignored.
     #[must_use]
     pub fn relative_to(mut self, own: &Labels, same: &[Text], different: &[Text]) -> Self {
         for (keys, operator) in [(same, Operator::In), (different, Operator::NotIn)] {
@@ -129,7 +129,7 @@ impl LabelSelector {
     }
 }
 
-/// Each key must have one of its values.
+/// Builds a selector with an `In` requirement for each key and its values.
 impl FromIterator<(Text, Vec<Text>)> for LabelSelector {
     fn from_iter<I: IntoIterator<Item = (Text, Vec<Text>)>>(choices: I) -> Self {
         let rule = |(key, values)| Requirement { key, operator: Operator::In, values };
@@ -143,7 +143,7 @@ impl From<Labels> for LabelSelector {
     }
 }
 
-/// In the syntax of `kubectl -l`.
+/// Uses the syntax of `kubectl -l`.
 impl fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let exact = (!self.match_labels.is_empty()).then(|| self.match_labels.to_string());
@@ -153,7 +153,7 @@ impl fmt::Display for LabelSelector {
     }
 }
 
-/// A node must match one of the terms.
+/// A node selector, which matches a node if any of its terms does.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct NodeSelector {
@@ -166,7 +166,7 @@ impl NodeSelector {
         self.terms.iter().any(|term| term.matches(node))
     }
 
-    /// Its terms as they apply to a volume, for which only labels count.
+    /// Its terms as label selectors, for a volume's node affinity, which ignores `matchFields`.
     pub fn label_terms(&self) -> impl Iterator<Item = LabelSelector> {
         let terms = self.terms.iter().filter(|term| !term.is_empty());
         terms.map(|term| LabelSelector {
@@ -178,7 +178,7 @@ impl NodeSelector {
     /// The only nodes that can match, if every term names some, as a DaemonSet's terms do.
     pub fn pinned_names(&self) -> Option<Vec<&Text>> {
         let names: Option<Vec<_>> = self.terms.iter().map(NodeSelectorTerm::pinned_names).collect();
-        Some(names?.concat()).filter(|_| !self.terms.is_empty())
+        if self.terms.is_empty() { None } else { Some(names?.concat()) }
     }
 }
 
@@ -192,7 +192,7 @@ impl fmt::Display for NodeSelector {
     }
 }
 
-/// An empty term matches nothing.
+/// One term of a node selector. An empty one matches nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeSelectorTerm {

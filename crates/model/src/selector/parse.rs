@@ -1,4 +1,4 @@
-//! The syntax of `kubectl -l`.
+//! Parses a label selector in the syntax of `kubectl -l`.
 
 use std::str::FromStr;
 
@@ -9,12 +9,15 @@ impl FromStr for LabelSelector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() {
+            return Ok(Self::default());
+        }
         let mut in_set = false;
         let rules = text.split(|c| {
             in_set = c == '(' || (in_set && c != ')');
             c == ',' && !in_set
         });
-        let rules = rules.map(str::trim).filter(|_| !text.trim().is_empty()).map(|rule| {
+        let rules = rules.map(str::trim).map(|rule| {
             requirement(rule).ok_or_else(|| {
                 format!("{rule:?} is not one of key=value, key!=value, key in (a,b), key notin (a,b), key and !key")
             })

@@ -6,18 +6,18 @@ use serde::de::{
     self, DeserializeSeed, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-/// The parsers' own limit.
+/// The limit is that of `serde_json` and `serde_yaml`.
 const TOO_DEEP: &str = "nested deeper than the limit of 127 levels";
 const TOO_LARGE: &str = "aliases expand the text past the limit of 32 MiB plus ten times its size";
 
 const EXPANDED_BYTES: usize = 32 << 20;
 const EXPANDED_TIMES: usize = 10;
-/// What a value counts for besides its text, so that empty ones are not free.
+/// The size that each value counts for besides its text, so that empty values count against the limit too.
 const BYTES_PER_VALUE: usize = 8;
 
 const SUSPICIOUS_DEPTH: usize = 256;
 
-/// A parser's error, with its limits put in our words.
+/// Formats a parser's error, and replaces its messages about limits with ones that state the limit.
 pub(super) fn reword(error: &dyn fmt::Display) -> String {
     error
         .to_string()
@@ -25,10 +25,10 @@ pub(super) fn reword(error: &dyn fmt::Display) -> String {
         .replace("repetition limit exceeded", TOO_LARGE)
 }
 
-/// Fails only for a text that is past a limit. Most texts need no parsing for that.
+/// Checks the limits on nesting and on alias expansion. Only a text with deep brackets or aliases is parsed.
 pub(super) fn check(text: &str) -> Result<(), String> {
-    // `serde_yaml` checks the depth only after a scan whose time grows with its square, so it is shown the text
-    // up to where brackets pile up. They may yet prove to be inside quotes.
+    // `serde_yaml` checks the depth only after a scan that takes quadratic time in the depth, so it is given only
+    // the text up to the deep brackets. Counting is not enough, since the brackets may be inside quotes.
     let (mut depth, mut suspicious) = (0, SUSPICIOUS_DEPTH);
     for (at, bracket) in text.match_indices(['[', '{', ']', '}']) {
         depth = if matches!(bracket, "[" | "{") { depth + 1 } else { usize::saturating_sub(depth, 1) };
@@ -45,28 +45,29 @@ fn has_marker(text: &str, marker: char) -> bool {
     text.split(marker).skip(1).any(|name| name.starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c)))
 }
 
-/// Walks the text with its aliases expanded, and keeps nothing.
+/// Fails if the text is too deep, or too large once its aliases are expanded. It stores no values.
 fn measure(text: &str, full_size: usize) -> Result<(), String> {
     let left = Cell::new(full_size.saturating_mul(EXPANDED_TIMES).saturating_add(EXPANDED_BYTES));
-    let walked = serde_yaml::Deserializer::from_str(text).try_for_each(|it| Allowance(&left).deserialize(it));
+    let walked =
+        serde_yaml::Deserializer::from_str(text).try_for_each(|it| ByteBudget(&left).deserialize(it));
     match walked.map_err(|error| reword(&error)) {
         Err(cause) if cause.contains(TOO_DEEP) || cause.contains(TOO_LARGE) => Err(cause),
         _ => Ok(()),
     }
 }
 
-/// The bytes that are left.
+/// A visitor that subtracts each value's size from the bytes that remain, and fails when they run out.
 #[derive(Clone, Copy)]
-struct Allowance<'a>(&'a Cell<usize>);
+struct ByteBudget<'a>(&'a Cell<usize>);
 
-impl Allowance<'_> {
+impl ByteBudget<'_> {
     fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
         self.0.set(self.0.get().checked_sub(bytes).ok_or_else(|| E::custom(TOO_LARGE))?);
         Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Allowance<'_> {
+impl<'de> DeserializeSeed<'de> for ByteBudget<'_> {
     type Value = ();
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -83,7 +84,7 @@ macro_rules! accept {
     )*};
 }
 
-impl<'de> Visitor<'de> for Allowance<'_> {
+impl<'de> Visitor<'de> for ByteBudget<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -115,7 +116,7 @@ impl<'de> Visitor<'de> for Allowance<'_> {
         Ok(())
     }
 
-    /// A value with a tag.
+    /// Visits a value that has a YAML tag.
     fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<(), A::Error> {
         tagged.variant::<IgnoredAny>()?.1.newtype_variant_seed(self)
     }

@@ -1,6 +1,6 @@
-//! YAML and JSON text to JSON trees, and from a place in a tree back to its line.
+//! Parses YAML and JSON text into JSON trees, and finds the line of a path in such a tree.
 //!
-//! This is the only module that knows `serde_yaml`.
+//! This is the only module that uses `serde_yaml`.
 
 mod limits;
 
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::tree::Step;
 
-/// The documents of a text, with `Null` for an empty one. An error has its line and column.
+/// Parses each document of a text. An empty document is `Null`. An error has its line and column.
 pub fn documents(text: &str) -> Result<Vec<Value>, String> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim_start().starts_with(['{', '[']) {
@@ -26,19 +26,20 @@ pub fn documents(text: &str) -> Result<Vec<Value>, String> {
         });
     }
     limits::check(text)?;
-    yaml_documents(text).map_err(|cause| cause + &likely_slip(text).unwrap_or_default())
+    yaml_documents(text).map_err(|cause| cause + &paste_hint(text).unwrap_or_default())
 }
 
-/// What pasting from a page leaves behind, and what the parser's message does not name.
-fn likely_slip(text: &str) -> Option<String> {
+/// Names the first tab, Markdown fence or no-break space. Text pasted from a web page often has one, and the
+/// parser's error does not mention it.
+fn paste_hint(text: &str) -> Option<String> {
     text.lines().zip(1..).find_map(|(line, number)| {
-        let slip = match line.trim_start_matches(' ') {
+        let mistake = match line.trim_start_matches(' ') {
             line if line.starts_with('\t') => "is indented with a tab; use spaces",
             line if line.starts_with("```") => "is a Markdown fence; remove it",
             line if line.contains('\u{a0}') => "has a no-break space; use a plain one",
             _ => return None,
         };
-        Some(format!(" (line {number} {slip})"))
+        Some(format!(" (line {number} {mistake})"))
     })
 }
 
@@ -76,7 +77,7 @@ pub fn line_of(text: &str, document: usize, path: &[Step]) -> Option<usize> {
     (0..=path.len()).rev().find_map(|depth| {
         let document = serde_yaml::Deserializer::from_str(text).nth(document)?;
         let error = Seek(&path[..depth]).deserialize(document).err()?;
-        error.location().filter(|_| error.to_string().contains(FOUND)).map(|location| location.line())
+        if error.to_string().contains(FOUND) { Some(error.location()?.line()) } else { None }
     })
 }
 
@@ -96,7 +97,7 @@ impl<'de> DeserializeSeed<'de> for Seek<'_> {
 impl<'de> Visitor<'de> for Seek<'_> {
     type Value = ();
 
-    /// Reached for any scalar, which is as far as a path can go.
+    /// Makes any scalar fail with `FOUND`, since a path cannot go deeper than a scalar.
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(FOUND)
     }
@@ -121,7 +122,8 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 }
 
-/// The last step fails on the key itself, whose value may start on a later line.
+/// Compares a map's key with a step of the path. The last step fails on the key, since its value may start on a
+/// later line.
 struct SeekKey<'a> {
     wanted: &'a str,
     is_last: bool,
