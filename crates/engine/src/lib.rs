@@ -1,31 +1,37 @@
 //! The scheduling engine. It is synchronous, does no I/O and knows no plugin; the clock is an argument.
 //!
-//! Three layers, each built on the one before:
+//! Each module uses only those above it in this list:
 //!
-//! - `state` holds the cluster and keeps every [`Plugin`]'s index in step with it;
-//! - `cycle` answers where a pod should go, and why not: the [`Planner`];
-//! - `run` adds the queue, bookings and writes: the [`Engine`], which turns [`Event`]s into [`Action`]s.
+//! - `nodes`: node indexes, and sets and columns of them;
+//! - `cluster`: the nodes and pods that exist;
+//! - `framework`: the traits that a [`Plugin`] implements;
+//! - `state`: the cluster and the plugins' indexes of it, and trials on them;
+//! - `cycle`: filtering and scoring for one pod;
+//! - `plan`: placing a pod or a gang, and making room for it;
+//! - `explain`: each node's verdict, and what would cure a refusal;
+//! - `planner`: the [`Planner`], through which every command uses all of these;
+//! - `queue`: the pending pods, and the work to do for them;
+//! - `run`: the live [`Engine`], which turns [`Event`]s into [`Action`]s.
 //!
 //! This crate is internal to Berth: its interface may change in any release.
 
+mod cluster;
 mod cycle;
+mod explain;
+mod framework;
 mod nodes;
-mod plugin;
+mod plan;
+mod planner;
+mod queue;
 mod run;
 mod state;
 
-pub use cycle::{
-    Decision, Diagnosis, Explanation, NodeVerdict, Plan, Planner, Preemption, Profile, Prospect, Refusal,
-    Remedy, Review, Standing,
-};
+pub use cluster::{Cluster, Placement};
+pub use explain::{Diagnosis, Explanation, NodeScore, NodeVerdict, Remedy, Review, WaitVerdict};
+pub use framework::*;
 pub use nodes::{NodeId, NodeSet, PerNode};
-pub use plugin::{
-    Advice, Affects, Assignment, Attempt, Body, Cacheable, CardReport, CardShare, CardState, Changes, Chores,
-    Custody, Gang, Gauge, Gauges, Handover, Holding, LoadReading, Mask, Move, NamedPlugin, NodeReport, Patch,
-    Plugin, Preempts, Problem, Proposal, Question, Reason, Scores, Server, Sieve, Stamp, StrandedBy, Table,
-    Tier, Trouble, Watch,
-};
-pub use run::{
-    Action, AttemptResult, Backlog, Cause, Engine, Event, Inquiry, Notice, Outcome, Request, Write,
-};
-pub use state::{Cluster, Hindrance, Placement};
+pub use plan::{Decision, Group, PendingGang, Placed, Plan, Preemption, Refusal};
+pub use planner::Planner;
+pub use queue::{Backlog, Cause};
+pub use run::{Action, AttemptResult, Engine, Event, KubeEvent, Outcome, PendingQuestion, Request, Write};
+pub use state::Profile;

@@ -47,8 +47,8 @@ impl NodeSet {
         self.0.len()
     }
 
-    /// The indexes within the span that are no members.
-    pub(crate) fn absentees(&self) -> impl Iterator<Item = NodeId> + '_ {
+    /// The indexes below [`NodeSet::span`] that are not in the set.
+    pub(crate) fn complement(&self) -> impl Iterator<Item = NodeId> + '_ {
         self.0.zeroes().map(NodeId)
     }
 
@@ -81,7 +81,7 @@ impl NodeSet {
             let first = index * STRIDE;
 
             *into = match block {
-                // The usual case, and a counted loop is much the faster.
+                // A full block is the usual case, and a counted loop is much faster.
                 Block::MAX => {
                     (0..STRIDE).rev().fold(0, |bits, at| bits * 2 + Block::from(test(NodeId(first + at))))
                 }
@@ -112,7 +112,7 @@ impl Stride {
     }
 }
 
-/// Every stage loops over one of these, so it is written out: `flat_map` kept their bodies from being inlined.
+/// Iterates over a set. Written by hand, because with `flat_map` the plugins' loop bodies were not inlined.
 struct Members<'a> {
     /// The index for which the lowest bit of `block` stands.
     first: usize,
@@ -131,6 +131,12 @@ impl Iterator for Members<'_> {
         let lowest = self.block.trailing_zeros() as usize;
         self.block &= self.block - 1;
         Some(NodeId(self.first + lowest))
+    }
+}
+
+impl From<NodeId> for NodeSet {
+    fn from(node: NodeId) -> Self {
+        Self::from_iter([node])
     }
 }
 
@@ -186,7 +192,7 @@ impl<T: Default> PerNode<T> {
         &mut self.values[first..first + STRIDE]
     }
 
-    /// In strides, since a fresh column is written in order of index.
+    /// Grows by whole strides, since a fresh column is written in order of index.
     #[cold]
     fn grow_to(&mut self, node: NodeId) {
         self.values.resize_with((node.0 + 1).next_multiple_of(STRIDE), T::default);

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration};
 
-use berth_engine::{Advice, Body, Inquiry, Question, Server};
+use berth_engine::{Advice, Body, PendingQuestion, Question, Server};
 use berth_model::{Pod, Text};
 use bytes::Bytes;
 use http::Method;
@@ -40,9 +40,9 @@ impl Advisers {
     pub(crate) fn ask(
         &self,
         api: Api,
-        inquiry: Inquiry,
+        inquiry: PendingQuestion,
         question: Question,
-    ) -> impl Future<Output = (Inquiry, Advice)> + use<> {
+    ) -> impl Future<Output = (PendingQuestion, Advice)> + use<> {
         let adviser = self.0.get(&inquiry.server).cloned();
         async move {
             let Question { path, content_type, body, read, .. } = question;

@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use berth_engine::{Action, Advice, Engine, Event, Inquiry, Outcome, Review, Write};
+use berth_engine::{Action, Advice, Engine, Event, Outcome, PendingQuestion, Review, Write};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
@@ -109,7 +109,7 @@ struct Running {
     lease: String,
     advisers: Advisers,
     writes: FuturesUnordered<LocalBoxFuture<'static, (Write, Outcome)>>,
-    questions: FuturesUnordered<LocalBoxFuture<'static, (Inquiry, Advice)>>,
+    questions: FuturesUnordered<LocalBoxFuture<'static, (PendingQuestion, Advice)>>,
     /// The term that the engine has caught up for.
     term: u64,
     /// Until when a write that got no reply may still land.
@@ -148,7 +148,7 @@ impl Running {
                 }
                 Some((write, outcome)) = self.writes.next() => self.written(write, outcome),
                 Some((inquiry, advice)) = self.questions.next() => {
-                    self.metrics.asked(&inquiry.server, advice.trouble.is_none());
+                    self.metrics.asked(&inquiry.server, advice.error.is_none());
                     self.handle(Event::Answered(inquiry, advice));
                 }
                 Some(()) = self.recorder.next_written() => {}
@@ -217,7 +217,7 @@ impl Running {
                     self.questions
                         .push(self.advisers.ask(self.writer.api.clone(), inquiry, question).boxed_local());
                 }
-                Action::Notice(notice) => {
+                Action::Record(notice) => {
                     tracing::info!(pod = %notice.pod.key, reason = notice.reason, "{}", notice.note);
                     self.recorder.push(notice);
                 }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use berth_engine::Notice;
+use berth_engine::KubeEvent;
 use berth_model::{Key, Kind, Pod};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use prometheus_client::metrics::counter::Counter;
@@ -38,7 +38,7 @@ const BACKOFFS: [u64; 3] = [1, 2, 4];
 pub(crate) struct Recorder {
     writer: Writer,
     host: String,
-    queue: VecDeque<Notice>,
+    queue: VecDeque<KubeEvent>,
     in_flight: FuturesUnordered<LocalBoxFuture<'static, bool>>,
     dropped: Counter,
 }
@@ -48,7 +48,7 @@ impl Recorder {
         Self { writer, host, queue: VecDeque::new(), in_flight: FuturesUnordered::new(), dropped }
     }
 
-    pub(crate) fn push(&mut self, notice: Notice) {
+    pub(crate) fn push(&mut self, notice: KubeEvent) {
         if self.queue.len() == MOST_QUEUED {
             self.queue.pop_front();
             self.dropped.inc();
@@ -86,7 +86,7 @@ impl Recorder {
 }
 
 /// Returns whether the server has the event.
-async fn record(writer: Writer, notice: Notice, event: Value) -> bool {
+async fn record(writer: Writer, notice: KubeEvent, event: Value) -> bool {
     let call = |name: &str, verb, body| {
         let key = Key::new(notice.pod.key.namespace.clone(), name);
         Call { kind: EVENT, key, subresource: "", verb, body }
@@ -111,14 +111,14 @@ async fn record(writer: Writer, notice: Notice, event: Value) -> bool {
 }
 
 /// The same for every repeat of an event.
-fn name(notice: &Notice) -> String {
+fn name(notice: &KubeEvent) -> String {
     let mut hasher = DefaultHasher::new();
     (&notice.pod.uid, &notice.note, notice.first).hash(&mut hasher);
     let pod = cut(&notice.pod.key.name, LONGEST_NAME - 17).trim_end_matches(['.', '-']);
     format!("{pod}.{:016x}", hasher.finish())
 }
 
-fn event(notice: &Notice, host: &str) -> Value {
+fn event(notice: &KubeEvent, host: &str) -> Value {
     let pod = &notice.pod;
     json!({
         "apiVersion": "events.k8s.io/v1",

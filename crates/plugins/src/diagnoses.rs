@@ -1,6 +1,6 @@
 //! The engine's search for the smallest change, with the real plugins.
 
-use berth_engine::{Diagnosis, Prospect};
+use berth_engine::{Diagnosis, WaitVerdict};
 use berth_model::Key;
 use serde_json::json;
 
@@ -80,14 +80,14 @@ fn waiting_helps_only_a_pod_that_would_fit_on_an_emptied_node() {
     let mut world = World::new([machine("a"), daemon]);
     world.place(slice("x", "9000").cpu("4"));
     let claim = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]);
-    for (pod, prospect) in [
-        (slice("p", "16000"), Prospect::Room("a".into())),
-        (slice("p", "16001"), Prospect::Never),
-        (pod("p").cpu("7"), Prospect::Room("a".into())),
-        (pod("p").cpu("8"), Prospect::Never),
-        (pod("p").spec("volumes", claim), Prospect::OwnFault),
+    for (pod, wait_verdict) in [
+        (slice("p", "16000"), WaitVerdict::Room("a".into())),
+        (slice("p", "16001"), WaitVerdict::Never),
+        (pod("p").cpu("7"), WaitVerdict::Room("a".into())),
+        (pod("p").cpu("8"), WaitVerdict::Never),
+        (pod("p").spec("volumes", claim), WaitVerdict::OwnFault),
     ] {
-        assert_eq!(diagnose(&mut world, pod).prospect, prospect);
+        assert_eq!(diagnose(&mut world, pod).wait_verdict, wait_verdict);
     }
     assert!(world.fits(slice("p", "7000")) && !world.fits(slice("p", "7001")), "a trial left its mark");
 }

@@ -3,10 +3,11 @@
 //! This crate is internal to Berth: its interface may change in any release.
 
 mod advice;
-mod claims;
+mod config;
 mod devices;
 #[cfg(test)]
 mod diagnoses;
+mod dra;
 mod gangs;
 pub mod load;
 mod nodes;
@@ -16,12 +17,11 @@ mod properties;
 mod registry;
 mod resources;
 mod safeguards;
-mod setup;
 #[cfg(test)]
 mod testing;
 mod topology;
 mod volumes;
 mod words;
 
+pub use config::{Assembly, ProfileConfig, ReadFile, admission, assemble};
 pub use devices::{Admission, LIMITER};
-pub use setup::{Assembly, ProfileConfig, ReadFile, admission, assemble};

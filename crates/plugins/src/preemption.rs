@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use berth_engine::{Affects, Cluster, Custody, Plugin, Preempts, Watch};
+use berth_engine::{Affects, Cluster, Disruption, ExtensionPoints, Plugin, PreemptionMode, Watch};
 use berth_model::{Key, Kind, LabelSelector, OtherObject, Pod, Text};
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "DefaultPreemption";
 const BUDGET: Kind =
@@ -42,7 +42,7 @@ struct Status {
 }
 
 struct DefaultPreemption {
-    modes: Vec<Preempts>,
+    modes: Vec<PreemptionMode>,
     budgets: BTreeMap<Key, Budget>,
 }
 
@@ -56,12 +56,16 @@ pub(crate) fn build(args: &[Args]) -> Built {
                 "minCandidateNodes is ignored: the search ends at 100 candidates, or a tenth of the nodes";
             args.warn(args.locate(NAME, berth_model::tree::Fault::new(cause)));
         }
-        Ok(if settings.report_only { Preempts::Report } else { Preempts::Evict })
+        Ok(if settings.report_only { PreemptionMode::Report } else { PreemptionMode::Evict })
     };
     Ok(Box::new(DefaultPreemption { modes: per_profile(args, mode)?, budgets: BTreeMap::new() }))
 }
 
 impl Plugin for DefaultPreemption {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { disruption: Some(self), ..Default::default() }
+    }
+
     fn watches(&self) -> Vec<Watch> {
         vec![Watch { kind: BUDGET, namespace: None }]
     }
@@ -82,9 +86,11 @@ impl Plugin for DefaultPreemption {
         // A budget changes who goes, never whether anyone can.
         Ok(Affects::Nothing)
     }
+}
 
-    fn take_custody(&self, _: &Pod, profile: usize, custody: &mut Custody) {
-        custody.preempts = Some(self.modes[profile]);
+impl Disruption for DefaultPreemption {
+    fn preemption_mode(&self, profile: usize) -> PreemptionMode {
+        self.modes[profile]
     }
 
     fn protect(&self, pods: &[&Pod], protected: &mut [bool]) {
@@ -248,8 +254,8 @@ mod tests {
     impl World {
         pub(crate) fn victims(&mut self, pod: Manifest) -> Vec<String> {
             match self.explain(pod).refusal.unwrap().preemption {
-                Some(Preemption::Possible(plan)) => {
-                    plan.victims.iter().map(|pod| pod.key.name.to_string()).collect()
+                Some(Preemption::Possible(plan, _)) => {
+                    plan.evictions.iter().map(|pod| pod.key.name.to_string()).collect()
                 }
                 other => panic!("no plan: {other:?}"),
             }

@@ -62,7 +62,7 @@ fn after_any_history_a_decision_is_that_of_a_fresh_cluster_without_shortcuts_and
                     objects.insert(node_name, node);
                 }
                 2 => {
-                    world.planner.delete(Kind::NODE, &Key::cluster_wide(&*node_name));
+                    world.planner.delete(Kind::NODE, &Key::cluster_wide(&*node_name), world.now);
                     objects.remove(&node_name);
                 }
                 3 => {

@@ -2,13 +2,12 @@
 
 use crate::{
     advice::{advisor, extenders},
-    claims, devices, gangs, load,
+    config::Entry,
+    devices, dra, gangs, load,
     nodes::{affinity, features, images, name, ports, taints, unschedulable},
     preemption,
     resources::{balance, fit},
-    safeguards,
-    setup::Entry,
-    topology, volumes,
+    safeguards, topology, volumes,
 };
 
 pub(crate) const PLUGINS: &[Entry] = &[
@@ -23,11 +22,10 @@ pub(crate) const PLUGINS: &[Entry] = &[
         .filters(),
     Entry::new(&["PodTopologySpread"], topology::spread::build).filters().scores(2),
     Entry::new(&["InterPodAffinity"], topology::affinity::build).filters().scores(2),
-    Entry::new(&["DynamicResources"], claims::build).filters(),
+    Entry::new(&["DynamicResources"], dra::build).filters(),
     Entry::new(&["NodeDeclaredFeatures"], features::build).filters(),
     Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
-    // A gang's members all get this far before any takes a node's lock.
     Entry::new(&["Coscheduling"], gangs::build).filters(),
     // Last of the filters, so that a pod is said to wait for a lock or a quota only where it fits otherwise.
     Entry::new(devices::NAMES, devices::build).filters().scores(1),

@@ -1,12 +1,13 @@
 //! What Berth cannot judge, it refuses rather than ignores: unreadable objects, and hard rules that it lacks.
 
 use berth_engine::{
-    Attempt, Changes, Chores, Cluster, NodeId, NodeSet, PerNode, Plugin, Problem, Reason, Sieve,
+    Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, PerNode,
+    Plugin, Problem, Reason, Reconcile, ReconcileResult,
 };
 use berth_model::{Node, Pod};
 use jiff::Timestamp;
 
-use crate::setup::{Args, Built};
+use crate::config::{Args, Built};
 
 /// Ways to declare a gang that `Coscheduling` does not read, each with whose it is.
 const GANG_LABELS: [(&str, &str); 1] =
@@ -42,11 +43,15 @@ fn unsupported_rule(pod: &Pod) -> Option<String> {
 }
 
 impl Plugin for Safeguards {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), reconcile: Some(self), ..Default::default() }
+    }
+
     fn reads_annotation(&self, key: &str) -> bool {
         GANG_ANNOTATIONS.iter().any(|&(known, _)| known == key)
     }
 
-    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
+    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.unreadable_nodes.set(id, new.is_some_and(|node| node.unreadable.is_some()));
     }
 
@@ -63,28 +68,34 @@ impl Plugin for Safeguards {
             self.with_unreadable_pods.set(node, self.unreadable_pods[node] > 0);
         }
     }
+}
 
-    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        if let Some(cause) = &attempt.pod.unreadable {
-            sieve
+impl Filter for Safeguards {
+    fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        if let Some(cause) = &cycle.pod.unreadable {
+            candidates
                 .refuse_pod(Reason::new("pod could not be read").detail(format!("Berth stopped at {cause}")));
-        } else if let Some(rule) = unsupported_rule(attempt.pod) {
+        } else if let Some(rule) = unsupported_rule(cycle.pod) {
             let reason = Reason::new(format!("pod uses {rule}, which Berth does not support"));
-            sieve.refuse_pod(reason.detail("Remove it, or leave this pod to another scheduler"));
+            candidates.refuse_pod(reason.detail("Remove it, or leave this pod to another scheduler"));
         }
     }
 
-    fn filter(&self, _: &Attempt, sieve: &mut Sieve) {
-        sieve.reject(sieve.nodes().and(&self.unreadable_nodes), |_| Reason::new("node(s) could not be read"));
-        sieve.reject(sieve.nodes().and(&self.with_unreadable_pods), |_| {
-            Reason::new("node(s) held a pod that could not be read").cured_by(Changes::POD_REMOVED)
+    fn filter(&self, _: &CycleContext, candidates: &mut Candidates) {
+        candidates.reject(candidates.nodes().and(&self.unreadable_nodes), |_| {
+            Reason::new("node(s) could not be read")
+        });
+        candidates.reject(candidates.nodes().and(&self.with_unreadable_pods), |_| {
+            Reason::new("node(s) held a pod that could not be read").retry_on(ClusterEvents::POD_REMOVED)
         });
     }
+}
 
-    fn reconcile(&self, _: &Cluster, node: NodeId, _: Timestamp, chores: &mut Chores) {
+impl Reconcile for Safeguards {
+    fn reconcile(&self, _: &Cluster, node: NodeId, _: Timestamp, result: &mut ReconcileResult) {
         if self.unreadable_nodes.contains(node) || self.with_unreadable_pods.contains(node) {
             let text = "takes no pods while it, or a pod on it, cannot be read".into();
-            chores.problems.push(Problem { kind: "unreadable_object", text });
+            result.problems.push(Problem { kind: "unreadable_object", text });
         }
     }
 }

@@ -133,7 +133,7 @@ impl World {
     }
 
     pub(crate) fn delete_pod(&mut self, name: &str) {
-        self.planner.delete(Kind::POD, &Key::new("default", name));
+        self.planner.delete(Kind::POD, &Key::new("default", name), self.now);
     }
 
     pub(crate) fn explain(&mut self, pod: Manifest) -> Explanation {
@@ -146,7 +146,7 @@ impl World {
 
     /// The names of the nodes that fit, sorted.
     pub(crate) fn feasible(&mut self, pod: Manifest) -> Vec<String> {
-        let fitting = self.explain(pod).nodes.into_iter().filter(|node| node.standing.is_ok());
+        let fitting = self.explain(pod).nodes.into_iter().filter(|node| node.result.is_ok());
         let mut names: Vec<_> = fitting.map(|node| node.name.to_string()).collect();
         names.sort();
         names
@@ -162,7 +162,7 @@ impl World {
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let share =
             |shares: Vec<(&str, f64)>| shares.into_iter().find(|(name, _)| *name == scorer).unwrap().1;
-        nodes.into_iter().map(|node| share(node.standing.unwrap().shares)).collect()
+        nodes.into_iter().map(|node| share(node.result.unwrap().shares)).collect()
     }
 
     /// Binds and starts the pod, and returns its node and the Binding's annotations; or else its message.
@@ -170,11 +170,12 @@ impl World {
         self.apply(pod.clone());
         let key = pod.to_pod().key;
         let seen = self.planner.cluster().pod(&key).unwrap().clone();
-        match self.planner.decide(&seen, self.now) {
+        match self.planner.decide(&self.planner.group_of(&seen), self.now) {
             Decision::Refuse(refusal) => Err(refusal.to_string()),
-            Decision::Place { node, assignment } => {
-                self.planner.pretend_running(&seen, node, &assignment, self.now);
-                Ok((self.planner.cluster().node_name(node).to_string(), assignment.for_binding(self.now)))
+            Decision::Place(plan) => {
+                self.planner.assume(&plan, self.now);
+                let placed = plan.placement_of(&key).unwrap();
+                Ok((placed.node_name.to_string(), placed.assignment.for_binding(self.now)))
             }
         }
     }

@@ -115,10 +115,10 @@ impl EngineAlone {
             let started = Instant::now();
             for pod in &pods {
                 let decision = super::packing::submit(planner, pod.clone(), now);
-                assert!(matches!(decision, Decision::Place { .. }), "the nodes must have room for every pod");
+                assert!(matches!(decision, Decision::Place(_)), "the nodes must have room for every pod");
             }
             let rate = pods.len() as f64 / started.elapsed().as_secs_f64();
-            pods.iter().for_each(|pod| planner.delete(Kind::POD, &pod.key()));
+            pods.iter().for_each(|pod| planner.delete(Kind::POD, &pod.key(), now));
             rate
         };
         quantile((0..3).map(run), 0.5)

@@ -188,9 +188,8 @@ async fn each_plugin_gives_the_same_score_as_the_cluster_fills() {
             };
             let unplaced = berth_model::Pod { node: None, ..*placed.clone() };
             let verdicts = planner.explain(unplaced, Timestamp::now()).nodes.into_iter();
-            let ours: BTreeMap<_, _> = verdicts
-                .filter_map(|node| Some((node.name.to_string(), node.standing.ok()?.shares)))
-                .collect();
+            let ours: BTreeMap<_, _> =
+                verdicts.filter_map(|node| Some((node.name.to_string(), node.result.ok()?.shares))).collect();
             assert!(ours.keys().eq(expected), "seed {seed}, {name}: {:?} are not {expected:?}", ours.keys());
             // A lone node is not scored.
             for (node, shares) in ours.iter().filter(|_| expected.len() > 1) {

@@ -112,7 +112,7 @@ impl Survey {
         let mut warnings = self.planner.take_warnings();
         let cluster = self.planner.cluster();
         for node in cluster.nodes().iter() {
-            let problems = self.planner.chores(node, self.now).problems.into_iter();
+            let problems = self.planner.reconcile(node, self.now).problems.into_iter();
             warnings.extend(problems.map(|it| format!("Node {}: {}", cluster.node_name(node), it.text)));
         }
         warnings.iter().take(SHOWN).for_each(output::warn);

@@ -4,9 +4,10 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap},
     io,
+    sync::Arc,
 };
 
-use berth_engine::{Decision, Planner};
+use berth_engine::{Decision, Group, Placed, Planner};
 use berth_model::{Key, Labels, Object, Pod, Text};
 use indicatif::ProgressIterator;
 use jiff::Timestamp;
@@ -27,7 +28,7 @@ const STAMPED_AT: Timestamp = Timestamp::constant(946_684_800, 0);
 const NO_WORKLOAD: &str = "single pods";
 
 #[derive(Default, Serialize)]
-struct Placed {
+struct Row {
     namespace: Text,
     name: Text,
     node: Option<Text>,
@@ -35,6 +36,13 @@ struct Placed {
     message: Option<String>,
     #[serde(skip)]
     workload: String,
+}
+
+impl Row {
+    fn of(pod: &Pod) -> Self {
+        let Key { namespace, name } = pod.key.clone();
+        Self { namespace, name, workload: workload(pod), ..Self::default() }
+    }
 }
 
 pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Result<()> {
@@ -76,48 +84,63 @@ fn turns(planner: &Planner, pods: Vec<Pod>) -> Vec<Vec<Pod>> {
     turns
 }
 
-fn take_turn(planner: &mut Planner, pods: Vec<Pod>, now: Timestamp) -> Vec<Placed> {
+/// Schedules one pod, or the members of one gang.
+fn take_turn(planner: &mut Planner, pods: Vec<Pod>, now: Timestamp) -> Vec<Row> {
     let keys: Vec<_> = pods.iter().map(|pod| pod.key.clone()).collect();
-    let first = pods.iter().find(|pod| pod.needs_node()).cloned();
     pods.into_iter().for_each(|pod| planner.apply(Object::Pod(Box::new(pod)), now));
-    let mut of_gang: HashMap<_, _> =
-        first.and_then(|first| planner.decide_with_gang(&first, now)).into_iter().flatten().collect();
-    // Those that the gang's trial left over must not take what it gave to the others.
-    let (seated, others): (Vec<_>, Vec<_>) = keys.into_iter().partition(|key| of_gang.contains_key(key));
-    seated.iter().chain(&others).filter_map(|key| place(planner, key, of_gang.remove(key), now)).collect()
+    let mut pods: Vec<_> = keys.iter().filter_map(|key| planner.cluster().pod(key).cloned()).collect();
+    let mut rows = HashMap::new();
+    if let Some(gang @ Group::Gang(_)) =
+        pods.iter().find(|pod| pod.needs_node()).map(|pod| planner.group_of(pod))
+    {
+        rows.extend(schedule(planner, &gang, now));
+        // The members that the gang's plan leaves out are decided afterwards, one by one.
+        pods.sort_by_key(|pod| !rows.contains_key(&pod.key));
+    }
+    let row = |pod: &Arc<Pod>| {
+        if let Some(message) = super::held_back(pod) {
+            return Some(Row { message: Some(message), ..Row::of(pod) });
+        }
+        if !rows.contains_key(&pod.key) {
+            rows.extend(schedule(planner, &planner.group_of(pod), now));
+        }
+        rows.remove(&pod.key)
+    };
+    pods.iter().filter_map(row).collect()
 }
 
-fn place(planner: &mut Planner, key: &Key, decided: Option<Decision>, now: Timestamp) -> Option<Placed> {
-    let pod = planner.cluster().pod(key)?.clone();
-    let mut placed = Placed { namespace: key.namespace.clone(), name: key.name.clone(), ..Placed::default() };
-    placed.workload = workload(&pod);
-    placed.message = super::held_back(&pod);
-    if placed.message.is_none() {
-        match decided.unwrap_or_else(|| planner.decide(&pod, now)) {
-            Decision::Refuse(refusal) => placed.message = Some(refusal.to_string()),
-            Decision::Place { node, assignment } => {
-                planner.pretend_running(&pod, node, &assignment, now);
-                placed.node = Some(planner.cluster().node_name(node).clone());
-                placed.annotations = assignment.for_binding(STAMPED_AT);
-            }
+fn schedule(planner: &mut Planner, group: &Group, now: Timestamp) -> Vec<(Key, Row)> {
+    match planner.decide(group, now) {
+        Decision::Refuse(refusal) => {
+            let message = refusal.to_string();
+            let row =
+                |pod: &Arc<Pod>| (pod.key.clone(), Row { message: Some(message.clone()), ..Row::of(pod) });
+            group.pods().iter().map(row).collect()
+        }
+        Decision::Place(plan) => {
+            planner.assume(&plan, now);
+            let row = |Placed { pod, node_name, assignment, .. }| {
+                let annotations = assignment.for_binding(STAMPED_AT);
+                (pod.key.clone(), Row { node: Some(node_name), annotations, ..Row::of(&pod) })
+            };
+            plan.placements.into_iter().map(row).collect()
         }
     }
-    Some(placed)
 }
 
-fn workload(pod: &berth_model::Pod) -> String {
+fn workload(pod: &Pod) -> String {
     let deployment = pod.rollout().map(|(name, _)| ("Deployment", name));
     let owner = deployment.or(pod.owner.as_ref().map(|owner| (&*owner.kind, &*owner.name)));
     owner.map_or(NO_WORKLOAD.into(), |(kind, name)| format!("{kind} {}/{name}", pod.key.namespace))
 }
 
-fn print_table(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
+fn print_table(printer: &mut Printer, placed: &[Row]) -> io::Result<()> {
     if placed.is_empty() {
         return printer.line("No unbound pods.");
     }
     let mut rows = vec![["NAMESPACE", "POD", "NODE", "MESSAGE"].map(String::from)];
     let mut above = "";
-    for Placed { namespace, name, node, message, .. } in placed {
+    for Row { namespace, name, node, message, .. } in placed {
         let message = message.as_deref().unwrap_or("");
         let shown = if message == above && !message.is_empty() { "As above." } else { message };
         rows.push([namespace, name, node.as_deref().unwrap_or("<none>"), shown].map(String::from));
@@ -129,8 +152,8 @@ fn print_table(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
 }
 
 /// By workload, so that a new one stands apart from whatever was already waiting in a snapshot.
-fn print_summary(printer: &mut Printer, placed: &[Placed]) -> io::Result<()> {
-    let mut workloads = BTreeMap::<&str, Vec<&Placed>>::new();
+fn print_summary(printer: &mut Printer, placed: &[Row]) -> io::Result<()> {
+    let mut workloads = BTreeMap::<&str, Vec<&Row>>::new();
     placed.iter().for_each(|pod| workloads.entry(&pod.workload).or_default().push(pod));
     let mut rows = vec![["WORKLOAD", "PLACED", "NODES"].map(String::from)];
     for (workload, pods) in workloads {

@@ -6,50 +6,44 @@ use berth_model::{Kind, Pod};
 use jiff::Timestamp;
 
 use super::{
-    Action, Engine, Notice, Outcome, Request,
-    agenda::{Task, Ticket},
-    report::Report,
+    engine::Engine,
+    protocol::{Action, KubeEvent, Outcome, Request},
 };
-use crate::{Plan, state::Nomination};
+use crate::{
+    plan::Plan,
+    queue::{Condition, QueueKey, Task},
+};
 
 impl Engine {
-    /// Keeps the plan's room for the pod and starts evicting; with no plan, gives both up.
-    pub(super) fn follow_plan(&mut self, ticket: Ticket, plan: Option<&Plan>) {
-        let Some(pending) = self.queue.get(ticket) else { return };
-        let pod = pending.pod.clone();
-        pending.victims = plan.map(|plan| plan.victims.clone()).unwrap_or_default();
-        let nomination = plan.map(|plan| Nomination {
-            pod: Arc::new(plan.assignment.applied_to(&pod)),
-            node: plan.node.clone(),
-            is_hold: false,
-        });
-        self.planner.state.nominate(&pod.key, nomination);
-        let Some(plan) = plan else { return };
+    /// Nominates the pod as the plan says and starts evicting. With no plan, ends its nomination and evictions.
+    pub(super) fn set_preemption(&mut self, key: QueueKey, plan: Option<&Plan>) {
+        let Some(queued) = self.queue.get_mut(key) else { return };
+        let pod = queued.pod.clone();
+        queued.victims = plan.map(|plan| plan.evictions.clone()).unwrap_or_default();
+        let placed = plan.and_then(|plan| plan.placement_of(&pod.key));
+        self.planner.nominate(&pod.key, placed.map(|placed| placed.nomination(false)));
+        let Some((plan, placed)) = plan.zip(placed) else { return };
 
-        // Lesser pods that were promised room there must look again.
-        let outranked = self
-            .planner
-            .state
-            .nominations
-            .values()
-            .filter(|other| other.node == plan.node && other.pod.spec.priority < pod.spec.priority);
-        for ticket in outranked.filter_map(|other| self.queue.ticket(&other.pod.key)) {
-            self.agenda.push(Task::Decide(ticket));
-        }
-        // A pod that is only booked loses its booking, not its life.
-        for victim in plan.victims.iter().filter(|victim| victim.node.is_none()) {
-            if let Some(victim) = self.queue.ticket(&victim.key) {
-                self.release(victim);
-                self.agenda.push(Task::Decide(victim));
+        // Pods of lower priority that are nominated to that node may have lost their room.
+        for other in self.planner.nominations() {
+            if other.node == placed.node_name && other.pod.spec.priority < pod.spec.priority {
+                self.queue.revisit(&other.pod.key, &mut self.work);
             }
         }
-        self.agenda.push(Task::Evict(ticket));
+        // A victim that is only booked is requeued, not deleted.
+        for victim in plan.evictions.iter().filter(|victim| victim.node.is_none()) {
+            if let Some(victim) = self.queue.key_of(&victim.key) {
+                self.release(victim);
+                self.work.push(Task::Decide(victim));
+            }
+        }
+        self.work.push(Task::Evict(key));
     }
 
     /// Marks each victim, then deletes it. One write a step.
-    pub(super) fn evict(&mut self, ticket: Ticket, now: Timestamp) {
-        let task = Task::Evict(ticket);
-        let Some(pending) = self.queue.get(ticket) else { return };
+    pub(super) fn evict(&mut self, key: QueueKey, now: Timestamp) {
+        let task = Task::Evict(key);
+        let Some(queued) = self.queue.get_mut(key) else { return };
         let cluster = self.planner.cluster();
         let still_there = |victim: &Arc<Pod>| {
             let pod = cluster.pod(&victim.key)?;
@@ -59,8 +53,8 @@ impl Engine {
                 && !pod.is_finished();
             runs.then(|| pod.clone())
         };
-        pending.victims = pending.victims.iter().filter_map(still_there).collect();
-        let (victims, scheduler) = (pending.victims.clone(), pending.pod.scheduler.clone());
+        queued.victims = queued.victims.iter().filter_map(still_there).collect();
+        let (victims, scheduler) = (queued.victims.clone(), queued.pod.scheduler.clone());
         if let Some(pod) =
             victims.into_iter().find(|victim| self.may_write(Kind::POD, &victim.key, task, now))
         {
@@ -73,33 +67,33 @@ impl Engine {
                 },
                 task,
             );
-            self.agenda.push(task);
+            self.work.push(task);
         }
     }
 
     pub(super) fn eviction_written(
         &mut self,
-        ticket: Ticket,
+        key: QueueKey,
         request: Request,
         outcome: Outcome,
         now: Timestamp,
     ) {
-        let Some(pending) = self.queue.get(ticket) else { return };
+        let Some(queued) = self.queue.get_mut(key) else { return };
         match (request, outcome) {
             (Request::Delete { pod }, Outcome::Done) => {
                 let note = format!(
                     "Preempted by pod {} on node {}",
-                    pending.pod.uid,
+                    queued.pod.uid,
                     pod.node.as_deref().unwrap_or_default()
                 );
-                let notice = Notice::new(&pod, "Preempted", "Preempting", note, now);
-                self.actions.push(Action::Notice(Notice { related: Some(pending.pod.clone()), ..notice }));
+                let event = KubeEvent::new(&pod, "Preempted", "Preempting", note, now);
+                self.actions.push(Action::Record(KubeEvent { related: Some(queued.pod.clone()), ..event }));
             }
             (_, Outcome::Done | Outcome::Stale(_)) => {}
-            // The plan may be out of date by the time that the server relents, so the pod starts over.
+            // The plan may be out of date by the time that the server accepts the write, so the pod starts over.
             (_, Outcome::Refused(cause) | Outcome::Unknown(cause)) => {
-                pending.victims.clear();
-                self.retry_later(ticket, Report::error(format!("Preempting failed: {cause}")), now);
+                queued.victims.clear();
+                self.retry_later(key, Condition::error(format!("Preempting failed: {cause}")), now);
             }
         }
     }

@@ -5,8 +5,11 @@ use std::{collections::HashSet, sync::Arc};
 use berth_model::{Key, Kind, Labels, Object, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 
-use super::agenda::{Task, Ticket};
-use crate::{Advice, Patch, Question, Review, Watch};
+use crate::{
+    explain::Review,
+    framework::{Advice, Patch, Question, Watch},
+    queue::{QueueKey, Task},
+};
 
 #[derive(Debug)]
 pub enum Event {
@@ -18,21 +21,20 @@ pub enum Event {
     Listed(Watch, HashSet<Key>),
     /// Every [`Write`] must come back exactly once.
     Written(Write, Outcome),
-    /// So must every [`Inquiry`].
-    Answered(Inquiry, Advice),
+    /// So must every [`PendingQuestion`].
+    Answered(PendingQuestion, Advice),
 }
 
 #[derive(Debug)]
 pub enum Action {
     Write(Write),
-    Ask(Inquiry, Question),
-    /// A Kubernetes event to record.
-    Notice(Notice),
+    Ask(PendingQuestion, Question),
+    Record(KubeEvent),
     /// Something for the operator's log.
     Warn(String),
     /// A pod that was waiting for us has been bound, and not by us.
     BoundByAnother(Arc<Pod>),
-    /// A shadow's verdict on another scheduler's Binding.
+    /// In shadow mode, the verdict on another scheduler's Binding.
     Reviewed(Review),
     /// This step ran the filters and scores for a pod.
     Decided,
@@ -55,12 +57,12 @@ pub enum AttemptResult {
     Error,
 }
 
-/// Who is asking an outside server.
+/// Which pod has asked an extender. It comes back with the answer.
 #[derive(Debug)]
-pub struct Inquiry {
+pub struct PendingQuestion {
     pub pod: Arc<Pod>,
     pub server: Text,
-    pub(super) ticket: Ticket,
+    pub(super) key: QueueKey,
     pub(super) plugin: usize,
 }
 
@@ -115,7 +117,7 @@ impl Request {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Done,
-    /// The object has changed or is gone, if only through a duplicate of this write. Its watch will say how.
+    /// The object has changed or is gone, perhaps through a duplicate of this write. Its watch will show which.
     Stale(String),
     /// Not applied.
     Refused(String),
@@ -123,8 +125,9 @@ pub enum Outcome {
     Unknown(String),
 }
 
+/// A Kubernetes event about a pod.
 #[derive(Clone, Debug)]
-pub struct Notice {
+pub struct KubeEvent {
     pub pod: Arc<Pod>,
     pub related: Option<Arc<Pod>>,
     pub warning: bool,
@@ -136,7 +139,7 @@ pub struct Notice {
     pub series: Option<(u32, Timestamp)>,
 }
 
-impl Notice {
+impl KubeEvent {
     pub(super) fn new(
         pod: &Arc<Pod>,
         reason: &'static str,
@@ -159,28 +162,4 @@ impl Notice {
     pub(super) fn advice_ignored(pod: &Arc<Pod>, cause: String, now: Timestamp) -> Self {
         Self { warning: true, ..Self::new(pod, "AdviceIgnored", "Scheduling", cause, now) }
     }
-}
-
-/// Why a pod is not bound, in few enough words to label a metric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cause {
-    /// That of its `PodScheduled` condition.
-    pub reason: &'static str,
-    /// Empty unless a filter refused it.
-    pub plugin: &'static str,
-}
-
-impl Cause {
-    /// It has not been told anything yet.
-    pub const QUEUED: Self = Self { reason: "Queued", plugin: "" };
-    pub(super) const GATED: Self = Self { reason: "SchedulingGated", plugin: "" };
-}
-
-/// The pods that we serve and have not placed, by kube-scheduler's queue names.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Backlog {
-    pub active: usize,
-    pub backoff: usize,
-    pub unschedulable: usize,
-    pub gated: usize,
 }

@@ -7,15 +7,13 @@ use berth_model::{Key, Kind, Text};
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::{
-    Outcome, Request,
-    agenda::{Agenda, Task},
-};
+use super::protocol::{Outcome, Request};
+use crate::queue::{Task, WorkQueue};
 
 /// How long to wait for the watch before writing against the same version again.
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(1);
 
-/// This many conflicts on a version that never changes are no race: something is refusing with that code.
+/// After this many conflicts on an unchanged version, the write counts as refused: a webhook may deny with 409.
 const MOST_CONFLICTS: u32 = 3;
 
 #[derive(Default)]
@@ -41,12 +39,12 @@ impl Writes {
         key: &Key,
         task: Task,
         now: Timestamp,
-        agenda: &mut Agenda,
+        work: &mut WorkQueue,
     ) -> bool {
         let Some(slot) = self.slots.get_mut(&(kind, key.clone())) else { return true };
         match slot.ended.map(|ended| ended + WATCH_LAG) {
             Some(free_at) if free_at <= now => return true,
-            Some(free_at) => agenda.push_by(task, free_at),
+            Some(free_at) => work.push_by(task, free_at),
             None => {}
         }
         if !slot.waiters.contains(&task) {
@@ -70,7 +68,7 @@ impl Writes {
         request: &Request,
         outcome: Outcome,
         now: Timestamp,
-        agenda: &mut Agenda,
+        work: &mut WorkQueue,
     ) -> Outcome {
         let (kind, key, _) = request.target();
         let target = (kind, key.clone());
@@ -82,20 +80,20 @@ impl Writes {
         };
         if slot.version.is_some() && matches!(outcome, Outcome::Done | Outcome::Stale(_)) {
             slot.ended = Some(now);
-            slot.waiters.iter().for_each(|&waiter| agenda.push_by(waiter, now + WATCH_LAG));
+            slot.waiters.iter().for_each(|&waiter| work.push_by(waiter, now + WATCH_LAG));
         } else {
-            self.free(&target, agenda);
+            self.free(&target, work);
         }
         outcome
     }
 
     /// The watch has shown the object at `version`, or gone.
-    pub(super) fn observe(&mut self, kind: Kind, key: &Key, version: Option<&str>, agenda: &mut Agenda) {
+    pub(super) fn observe(&mut self, kind: Kind, key: &Key, version: Option<&str>, work: &mut WorkQueue) {
         let target = (kind, key.clone());
         match self.slots.get_mut(&target) {
             Some(slot) if slot.version.as_deref() == version => {}
             Some(slot) if slot.ended.is_none() => slot.version = None,
-            _ => self.free(&target, agenda),
+            _ => self.free(&target, work),
         }
     }
 
@@ -103,11 +101,9 @@ impl Writes {
         self.slots.values_mut().flat_map(|slot| &mut slot.ended).for_each(|ended| *ended = now.min(*ended));
     }
 
-    fn free(&mut self, target: &(Kind, Key), agenda: &mut Agenda) {
-        self.slots
-            .remove(target)
-            .into_iter()
-            .flat_map(|slot| slot.waiters)
-            .for_each(|waiter| agenda.push(waiter));
+    fn free(&mut self, target: &(Kind, Key), work: &mut WorkQueue) {
+        if let Some(slot) = self.slots.remove(target) {
+            slot.waiters.into_iter().for_each(|waiter| work.push(waiter));
+        }
     }
 }

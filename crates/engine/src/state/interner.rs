@@ -1,4 +1,4 @@
-//! Sharing equal values.
+//! Keeps one copy of equal values, such as the spec of replicas.
 
 use std::{hash::Hash, sync::Arc};
 

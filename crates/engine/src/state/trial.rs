@@ -1,21 +1,22 @@
-//! Trying something out on the cluster.
+//! Changing the state for a moment, to see what would happen.
 
 use std::ops::{Deref, DerefMut};
 
 use berth_model::Key;
 
-use super::{Placement, State};
+use super::State;
+use crate::cluster::Placement;
 
-/// Lifts and puts pods through the plugins' own `remove_pod` and `add_pod`, and replays the inverses when it is
-/// dropped. It makes no news, and can be nested.
+/// Removes and adds pods through the plugins' own `remove_pod` and `add_pod`, and undoes that when it is dropped.
+/// It wakes no pod, and can be nested.
 pub(crate) struct Trial<'a> {
     state: &'a mut State,
     undo: Vec<Undo>,
 }
 
 enum Undo {
-    Put(Placement),
-    Lift(Key),
+    Add(Placement),
+    Remove(Key),
 }
 
 impl<'a> Trial<'a> {
@@ -24,12 +25,13 @@ impl<'a> Trial<'a> {
     }
 
     pub(crate) fn remove(&mut self, key: &Key) {
-        self.undo.extend(self.state.lift(key).map(Undo::Put));
+        self.undo.extend(self.state.remove_pod(key).map(Undo::Add));
     }
 
+    /// The cluster must have a record of the pod, or this cannot be undone.
     pub(crate) fn add(&mut self, placement: Placement) {
-        self.undo.push(Undo::Lift(placement.pod.key.clone()));
-        self.state.put(placement);
+        self.undo.push(Undo::Remove(placement.pod.key.clone()));
+        self.state.add_pod(placement);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -44,8 +46,8 @@ impl<'a> Trial<'a> {
 
     pub(crate) fn undo_last(&mut self) {
         match self.undo.pop() {
-            Some(Undo::Put(placement)) => self.state.put(placement),
-            Some(Undo::Lift(key)) => _ = self.state.lift(&key),
+            Some(Undo::Add(placement)) => self.state.add_pod(placement),
+            Some(Undo::Remove(key)) => _ = self.state.remove_pod(&key),
             None => {}
         }
     }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use berth_engine::{Advice, Attempt, Body, NodeSet, Plugin, Question, Server, Trouble};
+use berth_engine::{
+    Advice, Body, CycleContext, Extender, ExtenderError, ExtensionPoints, NodeSet, Plugin, Question, Server,
+};
 use berth_model::{Text, tree::Fault};
 use serde::Deserialize;
 
 use super::{Timeout, excerpt, names, split_url};
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "Advisor";
 pub(crate) const DRS_NAME: &str = "dqn-plugin";
@@ -52,14 +54,20 @@ fn server(args: &Args) -> Result<Option<(Arc<Server>, String)>, Fault> {
 }
 
 impl Plugin for Advisor {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { extender: Some(self), ..Default::default() }
+    }
+}
+
+impl Extender for Advisor {
     fn servers(&self) -> Vec<Arc<Server>> {
         self.servers.iter().flatten().map(|(server, _)| server.clone()).collect()
     }
 
-    fn ask(&self, attempt: &Attempt, feasible: &NodeSet, answered: usize) -> Option<Question> {
+    fn ask(&self, cycle: &CycleContext, feasible: &NodeSet, answered: usize) -> Option<Question> {
         let (server, path) =
-            self.servers[attempt.profile].clone().filter(|_| answered == 0 && feasible.len() > 1)?;
-        let (pod, nodes) = (attempt.pod, names(attempt, feasible));
+            self.servers[cycle.profile].clone().filter(|_| answered == 0 && feasible.len() > 1)?;
+        let (pod, nodes) = (cycle.pod, names(cycle, feasible));
         let form = form_urlencoded::Serializer::new(String::new())
             .append_pair("podname", &pod.key.name)
             .append_pair("namespace", &pod.key.namespace)
@@ -73,7 +81,7 @@ impl Plugin for Advisor {
             body: Body::Text(form),
             read: Box::new(move |reply| match reply.and_then(|reply| choice(reply, nodes)) {
                 Ok(node) => Advice { choice: Some(node), ..Advice::default() },
-                Err(cause) => Advice::trouble(Trouble::Ignored(format!(
+                Err(cause) => Advice::error(ExtenderError::Ignored(format!(
                     "Placing by scores, without the advisor: {cause}"
                 ))),
             }),

@@ -3,7 +3,7 @@
 pub(crate) mod advisor;
 pub(crate) mod extenders;
 
-use berth_engine::{Attempt, NodeSet};
+use berth_engine::{CycleContext, NodeSet};
 use berth_model::Text;
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -51,8 +51,8 @@ fn split_url(url: &str) -> Result<(&str, &str), &'static str> {
     Ok(url.split_at(url.len() - rest.len() + host.len()))
 }
 
-fn names(attempt: &Attempt, nodes: &NodeSet) -> Vec<Text> {
-    nodes.iter().map(|node| attempt.cluster.node_name(node).clone()).collect()
+fn names(cycle: &CycleContext, nodes: &NodeSet) -> Vec<Text> {
+    nodes.iter().map(|node| cycle.cluster.node_name(node).clone()).collect()
 }
 
 /// The start of a server's own words, for a message.

@@ -14,7 +14,7 @@ use super::{
     settings::{CatalogSource, Settings},
     vendors::Vendors,
 };
-use crate::setup::{Args, per_profile};
+use crate::config::{Args, per_profile};
 
 pub struct Admission {
     /// The first takes the pods that name no scheduler.

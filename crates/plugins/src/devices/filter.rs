@@ -1,6 +1,6 @@
 //! Which nodes can give a pod its cards.
 
-use berth_engine::{Attempt, Changes, NodeId, NodeSet, Reason, Sieve};
+use berth_engine::{Candidates, ClusterEvents, CycleContext, NodeId, NodeSet, Reason};
 use berth_model::Amount;
 
 use super::{
@@ -18,8 +18,8 @@ use super::{
 
 impl Devices {
     /// Refuses a pod that is over its quota on any card, so that it reads as waiting even in a full cluster.
-    pub(super) fn check_quota(&self, attempt: &Attempt, demand: &Demand) -> Result<(), Reason> {
-        let Some(allowance) = self.allowance(attempt, demand).filter(|_| demand.is_slice) else {
+    pub(super) fn check_quota(&self, cycle: &CycleContext, demand: &Demand) -> Result<(), Reason> {
+        let Some(allowance) = self.allowance(cycle, demand).filter(|_| demand.is_slice) else {
             return Ok(());
         };
         let smallest_card = Card::default();
@@ -37,42 +37,40 @@ impl Devices {
     }
 
     /// Room comes first and delays last, so that a pod is called waiting only where it would otherwise fit.
-    pub(super) fn filter_for(&self, attempt: &Attempt, demand: &Demand, sieve: &mut Sieve) {
+    pub(super) fn filter_for(&self, cycle: &CycleContext, demand: &Demand, candidates: &mut Candidates) {
         let family = &demand.family;
         if let Some(reason) = &demand.unshareable {
             // On its only card, gpushare's plugin serves a pod that it cannot match.
             let is_limited = |node| matches!(self.ledgers[node].pool(family), Ok(Some(pool)) if *family != Family::GpuShare || pool.cards.len() > 1);
-            sieve.reject_if(is_limited, |_| reason.clone().cured_by(Changes::NODE_ANNOTATIONS));
+            candidates.reject_if(is_limited, |_| reason.clone().retry_on(ClusterEvents::NODE_ANNOTATIONS));
         }
-        self.filter_by_room(attempt, demand, sieve);
+        self.filter_by_room(cycle, demand, candidates);
 
-        if let Some(allowance) = self.allowance(attempt, demand) {
+        if let Some(allowance) = self.allowance(cycle, demand) {
             let (mut over, mut least) = (NodeSet::default(), None::<Share>);
-            self.packer(attempt, demand).each_total(sieve.nodes(), |node, need| {
+            self.packer(cycle, demand).each_total(candidates.nodes(), |node, need| {
                 if !allowance.covers(need) {
                     over.insert(node);
                     least = least.filter(|least| least.memory <= need.memory).or(Some(need));
                 }
             });
             let summary = "node(s) had cards that would exceed the namespace's GPU quota";
-            sieve.reject(over, |_| allowance.reason(summary, least.unwrap_or_default()));
+            candidates.reject(over, |_| allowance.reason(summary, least.unwrap_or_default()));
         }
-        let paused = |node| self.ledgers[node].pause.until(attempt.now);
-        sieve.reject_if(
+        let paused = |node| self.ledgers[node].pause.until(cycle.now);
+        candidates.reject_if(
             |node| paused(node).is_some(),
-            |nodes| pause::reason(nodes.iter().filter_map(paused).min().unwrap_or(attempt.now)),
+            |nodes| pause::reason(nodes.iter().filter_map(paused).min().unwrap_or(cycle.now)),
         );
-        let stuck = |node| handover::stuck_since(attempt, &self.ledgers[node], family);
-        sieve.reject_among(
+        let stuck = |node| handover::stuck_since(cycle, &self.ledgers[node], family);
+        candidates.reject_among(
             &self.unsettled,
             |node| stuck(node).is_some(),
-            |nodes| {
-                handover::stuck_reason(family, nodes.iter().filter_map(stuck).min().unwrap_or(attempt.now))
-            },
+            |nodes| handover::stuck_reason(family, nodes.iter().filter_map(stuck).min().unwrap_or(cycle.now)),
         );
     }
 
-    fn filter_by_room(&self, attempt: &Attempt, demand: &Demand, sieve: &mut Sieve) {
+    fn filter_by_room(&self, cycle: &CycleContext, demand: &Demand, candidates: &mut Candidates) {
         let mut misses = Vec::<(Shortfall, NodeSet)>::new();
         let note = |node, verdict: Result<(), Shortfall>| {
             let Err(miss) = verdict else { return };
@@ -84,21 +82,21 @@ impl Devices {
                 None => misses.push((miss, [node].into_iter().collect())),
             }
         };
-        let special = if demand.tells_cards_apart() { sieve.nodes() } else { &NodeSet::default() };
-        let has_room = |node| self.has_room(attempt, demand, node);
-        self.verdicts.ask(demand.clone(), (&self.shapes, special), sieve.nodes(), has_room, note);
+        let special = if demand.tells_cards_apart() { candidates.nodes() } else { &NodeSet::default() };
+        let has_room = |node| self.has_room(cycle, demand, node);
+        self.verdicts.ask(demand.clone(), (&self.shapes, special), candidates.nodes(), has_room, note);
         misses.sort_by_key(|(miss, _)| (miss.lack, miss.ask));
-        misses.into_iter().for_each(|(miss, nodes)| sieve.reject(nodes, |_| miss.reason(demand)));
+        misses.into_iter().for_each(|(miss, nodes)| candidates.reject(nodes, |_| miss.reason(demand)));
     }
 
     /// Registration decides, never the resource's name: a whole-device plugin uses the same names.
-    fn has_room(&self, attempt: &Attempt, demand: &Demand, node: NodeId) -> Result<(), Shortfall> {
+    fn has_room(&self, cycle: &CycleContext, demand: &Demand, node: NodeId) -> Result<(), Shortfall> {
         match self.ledgers[node].pool(&demand.family)? {
             None if demand.is_slice => Err(Lack::Registration.into()),
             None => Ok(()),
             // A registration outlives its plugin.
             Some(_)
-                if attempt
+                if cycle
                     .cluster
                     .node(node)
                     .is_none_or(|node| node.allocatable.amount(&demand.resource) == 0) =>
@@ -109,10 +107,10 @@ impl Devices {
         }
     }
 
-    fn allowance(&self, attempt: &Attempt, demand: &Demand) -> Option<Allowance> {
+    fn allowance(&self, cycle: &CycleContext, demand: &Demand) -> Option<Allowance> {
         let applies = demand.family == Family::Nvidia;
         applies.then(|| {
-            self.quotas.allowance(&attempt.pod.key.namespace, &self.vendors.catalog.nvidia, attempt.now)
+            self.quotas.allowance(&cycle.pod.key.namespace, &self.vendors.catalog.nvidia, cycle.now)
         })?
     }
 }

@@ -3,7 +3,9 @@
 //! The kubelet's call to a device plugin names no pod, so plugins guess: HAMi's by a lock on the node, gpushare's
 //! by the pod's size. A pod is bound only when no other could be mistaken for it.
 
-use berth_engine::{Attempt, Changes, Chores, Cluster, Handover, Move, NodeId, Problem, Reason};
+use berth_engine::{
+    BindStep, Cluster, ClusterEvents, CycleContext, Handover, NodeId, Problem, Reason, ReconcileResult,
+};
 use berth_model::Pod;
 use jiff::{SignedDuration, Timestamp};
 
@@ -51,11 +53,11 @@ fn needs_turns(ledger: &Ledger, family: &Family) -> bool {
 }
 
 /// The oldest obstacle for the attempt's pod.
-fn obstacle(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Obstacle> {
+fn obstacle(cycle: &CycleContext, ledger: &Ledger, family: &Family) -> Option<Obstacle> {
     if !needs_turns(ledger, family) {
         return None;
     }
-    let pod = latest(attempt);
+    let pod = latest(cycle);
     let is_mistakable = |holder: &Holder| {
         let sizes = |spec| gpushare::calls(spec).chain([gpushare::size(spec)]);
         *family != Family::GpuShare || sizes(&holder.spec).any(|size| sizes(&pod.spec).any(|own| own == size))
@@ -63,17 +65,17 @@ fn obstacle(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Obsta
     let others =
         ledger.holders.iter().filter(|holder| holder.stage != Stage::Settled && holder.key != pod.key);
     let pods = others.filter_map(|holder| {
-        in_flight_since(holder, ledger, family, attempt.cluster).filter(|_| is_mistakable(holder))
+        in_flight_since(holder, ledger, family, cycle.cluster).filter(|_| is_mistakable(holder))
     });
     let lock = ledger.lock.as_ref().filter(|lock| *family != Family::GpuShare && !lock.is_held_by(pod));
-    let lock = lock.map(|lock| lock.since(attempt.now));
+    let lock = lock.map(|lock| lock.since(cycle.now));
     let is_lock = lock.is_some();
     lock.into_iter().chain(pods).min().map(|since| Obstacle { since, is_lock })
 }
 
 /// A booked pod is a copy from the time of its booking.
-fn latest<'a>(attempt: &'a Attempt) -> &'a Pod {
-    attempt.cluster.pod(&attempt.pod.key).map_or(attempt.pod, |pod| pod)
+fn latest<'a>(cycle: &'a CycleContext) -> &'a Pod {
+    cycle.cluster.pod(&cycle.pod.key).map_or(cycle.pod, |pod| pod)
 }
 
 fn stuck_at(since: Timestamp) -> Timestamp {
@@ -81,8 +83,8 @@ fn stuck_at(since: Timestamp) -> Timestamp {
 }
 
 /// Since when the node has been of no use to the attempt's pod.
-pub(super) fn stuck_since(attempt: &Attempt, ledger: &Ledger, family: &Family) -> Option<Timestamp> {
-    Some(obstacle(attempt, ledger, family)?.since).filter(|&since| stuck_at(since) <= attempt.now)
+pub(super) fn stuck_since(cycle: &CycleContext, ledger: &Ledger, family: &Family) -> Option<Timestamp> {
+    Some(obstacle(cycle, ledger, family)?.since).filter(|&since| stuck_at(since) <= cycle.now)
 }
 
 pub(super) fn stuck_reason(family: &Family, since: Timestamp) -> Reason {
@@ -92,7 +94,7 @@ pub(super) fn stuck_reason(family: &Family, since: Timestamp) -> Reason {
     };
     Reason::new("node(s) had an unfinished device hand-over")
         .detail(format!("{cause} since {since:.0}"))
-        .cured_by(Changes::NODE_ANNOTATIONS | Changes::POD_STATUS | Changes::POD_REMOVED)
+        .retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::POD_STATUS | ClusterEvents::POD_REMOVED)
         .unpreemptable()
         .wait()
 }
@@ -103,21 +105,21 @@ fn inherited<'a>(ledger: &'a Ledger, cluster: &'a Cluster) -> Option<(&'a Lock, 
     Some((lock, lock.unfenced_holder(cluster)?))
 }
 
-pub(super) fn next_move(booked: &Attempt, node: NodeId, ledger: &Ledger, family: &Family) -> Move {
+pub(super) fn pre_bind(booked: &CycleContext, node: NodeId, ledger: &Ledger, family: &Family) -> BindStep {
     if let Some(Obstacle { since, is_lock }) = obstacle(booked, ledger, family) {
         let why =
             if is_lock { "the node lock, which another pod holds" } else { "another pod's device hand-over" };
-        return Move::Wait { why: why.into(), until: Some(stuck_at(since)) };
+        return BindStep::Wait { why: why.into(), until: Some(stuck_at(since)) };
     }
     if *family != Family::GpuShare && inherited(ledger, booked.cluster).is_some() {
         let why = "the hand-over that was under way when the scheduler started".into();
-        return Move::Wait { why, until: Some(booked.now + lock::LOOK_AGAIN) };
+        return BindStep::Wait { why, until: Some(booked.now + lock::LOOK_AGAIN) };
     }
     match booked.cluster.node(node) {
         Some(node) if *family != Family::GpuShare && needs_turns(ledger, family) && ledger.lock.is_none() => {
-            Move::Write(lock::take(node, latest(booked), booked.now))
+            BindStep::Write(lock::take(node, latest(booked), booked.now))
         }
-        _ => Move::Ready,
+        _ => BindStep::Ready,
     }
 }
 
@@ -134,12 +136,18 @@ pub(super) fn unfinished(ledger: &Ledger, now: Timestamp) -> impl Iterator<Item 
 }
 
 /// Clears what no plugin will, labels our pods, and reports hand-overs that are stuck.
-pub(super) fn tend(cluster: &Cluster, node: NodeId, ledger: &Ledger, now: Timestamp, chores: &mut Chores) {
+pub(super) fn tend(
+    cluster: &Cluster,
+    node: NodeId,
+    ledger: &Ledger,
+    now: Timestamp,
+    result: &mut ReconcileResult,
+) {
     let mut report_if_stuck = |since, text: &dyn Fn() -> String| {
         if stuck_at(since) <= now {
-            chores.problems.push(Problem { kind: "stuck_handover", text: text() });
+            result.problems.push(Problem { kind: "stuck_handover", text: text() });
         } else {
-            chores.revisit_at(stuck_at(since));
+            result.revisit_at(stuck_at(since));
         }
     };
     let mut is_quiet = true;
@@ -160,14 +168,14 @@ pub(super) fn tend(cluster: &Cluster, node: NodeId, ledger: &Ledger, now: Timest
     }
     if let Some(lock) = &ledger.lock {
         report_if_stuck(lock.since(now), &|| format!("{} is still {:?}", lock::KEY, lock.text));
-        lock.tend(cluster, node, is_quiet, now, chores);
+        lock.tend(cluster, node, is_quiet, now, result);
     }
     if let Some((lock, pod)) = inherited(ledger, cluster) {
-        chores.patches.push(lock.fence(pod));
-        chores.revisit_at(now + lock::LOOK_AGAIN);
+        result.patches.push(lock.fence(pod));
+        result.revisit_at(now + lock::LOOK_AGAIN);
     }
     if !ledger.holders.is_empty() {
         let ours = cluster.pods_on(node).iter().filter(|pod| cluster.serves(pod));
-        chores.patches.extend(ours.filter_map(|pod| hami::missing_label(pod, now)));
+        result.patches.extend(ours.filter_map(|pod| hami::missing_label(pod, now)));
     }
 }

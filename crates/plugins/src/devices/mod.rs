@@ -31,10 +31,11 @@ mod vendors;
 
 pub use admission::Admission;
 use berth_engine::{
-    Affects, Assignment, Attempt, Chores, Cluster, Custody, Gauges, Move, NodeId, NodeReport, NodeSet,
-    PerNode, Plugin, Problem, Proposal, Scores, Sieve, Tier, Watch,
+    Affects, Assignment, BindStep, Candidates, Cluster, CycleContext, Describe, ExtensionPoints, Filter,
+    Gauges, NodeId, NodeReport, NodeSet, PerNode, Plugin, PodClass, PreBind, Problem, Proposal, Reconcile,
+    ReconcileResult, Score, Scores, Tier, Watch,
 };
-use berth_model::{Key, Kind, Node, OtherObject, Pod, Text};
+use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Text};
 use cards::{demand::Demand, shortfall::Shortfall};
 pub use hami::ascend::LIMITER;
 use hami::{foreign, lock::Lock, quota::Quotas};
@@ -49,7 +50,7 @@ use vendors::Vendors;
 
 use crate::{
     advice::extenders::Extender,
-    setup::{Args, Built, per_profile},
+    config::{Args, Built, per_profile},
 };
 
 #[derive(Default)]
@@ -85,8 +86,8 @@ pub(crate) fn build(args: &[Args]) -> Built {
 
 impl Devices {
     /// Empty for a pod that wants no cards, or that the prefilter refuses.
-    fn demands(&self, attempt: &Attempt) -> Vec<Demand> {
-        self.vendors.demands(attempt.pod, &self.settings[attempt.profile]).unwrap_or_default()
+    fn demands(&self, cycle: &CycleContext) -> Vec<Demand> {
+        self.vendors.demands(cycle.pod, &self.settings[cycle.profile]).unwrap_or_default()
     }
 
     fn register(&mut self, id: NodeId, node: Option<&Node>) {
@@ -104,6 +105,17 @@ impl Devices {
 }
 
 impl Plugin for Devices {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints {
+            filter: Some(self),
+            score: Some(self),
+            pre_bind: Some(self),
+            reconcile: Some(self),
+            describe: Some(self),
+            ..Default::default()
+        }
+    }
+
     fn reads_annotation(&self, key: &str) -> bool {
         vendors::reads_annotation(key)
     }
@@ -112,7 +124,7 @@ impl Plugin for Devices {
         self.watched_objects()
     }
 
-    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         // The lock and the load readings change far more often than the cards do.
         fn inventory(node: &Node) -> (Vec<(&str, &str)>, &berth_model::Resources) {
             let describes_cards = |key: &str| vendors::reads_annotation(key) && key != hami::lock::KEY;
@@ -161,12 +173,16 @@ impl Plugin for Devices {
         }
     }
 
-    fn pod_appeared(&mut self, pod: &Pod) {
-        self.packing.learn(pod, &self.vendors.demands(pod, &Settings::every_vendor()).unwrap_or_default());
-    }
-
-    fn pod_left_pending(&mut self, pod: &Pod, node: NodeId, now: Timestamp) {
-        if Holder::of(pod, &self.vendors).is_some() {
+    fn pod_changed(&mut self, old: Option<&Pod>, pod: &Pod, node: Option<NodeId>, now: Timestamp) {
+        if old.is_none() {
+            self.packing
+                .learn(pod, &self.vendors.demands(pod, &Settings::every_vendor()).unwrap_or_default());
+        }
+        let left_pending = old.is_some_and(|old| old.phase == Phase::Pending) && pod.phase != Phase::Pending;
+        if let Some(node) = node
+            && left_pending
+            && Holder::of(pod, &self.vendors).is_some()
+        {
             self.ledgers[node].pause.observe(pod, now);
         }
     }
@@ -188,35 +204,39 @@ impl Plugin for Devices {
         }
     }
 
-    fn take_custody(&self, pod: &Pod, profile: usize, custody: &mut Custody) {
+    fn classify(&self, pod: &Pod, profile: usize, class: &mut PodClass) {
         let settings = &self.settings[profile];
-        custody.packed |= self.vendors.demands(pod, settings).is_ok_and(|demands| !demands.is_empty());
-        custody.tiered |= custody.packed || (settings.packs && self.packing.watches_over(pod));
+        class.picks_devices |= self.vendors.demands(pod, settings).is_ok_and(|demands| !demands.is_empty());
+        class.tiered |= class.picks_devices || (settings.packs && self.packing.watches_over(pod));
         for name in pod.spec.requests.names().filter(|name| berth_model::is_extended(name)) {
             let mut unlisted = self.vendors.catalog.unlisted_resources(settings.nvidia, settings.ascend);
-            custody.resources.extend(unlisted.find(|&unlisted| unlisted == name).cloned());
+            class.managed_resources.extend(unlisted.find(|&unlisted| unlisted == name).cloned());
         }
     }
+}
 
-    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let checked = foreign::check(attempt, &self.vendors.catalog)
-            .and_then(|()| self.vendors.demands(attempt.pod, &self.settings[attempt.profile]))
-            .and_then(|demands| demands.iter().try_for_each(|demand| self.check_quota(attempt, demand)));
+impl Filter for Devices {
+    fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let checked = foreign::check(cycle, &self.vendors.catalog)
+            .and_then(|()| self.vendors.demands(cycle.pod, &self.settings[cycle.profile]))
+            .and_then(|demands| demands.iter().try_for_each(|demand| self.check_quota(cycle, demand)));
         if let Err(reason) = checked {
-            sieve.refuse_pod(reason);
+            candidates.refuse_pod(reason);
         }
     }
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        foreign::filter(attempt, &self.vendors.catalog, sieve);
-        self.demands(attempt).iter().for_each(|demand| self.filter_for(attempt, demand, sieve));
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        foreign::filter(cycle, &self.vendors.catalog, candidates);
+        self.demands(cycle).iter().for_each(|demand| self.filter_for(cycle, demand, candidates));
     }
+}
 
-    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        if tier == Tier::Packing && !attempt.custody.packed {
-            return self.rank_cardless(attempt, nodes, scores);
+impl Score for Devices {
+    fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        if tier == Tier::Packing && !cycle.class.picks_devices {
+            return self.rank_cardless(cycle, nodes, scores);
         }
-        for demand in self.demands(attempt) {
+        for demand in self.demands(cycle) {
             match tier {
                 // `H20` also matches an H200, but whoever wrote it meant an H20.
                 Tier::Stated if !demand.wishes.models.is_empty() => {
@@ -235,33 +255,27 @@ impl Plugin for Devices {
                         add,
                     );
                 }
-                Tier::Packing => self.packer(attempt, &demand).rank(nodes, scores),
+                Tier::Packing => self.packer(cycle, &demand).rank(nodes, scores),
                 _ => {}
             }
         }
     }
+}
 
-    fn remark(&self, attempt: &Attempt, node: NodeId, remarks: &mut Vec<String>) {
-        if attempt.custody.tiered && !attempt.custody.packed {
-            remarks.extend(self.remark_cardless(attempt, node));
-        }
-        remarks.extend(
-            self.demands(attempt).iter().filter_map(|demand| self.packer(attempt, demand).remark(node)),
-        );
+impl PreBind for Devices {
+    /// A node's lock keeps other pods waiting, so no member takes one before the whole gang is ready.
+    fn waits_for_gang(&self) -> bool {
+        true
     }
 
-    fn propose(&self, attempt: &Attempt, proposals: &mut Vec<Proposal>) {
-        proposals::propose(&self.vendors.catalog, attempt.pod, proposals);
-    }
-
-    fn assign(&self, attempt: &Attempt, node: NodeId, assignment: &mut Assignment) {
-        assignment.annotations = assignment.annotations.merged(&vendors::blank_leftovers(attempt.pod));
-        for demand in self.demands(attempt) {
-            if let Some((pool, picks)) = self.packer(attempt, &demand).picks(node) {
+    fn assign(&self, cycle: &CycleContext, node: NodeId, assignment: &mut Assignment) {
+        assignment.annotations = assignment.annotations.merged(&vendors::blank_leftovers(cycle.pod));
+        for demand in self.demands(cycle) {
+            if let Some((pool, picks)) = self.packer(cycle, &demand).picks(node) {
                 self.vendors.assign(
-                    attempt.pod,
+                    cycle.pod,
                     &demand,
-                    attempt.cluster.node_name(node),
+                    cycle.cluster.node_name(node),
                     pool,
                     &picks,
                     assignment,
@@ -270,11 +284,39 @@ impl Plugin for Devices {
         }
     }
 
-    fn next_move(&self, booked: &Attempt, node: NodeId) -> Move {
+    fn pre_bind(&self, booked: &CycleContext, node: NodeId) -> BindStep {
         let demand = self.demands(booked).into_iter().next();
-        demand.map_or(Move::Ready, |demand| {
-            handover::next_move(booked, node, &self.ledgers[node], &demand.family)
+        demand.map_or(BindStep::Ready, |demand| {
+            handover::pre_bind(booked, node, &self.ledgers[node], &demand.family)
         })
+    }
+}
+
+impl Reconcile for Devices {
+    fn reconcile(&self, cluster: &Cluster, id: NodeId, now: Timestamp, result: &mut ReconcileResult) {
+        let (ledger, Some(node)) = (&self.ledgers[id], cluster.node(id)) else { return };
+        handover::tend(cluster, id, ledger, now, result);
+        ledger.problems(node, &self.vendors, &mut result.problems);
+        if let Some(until) = ledger.pause.until(now) {
+            let text =
+                format!("takes no device pods until {until:.0}, since several in a row failed admission");
+            result.problems.push(Problem { kind: "paused", text });
+            result.revisit_at(until);
+        }
+    }
+}
+
+impl Describe for Devices {
+    fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {
+        if cycle.class.tiered && !cycle.class.picks_devices {
+            remarks.extend(self.remark_cardless(cycle, node));
+        }
+        remarks
+            .extend(self.demands(cycle).iter().filter_map(|demand| self.packer(cycle, demand).remark(node)));
+    }
+
+    fn propose(&self, cycle: &CycleContext, proposals: &mut Vec<Proposal>) {
+        proposals::propose(&self.vendors.catalog, cycle.pod, proposals);
     }
 
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
@@ -286,18 +328,6 @@ impl Plugin for Devices {
             _ if !self.settings.iter().any(|settings| settings.hami_metrics) => {}
             Some(node) => hami::gauges::of_node(&self.ledgers[node], cluster, node, gauges),
             None => hami::gauges::of_quotas(&self.quotas, &self.vendors.catalog.nvidia, now, gauges),
-        }
-    }
-
-    fn reconcile(&self, cluster: &Cluster, id: NodeId, now: Timestamp, chores: &mut Chores) {
-        let (ledger, Some(node)) = (&self.ledgers[id], cluster.node(id)) else { return };
-        handover::tend(cluster, id, ledger, now, chores);
-        ledger.problems(node, &self.vendors, &mut chores.problems);
-        if let Some(until) = ledger.pause.until(now) {
-            let text =
-                format!("takes no device pods until {until:.0}, since several in a row failed admission");
-            chores.problems.push(Problem { kind: "paused", text });
-            chores.revisit_at(until);
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
     cards::policy::{CardPolicy, NodePolicy, Policy},
     hami::catalog::Catalog,
 };
-use crate::setup::Args;
+use crate::config::Args;
 
 const HAMI: &str = "HAMi";
 const ASCEND: &str = "Ascend";

@@ -5,13 +5,16 @@ mod tests;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 
-use berth_engine::{Affects, Attempt, Changes, Cluster, Custody, Gang, Plugin, Reason, Sieve, Watch};
+use berth_engine::{
+    Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, Gang, Grouping,
+    Plugin, Reason, Watch,
+};
 use berth_model::{Key, Kind, OtherObject, Pod, tree::Fault};
 use jiff::SignedDuration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "Coscheduling";
 const POD_GROUP: Kind = Kind::grouped("scheduling.x-k8s.io", "PodGroup", "podgroups").at(&["v1alpha1"]);
@@ -94,11 +97,15 @@ impl Coscheduling {
             None => Reason::new(format!("gang {name} has no minimum"))
                 .detail(format!("Give the pod the label {}", label.replace("/name", "/min-available"))),
         };
-        Err(reason.cured_by(Changes::OBJECT).wait())
+        Err(reason.retry_on(ClusterEvents::OBJECT).wait())
     }
 }
 
 impl Plugin for Coscheduling {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), grouping: Some(self), ..Default::default() }
+    }
+
     fn watches(&self) -> Vec<Watch> {
         vec![Watch { kind: POD_GROUP, namespace: None }]
     }
@@ -129,21 +136,25 @@ impl Plugin for Coscheduling {
             _ => Ok(Affects::Pods),
         }
     }
+}
+
+impl Filter for Coscheduling {
+    fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        if let Some((label, name)) = name_of(cycle.pod)
+            && let Err(reason) = self.minimum(cycle.pod, label, name)
+        {
+            candidates.refuse_pod(reason);
+        }
+    }
+}
+
+impl Grouping for Coscheduling {
+    fn holds_after(&self, profile: usize) -> Option<SignedDuration> {
+        self.holds_after[profile]
+    }
 
     fn gang(&self, pod: &Pod) -> Option<Gang> {
         let (label, name) = name_of(pod)?;
         Some(Gang { name: name.into(), minimum: self.minimum(pod, label, name).ok() })
-    }
-
-    fn take_custody(&self, _: &Pod, profile: usize, custody: &mut Custody) {
-        custody.holds_after = self.holds_after[profile];
-    }
-
-    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        if let Some((label, name)) = name_of(attempt.pod)
-            && let Err(reason) = self.minimum(attempt.pod, label, name)
-        {
-            sieve.refuse_pod(reason);
-        }
     }
 }

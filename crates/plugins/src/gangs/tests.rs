@@ -17,18 +17,19 @@ fn owned(mut pod: Manifest, job: &str) -> Manifest {
 fn seats(objects: impl IntoIterator<Item = Manifest>) -> Result<Vec<String>, String> {
     let World { mut planner, now } = World::new(objects);
     let first = planner.cluster().pod(&Key::new("default", "a")).unwrap().clone();
-    let decisions = planner.decide_with_gang(&first, now).unwrap();
+    let decision = planner.decide(&planner.group_of(&first), now);
     assert!(
         planner
             .cluster()
             .pods()
             .all(|pod| pod.node.is_some() || planner.cluster().placement(&pod.key).is_none())
     );
-    let seat = |(key, decision): (Key, _)| match decision {
-        Decision::Place { node, .. } => Ok(format!("{}@{}", key.name, planner.cluster().node_name(node))),
+    match decision {
+        Decision::Place(plan) => {
+            Ok(plan.placements.iter().map(|it| format!("{}@{}", it.pod.key.name, it.node_name)).collect())
+        }
         Decision::Refuse(refusal) => Err(refusal.to_string()),
-    };
-    decisions.into_iter().map(seat).collect()
+    }
 }
 
 #[test]
@@ -164,7 +165,7 @@ fn a_missing_or_senseless_minimum_is_named() {
 fn explain_gives_the_gangs_refusal_beside_each_nodes_own_verdict() {
     let explanation = World::new([node("n1"), member("a", 2)]).explain(member("a", 2));
     assert!(explanation.refusal.unwrap().to_string().contains("1 exist and 1 fit"));
-    assert!(explanation.nodes[0].standing.is_ok());
+    assert!(explanation.nodes[0].result.is_ok());
 }
 
 #[test]

@@ -3,7 +3,10 @@
 //! Imbalance is DRS's measure: the sum, over six resources, of the standard deviation of the nodes' levels.
 //! A node scores by how little the pod would raise it there.
 
-use berth_engine::{Attempt, Chores, Cluster, NodeId, NodeReport, NodeSet, PerNode, Plugin, Scores};
+use berth_engine::{
+    Cluster, CycleContext, Describe, ExtensionPoints, NodeId, NodeReport, NodeSet, PerNode, Plugin,
+    Reconcile, ReconcileResult, Score, Scores,
+};
 use berth_model::{Node, Pod, Quantity, tree::Fault};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -15,7 +18,7 @@ use super::{
     policy::{CPU_MEAN, MEMORY_MEAN},
     settings::Settings,
 };
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "LoadBalance";
 
@@ -102,16 +105,21 @@ impl LoadBalance {
 }
 
 impl Plugin for LoadBalance {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints {
+            score: Some(self),
+            reconcile: Some(self),
+            describe: Some(self),
+            ..Default::default()
+        }
+    }
+
     fn reads_annotation(&self, key: &str) -> bool {
         self.0.iter().flatten().any(|meter| meter.reads(key))
     }
 
-    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
-        self.meters().for_each(|meter| meter.node_changed(id, new));
-    }
-
-    fn node_annotated(&mut self, old: &Node, new: &Node, now: Timestamp) {
-        self.meters().for_each(|meter| meter.node_annotated(old, new, now));
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {
+        self.meters().for_each(|meter| meter.node_changed(id, old, new, now));
     }
 
     fn add_pod(&mut self, _: &Pod, node: NodeId) {
@@ -121,12 +129,14 @@ impl Plugin for LoadBalance {
     fn remove_pod(&mut self, _: &Pod, node: NodeId) {
         self.meters().for_each(|meter| meter.pods_changed(node));
     }
+}
 
+impl Score for LoadBalance {
     /// One pod moves a large cluster's imbalance by next to nothing, so the changes are stretched from 0 to 100.
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let Some(meter) = &self.0[attempt.profile] else { return };
-        let Some(columns) = meter.columns(attempt.cluster, attempt.now) else { return };
-        let (footprint, mut changes) = (meter.footprints.expected(attempt.pod), PerNode::default());
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let Some(meter) = &self.0[cycle.profile] else { return };
+        let Some(columns) = meter.columns(cycle.cluster, cycle.now) else { return };
+        let (footprint, mut changes) = (meter.footprints.expected(cycle.pod), PerNode::default());
         for column in columns.iter().filter(|column| !column.fresh.is_empty()) {
             let (spread, share) = (Spread::of(column), column.share(footprint));
             column
@@ -138,10 +148,18 @@ impl Plugin for LoadBalance {
             nodes.iter().for_each(|node| scores.add(node, (worst - changes[node]) / (worst - best) * 100.0));
         }
     }
+}
 
-    fn remark(&self, attempt: &Attempt, node: NodeId, remarks: &mut Vec<String>) {
-        let Some(meter) = &self.0[attempt.profile] else { return };
-        match meter.columns(attempt.cluster, attempt.now) {
+impl Reconcile for LoadBalance {
+    fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, result: &mut ReconcileResult) {
+        self.0.iter().flatten().for_each(|meter| meter.reconcile(cluster, node, now, result));
+    }
+}
+
+impl Describe for LoadBalance {
+    fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {
+        let Some(meter) = &self.0[cycle.profile] else { return };
+        match meter.columns(cycle.cluster, cycle.now) {
             Some(columns) => remarks.extend(meter::problems(&columns, node).map(|problem| problem.text)),
             None => remarks.push("LoadBalance has no effect: no node has load annotations".into()),
         }
@@ -149,10 +167,6 @@ impl Plugin for LoadBalance {
 
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
         self.0.iter().flatten().for_each(|meter| meter.report(cluster, node, now, |_| None, report));
-    }
-
-    fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {
-        self.0.iter().flatten().for_each(|meter| meter.reconcile(cluster, node, now, chores));
     }
 }
 

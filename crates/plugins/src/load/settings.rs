@@ -8,7 +8,7 @@ use super::{
     footprint::Footprints,
     stamp::{WriterZone, time_zone},
 };
-use crate::setup::Args;
+use crate::config::Args;
 
 pub(super) const NAMES: [&str; 2] = ["LoadAware", "Dynamic"];
 

@@ -1,11 +1,13 @@
 //! NodeAffinity: `nodeSelector`, required and preferred node affinity, and a profile's `addedAffinity`.
 
-use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Reason, Scores, Sieve, Tier};
+use berth_engine::{
+    Candidates, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, Plugin, Reason, Score, Scores, Tier,
+};
 use berth_model::{Node, NodeSelector, PodSpec};
 use serde::Deserialize;
 
 use super::shares_of_highest;
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,8 +23,8 @@ pub(crate) fn build(args: &[Args]) -> Built {
     Ok(Box::new(NodeAffinity { settings: per_profile(args, |args| args.read("NodeAffinity"))? }))
 }
 
-fn fails(attempt: &Attempt, node: NodeId, test: impl Fn(&Node) -> bool) -> bool {
-    !attempt.cluster.node(node).is_some_and(test)
+fn fails(cycle: &CycleContext, node: NodeId, test: impl Fn(&Node) -> bool) -> bool {
+    !cycle.cluster.node(node).is_some_and(test)
 }
 
 fn describe(spec: &PodSpec) -> String {
@@ -33,66 +35,70 @@ fn describe(spec: &PodSpec) -> String {
 }
 
 impl Plugin for NodeAffinity {
-    fn cacheable(&self) -> Cacheable {
-        Cacheable::FILTER
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), score: Some(self), ..Default::default() }
+    }
+}
+
+impl Filter for NodeAffinity {
+    fn is_cacheable(&self) -> bool {
+        true
     }
 
-    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let Some(names) =
-            attempt.pod.spec.affinity.node.required.as_ref().and_then(NodeSelector::pinned_names)
+    fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let Some(names) = cycle.pod.spec.affinity.node.required.as_ref().and_then(NodeSelector::pinned_names)
         else {
             return;
         };
         if names.is_empty() {
-            return sieve.refuse_pod(Reason::new("pod affinity terms conflict"));
+            return candidates.refuse_pod(Reason::new("pod affinity terms conflict"));
         }
-        let mut others = sieve.nodes().clone();
-        names
-            .iter()
-            .filter_map(|name| attempt.cluster.node_id(name))
-            .for_each(|node| others.set(node, false));
-        sieve.reject(others, |_| Reason::new("node(s) didn't satisfy plugin(s) [NodeAffinity]"));
+        let mut others = candidates.nodes().clone();
+        names.iter().filter_map(|name| cycle.cluster.node_id(name)).for_each(|node| others.set(node, false));
+        candidates.reject(others, |_| Reason::new("node(s) didn't satisfy plugin(s) [NodeAffinity]"));
     }
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        if let Some(added) = &self.settings[attempt.profile].added_affinity.required {
-            sieve.reject_if(
-                |node| fails(attempt, node, |node| added.matches(node)),
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        if let Some(added) = &self.settings[cycle.profile].added_affinity.required {
+            candidates.reject_if(
+                |node| fails(cycle, node, |node| added.matches(node)),
                 |_| {
                     Reason::new("node(s) didn't match scheduler-enforced node affinity")
                         .detail(format!("The profile needs a node with {added}"))
                 },
             );
         }
-        let spec = &attempt.pod.spec;
+        let spec = &cycle.pod.spec;
         let required = spec.affinity.node.required.as_ref();
         if required.is_some() || !spec.node_selector.is_empty() {
             let matches = |node: &Node| {
                 node.labels.contains_all(&spec.node_selector) && required.is_none_or(|r| r.matches(node))
             };
-            sieve.reject_if(
-                |node| fails(attempt, node, matches),
+            candidates.reject_if(
+                |node| fails(cycle, node, matches),
                 |_| Reason::new("node(s) didn't match Pod's node affinity/selector").detail(describe(spec)),
             );
         }
     }
+}
 
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let added = &self.settings[attempt.profile].added_affinity.preferred;
-        let preferred = || attempt.pod.spec.affinity.node.preferred.iter().chain(added);
+impl Score for NodeAffinity {
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let added = &self.settings[cycle.profile].added_affinity.preferred;
+        let preferred = || cycle.pod.spec.affinity.node.preferred.iter().chain(added);
         if preferred().next().is_some() {
             let weight = |node| {
                 let met =
-                    preferred().filter(|term| !fails(attempt, node, |node| term.preference.matches(node)));
+                    preferred().filter(|term| !fails(cycle, node, |node| term.preference.matches(node)));
                 met.map(|term| u32::from(term.weight)).sum()
             };
             shares_of_highest(nodes, weight).for_each(|(node, share)| scores.add(node, share));
         }
     }
 
-    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+    fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         if tier == Tier::Stated {
-            self.score(attempt, nodes, scores);
+            self.score(cycle, nodes, scores);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! NodeDeclaredFeatures: a pod that needs a new ability of the kubelet goes to a node that declares it.
 
-use berth_engine::{Attempt, Plugin, Reason, Sieve};
+use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, Plugin, Reason};
 
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const RESTART_ALL: &str = "RestartAllContainersOnContainerExits";
 
@@ -14,11 +14,17 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl Plugin for NodeDeclaredFeatures {
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        if attempt.pod.spec.restarts_all_containers {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), ..Default::default() }
+    }
+}
+
+impl Filter for NodeDeclaredFeatures {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        if cycle.pod.spec.restarts_all_containers {
             let features =
-                |node| attempt.cluster.node(node).into_iter().flat_map(|node| &node.declared_features);
-            sieve.reject_if(
+                |node| cycle.cluster.node(node).into_iter().flat_map(|node| &node.declared_features);
+            candidates.reject_if(
                 |node| features(node).all(|feature| feature != RESTART_ALL),
                 |_| {
                     Reason::new("node(s) didn't match Pod's required features").detail(format!(

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, hash_map};
 
-use berth_engine::{Attempt, NodeId, NodeSet, PerNode, Plugin, Scores};
+use berth_engine::{CycleContext, ExtensionPoints, NodeId, NodeSet, PerNode, Plugin, Score, Scores};
 use berth_model::{ImageId, Node};
+use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const MIB: i64 = 1 << 20;
 const WORTH_NOTHING: i64 = 23 * MIB;
@@ -24,7 +25,11 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl Plugin for ImageLocality {
-    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { score: Some(self), ..Default::default() }
+    }
+
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         let (old, new) = (old.map_or(&[][..], |node| &node.images), new.map_or(&[][..], |node| &node.images));
         if old == new {
             return;
@@ -41,15 +46,17 @@ impl Plugin for ImageLocality {
             self.holders.entry(image).or_default().insert(id, size);
         }
     }
+}
 
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let containers = &attempt.pod.spec.containers;
+impl Score for ImageLocality {
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let containers = &cycle.pod.spec.containers;
         let mut held =
             containers.iter().filter_map(|container| self.holders.get(&container.image)).peekable();
         if held.peek().is_none() {
             return;
         }
-        let all_nodes = attempt.cluster.nodes().len() as f64;
+        let all_nodes = cycle.cluster.nodes().len() as f64;
         let mut bytes = PerNode::<i64>::default();
         for holders in held {
             // An image that few nodes hold counts for little, or all its pods would pile onto those.

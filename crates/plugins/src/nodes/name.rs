@@ -1,8 +1,8 @@
 //! NodeName: a pod that names its node fits only there. Only `explain` meets such a pod.
 
-use berth_engine::{Attempt, Plugin, Reason, Sieve};
+use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, Plugin, Reason};
 
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 struct NodeName;
 
@@ -12,10 +12,16 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl Plugin for NodeName {
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let Some(name) = &attempt.pod.node else { return };
-        let named = attempt.cluster.node_id(name);
-        sieve.reject_if(
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), ..Default::default() }
+    }
+}
+
+impl Filter for NodeName {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let Some(name) = &cycle.pod.node else { return };
+        let named = cycle.cluster.node_id(name);
+        candidates.reject_if(
             |node| Some(node) != named,
             |_| Reason::new("node(s) didn't match the requested node name"),
         );

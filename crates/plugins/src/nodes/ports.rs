@@ -1,10 +1,12 @@
 //! NodePorts: two pods cannot hold one host port.
 
-use berth_engine::{Attempt, Cacheable, Changes, NodeId, PerNode, Plugin, Reason, Sieve};
+use berth_engine::{
+    Candidates, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, PerNode, Plugin, Reason,
+};
 use berth_model::{HostPort, Pod};
 
 use crate::{
-    setup::{Args, Built, per_profile},
+    config::{Args, Built, per_profile},
     words::some_of,
 };
 
@@ -25,6 +27,10 @@ fn clash(a: &HostPort, b: &HostPort) -> bool {
 }
 
 impl Plugin for NodePorts {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), ..Default::default() }
+    }
+
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
         self.held[node].extend_from_slice(&pod.spec.host_ports);
     }
@@ -36,19 +42,21 @@ impl Plugin for NodePorts {
             }
         }
     }
+}
 
-    fn cacheable(&self) -> Cacheable {
-        Cacheable::FILTER
+impl Filter for NodePorts {
+    fn is_cacheable(&self) -> bool {
+        true
     }
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let wanted = &attempt.pod.spec.host_ports;
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let wanted = &cycle.pod.spec.host_ports;
         if wanted.is_empty() {
             return;
         }
         let taken =
             |node| wanted.iter().filter(move |port| self.held[node].iter().any(|held| clash(port, held)));
-        sieve.reject_if(
+        candidates.reject_if(
             |node| taken(node).next().is_some(),
             |nodes| {
                 let ports = some_of(
@@ -56,7 +64,7 @@ impl Plugin for NodePorts {
                 );
                 Reason::new("node(s) didn't have free ports for the requested pod ports")
                     .detail(format!("The pod needs host port {ports}"))
-                    .cured_by(Changes::POD_REMOVED)
+                    .retry_on(ClusterEvents::POD_REMOVED)
             },
         );
     }

@@ -1,11 +1,14 @@
 //! TaintToleration: hard taints filter, and `PreferNoSchedule` taints lower the score.
 
-use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Reason, Scores, Sieve, Tier};
+use berth_engine::{
+    Candidates, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, Plugin, Reason, Score, Scores, Tier,
+};
 use berth_model::{Effect, Node, Taint};
+use jiff::Timestamp;
 
 use super::shares_of_highest;
 use crate::{
-    setup::{Args, Built, per_profile},
+    config::{Args, Built, per_profile},
     words::some_of,
 };
 
@@ -24,25 +27,31 @@ fn is_hard(taint: &Taint) -> bool {
     taint.effect != Effect::PreferNoSchedule
 }
 
-fn untolerated<'a>(attempt: &'a Attempt, node: NodeId) -> impl Iterator<Item = &'a Taint> {
-    let taints = attempt.cluster.node(node).into_iter().flat_map(|node| &node.taints);
-    taints.filter(|taint| !attempt.pod.spec.tolerates(taint))
+fn untolerated<'a>(cycle: &'a CycleContext, node: NodeId) -> impl Iterator<Item = &'a Taint> {
+    let taints = cycle.cluster.node(node).into_iter().flat_map(|node| &node.taints);
+    taints.filter(|taint| !cycle.pod.spec.tolerates(taint))
 }
 
 impl Plugin for TaintToleration {
-    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), score: Some(self), ..Default::default() }
+    }
+
+    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         let taints = new.map_or(&[][..], |node| &node.taints);
         self.forbidding.set(id, taints.iter().any(is_hard));
         self.discouraging.set(id, !taints.iter().all(is_hard));
     }
+}
 
-    fn cacheable(&self) -> Cacheable {
-        Cacheable::FILTER
+impl Filter for TaintToleration {
+    fn is_cacheable(&self) -> bool {
+        true
     }
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let blocking = |node| untolerated(attempt, node).filter(|taint| is_hard(taint));
-        sieve.reject_among(
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let blocking = |node| untolerated(cycle, node).filter(|taint| is_hard(taint));
+        candidates.reject_among(
             &self.forbidding,
             |node| blocking(node).next().is_some(),
             |nodes| {
@@ -51,17 +60,19 @@ impl Plugin for TaintToleration {
             },
         );
     }
+}
 
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+impl Score for TaintToleration {
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         scores.add_to_all(100.0);
-        let count = |node| untolerated(attempt, node).filter(|taint| !is_hard(taint)).count() as u32;
+        let count = |node| untolerated(cycle, node).filter(|taint| !is_hard(taint)).count() as u32;
         shares_of_highest(&nodes.and(&self.discouraging), count)
             .for_each(|(node, share)| scores.add(node, -share));
     }
 
-    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+    fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         if tier == Tier::Stated {
-            self.score(attempt, nodes, scores);
+            self.score(cycle, nodes, scores);
         }
     }
 }

@@ -1,9 +1,10 @@
 //! NodeUnschedulable: keeps pods off cordoned nodes.
 
-use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Reason, Sieve};
+use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, Plugin, Reason};
 use berth_model::{Effect, Node, Taint, Text};
+use jiff::Timestamp;
 
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const CORDON: Taint = Taint {
     key: Text::new_static("node.kubernetes.io/unschedulable"),
@@ -22,17 +23,25 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl Plugin for NodeUnschedulable {
-    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), ..Default::default() }
+    }
+
+    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.cordoned.set(id, new.is_some_and(|node| node.unschedulable));
     }
+}
 
-    fn cacheable(&self) -> Cacheable {
-        Cacheable::FILTER
+impl Filter for NodeUnschedulable {
+    fn is_cacheable(&self) -> bool {
+        true
     }
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        if !attempt.pod.spec.tolerates(&CORDON) {
-            sieve.reject(sieve.nodes().and(&self.cordoned), |_| Reason::new("node(s) were unschedulable"));
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        if !cycle.pod.spec.tolerates(&CORDON) {
+            candidates.reject(candidates.nodes().and(&self.cordoned), |_| {
+                Reason::new("node(s) were unschedulable")
+            });
         }
     }
 }

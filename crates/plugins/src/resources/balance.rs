@@ -1,11 +1,12 @@
 //! NodeResourcesBalancedAllocation: prefers the node whose resources would be used in equal shares.
 
-use berth_engine::{Attempt, Cacheable, NodeId, NodeSet, Plugin, Scores};
+use berth_engine::{CycleContext, ExtensionPoints, NodeId, NodeSet, Plugin, Score, Scores};
 use berth_model::{Node, Pod};
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Scored, floor, is_scored, keep_if, ledger::Ledger, or_cpu_and_memory};
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "NodeResourcesBalancedAllocation";
 
@@ -26,7 +27,11 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl Plugin for BalancedAllocation {
-    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { score: Some(self), ..Default::default() }
+    }
+
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.requests.node_changed(id, old, new);
     }
 
@@ -37,14 +42,16 @@ impl Plugin for BalancedAllocation {
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
         self.requests.count(node, pod.spec.requests.amounts(), -1);
     }
+}
 
-    fn cacheable(&self) -> Cacheable {
-        Cacheable::SCORE
+impl Score for BalancedAllocation {
+    fn is_cacheable(&self) -> bool {
+        true
     }
 
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let resources: Vec<_> = (self.resources[attempt.profile].iter())
-            .map(|resource| (&resource.name, attempt.pod.spec.requests.amount(&resource.name)))
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let resources: Vec<_> = (self.resources[cycle.profile].iter())
+            .map(|resource| (&resource.name, cycle.pod.spec.requests.amount(&resource.name)))
             .filter(|&(name, request)| is_scored(name, request))
             .map(|(name, request)| (&self.requests.column(name).levels, request as f64))
             .collect();

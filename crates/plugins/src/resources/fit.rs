@@ -1,7 +1,11 @@
 //! NodeResourcesFit: a node must have room for the pod's requests, and scores by how full it would be.
 
-use berth_engine::{Attempt, Cacheable, Changes, NodeId, NodeSet, Plugin, Reason, Scores, Sieve};
+use berth_engine::{
+    Candidates, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, Plugin, Reason, Score,
+    Scores,
+};
 use berth_model::{Amount, Node, PODS, Pod, Text, is_extended, show_amount, tree::Fault};
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
@@ -9,7 +13,7 @@ use super::{
     ledger::{Column, Ledger},
     strategy::{Kind, Strategy, Term},
 };
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "NodeResourcesFit";
 
@@ -75,7 +79,11 @@ impl NodeResourcesFit {
 }
 
 impl Plugin for NodeResourcesFit {
-    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), score: Some(self), ..Default::default() }
+    }
+
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.requests.node_changed(id, old, new);
         self.scoring_requests.node_changed(id, old, new);
     }
@@ -87,34 +95,42 @@ impl Plugin for NodeResourcesFit {
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
         self.count(pod, node, -1);
     }
+}
 
-    fn cacheable(&self) -> Cacheable {
-        Cacheable::all()
+impl Filter for NodeResourcesFit {
+    fn is_cacheable(&self) -> bool {
+        true
     }
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         // A node reports every resource that it lacks, so each is checked on all the nodes that came in.
-        let nodes = sieve.nodes().clone();
+        let nodes = candidates.nodes().clone();
         let pods = &self.requests.column(PODS).cells;
-        sieve.reject(nodes.select(|node| pods[node].free() < 1), |_| {
-            Reason::new("Too many pods").cured_by(Changes::POD_REMOVED)
+        candidates.reject(nodes.select(|node| pods[node].free() < 1), |_| {
+            Reason::new("Too many pods").retry_on(ClusterEvents::POD_REMOVED)
         });
-        let settings = &self.settings[attempt.profile];
-        let is_counted = |name| !settings.ignores(name) && !attempt.custody.uncounted.contains(name);
-        for (resource, need) in attempt.pod.spec.requests.amounts().filter(|(name, _)| is_counted(name)) {
+        let settings = &self.settings[cycle.profile];
+        let is_counted = |name| !settings.ignores(name) && !cycle.class.ignored_resources.contains(name);
+        for (resource, need) in cycle.pod.spec.requests.amounts().filter(|(name, _)| is_counted(name)) {
             let column = self.requests.column(resource);
             let mut short = nodes.select(|node| column.cells[node].free() < need);
-            if attempt.custody.resources.contains(resource) {
+            if cycle.class.managed_resources.contains(resource) {
                 // The kubelet skips a resource that the node does not list, but not one that it lists as 0.
                 short = short.and(&column.listed);
             }
-            sieve.reject(short, |short| insufficient(resource, need, column, short));
+            candidates.reject(short, |short| insufficient(resource, need, column, short));
         }
     }
+}
 
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let strategy = &self.settings[attempt.profile].scoring_strategy;
-        let requests = &attempt.pod.spec.scoring_requests;
+impl Score for NodeResourcesFit {
+    fn is_cacheable(&self) -> bool {
+        true
+    }
+
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let strategy = &self.settings[cycle.profile].scoring_strategy;
+        let requests = &cycle.pod.spec.scoring_requests;
         let terms: Vec<_> = (strategy.resources.iter())
             .filter(|resource| is_scored(&resource.name, requests.amount(&resource.name)))
             .map(|Scored { name, weight }| Term {
@@ -135,7 +151,7 @@ fn insufficient(resource: &str, need: Amount, column: &Column, nodes: &NodeSet) 
     let reason = Reason::new(format!("Insufficient {resource}")).shortage();
     let detail = format!("The pod needs {} {resource}; the most free is {}", show(need), show(most_free));
     if need <= largest {
-        reason.detail(detail).cured_by(Changes::POD_REMOVED)
+        reason.detail(detail).retry_on(ClusterEvents::POD_REMOVED)
     } else if largest == 0 {
         let lacking =
             if nodes.len() == 1 { "1 node has".into() } else { format!("{} nodes have", nodes.len()) };

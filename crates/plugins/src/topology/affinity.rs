@@ -3,9 +3,11 @@
 use std::slice;
 
 use berth_engine::{
-    Affects, Attempt, Changes, Cluster, NodeId, NodeSet, PerNode, Plugin, Reason, Scores, Sieve, Tier, Watch,
+    Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet,
+    PerNode, Plugin, Reason, Score, Scores, Tier, Watch,
 };
 use berth_model::{Key, Kind, Metadata, Node, OtherObject, Pod, PodAffinityTerm, Text, tree::Fault};
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
@@ -16,7 +18,7 @@ use super::{
     tally::{Step, Tally},
 };
 use crate::{
-    setup::{Args, Built, per_profile},
+    config::{Args, Built, per_profile},
     words::some_of,
 };
 
@@ -108,7 +110,7 @@ impl InterPodAffinity {
     }
 
     /// Only a pod that matches all the terms counts for any of them.
-    fn require_company(&self, Attempt { pod, cluster, .. }: &Attempt, sieve: &mut Sieve) {
+    fn require_company(&self, CycleContext { pod, cluster, .. }: &CycleContext, candidates: &mut Candidates) {
         let terms = &pod.spec.affinity.near.required;
         if terms.is_empty() {
             return;
@@ -127,10 +129,10 @@ impl InterPodAffinity {
             if is_alone && is_own_kind {
                 unfit.add_all(&topology.unlabelled);
             } else {
-                unfit.add_all(&sieve.nodes().select(|node| !near.contains(node)));
+                unfit.add_all(&candidates.nodes().select(|node| !near.contains(node)));
             }
         }
-        sieve.reject(sieve.nodes().and(&unfit), |_| {
+        candidates.reject(candidates.nodes().and(&unfit), |_| {
             let keys = some_of(terms.iter().map(|term| &term.topology_key));
             let detail = match &query {
                 None => "A podAffinity term has no labelSelector, and so matches no pod".to_owned(),
@@ -141,10 +143,11 @@ impl InterPodAffinity {
                 Some(query) => format!("The pod must share a {keys} with {query}"),
             };
             // When the last of its kind goes, the pod may start anywhere.
-            let emptied = if is_own_kind && !is_alone { Changes::POD_REMOVED } else { Changes::empty() };
+            let emptied =
+                if is_own_kind && !is_alone { ClusterEvents::POD_REMOVED } else { ClusterEvents::empty() };
             Reason::new("node(s) didn't match pod affinity rules")
                 .detail(detail)
-                .cured_by(Changes::POD_ADDED | Changes::OBJECT | emptied)
+                .retry_on(ClusterEvents::POD_ADDED | ClusterEvents::OBJECT | emptied)
                 .unpreemptable()
         });
     }
@@ -152,7 +155,7 @@ impl InterPodAffinity {
     /// Scores `nodes` by the pod's preferred terms, and by `others`, each with its weight.
     fn weigh<'a>(
         &self,
-        Attempt { pod, cluster, .. }: &Attempt,
+        CycleContext { pod, cluster, .. }: &CycleContext,
         others: impl Iterator<Item = (&'a Holders, i16)>,
         nodes: &NodeSet,
         scores: &mut Scores,
@@ -192,11 +195,15 @@ impl InterPodAffinity {
 }
 
 impl Plugin for InterPodAffinity {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), score: Some(self), ..Default::default() }
+    }
+
     fn watches(&self) -> Vec<Watch> {
         vec![Watch { kind: NAMESPACE, namespace: None }]
     }
 
-    fn node_changed(&mut self, _: NodeId, old: Option<&Node>, new: Option<&Node>) {
+    fn node_changed(&mut self, _: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.topologies.node_changed(old, new);
     }
 
@@ -234,13 +241,17 @@ impl Plugin for InterPodAffinity {
         let singly = wishes(pod).filter(|&(wish, _)| wish != Wish::Near).map(|(_, term)| query(pod, term));
         singly.chain(together).flatten().for_each(|query| self.census.follow(&query, cluster));
     }
+}
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let Attempt { pod, cluster, .. } = attempt;
-        self.require_company(attempt, sieve);
+impl Filter for InterPodAffinity {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let CycleContext { pod, cluster, .. } = cycle;
+        self.require_company(cycle, candidates);
         let mut keep_from = |key: &Text, tally: &Tally, summary: &str, detail: &dyn Fn() -> String| {
-            sieve.reject(sieve.nodes().and(&self.topologies.of(cluster, key).near(tally)), |_| {
-                Reason::new(summary).detail(detail()).cured_by(Changes::POD_REMOVED | Changes::OBJECT)
+            candidates.reject(candidates.nodes().and(&self.topologies.of(cluster, key).near(tally)), |_| {
+                Reason::new(summary)
+                    .detail(detail())
+                    .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
             });
         };
         for term @ PodAffinityTerm { topology_key: key, .. } in &pod.spec.affinity.apart.required {
@@ -260,23 +271,25 @@ impl Plugin for InterPodAffinity {
             }
         }
     }
+}
 
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let settings = &self.settings[attempt.profile];
-        let prefers = wishes(attempt.pod).any(|(wish, _)| matches!(wish, Wish::Preferred(_)));
+impl Score for InterPodAffinity {
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let settings = &self.settings[cycle.profile];
+        let prefers = wishes(cycle.pod).any(|(wish, _)| matches!(wish, Wish::Preferred(_)));
         if prefers || !settings.ignore_preferred_terms_of_existing_pods {
-            let others = self.holders_about(attempt.pod).filter_map(|holders| match holders.wish {
+            let others = self.holders_about(cycle.pod).filter_map(|holders| match holders.wish {
                 Wish::Near => Some((holders, settings.hard_pod_affinity_weight.unwrap_or(1).into())),
                 Wish::Apart => None,
                 Wish::Preferred(weight) => Some((holders, weight)),
             });
-            self.weigh(attempt, others, nodes, scores);
+            self.weigh(cycle, others, nodes, scores);
         }
     }
 
-    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
+    fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         if tier == Tier::Stated {
-            self.weigh(attempt, std::iter::empty(), nodes, scores);
+            self.weigh(cycle, std::iter::empty(), nodes, scores);
         }
     }
 }

@@ -3,12 +3,14 @@
 use std::{borrow::Cow, rc::Rc};
 
 use berth_engine::{
-    Affects, Attempt, Changes, Cluster, NodeId, NodeSet, PerNode, Plugin, Reason, Scores, Sieve, Tier, Watch,
+    Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet,
+    PerNode, Plugin, Reason, Score, Scores, Tier, Watch,
 };
 use berth_model::{
     Effect, Key, Kind, Labels, Node, NodeSelector, OtherObject, Pod, SpreadConstraint, Text, Toleration,
     tree::Fault,
 };
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
@@ -18,7 +20,7 @@ use super::{
     query::Query,
     tally::{Step, Tally},
 };
-use crate::setup::{Args, Built, per_profile};
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "PodTopologySpread";
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -157,7 +159,12 @@ impl PodTopologySpread {
         rule.query.as_ref().map(|query| self.census.tally(query, cluster)).unwrap_or_default()
     }
 
-    fn spread(&self, Attempt { pod, cluster, .. }: &Attempt, rule: &Rule, needed_keys: &[Text]) -> Spread {
+    fn spread(
+        &self,
+        CycleContext { pod, cluster, .. }: &CycleContext,
+        rule: &Rule,
+        needed_keys: &[Text],
+    ) -> Spread {
         let (constraint, spec) = (rule.constraint, &pod.spec);
         let topology = self.topologies.of(cluster, &constraint.topology_key);
         let admission = Admission {
@@ -186,7 +193,7 @@ impl PodTopologySpread {
     /// How crowded each of `nodes` is, in their order, summed as upstream sums it.
     fn crowding(
         &self,
-        attempt: &Attempt,
+        cycle: &CycleContext,
         rules: &[Rule],
         needed_keys: &[Text],
         nodes: &NodeSet,
@@ -194,7 +201,7 @@ impl PodTopologySpread {
         let mut crowding: Vec<_> = Vec::with_capacity(nodes.len());
         nodes.iter().for_each(|node| crowding.push((node, 0.0)));
         for rule in rules {
-            let Spread { topology, pods, .. } = self.spread(attempt, rule, needed_keys);
+            let Spread { topology, pods, .. } = self.spread(cycle, rule, needed_keys);
             let slack = f64::from(rule.constraint.max_skew) - 1.0;
             // Upstream takes each node for a host of its own, whatever its label says.
             let by_host = rule.constraint.topology_key == HOSTNAME;
@@ -202,7 +209,7 @@ impl PodTopologySpread {
                 (if by_host { crowding.len() } else { topology.spanned_by(nodes) } as f64 + 2.0).ln();
             let mut on_host = PerNode::<u32>::default();
             if by_host {
-                self.tally(rule, attempt.cluster).iter().for_each(|(node, count)| on_host[node] = count);
+                self.tally(rule, cycle.cluster).iter().for_each(|(node, count)| on_host[node] = count);
             }
             for (node, sum) in &mut crowding {
                 let domain = topology.domain(*node);
@@ -216,6 +223,10 @@ impl PodTopologySpread {
 }
 
 impl Plugin for PodTopologySpread {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), score: Some(self), ..Default::default() }
+    }
+
     fn watches(&self) -> Vec<Watch> {
         let has_defaults = self.settings.iter().any(|settings| !settings.default_constraints.is_empty());
         owners::KINDS
@@ -225,7 +236,7 @@ impl Plugin for PodTopologySpread {
             .collect()
     }
 
-    fn node_changed(&mut self, _: NodeId, old: Option<&Node>, new: Option<&Node>) {
+    fn node_changed(&mut self, _: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.topologies.node_changed(old, new);
         if old.map(|node| (&node.labels, &node.taints)) != new.map(|node| (&node.labels, &node.taints)) {
             self.scopes = Memo::default();
@@ -261,25 +272,27 @@ impl Plugin for PodTopologySpread {
             .flat_map(|rule| &rule.query)
             .for_each(|query| self.census.follow(query, cluster));
     }
+}
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let rules = rules(attempt.pod, true, &self.settings[attempt.profile], &self.owners);
+impl Filter for PodTopologySpread {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let rules = rules(cycle.pod, true, &self.settings[cycle.profile], &self.owners);
         let needed_keys = keys(&rules);
         for rule in &rules {
             let SpreadConstraint { topology_key: key, max_skew, .. } = rule.constraint;
-            let spread = self.spread(attempt, rule, &needed_keys);
-            sieve.reject(sieve.nodes().and(&spread.topology.unlabelled), |_| {
+            let spread = self.spread(cycle, rule, &needed_keys);
+            candidates.reject(candidates.nodes().and(&spread.topology.unlabelled), |_| {
                 Reason::new(format!("{UNEVEN} (missing required label)"))
                     .detail(format!("The pod spreads over the node label {key}"))
             });
             let Some(query) = &rule.query else { continue };
             let fewest = spread.fewest(rule.constraint);
-            let itself = u32::from(query.matches(attempt.pod, self.census.namespaces()));
+            let itself = u32::from(query.matches(cycle.pod, self.census.namespaces()));
             let most = fewest.saturating_add(*max_skew).saturating_sub(itself);
             let crowded = spread.occupied.iter().filter(|&&domain| spread.pods[domain] > most);
             let crowded: NodeSet =
                 crowded.flat_map(|&domain| spread.topology.members(domain)).copied().collect();
-            sieve.reject(sieve.nodes().and(&crowded), |_| {
+            candidates.reject(candidates.nodes().and(&crowded), |_| {
                 let emptiest = match rule.constraint.min_domains {
                     Some(wanted) if spread.scope.domains < wanted as usize => {
                         format!("only {} of the {wanted} minDomains exist", spread.scope.domains)
@@ -289,27 +302,29 @@ impl Plugin for PodTopologySpread {
                 let detail = format!(
                     "The pod needs a {key} that holds at most {most} of the {query}: maxSkew is {max_skew} and {emptiest}"
                 );
-                let by_default = if attempt.pod.spec.spread.is_empty() { Changes::OBJECT } else { Changes::empty() };
-                Reason::new(UNEVEN).detail(detail).cured_by(Changes::POD_ADDED | Changes::POD_REMOVED | by_default)
+                let by_default = if cycle.pod.spec.spread.is_empty() { ClusterEvents::OBJECT } else { ClusterEvents::empty() };
+                Reason::new(UNEVEN).detail(detail).retry_on(ClusterEvents::POD_ADDED | ClusterEvents::POD_REMOVED | by_default)
             });
         }
     }
+}
 
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let settings = &self.settings[attempt.profile];
-        let rules = rules(attempt.pod, false, settings, &self.owners);
+impl Score for PodTopologySpread {
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let settings = &self.settings[cycle.profile];
+        let rules = rules(cycle.pod, false, settings, &self.owners);
         if rules.is_empty() {
             return;
         }
         // The system's defaults must work in a cluster that has no zones.
-        let is_lenient = attempt.pod.spec.spread.is_empty() && settings.defaulting_type == Defaulting::System;
+        let is_lenient = cycle.pod.spec.spread.is_empty() && settings.defaulting_type == Defaulting::System;
         let needed_keys = if is_lenient { Vec::new() } else { keys(&rules) };
         let mut nodes = nodes.clone();
         needed_keys
             .iter()
-            .for_each(|key| nodes.remove_all(&self.topologies.of(attempt.cluster, key).unlabelled));
+            .for_each(|key| nodes.remove_all(&self.topologies.of(cycle.cluster, key).unlabelled));
 
-        let crowding = self.crowding(attempt, &rules, &needed_keys, &nodes);
+        let crowding = self.crowding(cycle, &rules, &needed_keys, &nodes);
         let rounded = || crowding.iter().map(|&(node, sum)| (node, (sum + 0.5) as i64));
         let (least, most) =
             rounded().fold((i64::MAX, 0), |(least, most), (_, it)| (least.min(it), most.max(it)));
@@ -318,9 +333,9 @@ impl Plugin for PodTopologySpread {
         }
     }
 
-    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        if tier == Tier::Stated && !attempt.pod.spec.spread.is_empty() {
-            self.score(attempt, nodes, scores);
+    fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        if tier == Tier::Stated && !cycle.pod.spec.spread.is_empty() {
+            self.score(cycle, nodes, scores);
         }
     }
 }

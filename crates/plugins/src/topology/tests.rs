@@ -112,7 +112,7 @@ fn a_service_or_a_controller_spreads_its_pods_by_default() {
         object(Kind::core("Service", "services"), "web", json!({"spec": {"selector": {"app": "web"}}}));
     world.apply(service.clone());
     assert_eq!(world.scores(replica.clone(), "PodTopologySpread"), spread);
-    world.planner.delete(service.kind, &Key::new("default", "web"));
+    world.planner.delete(service.kind, &Key::new("default", "web"), world.now);
     assert_eq!(world.scores(replica.clone(), "PodTopologySpread"), unspread);
     world.apply(object(
         Kind::REPLICA_SET,
@@ -224,7 +224,7 @@ fn counts_that_were_kept_through_any_history_equal_fresh_ones() {
             };
             let (kind, key) = (changed.kind, changed.decode().key());
             if rng.u8(..4) == 0 {
-                world.planner.delete(kind, &key);
+                world.planner.delete(kind, &key, world.now);
                 objects.remove(&(kind, key));
             } else {
                 world.apply(changed.clone());
@@ -233,7 +233,7 @@ fn counts_that_were_kept_through_any_history_equal_fresh_ones() {
             let probe = random_pod(&mut rng, "probe");
             let verdicts = |world: &mut World| -> Vec<_> {
                 let nodes = world.explain(probe.clone()).nodes.into_iter();
-                nodes.map(|node| (node.name, node.standing.ok())).collect()
+                nodes.map(|node| (node.name, node.result.ok())).collect()
             };
             let kept = verdicts(&mut world);
             assert_eq!(
@@ -241,7 +241,7 @@ fn counts_that_were_kept_through_any_history_equal_fresh_ones() {
                 verdicts(&mut World::new(objects.values().cloned())),
                 "seed {seed}, step {step}"
             );
-            refusals += kept.iter().filter(|(_, standing)| standing.is_none()).count();
+            refusals += kept.iter().filter(|(_, result)| result.is_none()).count();
         }
     }
     assert!(refusals > 300, "too easy: {refusals} refusals");

@@ -1,6 +1,6 @@
 //! VolumeBinding: whether a pod's claims can be used at all, and on which nodes.
 
-use berth_engine::{Attempt, Changes, Cluster, NodeSet, PerNode, Reason, Sieve};
+use berth_engine::{Candidates, Cluster, ClusterEvents, CycleContext, NodeSet, PerNode, Reason};
 use berth_model::{LabelSelector, Pod, Text, Volume};
 use jiff::{SignedDuration, Timestamp};
 
@@ -15,7 +15,7 @@ use crate::words::some_of;
 const SHUN_FOR: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) fn reason(summary: impl Into<String>) -> Reason {
-    Reason::new(summary).cured_by(Changes::OBJECT)
+    Reason::new(summary).retry_on(ClusterEvents::OBJECT)
 }
 
 /// Why the claim behind one of the pod's volumes cannot be used.
@@ -52,7 +52,11 @@ fn binds_late(storage: &Storage, wanted: &Wanted) -> bool {
         && (wanted.class.is_some_and(|class| class.waits_for_pod) || (wanted.claim.is_draft && could_bind()))
 }
 
-pub(super) fn prefilter(storage: &Storage, Attempt { pod, now, .. }: &Attempt, sieve: &mut Sieve) {
+pub(super) fn prefilter(
+    storage: &Storage,
+    CycleContext { pod, now, .. }: &CycleContext,
+    candidates: &mut Candidates,
+) {
     // Upstream tells of a claim that does not exist before any other fault.
     let is_missing = |volume: &&Volume| {
         matches!(volume, Volume::Claim(_))
@@ -60,29 +64,29 @@ pub(super) fn prefilter(storage: &Storage, Attempt { pod, now, .. }: &Attempt, s
     };
     let mut suspects = pod.volumes.iter().filter(is_missing).chain(&pod.volumes);
     if let Some(summary) = suspects.find_map(|volume| unusable(storage, pod, volume)) {
-        return sieve.refuse_pod(reason(summary));
+        return candidates.refuse_pod(reason(summary));
     }
     let mut stuck = storage.claims_of(pod);
     stuck.retain(|wanted| !wanted.claim.is_bound && !binds_late(storage, wanted));
     if !stuck.is_empty() {
-        sieve.refuse_pod(diagnosis::unbound_immediate(storage, &stuck, *now));
+        candidates.refuse_pod(diagnosis::unbound_immediate(storage, &stuck, *now));
     }
 }
 
-pub(super) fn filter(storage: &Storage, attempt: &Attempt, sieve: &mut Sieve) {
+pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
     // A node is given the reason of its first bound claim that fails, and that of its first unbound one.
-    let plan = Plan::new(storage, attempt, sieve.nodes());
-    let mut remaining = sieve.nodes().clone();
-    for Wanted { key, claim, .. } in storage.claims_of(attempt.pod).iter().filter(|it| it.claim.is_bound) {
+    let plan = Plan::new(storage, cycle, candidates.nodes());
+    let mut remaining = candidates.nodes().clone();
+    for Wanted { key, claim, .. } in storage.claims_of(cycle.pod).iter().filter(|it| it.claim.is_bound) {
         let Some(volume) = storage.volume(&claim.volume) else {
-            sieve.reject(remaining, |_| {
+            candidates.reject(remaining, |_| {
                 reason("node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)")
                     .detail(format!("Claim {} is bound to volume {}", key.name, claim.volume))
             });
             break;
         };
-        let unfit = narrow(storage, attempt.cluster, &mut remaining, volume.affinity.as_deref());
-        sieve.reject(unfit, |_| {
+        let unfit = narrow(storage, cycle.cluster, &mut remaining, volume.affinity.as_deref());
+        candidates.reject(unfit, |_| {
             let (claim, volume, terms) =
                 (&key.name, &claim.volume, some_of(volume.affinity.iter().flatten()));
             reason("node(s) didn't match PersistentVolume's node affinity")
@@ -90,8 +94,8 @@ pub(super) fn filter(storage: &Storage, attempt: &Attempt, sieve: &mut Sieve) {
         });
     }
     for (wanted, obstacle, nodes) in plan.obstacles {
-        sieve.reject(nodes, |nodes| {
-            diagnosis::obstacle(storage, attempt, &plan.claims[wanted].0, obstacle, nodes)
+        candidates.reject(nodes, |nodes| {
+            diagnosis::obstacle(storage, cycle, &plan.claims[wanted].0, obstacle, nodes)
         });
     }
 }
@@ -141,24 +145,24 @@ pub(super) fn selected_node<'a>(
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(storage: &'a Storage, attempt: &Attempt<'a>, nodes: &NodeSet) -> Self {
-        let mut unbound = storage.claims_of(attempt.pod);
+    pub(super) fn new(storage: &'a Storage, cycle: &CycleContext<'a>, nodes: &NodeSet) -> Self {
+        let mut unbound = storage.claims_of(cycle.pod);
         unbound.retain(|wanted| !wanted.claim.is_bound);
-        let selected = |wanted: &Wanted<'a>| selected_node(storage, attempt.cluster, wanted);
+        let selected = |wanted: &Wanted<'a>| selected_node(storage, cycle.cluster, wanted);
         // Small claims choose first, so that they do not take the volumes that only large ones can use.
         unbound.sort_by_key(|wanted| selected(wanted).is_none().then_some(wanted.claim.size));
 
         let mut plan = Self { claims: Vec::new(), obstacles: Vec::new(), open: nodes.clone() };
         for (position, node) in unbound.iter().map_while(selected).enumerate() {
-            let id = attempt.cluster.node_id(node);
+            let id = cycle.cluster.node_id(node);
             plan.close(position, Obstacle::Elsewhere, plan.open.select(|other| Some(other) != id));
         }
         for wanted in unbound {
             let (mut unserved, mut volumes) = (plan.open.clone(), PerNode::default());
             if selected(&wanted).is_none() {
-                volumes = plan.match_volumes(storage, attempt.cluster, &wanted, &mut unserved);
+                volumes = plan.match_volumes(storage, cycle.cluster, &wanted, &mut unserved);
             }
-            plan.provision(storage, attempt, &wanted, unserved);
+            plan.provision(storage, cycle, &wanted, unserved);
             plan.claims.push((wanted, volumes));
         }
         plan
@@ -205,8 +209,8 @@ impl<'a> Plan<'a> {
     }
 
     /// Closes those of `nodes` for which no volume can be made.
-    fn provision(&mut self, storage: &Storage, attempt: &Attempt, wanted: &Wanted, mut nodes: NodeSet) {
-        let (position, cluster) = (self.claims.len(), attempt.cluster);
+    fn provision(&mut self, storage: &Storage, cycle: &CycleContext, wanted: &Wanted, mut nodes: NodeSet) {
+        let (position, cluster) = (self.claims.len(), cycle.cluster);
         let Some((class, provisioner)) =
             wanted.class.and_then(|class| Some((class, class.provisioner.as_ref()?)))
         else {
@@ -220,7 +224,7 @@ impl<'a> Plan<'a> {
 
         for (node, since) in &wanted.claim.given_up {
             if let Some(node) = cluster.node_id(node).filter(|&node| nodes.contains(node))
-                && let Some(until) = since.get().map(|&since| since + SHUN_FOR).filter(|&it| attempt.now < it)
+                && let Some(until) = since.get().map(|&since| since + SHUN_FOR).filter(|&it| cycle.now < it)
             {
                 nodes.set(node, false);
                 self.close(position, Obstacle::Shunned { until }, [node].into_iter().collect());

@@ -1,6 +1,6 @@
 //! Why a claim has no volume, and what to do about it.
 
-use berth_engine::{Attempt, Changes, NodeSet, Reason};
+use berth_engine::{ClusterEvents, CycleContext, NodeSet, Reason};
 use berth_model::{Amount, MEMORY, show_amount, tree};
 use jiff::{SignedDuration, Timestamp};
 
@@ -119,12 +119,12 @@ fn age(duration: SignedDuration) -> String {
 
 pub(super) fn obstacle(
     storage: &Storage,
-    attempt: &Attempt,
+    cycle: &CycleContext,
     wanted: &Wanted,
     obstacle: Obstacle,
     nodes: &NodeSet,
 ) -> Reason {
-    let (cluster, class) = (attempt.cluster, wanted.class_name);
+    let (cluster, class) = (cycle.cluster, wanted.class_name);
     let unbindable = reason("node(s) didn't find available persistent volumes to bind");
     let (reason, cause) = match obstacle {
         Obstacle::Elsewhere => {
@@ -166,5 +166,8 @@ pub(super) fn obstacle(
         }
     };
     // A booking that is given up frees what it chose, though no object changes. Evicting a pod frees nothing.
-    reason.detail(format!("Claim {} {cause}", wanted.key.name)).cured_by(Changes::POD_REMOVED).unpreemptable()
+    reason
+        .detail(format!("Claim {} {cause}", wanted.key.name))
+        .retry_on(ClusterEvents::POD_REMOVED)
+        .unpreemptable()
 }

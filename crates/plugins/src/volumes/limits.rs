@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_engine::{Attempt, Changes, Cluster, NodeId, Sieve};
+use berth_engine::{Candidates, Cluster, ClusterEvents, CycleContext, NodeId};
 use berth_model::{Key, Pod, Text, Volume};
 
 use super::{
@@ -63,19 +63,23 @@ impl Demand<'_> {
     }
 }
 
-pub(super) fn filter(storage: &Storage, Attempt { pod, cluster, .. }: &Attempt, sieve: &mut Sieve) {
+pub(super) fn filter(
+    storage: &Storage,
+    CycleContext { pod, cluster, .. }: &CycleContext,
+    candidates: &mut Candidates,
+) {
     let wanted: Vec<_> = handles(storage, pod).collect::<BTreeSet<_>>().into_iter().collect();
     for group in wanted.chunk_by(|a, b| a.0 == b.0) {
         let driver = &group[0].0;
         let demand =
             Demand { storage, cluster, driver, volumes: group.iter().map(|(_, name)| name).collect() };
         if storage.driver(driver).is_some_and(|driver| driver.prevent_pod_scheduling_if_missing) {
-            sieve.reject_if(
+            candidates.reject_if(
                 |node| demand.installed(node).is_none(),
                 |_| reason(format!("{driver} CSI driver is not installed on the node")),
             );
         }
-        sieve.reject_if(
+        candidates.reject_if(
             |node| demand.excess(node).is_some(),
             |nodes| {
                 let counts = nodes.iter().filter_map(|node| demand.excess(node));
@@ -85,7 +89,7 @@ pub(super) fn filter(storage: &Storage, Attempt { pod, cluster, .. }: &Attempt, 
                         "The pod needs {} of {driver}'s attachments, and {counts} are taken",
                         group.len()
                     ))
-                    .cured_by(Changes::POD_REMOVED | Changes::POD_ADDED)
+                    .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::POD_ADDED)
             },
         );
     }

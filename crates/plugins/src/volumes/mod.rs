@@ -12,22 +12,26 @@ mod storage;
 mod tests;
 mod zones;
 
-use berth_engine::{Affects, Assignment, Attempt, Cluster, Move, NodeId, Plugin, Sieve, Watch};
+use berth_engine::{
+    Affects, Assignment, BindStep, Candidates, Cluster, CycleContext, ExtensionPoints, Filter, NodeId,
+    Plugin, PreBind, Watch,
+};
 use berth_model::{Key, Kind, Node, OtherObject, Pod, tree::Fault};
 use jiff::SignedDuration;
+use jiff::Timestamp;
 use objects::{ATTACHMENT, CAPACITY, CLASS, CSI_NODE, DRIVER, VOLUME};
 use serde::{Deserialize, de::IgnoredAny};
 use storage::{CHOICE_MEMO, Storage};
 
 use crate::{
-    setup::{Args, Built, per_profile},
+    config::{Args, Built, per_profile},
     topology::Step,
 };
 
 const BINDING: &str = "VolumeBinding";
 const ZONE: &str = "VolumeZone";
 
-type Stage = fn(&Storage, &Attempt, &mut Sieve);
+type Stage = fn(&Storage, &CycleContext, &mut Candidates);
 
 /// Both are in upstream's order.
 const PREFILTERS: [(&str, Stage); 2] = [(BINDING, binding::prefilter), (ZONE, zones::prefilter)];
@@ -82,21 +86,25 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl Volumes {
-    fn run(&self, stages: &[Stage], attempt: &Attempt, sieve: &mut Sieve) {
+    fn run(&self, stages: &[Stage], cycle: &CycleContext, candidates: &mut Candidates) {
         for stage in stages {
-            if !attempt.pod.volumes.is_empty() && !sieve.nodes().is_empty() {
-                stage(&self.storage, attempt, sieve);
+            if !cycle.pod.volumes.is_empty() && !candidates.nodes().is_empty() {
+                stage(&self.storage, cycle, candidates);
             }
         }
     }
 
     /// `None` if there is nothing to bind.
-    fn patience(&self, attempt: &Attempt) -> Option<SignedDuration> {
-        self.settings[attempt.profile].patience.filter(|_| !attempt.pod.volumes.is_empty())
+    fn patience(&self, cycle: &CycleContext) -> Option<SignedDuration> {
+        self.settings[cycle.profile].patience.filter(|_| !cycle.pod.volumes.is_empty())
     }
 }
 
 impl Plugin for Volumes {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), pre_bind: Some(self), ..Default::default() }
+    }
+
     /// A simulated pod keeps its memos, in place of the writes that nobody makes.
     fn reads_annotation(&self, key: &str) -> bool {
         key.starts_with(CHOICE_MEMO)
@@ -107,7 +115,7 @@ impl Plugin for Volumes {
         kinds.map(|kind| Watch { kind, namespace: None }).into()
     }
 
-    fn node_changed(&mut self, _: NodeId, old: Option<&Node>, new: Option<&Node>) {
+    fn node_changed(&mut self, _: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.storage.topologies.node_changed(old, new);
     }
 
@@ -129,23 +137,27 @@ impl Plugin for Volumes {
         let changed = self.storage.set(kind, key, object).map_err(|fault| fault.to_string())?;
         Ok(if changed { Affects::Pods } else { Affects::Nothing })
     }
+}
 
-    fn prefilter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        self.run(&self.settings[attempt.profile].prefilters, attempt, sieve);
+impl Filter for Volumes {
+    fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        self.run(&self.settings[cycle.profile].prefilters, cycle, candidates);
     }
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        self.run(&self.settings[attempt.profile].filters, attempt, sieve);
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        self.run(&self.settings[cycle.profile].filters, cycle, candidates);
     }
+}
 
-    fn assign(&self, attempt: &Attempt, node: NodeId, assignment: &mut Assignment) {
-        if self.patience(attempt).is_some() {
-            moves::assign(&self.storage, attempt, node, assignment);
+impl PreBind for Volumes {
+    fn assign(&self, cycle: &CycleContext, node: NodeId, assignment: &mut Assignment) {
+        if self.patience(cycle).is_some() {
+            moves::assign(&self.storage, cycle, node, assignment);
         }
     }
 
-    fn next_move(&self, booked: &Attempt, node: NodeId) -> Move {
+    fn pre_bind(&self, booked: &CycleContext, node: NodeId) -> BindStep {
         self.patience(booked)
-            .map_or(Move::Ready, |patience| moves::next_move(&self.storage, booked, node, patience))
+            .map_or(BindStep::Ready, |patience| moves::pre_bind(&self.storage, booked, node, patience))
     }
 }

@@ -1,6 +1,6 @@
 //! From a choice of node to bound claims. The writes are kube-scheduler's, and the controllers do the rest.
 
-use berth_engine::{Assignment, Attempt, Move, NodeId, Patch};
+use berth_engine::{Assignment, BindStep, CycleContext, NodeId, Patch};
 use berth_model::{Key, Kind, Labels, Text};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -13,27 +13,32 @@ use super::{
 
 const BOOKED_MEMO: &str = "volumes booked at";
 
-fn plan<'a>(storage: &'a Storage, attempt: &Attempt<'a>, node: NodeId) -> Plan<'a> {
-    Plan::new(storage, attempt, &[node].into_iter().collect())
+fn plan<'a>(storage: &'a Storage, cycle: &CycleContext<'a>, node: NodeId) -> Plan<'a> {
+    Plan::new(storage, cycle, &[node].into_iter().collect())
 }
 
-pub(super) fn assign(storage: &Storage, attempt: &Attempt, node: NodeId, assignment: &mut Assignment) {
-    let claims = plan(storage, attempt, node).claims;
+pub(super) fn assign(storage: &Storage, cycle: &CycleContext, node: NodeId, assignment: &mut Assignment) {
+    let claims = plan(storage, cycle, node).claims;
     let choices = claims.iter().map(|(wanted, volumes)| {
         (
             format!("{CHOICE_MEMO}{}", wanted.key.name),
             volumes[node].map(|(name, _)| name.to_string()).unwrap_or_default(),
         )
     });
-    let booked = claims.first().map(|_| (BOOKED_MEMO.to_owned(), attempt.now.to_string()));
+    let booked = claims.first().map(|_| (BOOKED_MEMO.to_owned(), cycle.now.to_string()));
     assignment.memos = assignment.memos.merged(&choices.chain(booked).collect::<Labels>());
 }
 
 /// Every claim is set going before any is waited for.
-pub(super) fn next_move(storage: &Storage, booked: &Attempt, node: NodeId, patience: SignedDuration) -> Move {
+pub(super) fn pre_bind(
+    storage: &Storage,
+    booked: &CycleContext,
+    node: NodeId,
+    patience: SignedDuration,
+) -> BindStep {
     let (plan, node_name) = (plan(storage, booked, node), booked.cluster.node_name(node));
     if let Some((claim, ..)) = plan.obstacles.first() {
-        return Move::Abort(format!(
+        return BindStep::Abort(format!(
             "the volume chosen for claim {} is no longer to be had",
             plan.claims[*claim].0.key.name
         ));
@@ -44,7 +49,7 @@ pub(super) fn next_move(storage: &Storage, booked: &Attempt, node: NodeId, patie
         let provisioner = wanted.class.and_then(|class| class.provisioner.as_deref()).unwrap_or_default();
         let why = match volumes[node] {
             Some(named @ (_, volume)) if volume.claim.is_none() => {
-                return Move::Write(reserve(wanted, named));
+                return BindStep::Write(reserve(wanted, named));
             }
             Some((volume, _)) => format!("claim {name} to be bound to the volume {volume}"),
             None if claim.selected_node.is_some() => format!("{provisioner} to provision claim {name}"),
@@ -52,21 +57,21 @@ pub(super) fn next_move(storage: &Storage, booked: &Attempt, node: NodeId, patie
                 let mut given_up = claim.given_up.iter().filter(|(other, _)| other == node_name);
                 let is_news = given_up.any(|(_, since)| since.set(booked.now).is_ok());
                 return if is_news {
-                    Move::Abort(format!("{provisioner} could not provision claim {name} there"))
+                    BindStep::Abort(format!("{provisioner} could not provision claim {name} there"))
                 } else {
-                    Move::Write(select(wanted, node_name))
+                    BindStep::Write(select(wanted, node_name))
                 };
             }
         };
         awaited.get_or_insert(why);
     }
-    let Some(why) = awaited else { return Move::Ready };
+    let Some(why) = awaited else { return BindStep::Ready };
     let since = booked.pod.annotations.get(BOOKED_MEMO).and_then(|since| since.parse::<Timestamp>().ok());
     match since.and_then(|since| since.checked_add(patience).ok()) {
         Some(until) if until <= booked.now => {
-            Move::Abort(format!("waited {} s for {why}", patience.as_secs()))
+            BindStep::Abort(format!("waited {} s for {why}", patience.as_secs()))
         }
-        until => Move::Wait { why, until },
+        until => BindStep::Wait { why, until },
     }
 }
 

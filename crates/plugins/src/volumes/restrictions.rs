@@ -1,6 +1,6 @@
 //! VolumeRestrictions: disks and claims that pods cannot share.
 
-use berth_engine::{Attempt, Changes, NodeSet, Reason, Sieve};
+use berth_engine::{Candidates, ClusterEvents, CycleContext, NodeSet, Reason};
 use berth_model::{Disk, DiskKind, Volume};
 
 use super::storage::Storage;
@@ -18,29 +18,32 @@ fn clash(a: &Disk, b: &Disk) -> bool {
         }
 }
 
-pub(super) fn filter(storage: &Storage, attempt: &Attempt, sieve: &mut Sieve) {
-    for volume in &attempt.pod.volumes {
+pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
+    for volume in &cycle.pod.volumes {
         let Volume::Disk(disk) = volume else { continue };
         let holders = storage.disks.get(&disk.id).iter().filter(|(_, other)| clash(disk, other));
-        sieve.reject(sieve.nodes().and(&holders.map(|&(node, _)| node).collect::<NodeSet>()), |_| {
-            Reason::new("node(s) had no available disk")
-                .detail(format!("Another pod there has mounted the disk {}", disk.id))
-                .cured_by(Changes::POD_REMOVED)
-        });
+        candidates.reject(
+            candidates.nodes().and(&holders.map(|&(node, _)| node).collect::<NodeSet>()),
+            |_| {
+                Reason::new("node(s) had no available disk")
+                    .detail(format!("Another pod there has mounted the disk {}", disk.id))
+                    .retry_on(ClusterEvents::POD_REMOVED)
+            },
+        );
     }
-    for wanted in storage.claims_of(attempt.pod) {
+    for wanted in storage.claims_of(cycle.pod) {
         let is_exclusive = wanted.claim.traits.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
         let users = || {
-            storage.users.get(&wanted.key).iter().filter(|(node, _)| attempt.cluster.nodes().contains(*node))
+            storage.users.get(&wanted.key).iter().filter(|(node, _)| cycle.cluster.nodes().contains(*node))
         };
         if is_exclusive && !wanted.is_ephemeral && users().next().is_some() {
-            sieve.reject(sieve.nodes().clone(), |_| {
+            candidates.reject(candidates.nodes().clone(), |_| {
                 Reason::new(
                     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already \
                      in-use by another pod",
                 )
                 .detail(format!("Pod {} uses claim {}", some_of(users().map(|(_, pod)| pod)), wanted.key.name))
-                .cured_by(Changes::POD_REMOVED | Changes::OBJECT)
+                .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
             });
         }
     }

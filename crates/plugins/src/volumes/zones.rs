@@ -1,6 +1,6 @@
 //! VolumeZone: the zone and region labels of a bound volume.
 
-use berth_engine::{Attempt, Sieve};
+use berth_engine::{Candidates, CycleContext};
 use berth_model::{Labels, Text};
 
 use super::{
@@ -32,22 +32,22 @@ impl Zones {
 }
 
 /// Upstream leaves the claims of ephemeral volumes out of this rule.
-fn claims<'a>(storage: &'a Storage, attempt: &Attempt) -> impl Iterator<Item = Wanted<'a>> {
-    let claims = storage.claims_of(attempt.pod).into_iter();
+fn claims<'a>(storage: &'a Storage, cycle: &CycleContext) -> impl Iterator<Item = Wanted<'a>> {
+    let claims = storage.claims_of(cycle.pod).into_iter();
     claims.filter(|wanted| !wanted.is_ephemeral && !wanted.claim.volume.is_empty())
 }
 
-pub(super) fn prefilter(storage: &Storage, attempt: &Attempt, sieve: &mut Sieve) {
+pub(super) fn prefilter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
     if let Some(Wanted { key, claim, .. }) =
-        claims(storage, attempt).find(|it| storage.volume(&it.claim.volume).is_none())
+        claims(storage, cycle).find(|it| storage.volume(&it.claim.volume).is_none())
     {
         let reason = reason(format!("persistentvolume {:?} not found", claim.volume));
-        sieve.refuse_pod(reason.detail(format!("Claim {} is bound to it", key.name)));
+        candidates.refuse_pod(reason.detail(format!("Claim {} is bound to it", key.name)));
     }
 }
 
-pub(super) fn filter(storage: &Storage, attempt: &Attempt, sieve: &mut Sieve) {
-    for wanted in claims(storage, attempt) {
+pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
+    for wanted in claims(storage, cycle) {
         for ((key, stand_in), values) in
             storage.volume(&wanted.claim.volume).iter().flat_map(|it| &it.zones.0)
         {
@@ -57,8 +57,8 @@ pub(super) fn filter(storage: &Storage, attempt: &Attempt, sieve: &mut Sieve) {
                 !values.iter().any(|allowed| value == Some(allowed))
                     && KEYS.iter().any(|(key, _)| labels.has(key))
             };
-            sieve.reject_if(
-                |node| attempt.cluster.node(node).is_some_and(|node| is_outside(&node.labels)),
+            candidates.reject_if(
+                |node| cycle.cluster.node(node).is_some_and(|node| is_outside(&node.labels)),
                 |_| {
                     let (claim, values) = (&wanted.key.name, values.join(" or "));
                     reason("node(s) had no available volume zone")

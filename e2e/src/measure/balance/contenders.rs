@@ -1,6 +1,8 @@
 //! The ways of choosing a node. All but the last run the real engine with upstream's default scores.
 
-use berth_engine::{Assignment, Decision, Planner};
+use std::sync::Arc;
+
+use berth_engine::{Assignment, Decision, Placed, Planner};
 use berth_model::{Key, Kind, Object, Pod, tree};
 use berth_plugins::ProfileConfig;
 use berth_plugins::load::{DISK_READ, DISK_WRITE, NETWORK_IN, NETWORK_OUT, stamped};
@@ -94,22 +96,25 @@ impl Scheduler {
 
     pub(super) fn place(&mut self, job: &Job, loads: &[Load], now: i64) -> usize {
         let Object::Pod(pod) = decode(Kind::POD, pod(&job.name).cpu("500m")) else { unreachable!() };
+        let pod = Arc::<Pod>::from(pod);
         let index = match self.contender {
             Contender::Crane => self.best_with_crane(&pod, now),
             Contender::Clairvoyant => return best_by_truth(job, loads),
-            _ => match self.planner.decide(&pod, at(now)) {
-                Decision::Place { node, .. } => index_of(self.planner.cluster().node_name(node)),
+            _ => match self.planner.decide(&self.planner.group_of(&pod), at(now)) {
+                Decision::Place(plan) => index_of(&plan.placements[0].node_name),
                 _ => panic!("no room for {}", job.name),
             },
         };
         let node = self.planner.cluster().node_id(&index.to_string()).expect("the node exists");
-        self.planner.pretend_running(&pod, node, &Assignment::default(), at(now));
+        let placed =
+            Placed { pod, node, node_name: index.to_string().into(), assignment: Assignment::default() };
+        self.planner.assume(&placed.into(), at(now));
         self.bindings[index].push(now);
         index
     }
 
-    pub(super) fn remove(&mut self, job: &Job) {
-        self.planner.delete(Kind::POD, &Key::new("default", &*job.name));
+    pub(super) fn remove(&mut self, job: &Job, now: i64) {
+        self.planner.delete(Kind::POD, &Key::new("default", &*job.name), at(now));
     }
 
     /// crane's score joins the default ones at weight 3.
@@ -117,7 +122,7 @@ impl Scheduler {
         let verdicts = self.planner.explain(pod.clone(), at(now)).nodes.into_iter();
         let totals = verdicts.filter_map(|verdict| {
             let index = index_of(&verdict.name);
-            Some((index, verdict.standing.ok()?.score + 3.0 * self.crane_scores[index]))
+            Some((index, verdict.result.ok()?.score + 3.0 * self.crane_scores[index]))
         });
         totals.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a node has room").0
     }

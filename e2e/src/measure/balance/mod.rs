@@ -89,7 +89,7 @@ impl Scenario {
             while let Some(entry) = running.first_entry().filter(|entry| entry.key().0 <= now) {
                 let (job, node) = entry.remove();
                 add(&mut loads[node], job.load, -1.0);
-                scheduler.remove(&job);
+                scheduler.remove(&job, now);
             }
             if let Some(readings) = telemetry.observe(&loads, now) {
                 scheduler.read(readings, now);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_engine::{Decision, Planner};
+use berth_engine::{Decision, Placed, Planner};
 use berth_model::{Key, Kind, Object};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -25,9 +25,9 @@ pub(in crate::measure) fn submit(planner: &mut Planner, pod: Object, now: Timest
     };
     planner.apply(pod, now);
     let pod = planner.cluster().pod(&key).expect("it was just applied").clone();
-    let decision = planner.decide(&pod, now);
-    if let Decision::Place { node, assignment } = &decision {
-        planner.pretend_running(&pod, *node, assignment, now);
+    let decision = planner.decide(&planner.group_of(&pod), now);
+    if let Decision::Place(plan) = &decision {
+        planner.assume(plan, now);
     }
     decision
 }
@@ -104,14 +104,15 @@ impl Contender for Berth {
         self.spent += started.elapsed();
         self.decisions += 1;
 
-        let Decision::Place { node, assignment } = decision else { return None };
+        let Decision::Place(plan) = decision else { return None };
+        let Placed { node_name, assignment, .. } = plan.placements.first()?;
         let position = |name: &str| name.parse().expect("it is named by its position");
         let list = assignment.annotations.get("hami.io/vgpu-devices-allocated").unwrap_or_default();
         let cards = list.split(':').filter_map(|entry| entry.split_once(',')).map(|(id, _)| position(id));
-        Some(Spot { host: position(self.planner.cluster().node_name(node)), cards: cards.collect() })
+        Some(Spot { host: position(node_name), cards: cards.collect() })
     }
 
     fn depart(&mut self, number: usize, _: usize, _: &[Host]) {
-        self.planner.delete(Kind::POD, &Key::new("default", number.to_string()));
+        self.planner.delete(Kind::POD, &Key::new("default", number.to_string()), self.now);
     }
 }

@@ -101,7 +101,7 @@ fn difference(live: &Planner, rebuilt: &Planner, now: Timestamp) -> Option<Strin
     let nodes = |planner: &Planner| {
         let cluster = planner.cluster();
         let account = |id| {
-            let (report, problems) = (planner.report(id, now), planner.chores(id, now).problems);
+            let (report, problems) = (planner.report(id, now), planner.reconcile(id, now).problems);
             (cluster.node_name(id).clone(), cluster.node(id).cloned(), report, problems)
         };
         let mut nodes: Vec<_> = cluster.nodes().iter().map(account).collect();

@@ -81,7 +81,7 @@ pub(super) fn problems(Patient { survey, .. }: &mut Patient, findings: &mut Find
     for node in nodes {
         let (name, report) = (cluster.node_name(node), planner.report(node, now));
         (cards, measured) = (cards + report.cards.len(), measured + usize::from(!report.loads.is_empty()));
-        for problem in planner.chores(node, now).problems {
+        for problem in planner.reconcile(node, now).problems {
             let stuck = report.handovers.iter().find(|it| it.is_stuck && problem.kind == "stuck_handover");
             let stale = report.loads.iter().filter(|it| it.is_stale && problem.kind == "load_stale");
             let note = (stuck.map(|handover| describe_handover(handover, now))).or(stale

@@ -67,10 +67,10 @@ pub(super) fn rivals(patient @ Patient { survey, .. }: &Patient, findings: &mut 
     let shared = cluster.nodes().iter().filter(|&node| !planner.report(node, now).cards.is_empty());
     let shared: HashSet<_> = shared.map(|node| cluster.node_name(node)).collect();
     let theirs = cluster.pods().map(|pod| &**pod).filter(|pod| !cluster.serves(pod) && !pod.is_finished());
-    let theirs: Vec<_> = theirs.filter(|pod| planner.custody(pod, now).packed).collect();
+    let theirs: Vec<_> = theirs.filter(|pod| planner.classify(pod).picks_devices).collect();
 
     let mut check = findings.of("routing");
-    let is_slice = |pod: &Pod| !planner.custody(pod, now).resources.is_empty();
+    let is_slice = |pod: &Pod| !planner.classify(pod).managed_resources.is_empty();
     let unbound =
         theirs.iter().copied().filter(|pod| pod.needs_node() && (is_slice(pod) || !shared.is_empty()));
     for (name, pods) in by_scheduler(unbound) {
@@ -95,7 +95,7 @@ pub(super) fn rivals(patient @ Patient { survey, .. }: &Patient, findings: &mut 
     };
     let hosts_ours = |node: &Text| {
         let pods = cluster.node_id(node).map_or(&[][..], |node| cluster.pods_on(node));
-        pods.iter().any(|pod| cluster.serves(pod) && planner.custody(pod, now).packed)
+        pods.iter().any(|pod| cluster.serves(pod) && planner.classify(pod).picks_devices)
     };
     let is_contested =
         |node: &Text| hosts_ours(node) || (patient.is_installed() && patient.has_in_pool(node));

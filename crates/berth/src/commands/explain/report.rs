@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_engine::{Diagnosis, NodeVerdict, Preemption, Prospect, Refusal, Remedy};
+use berth_engine::{Diagnosis, NodeVerdict, Preemption, Refusal, Remedy, WaitVerdict};
 use berth_model::{Pod, Text, some_of};
 use serde::Serialize;
 
@@ -147,16 +147,16 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn node_report(&self, NodeVerdict { name, standing, remarks }: NodeVerdict) -> NodeReport {
+    fn node_report(&self, NodeVerdict { name, result, remarks }: NodeVerdict) -> NodeReport {
         let locks = self.locks.get(&name).cloned().unwrap_or_default();
         let report = NodeReport { name, locks, ..NodeReport::default() };
-        match standing {
-            Ok(standing) => NodeReport {
+        match result {
+            Ok(result) => NodeReport {
                 fits: true,
                 details: remarks,
-                rank: Some(standing.rank),
-                score: Some(standing.score),
-                scores: standing.shares.into_iter().collect(),
+                rank: Some(result.rank),
+                score: Some(result.score),
+                scores: result.shares.into_iter().collect(),
                 ..report
             },
             Err(reasons) => NodeReport {
@@ -173,7 +173,7 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
     if diagnosis.nearest_first.is_empty() {
         return vec!["It fits nowhere: there are no nodes.".into()];
     }
-    let is_own_fault = diagnosis.prospect == Prospect::OwnFault;
+    let is_own_fault = diagnosis.wait_verdict == WaitVerdict::OwnFault;
     let blockers = diagnosis.blockers.iter().map(|reason| match &reason.detail {
         Some(detail) if detail.starts_with("The pod needs") && !is_own_fault => format!("{detail}."),
         detail => {
@@ -185,22 +185,23 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
     });
     let blockers = blockers.collect::<Vec<_>>().join(" ");
     // A gang's refusal says all. The pod alone may well fit.
-    if in_gang && matches!(diagnosis.prospect, Prospect::OwnFault | Prospect::Passing) {
+    if in_gang && matches!(diagnosis.wait_verdict, WaitVerdict::OwnFault | WaitVerdict::Passing) {
         return vec![format!("It waits. {blockers}")];
     }
     let mut sentences = vec![format!("It fits nowhere. {blockers}")];
-    sentences.push(match (&refusal.preemption, &diagnosis.prospect) {
-        (Some(Preemption::Possible(plan)), _) if plan.victims.is_empty() => {
-            format!("It will fit on {} once the pods that are terminating there are gone.", plan.node)
+    sentences.push(match (&refusal.preemption, &diagnosis.wait_verdict) {
+        (Some(Preemption::Possible(plan, _)), _) => {
+            let node = some_of(plan.placements.iter().map(|placed| &placed.node_name), 5);
+            let victims = some_of(plan.evictions.iter().map(|pod| &pod.key), 5);
+            match plan.evictions.is_empty() {
+                true => format!("It will fit on {node} once the pods that are terminating there are gone."),
+                false => format!("Preemption would evict {victims} to make room on {node}."),
+            }
         }
-        (Some(Preemption::Possible(plan)), _) => {
-            let victims = some_of(plan.victims.iter().map(|pod| &pod.key), 5);
-            format!("Preemption would evict {victims} to make room on {}.", plan.node)
-        }
-        (_, Prospect::Passing) => "It is held up by something that can pass.".into(),
-        (_, Prospect::Room(node)) => format!("It could fit on {node} once other pods leave."),
-        (_, Prospect::Never) => "It can never fit as it is, not even on an empty node.".into(),
-        (_, Prospect::OwnFault) => "No node can take it until that changes.".into(),
+        (_, WaitVerdict::Passing) => "It is held up by something that can pass.".into(),
+        (_, WaitVerdict::Room(node)) => format!("It could fit on {node} once other pods leave."),
+        (_, WaitVerdict::Never) => "It can never fit as it is, not even on an empty node.".into(),
+        (_, WaitVerdict::OwnFault) => "No node can take it until that changes.".into(),
     });
     if let Some(old) = &diagnosis.old_replica {
         sentences.push(format!(
@@ -214,7 +215,7 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
         sentences.push(format!("{lead} {}; it then fits on {node}.", changes.join(" and ")));
     }
     let is_short = diagnosis.blockers.iter().any(|it| it.is_shortage);
-    if is_short && matches!(diagnosis.prospect, Prospect::Room(_) | Prospect::Never) {
+    if is_short && matches!(diagnosis.wait_verdict, WaitVerdict::Room(_) | WaitVerdict::Never) {
         sentences.extend(autoscaler(diagnosis));
     }
     sentences

@@ -28,7 +28,7 @@ pub(super) fn execute(shared: &Shared, config: Config) -> Result<()> {
             let Object::Other(mut object) = object else { return };
             object.kind = kind;
             let Ok(whole) = object.decode::<Value>() else { return };
-            if kind.name != "ConfigMap" || planner.heeds(Object::Other(object), now) {
+            if kind.name != "ConfigMap" || planner.apply_and_check_use(Object::Other(object), now) {
                 items.extend(to_raw_value(&fields.scrub(kind, whole, |key| planner.reads_annotation(key))));
             }
         })?;

@@ -157,7 +157,7 @@ impl Node {
                 total: node.allocatable.amount(resource),
             }
         };
-        let (report, problems) = (planner.report(id, now), planner.chores(id, now).problems);
+        let (report, problems) = (planner.report(id, now), planner.reconcile(id, now).problems);
         let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
         let mut cards: Vec<_> = report.cards.into_iter().map(|card| Card::of(card, namespace)).collect();
         cards.sort_by_key(|card| card.index);

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     advice::{Timeout, split_url},
-    setup::Args,
+    config::Args,
 };
 
 #[derive(Default, Deserialize)]

@@ -6,7 +6,8 @@ mod replies;
 use std::sync::Arc;
 
 use berth_engine::{
-    Advice, Affects, Attempt, Body, Cluster, Custody, NodeSet, Plugin, Question, Server, Trouble, Watch,
+    Advice, Affects, Body, Cluster, CycleContext, ExtenderError, ExtensionPoints, NodeSet, Plugin, PodClass,
+    Question, Server, Watch,
 };
 use berth_model::{Key, Kind, OtherObject, Pod, Text};
 pub(crate) use config::Extender;
@@ -14,7 +15,7 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::names;
-use crate::setup::{Args, Built};
+use crate::config::{Args, Built};
 
 /// Under another name, nodes arrive as text rather than cut down to what the engine reads.
 const WHOLE_NODE: Kind = Kind { name: "whole Node", ..Kind::NODE };
@@ -73,13 +74,13 @@ impl Extenders {
 }
 
 impl Plugin for Extenders {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { extender: Some(self), ..Default::default() }
+    }
+
     fn watches(&self) -> Vec<Watch> {
         let uncached = self.extenders.iter().filter(|(extender, _)| !extender.node_cache_capable);
         uncached.map(|_| Watch { kind: WHOLE_NODE, namespace: None }).collect()
-    }
-
-    fn servers(&self) -> Vec<Arc<Server>> {
-        self.extenders.iter().map(|(_, server)| server.clone()).collect()
     }
 
     fn object_changed(
@@ -98,18 +99,29 @@ impl Plugin for Extenders {
         Ok(Affects::Nothing)
     }
 
-    fn take_custody(&self, pod: &Pod, _: usize, custody: &mut Custody) {
-        custody.filtered_outside |= self.calls(pod).any(|(verb, ..)| verb == Verb::Filter);
+    fn classify(&self, _: &Pod, _: usize, class: &mut PodClass) {
         let managed = self.extenders.iter().flat_map(|(extender, _)| &extender.managed_resources);
-        custody.uncounted.extend(managed.filter(|it| it.ignored_by_scheduler).map(|it| it.name.clone()));
+        class
+            .ignored_resources
+            .extend(managed.filter(|it| it.ignored_by_scheduler).map(|it| it.name.clone()));
+    }
+}
+
+impl berth_engine::Extender for Extenders {
+    fn filters(&self, pod: &Pod) -> bool {
+        self.calls(pod).any(|(verb, ..)| verb == Verb::Filter)
     }
 
-    fn ask(&self, attempt: &Attempt, feasible: &NodeSet, answered: usize) -> Option<Question> {
-        let (verb, path, extender, server) = self.calls(attempt.pod).nth(answered)?;
+    fn servers(&self) -> Vec<Arc<Server>> {
+        self.extenders.iter().map(|(_, server)| server.clone()).collect()
+    }
+
+    fn ask(&self, cycle: &CycleContext, feasible: &NodeSet, answered: usize) -> Option<Question> {
+        let (verb, path, extender, server) = self.calls(cycle.pod).nth(answered)?;
         if verb == Verb::Prioritize && feasible.len() == 1 {
             return None;
         }
-        let nodes = names(attempt, feasible);
+        let nodes = names(cycle, feasible);
         let (name, weight, is_needed) =
             (server.name.clone(), extender.weight, verb == Verb::Filter && !extender.ignorable);
         Some(Question {
@@ -123,9 +135,9 @@ impl Plugin for Extenders {
                     Verb::Prioritize => replies::priorities(reply, weight),
                 });
                 advice.unwrap_or_else(|cause| {
-                    Advice::trouble(match is_needed {
-                        true => Trouble::Fatal(format!("Asking {name} failed: {cause}")),
-                        false => Trouble::Ignored(format!("Going on without {name}: {cause}")),
+                    Advice::error(match is_needed {
+                        true => ExtenderError::Fatal(format!("Asking {name} failed: {cause}")),
+                        false => ExtenderError::Ignored(format!("Going on without {name}: {cause}")),
                     })
                 })
             }),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use berth_engine::{Advice, Changes, Mask, Reason};
+use berth_engine::{Advice, ClusterEvents, FilterResult, Reason};
 use berth_model::Text;
 use serde_json::Value;
 
@@ -49,10 +49,13 @@ pub(super) fn filter(reply: &[u8], asked: Vec<Text>) -> Result<Advice, String> {
             .push(node);
     }
     // There is no telling what would change an extender's mind.
-    let anything = Changes::NODE_ANNOTATIONS | Changes::POD_ADDED | Changes::POD_REMOVED | Changes::OBJECT;
-    let failed = by_reason.into_iter().map(|(reason, nodes)| (Reason::new(reason).cured_by(anything), nodes));
+    let anything = ClusterEvents::NODE_ANNOTATIONS
+        | ClusterEvents::POD_ADDED
+        | ClusterEvents::POD_REMOVED
+        | ClusterEvents::OBJECT;
+    let failed = by_reason.into_iter().map(|(reason, nodes)| (Reason::new(reason).retry_on(anything), nodes));
     Ok(Advice {
-        mask: Some(Mask { passed: passed.into_iter().collect(), failed: failed.collect() }),
+        filter_result: Some(FilterResult { passed: passed.into_iter().collect(), failed: failed.collect() }),
         ..Advice::default()
     })
 }
@@ -77,31 +80,34 @@ mod tests {
 
     use super::*;
 
-    fn mask(reply: Value, asked: &[&str]) -> Result<Mask, String> {
+    fn filter_result(reply: Value, asked: &[&str]) -> Result<FilterResult, String> {
         filter(reply.to_string().as_bytes(), asked.iter().copied().map(Text::from).collect())
-            .map(|it| it.mask.unwrap())
+            .map(|it| it.filter_result.unwrap())
     }
 
     #[test]
     fn an_extender_can_pass_only_nodes_that_it_was_asked_about() {
-        let mask = mask(
+        let filter_result = filter_result(
             json!({"nodenames": ["n1", "stranger"], "failedNodes": {"n2": "too warm"}}),
             &["n1", "n2", "n3"],
         )
         .unwrap();
-        assert_eq!(mask.passed, HashSet::from(["n1".into()]));
-        let failed: Vec<_> =
-            mask.failed.iter().map(|(reason, nodes)| (reason.summary.as_str(), nodes.join(","))).collect();
+        assert_eq!(filter_result.passed, HashSet::from(["n1".into()]));
+        let failed: Vec<_> = filter_result
+            .failed
+            .iter()
+            .map(|(reason, nodes)| (reason.summary.as_str(), nodes.join(",")))
+            .collect();
         assert_eq!(failed, [(NO_REASON, "n3".into()), ("too warm", "n2".into())]);
     }
 
     #[test]
     fn an_error_or_a_reply_of_the_wrong_shape_is_a_failure() {
         assert_eq!(
-            mask(json!({"NodeNames": ["n1"], "Error": "no database"}), &["n1"]).unwrap_err(),
+            filter_result(json!({"NodeNames": ["n1"], "Error": "no database"}), &["n1"]).unwrap_err(),
             "no database"
         );
-        assert!(mask(json!(["n1"]), &["n1"]).is_err());
+        assert!(filter_result(json!(["n1"]), &["n1"]).is_err());
         assert!(priorities(b"{}", 1).is_err() && priorities(b"<html>", 1).is_err());
     }
 

@@ -1,6 +1,6 @@
 //! Why a node's cards will not do.
 
-use berth_engine::{Changes, Reason};
+use berth_engine::{ClusterEvents, Reason};
 use berth_model::Amount;
 
 use super::{
@@ -157,12 +157,12 @@ impl Shortfall {
             ),
         };
         let room = if lack >= Lack::Memory || matches!(lack, Lack::ReadableRecords | Lack::RegistrationYet) {
-            Changes::POD_REMOVED
+            ClusterEvents::POD_REMOVED
         } else {
-            Changes::empty()
+            ClusterEvents::empty()
         };
         let reason = Reason::new(format!("node(s) {summary}")).detail(detail).unseen();
-        let reason = reason.cured_by(Changes::NODE_ANNOTATIONS | Changes::OBJECT | room);
+        let reason = reason.retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::OBJECT | room);
         if lack < Lack::Memory { reason.unpreemptable() } else { reason }
     }
 }

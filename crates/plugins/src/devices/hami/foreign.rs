@@ -3,7 +3,7 @@
 //! Bound without them, a pod fails admission or takes another pod's devices. Most of these resources are
 //! allocatable, so counting alone would let it through.
 
-use berth_engine::{Attempt, Changes, Reason, Sieve};
+use berth_engine::{Candidates, ClusterEvents, CycleContext, Reason};
 
 use super::{catalog::Catalog, invalid, registration::ASCEND_PREFIX};
 
@@ -39,13 +39,13 @@ fn is_shared(resource: &str) -> bool {
     })
 }
 
-fn unknown_resources<'a>(attempt: &'a Attempt, catalog: &'a Catalog) -> impl Iterator<Item = &'a str> {
-    let names = attempt.pod.spec.requests.amounts().map(|(name, _)| name.as_str());
+fn unknown_resources<'a>(cycle: &'a CycleContext, catalog: &'a Catalog) -> impl Iterator<Item = &'a str> {
+    let names = cycle.pod.spec.requests.amounts().map(|(name, _)| name.as_str());
     names.filter(|name| berth_model::is_extended(name) && !catalog.knows(name))
 }
 
-pub(crate) fn check(attempt: &Attempt, catalog: &Catalog) -> Result<(), Reason> {
-    unknown_resources(attempt, catalog).try_for_each(|resource| {
+pub(crate) fn check(cycle: &CycleContext, catalog: &Catalog) -> Result<(), Reason> {
+    unknown_resources(cycle, catalog).try_for_each(|resource| {
         let slices_ascend = resource.starts_with("huawei.com/Ascend")
             && (resource.ends_with("-memory") || resource.ends_with("-core"));
         let cure = if slices_ascend { UNKNOWN_CHIP } else { "Leave this pod to that vendor's own scheduler" };
@@ -56,8 +56,8 @@ pub(crate) fn check(attempt: &Attempt, catalog: &Catalog) -> Result<(), Reason> 
     })
 }
 
-pub(crate) fn filter(attempt: &Attempt, catalog: &Catalog, sieve: &mut Sieve) {
-    for resource in unknown_resources(attempt, catalog) {
+pub(crate) fn filter(cycle: &CycleContext, catalog: &Catalog, candidates: &mut Candidates) {
+    for resource in unknown_resources(cycle, catalog) {
         let (registration, cure) = match SHARED_WHERE_REGISTERED.iter().find(|(name, _)| *name == resource) {
             Some((_, annotation)) => ((*annotation).to_owned(), "Leave those nodes to HAMi's scheduler"),
             None if let Some(word) = resource.strip_prefix("huawei.com/") => {
@@ -65,14 +65,14 @@ pub(crate) fn filter(attempt: &Attempt, catalog: &Catalog, sieve: &mut Sieve) {
             }
             None => continue,
         };
-        sieve.reject_if(
-            |node| attempt.cluster.node(node).is_some_and(|node| node.annotations.has(&registration)),
+        candidates.reject_if(
+            |node| cycle.cluster.node(node).is_some_and(|node| node.annotations.has(&registration)),
             |_| {
                 invalid(
                     format!("node(s) shared {resource} through a HAMi plugin that Berth does not serve"),
                     cure,
                 )
-                .cured_by(Changes::NODE_ANNOTATIONS)
+                .retry_on(ClusterEvents::NODE_ANNOTATIONS)
             },
         );
     }

@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use berth_engine::{Chores, Cluster, NodeId, Patch};
+use berth_engine::{Cluster, NodeId, Patch, ReconcileResult};
 use berth_model::{Key, Kind, Node, Phase, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -89,7 +89,7 @@ impl Lock {
         id: NodeId,
         is_quiet: bool,
         now: Timestamp,
-        chores: &mut Chores,
+        result: &mut ReconcileResult,
     ) {
         let Some(node) = cluster.node(id) else { return };
         let age = now.duration_since(self.since(now));
@@ -103,7 +103,7 @@ impl Lock {
             Some(Some(pod)) if pod.is_finished() || pod.deletion.is_some() => true,
             Some(Some(pod)) if cluster.serves(pod) => {
                 if !is_void && cluster.placement(&pod.key).is_none_or(|booking| booking.node != id) {
-                    chores.patches.push(self.fence(pod));
+                    result.patches.push(self.fence(pod));
                 }
                 is_void
             }
@@ -111,9 +111,9 @@ impl Lock {
         };
         if is_stale {
             self.is_void.set(true);
-            chores.patches.push(set(node, Value::Null));
+            result.patches.push(set(node, Value::Null));
         }
-        chores.revisit_at(now + LOOK_AGAIN);
+        result.revisit_at(now + LOOK_AGAIN);
     }
 }
 

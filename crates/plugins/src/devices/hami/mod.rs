@@ -36,7 +36,7 @@ const LABEL_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 
 /// A request that can never work, and what to change.
 pub(super) fn invalid(what: String, cure: impl Into<String>) -> Reason {
-    Reason::new(what).detail(cure).cured_by(berth_engine::Changes::OBJECT)
+    Reason::new(what).detail(cure).retry_on(berth_engine::ClusterEvents::OBJECT)
 }
 
 /// A container's memory in MiB, after scaling. Zero counts as not asked.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_engine::{Changes, Reason};
+use berth_engine::{ClusterEvents, Reason};
 use berth_model::{Amount, Key, Kind, OtherObject, Pod, Resources, Text, tree::Fault};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
@@ -133,8 +133,10 @@ impl Allowance {
     }
 
     pub(crate) fn reason(&self, summary: &str, need: Share) -> Reason {
-        let mut reason =
-            Reason::new(summary).cured_by(Changes::OBJECT | Changes::POD_REMOVED).wait().unpreemptable();
+        let mut reason = Reason::new(summary)
+            .retry_on(ClusterEvents::OBJECT | ClusterEvents::POD_REMOVED)
+            .wait()
+            .unpreemptable();
         if let Some((quota, unit, [need, used, cap])) = self.broken(need) {
             reason = reason.detail(format!(
                 "The pod needs {need} {unit}; ResourceQuota {quota} allows {cap}, and {used} are booked"

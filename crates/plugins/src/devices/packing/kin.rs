@@ -1,6 +1,6 @@
 //! Where a pod's kin are: the other members of its gang, or else the other replicas of its workload.
 
-use berth_engine::{Attempt, NodeId, NodeSet};
+use berth_engine::{CycleContext, NodeId, NodeSet};
 use berth_model::{Key, Pod};
 use rustc_hash::FxHashMap;
 
@@ -40,15 +40,15 @@ impl Replicas {
 }
 
 pub(super) struct Kin<'a> {
-    attempt: &'a Attempt<'a>,
+    cycle: &'a CycleContext<'a>,
     pub(super) gang: Option<&'a Key>,
     /// Every node on which the pod might share a card with one of them.
     pub(super) nodes: NodeSet,
 }
 
 impl<'a> Kin<'a> {
-    pub(super) fn of(attempt: &'a Attempt<'a>, demand: &Demand, replicas: &Replicas) -> Self {
-        let Attempt { cluster, pod, .. } = *attempt;
+    pub(super) fn of(cycle: &'a CycleContext<'a>, demand: &Demand, replicas: &Replicas) -> Self {
+        let CycleContext { cluster, pod, .. } = *cycle;
         let gang = cluster.gang_of(&pod.key);
         let nodes = match gang {
             _ if demand.asks.iter().all(|ask| ask.memory == Memory::WHOLE) => NodeSet::default(),
@@ -61,7 +61,7 @@ impl<'a> Kin<'a> {
                 nodes.into_iter().flat_map(|nodes| nodes.keys().copied()).collect()
             }
         };
-        Self { attempt, gang, nodes }
+        Self { cycle, gang, nodes }
     }
 
     /// How many hold each of the pool's cards. Empty if none can.
@@ -69,7 +69,7 @@ impl<'a> Kin<'a> {
         if !self.nodes.contains(node) {
             return Vec::new();
         }
-        let Attempt { cluster, pod, .. } = *self.attempt;
+        let CycleContext { cluster, pod, .. } = *self.cycle;
         let is_kin = |other: &Pod| match self.gang {
             Some(gang) => cluster.gang_of(&other.key) == Some(gang),
             None => other.owner == pod.owner && other.key.namespace == pod.key.namespace,

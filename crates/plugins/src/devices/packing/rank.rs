@@ -1,6 +1,6 @@
 //! Packing's answers to the engine: which cards on a node, which node, and why.
 
-use berth_engine::{Attempt, NodeId, NodeSet, Scores};
+use berth_engine::{CycleContext, NodeId, NodeSet, Scores};
 use berth_model::Amount;
 
 use super::{
@@ -89,7 +89,7 @@ impl Site<'_> {
 /// Everything that is the same for all nodes, for one pod's demand.
 pub(in crate::devices) struct Packer<'a> {
     devices: &'a Devices,
-    attempt: &'a Attempt<'a>,
+    cycle: &'a CycleContext<'a>,
     demand: &'a Demand,
     room: Room,
     kin: Kin<'a>,
@@ -98,7 +98,7 @@ pub(in crate::devices) struct Packer<'a> {
 impl<'a> Packer<'a> {
     fn site(&self, node: NodeId, pool: &'a Pool) -> Option<Site<'a>> {
         let outlook = self.devices.packing.outlook(&self.demand.family)?;
-        let before = self.devices.shapes.room(self.attempt.cluster, node);
+        let before = self.devices.shapes.room(self.cycle.cluster, node);
         Some(Site { outlook, pool, before, after: before.minus(self.room) })
     }
 
@@ -179,28 +179,33 @@ impl<'a> Packer<'a> {
 impl Devices {
     pub(in crate::devices) fn packer<'a>(
         &'a self,
-        attempt: &'a Attempt<'a>,
+        cycle: &'a CycleContext<'a>,
         demand: &'a Demand,
     ) -> Packer<'a> {
-        let (room, kin) = (Room::taken_by(attempt.pod), Kin::of(attempt, demand, &self.packing.replicas));
-        Packer { devices: self, attempt, demand, room, kin }
+        let (room, kin) = (Room::taken_by(cycle.pod), Kin::of(cycle, demand, &self.packing.replicas));
+        Packer { devices: self, cycle, demand, room, kin }
     }
 
     /// For a pod that wants no cards: its cost, and the CPU that it leaves. `None` on a node without cards.
-    fn cardless_cost(&self, attempt: &Attempt, node: NodeId) -> Option<(Cost, Amount)> {
+    fn cardless_cost(&self, cycle: &CycleContext, node: NodeId) -> Option<(Cost, Amount)> {
         let mut pools = self.ledgers[node].readable_pools().peekable();
-        let before = pools.peek().map(|_| self.shapes.room(attempt.cluster, node))?;
-        let after = before.minus(Room::taken_by(attempt.pod));
+        let before = pools.peek().map(|_| self.shapes.room(cycle.cluster, node))?;
+        let after = before.minus(Room::taken_by(cycle.pod));
         let sites = pools.filter_map(|(family, pool)| {
             Some(Site { outlook: self.packing.outlook(family)?, pool, before, after })
         });
         Some((sites.map(|site| site.cost(&[], &[])).fold(Cost::default(), Cost::plus), after.cpu))
     }
 
-    pub(in crate::devices) fn rank_cardless(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let room = Room::taken_by(attempt.pod);
+    pub(in crate::devices) fn rank_cardless(
+        &self,
+        cycle: &CycleContext,
+        nodes: &NodeSet,
+        scores: &mut Scores,
+    ) {
+        let room = Room::taken_by(cycle.pod);
         let score = |node| {
-            self.cardless_cost(attempt, node).map_or(0.0, |(cost, cpu)| {
+            self.cardless_cost(cycle, node).map_or(0.0, |(cost, cpu)| {
                 -cost.rank(0, false, if room.cpu >= LARGE_POD { 1.0 + cpu as f64 / 1000.0 } else { 0.0 })
             })
         };
@@ -208,8 +213,8 @@ impl Devices {
         self.packing.ranks.ask((None, room), shapes, nodes, score, |node, score| scores.add(node, score));
     }
 
-    pub(in crate::devices) fn remark_cardless(&self, attempt: &Attempt, node: NodeId) -> Option<String> {
-        let (cost, _) = self.cardless_cost(attempt, node).filter(|(cost, _)| !cost.is_nil())?;
+    pub(in crate::devices) fn remark_cardless(&self, cycle: &CycleContext, node: NodeId) -> Option<String> {
+        let (cost, _) = self.cardless_cost(cycle, node).filter(|(cost, _)| !cost.is_nil())?;
         Some(format!("The node's free cards need its CPU and memory, so {cost}"))
     }
 }

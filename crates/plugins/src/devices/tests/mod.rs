@@ -61,7 +61,7 @@ impl World {
 
     fn problem_kinds(&self, node: &str) -> Vec<&'static str> {
         let node = self.planner.cluster().node_id(node).unwrap();
-        self.planner.chores(node, self.now).problems.iter().map(|problem| problem.kind).collect()
+        self.planner.reconcile(node, self.now).problems.iter().map(|problem| problem.kind).collect()
     }
 }
 

@@ -87,7 +87,7 @@ fn no_card_is_overbooked_and_a_ledger_rebuilt_from_annotations_judges_as_the_liv
                     .explain(pod.clone())
                     .nodes
                     .into_iter()
-                    .map(|node| (node.name, node.standing.err()))
+                    .map(|node| (node.name, node.result.err()))
                     .collect()
             };
             assert_eq!(verdicts(&mut world), verdicts(&mut rebuilt), "{at}");

@@ -4,8 +4,8 @@
 mod tests;
 
 use berth_engine::{
-    Assignment, Attempt, Changes, Chores, Cluster, NodeId, NodeReport, NodeSet, PerNode, Plugin, Reason,
-    Scores, Sieve, Tier,
+    Assignment, Candidates, Cluster, ClusterEvents, CycleContext, Describe, ExtensionPoints, Filter, NodeId,
+    NodeReport, NodeSet, PerNode, Plugin, PreBind, Reason, Reconcile, ReconcileResult, Score, Scores, Tier,
 };
 use berth_model::{Node, Pod};
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use super::{
     settings::{NAMES, Settings},
 };
 use crate::{
-    setup::{Args, Built, per_profile},
+    config::{Args, Built, per_profile},
     words::some_of,
 };
 
@@ -101,7 +101,7 @@ impl Limit<'_> {
         let Self { column, highest, incoming } = *self;
         let (key, share) = (&column.metric.key, column.share(incoming));
         let mut reason = Reason::new(format!("node(s) had too high a load of {key}"))
-            .cured_by(Changes::NODE_ANNOTATIONS | Changes::POD_REMOVED)
+            .retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::POD_REMOVED)
             .unpreemptable()
             .unseen();
         let total = |&node: &NodeId| column.levels[node] + share(node);
@@ -137,16 +137,23 @@ impl LoadAware {
 }
 
 impl Plugin for LoadAware {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints {
+            filter: Some(self),
+            score: Some(self),
+            pre_bind: Some(self),
+            reconcile: Some(self),
+            describe: Some(self),
+            ..Default::default()
+        }
+    }
+
     fn reads_annotation(&self, key: &str) -> bool {
         self.0.iter().any(|profile| profile.meter.reads(key))
     }
 
-    fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>) {
-        self.meters().for_each(|meter| meter.node_changed(id, new));
-    }
-
-    fn node_annotated(&mut self, old: &Node, new: &Node, now: Timestamp) {
-        self.meters().for_each(|meter| meter.node_annotated(old, new, now));
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {
+        self.meters().for_each(|meter| meter.node_changed(id, old, new, now));
     }
 
     fn add_pod(&mut self, _: &Pod, node: NodeId) {
@@ -156,26 +163,32 @@ impl Plugin for LoadAware {
     fn remove_pod(&mut self, _: &Pod, node: NodeId) {
         self.meters().for_each(|meter| meter.pods_changed(node));
     }
+}
 
-    fn filter(&self, attempt: &Attempt, sieve: &mut Sieve) {
-        let profile = &self.0[attempt.profile];
-        if attempt.pod.is_owned_by(&["DaemonSet"]) || (attempt.custody.packed && !profile.filters_device_pods)
+impl Filter for LoadAware {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        let profile = &self.0[cycle.profile];
+        if cycle.pod.is_owned_by(&["DaemonSet"])
+            || (cycle.class.picks_devices && !profile.filters_device_pods)
         {
             return;
         }
-        let Some(columns) = profile.meter.columns(attempt.cluster, attempt.now) else { return };
-        for limit in profile.limits(&columns, attempt.pod, sieve.nodes()) {
-            sieve.reject(limit.exceeded_among(sieve.nodes()), |nodes| limit.reason(attempt.cluster, nodes));
+        let Some(columns) = profile.meter.columns(cycle.cluster, cycle.now) else { return };
+        for limit in profile.limits(&columns, cycle.pod, candidates.nodes()) {
+            candidates
+                .reject(limit.exceeded_among(candidates.nodes()), |nodes| limit.reason(cycle.cluster, nodes));
         }
     }
+}
 
-    fn rank(&self, tier: Tier, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let profile = &self.0[attempt.profile];
+impl Score for LoadAware {
+    fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let profile = &self.0[cycle.profile];
         if tier == Tier::Load
-            && let Some(columns) = profile.meter.columns(attempt.cluster, attempt.now)
+            && let Some(columns) = profile.meter.columns(cycle.cluster, cycle.now)
         {
             let mut under = nodes.clone();
-            for limit in profile.limits(&columns, attempt.pod, nodes) {
+            for limit in profile.limits(&columns, cycle.pod, nodes) {
                 under.remove_all(&limit.exceeded_among(nodes));
             }
             under.iter().for_each(|node| scores.add(node, 100.0));
@@ -183,9 +196,9 @@ impl Plugin for LoadAware {
     }
 
     /// crane's formula over the levels. A metric that no candidate has is left out, weight and all.
-    fn score(&self, attempt: &Attempt, nodes: &NodeSet, scores: &mut Scores) {
-        let Profile { policy, meter, .. } = &self.0[attempt.profile];
-        let Some(columns) = meter.columns(attempt.cluster, attempt.now) else { return };
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
+        let Profile { policy, meter, .. } = &self.0[cycle.profile];
+        let Some(columns) = meter.columns(cycle.cluster, cycle.now) else { return };
         let Some((hot, columns)) = columns.split_last() else { return };
         let (mut used, mut weights) = (PerNode::default(), 0.0);
         for (&Rule { weight, .. }, column) in policy.metrics.iter().zip(columns) {
@@ -199,36 +212,42 @@ impl Plugin for LoadAware {
             scores.add(node, (free - POINTS_PER_HOT_VALUE * heat).clamp(0.0, 100.0));
         });
     }
+}
 
-    fn remark(&self, attempt: &Attempt, node: NodeId, remarks: &mut Vec<String>) {
-        let profile = &self.0[attempt.profile];
-        remarks.extend(footprint::complaint(attempt.pod));
+impl PreBind for LoadAware {
+    fn assign(&self, cycle: &CycleContext, _: NodeId, assignment: &mut Assignment) {
+        assignment.warnings.extend(footprint::complaint(cycle.pod));
+    }
+}
+
+impl Reconcile for LoadAware {
+    fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, result: &mut ReconcileResult) {
+        self.0.iter().for_each(|profile| profile.meter.reconcile(cluster, node, now, result));
+    }
+}
+
+impl Describe for LoadAware {
+    fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {
+        let profile = &self.0[cycle.profile];
+        remarks.extend(footprint::complaint(cycle.pod));
         if !profile.policy.unsynced.is_empty() {
             let names = some_of(&profile.policy.unsynced);
             remarks.push(format!("The load policy has no syncPolicy for {names}, which is ignored"));
         }
-        let Some(columns) = profile.meter.columns(attempt.cluster, attempt.now) else { return };
+        let Some(columns) = profile.meter.columns(cycle.cluster, cycle.now) else { return };
         remarks.extend(meter::problems(&columns, node).map(|problem| problem.text));
-        if attempt.custody.packed && !profile.filters_device_pods {
+        if cycle.class.picks_devices && !profile.filters_device_pods {
             let alone = [node].into_iter().collect();
-            let limits = profile.limits(&columns, attempt.pod, attempt.cluster.nodes());
+            let limits = profile.limits(&columns, cycle.pod, cycle.cluster.nodes());
             let exceeded = limits.iter().find(|limit| !limit.exceeded_among(&alone).is_empty());
-            let detail = exceeded.and_then(|limit| limit.reason(attempt.cluster, &alone).detail);
+            let detail = exceeded.and_then(|limit| limit.reason(cycle.cluster, &alone).detail);
             remarks.extend(detail.map(|detail| format!("Ranked last for load: {detail}")));
         }
-    }
-
-    fn assign(&self, attempt: &Attempt, _: NodeId, assignment: &mut Assignment) {
-        assignment.warnings.extend(footprint::complaint(attempt.pod));
     }
 
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
         for Profile { policy, meter, .. } in &self.0 {
             meter.report(cluster, node, now, |at| policy.metrics.get(at)?.limit, report);
         }
-    }
-
-    fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {
-        self.0.iter().for_each(|profile| profile.meter.reconcile(cluster, node, now, chores));
     }
 }

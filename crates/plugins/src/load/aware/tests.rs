@@ -30,7 +30,7 @@ fn scores(world: &mut World) -> Vec<f64> {
 
 fn problems(world: &World, node: &str) -> Vec<&'static str> {
     let node = world.planner.cluster().node_id(node).unwrap();
-    world.planner.chores(node, world.now).problems.iter().map(|problem| problem.kind).collect()
+    world.planner.reconcile(node, world.now).problems.iter().map(|problem| problem.kind).collect()
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn after_any_history_the_verdicts_are_those_of_a_fresh_start() {
                 (Kind::POD, Key::new("default", &*name), pod(&name).cpu("700m").bound(&node, age))
             };
             if rng.u8(..4) == 0 {
-                world.planner.delete(kind, &key);
+                world.planner.delete(kind, &key, world.now);
                 objects.remove(&key);
             } else {
                 world.apply(object.clone());
@@ -249,7 +249,7 @@ fn after_any_history_the_verdicts_are_those_of_a_fresh_start() {
             let verdicts = |world: &mut World| {
                 let nodes = world.explain(pod("probe").cpu("1")).nodes.into_iter();
                 let verdict = |it: berth_engine::NodeVerdict| {
-                    (it.name, (it.standing.map(|standing| format!("{:.6}", standing.score)), it.remarks))
+                    (it.name, (it.result.map(|result| format!("{:.6}", result.score)), it.remarks))
                 };
                 nodes.map(verdict).collect::<BTreeMap<_, _>>()
             };

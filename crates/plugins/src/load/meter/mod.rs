@@ -7,7 +7,7 @@ mod column;
 
 use std::cell::{Ref, RefCell};
 
-use berth_engine::{Chores, Cluster, NodeId, NodeReport, NodeSet, Problem};
+use berth_engine::{Cluster, NodeId, NodeReport, NodeSet, Problem, ReconcileResult};
 use berth_model::{Node, Pod};
 pub(super) use column::{Column, Metric, Model};
 use column::{Flaw, Resident};
@@ -50,7 +50,16 @@ impl Meter {
             || self.levels.borrow().columns.iter().any(|column| column.metric.key == key)
     }
 
-    pub(super) fn node_changed(&mut self, id: NodeId, new: Option<&Node>) {
+    pub(super) fn node_changed(
+        &mut self,
+        id: NodeId,
+        old: Option<&Node>,
+        new: Option<&Node>,
+        now: Timestamp,
+    ) {
+        if let Some((old, new)) = old.zip(new) {
+            self.learn_time_zone(old, new, now);
+        }
         let Levels { columns, outdated, .. } = self.levels.get_mut();
         let annotated = new.is_some_and(|node| columns.iter().any(|it| node.annotations.has(&it.metric.key)));
         if self.annotated.contains(id) && !annotated {
@@ -61,7 +70,7 @@ impl Meter {
     }
 
     /// Learns the writer's zone from the newest stamp that was written. One that went backwards is no write.
-    pub(super) fn node_annotated(&mut self, old: &Node, new: &Node, now: Timestamp) {
+    fn learn_time_zone(&mut self, old: &Node, new: &Node, now: Timestamp) {
         let Levels { columns, outdated, .. } = self.levels.get_mut();
         let written = columns.iter().filter_map(|column| {
             let [before, after] =
@@ -132,16 +141,22 @@ impl Meter {
     }
 
     /// Counts and logs the node's unusable readings, and asks to look again when the next one expires.
-    pub(super) fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, chores: &mut Chores) {
+    pub(super) fn reconcile(
+        &self,
+        cluster: &Cluster,
+        node: NodeId,
+        now: Timestamp,
+        result: &mut ReconcileResult,
+    ) {
         let Some(columns) = self.columns(cluster, now) else { return };
         for problem in problems(&columns, node) {
             // Profiles mostly read the same metrics.
-            if !chores.problems.contains(&problem) {
-                chores.problems.push(problem);
+            if !result.problems.contains(&problem) {
+                result.problems.push(problem);
             }
         }
         if let Ok(expiry) = Timestamp::from_second(first_expiry(&columns, node)) {
-            chores.revisit_at(expiry);
+            result.revisit_at(expiry);
         }
     }
 }

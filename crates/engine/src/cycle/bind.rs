@@ -1,0 +1,32 @@
+//! What a pod gets on its node, and what must happen before its Binding.
+
+use super::Cycle;
+use crate::{
+    framework::{Assignment, BindStep},
+    nodes::NodeId,
+    state::{State, Trial},
+};
+
+impl Cycle<'_> {
+    /// Has the plugins choose the pod's cards and volumes. They avoid those kept for nominated pods, if they can.
+    pub(crate) fn assign(&self, state: &mut State, node: NodeId) -> Assignment {
+        let mut trial = Trial::new(state);
+        self.nominees(&trial, |other| other == node).into_iter().for_each(|nominee| trial.add(nominee));
+        if !trial.is_empty() && self.passing(&trial, node.into()).is_empty() {
+            trial.undo_all();
+        }
+        let mut assignment = Assignment::default();
+        for (_, plugin) in self.enabled(&trial, |it| it.pre_bind) {
+            plugin.assign(&self.context(&trial), node, &mut assignment);
+        }
+        assignment
+    }
+
+    /// The step of the first plugin that is not ready. Until `gang_is_ready`, skips the plugins that wait for that.
+    pub(crate) fn pre_bind(&self, state: &State, node: NodeId, gang_is_ready: bool) -> BindStep {
+        let plugins =
+            self.enabled(state, |it| it.pre_bind).filter(|(_, it)| gang_is_ready || !it.waits_for_gang());
+        let mut steps = plugins.map(|(_, plugin)| plugin.pre_bind(&self.context(state), node));
+        steps.find(|step| *step != BindStep::Ready).unwrap_or(BindStep::Ready)
+    }
+}

@@ -1,0 +1,90 @@
+//! The writes and waits that a plugin asks the engine for.
+
+use berth_model::{Key, Kind, Labels, Pod, Text};
+use jiff::Timestamp;
+use serde_json::Value;
+
+/// What a pod gets on its node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Assignment {
+    /// They travel on the Binding, and so land in the same write as `nodeName`.
+    pub annotations: Labels,
+    /// Annotations that hold the time of the Binding.
+    pub stamps: Vec<(&'static str, Stamp)>,
+    /// Annotations of the booked pod that are never written: choices that some other object will record.
+    pub memos: Labels,
+    /// Recorded as events once the pod is bound.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stamp {
+    UnixSeconds,
+    UnixNanoseconds,
+}
+
+impl Assignment {
+    /// The annotations of a Binding that is sent `at` this time.
+    pub fn for_binding(&self, at: Timestamp) -> Labels {
+        let stamp = |&(key, stamp): &(&str, Stamp)| match stamp {
+            Stamp::UnixSeconds => (Text::from(key), at.as_second().to_string()),
+            Stamp::UnixNanoseconds => (Text::from(key), at.as_nanosecond().to_string()),
+        };
+        self.annotations.merged(&self.stamps.iter().map(stamp).collect())
+    }
+
+    /// The pod as plugins count it until it is seen bound.
+    pub(crate) fn applied_to(&self, pod: &Pod) -> Pod {
+        Pod { annotations: pod.annotations.merged(&self.annotations).merged(&self.memos), ..pod.clone() }
+    }
+}
+
+/// The next step for a booked pod. It is asked for again whenever the node or a pod on it changes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum BindStep {
+    Ready,
+    Write(Patch),
+    /// `why` completes the sentence "The pod has room on its node and waits for ...".
+    Wait {
+        why: String,
+        until: Option<Timestamp>,
+    },
+    /// Gives the booking up as an error, with this cause. The pod is tried again after a backoff.
+    Abort(String),
+}
+
+/// A JSON merge patch of a watched object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Patch {
+    pub kind: Kind,
+    pub key: Key,
+    /// Empty, or a slash and its name.
+    pub subresource: &'static str,
+    /// The version that it was worked out from. The engine sends one write for each version that it sees;
+    /// to make the server insist on that version, put it in `body` too.
+    pub seen: Text,
+    pub body: Value,
+}
+
+/// What reconciling a node found.
+#[derive(Debug, Default)]
+pub struct ReconcileResult {
+    pub patches: Vec<Patch>,
+    pub problems: Vec<Problem>,
+    pub(crate) revisit: Option<Timestamp>,
+}
+
+impl ReconcileResult {
+    /// Reconciles the node again at this time, even if nothing changes.
+    pub fn revisit_at(&mut self, at: Timestamp) {
+        self.revisit = Some(self.revisit.map_or(at, |other| other.min(at)));
+    }
+}
+
+/// Something wrong on a node. It is logged when it appears and counted for as long as it lasts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// A metric's label.
+    pub kind: &'static str,
+    pub text: String,
+}

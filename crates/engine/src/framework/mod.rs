@@ -1,0 +1,25 @@
+//! The traits that plugins implement, and their arguments.
+
+mod bind;
+mod candidates;
+mod context;
+mod extender;
+mod gauges;
+mod plugin;
+mod reason;
+mod report;
+mod scores;
+
+pub use bind::{Assignment, BindStep, Patch, Problem, ReconcileResult, Stamp};
+pub use candidates::Candidates;
+pub(crate) use candidates::Rejection;
+pub use context::{CycleContext, PodClass};
+pub use extender::{Advice, Body, ExtenderError, FilterResult, Question, Server};
+pub use gauges::{Gauge, Gauges, Table};
+pub use plugin::{
+    Affects, Describe, Disruption, Extender, ExtensionPoints, Filter, Gang, Grouping, NamedPlugin, Plugin,
+    PreBind, PreemptionMode, Proposal, Reconcile, Score, Watch,
+};
+pub use reason::{ClusterEvents, Reason, RetryHint};
+pub use report::{CardReport, CardShare, CardState, Handover, Holding, LoadReading, NodeReport, StrandedBy};
+pub use scores::{Scores, Tier};

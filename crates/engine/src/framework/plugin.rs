@@ -1,0 +1,232 @@
+//! [`Plugin`], and one small trait for each extension point. No method may do I/O or read a clock.
+#![expect(unused_variables, reason = "default methods name their arguments for the reader")]
+
+use std::sync::Arc;
+
+use berth_model::{Amount, Key, Kind, Node, OtherObject, Pod, Text};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    bind::{Assignment, BindStep, ReconcileResult},
+    candidates::Candidates,
+    context::{CycleContext, PodClass},
+    extender::{Question, Server},
+    gauges::Gauges,
+    report::NodeReport,
+    scores::{Scores, Tier},
+};
+use crate::{
+    cluster::Cluster,
+    nodes::{NodeId, NodeSet},
+};
+
+/// A scheduling rule with its own index of the cluster. One instance serves all profiles.
+///
+/// These methods keep the index up to date. Decisions are made by the traits in [`ExtensionPoints`].
+pub trait Plugin {
+    fn extension_points(&self) -> ExtensionPoints<'_>;
+
+    /// Whether it needs this annotation of pods or nodes. Annotations that no plugin needs are dropped on arrival.
+    fn reads_annotation(&self, key: &str) -> bool {
+        false
+    }
+
+    /// The kinds that it needs besides pods and nodes.
+    fn watches(&self) -> Vec<Watch> {
+        Vec::new()
+    }
+
+    /// `old` is `None` for a node that has just appeared, and `new` for one that is gone.
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {}
+
+    /// A watch showed a pod, bound to `node` or unbound. `old` is `None` the first time.
+    /// No trial calls this, so a plugin can learn from it.
+    fn pod_changed(&mut self, old: Option<&Pod>, new: &Pod, node: Option<NodeId>, now: Timestamp) {}
+
+    /// An object of any plugin's watch changed, or is gone. An error is logged for the operator.
+    fn object_changed(
+        &mut self,
+        cluster: &Cluster,
+        kind: Kind,
+        key: &Key,
+        object: Option<&OtherObject>,
+    ) -> Result<Affects, String> {
+        Ok(Affects::Nothing)
+    }
+
+    /// Counts a pod on a node, which may not have been seen yet. A pod that is only booked has no `node` field.
+    fn add_pod(&mut self, pod: &Pod, node: NodeId) {}
+
+    /// The exact inverse of [`Plugin::add_pod`], called with an equal pod.
+    fn remove_pod(&mut self, pod: &Pod, node: NodeId) {}
+
+    /// Runs at the start of a cycle, so that the plugin can index what this pod's rules need.
+    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {}
+
+    /// Adds what other plugins must know about the pod.
+    fn classify(&self, pod: &Pod, profile: usize, class: &mut PodClass) {}
+}
+
+/// The traits that a plugin implements. Each field that is set is the plugin itself.
+#[derive(Default)]
+pub struct ExtensionPoints<'a> {
+    pub filter: Option<&'a dyn Filter>,
+    pub score: Option<&'a dyn Score>,
+    pub extender: Option<&'a dyn Extender>,
+    pub grouping: Option<&'a dyn Grouping>,
+    pub disruption: Option<&'a dyn Disruption>,
+    pub pre_bind: Option<&'a dyn PreBind>,
+    pub reconcile: Option<&'a dyn Reconcile>,
+    pub describe: Option<&'a dyn Describe>,
+}
+
+/// Rules nodes out.
+pub trait Filter {
+    /// Whether `filter` reads only the pod's spec, the node and the pods on it. Replicas then share its results.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+
+    /// Runs before any plugin's `filter`, to refuse the pod as a whole or to pin it to some nodes.
+    fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {}
+
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {}
+}
+
+/// Ranks the nodes that passed every filter.
+pub trait Score {
+    /// Whether `score` reads only the pod's spec, the node and the pods on it. Replicas then share its results.
+    fn is_cacheable(&self) -> bool {
+        false
+    }
+
+    /// Gives each of `nodes` from 0 to 100 towards the weighted sum.
+    fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {}
+
+    /// For a tiered pod: scores `nodes` in a tier, which is compared before the weighted sum.
+    fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {}
+}
+
+/// Leaves a part of the decision to an HTTP server.
+pub trait Extender {
+    /// Every server that `ask` may name.
+    fn servers(&self) -> Vec<Arc<Server>>;
+
+    /// Whether a server may reject nodes for this pod.
+    fn filters(&self, pod: &Pod) -> bool {
+        false
+    }
+
+    /// The next question about the `feasible` nodes. `answered` of its questions have their answers already.
+    fn ask(&self, cycle: &CycleContext, feasible: &NodeSet, answered: usize) -> Option<Question>;
+}
+
+/// Says which pods must start together.
+pub trait Grouping {
+    /// The gang that the pod belongs to. Its name must depend on nothing but the pod.
+    fn gang(&self, pod: &Pod) -> Option<Gang>;
+
+    /// How long a pod or gang waits before room is held for it. `None` turns holds off.
+    fn holds_after(&self, profile: usize) -> Option<SignedDuration>;
+}
+
+/// Lets pods preempt, and says which victims to avoid.
+pub trait Disruption {
+    fn preemption_mode(&self, profile: usize) -> PreemptionMode;
+
+    /// Marks the pods whose eviction, in this order, would break a disruption budget.
+    fn protect(&self, pods: &[&Pod], protected: &mut [bool]);
+}
+
+/// Acts between the choice of a node and the Binding.
+pub trait PreBind {
+    /// Chooses what the pod gets on a node that passed the filters, as annotations that `add_pod` reads back.
+    fn assign(&self, cycle: &CycleContext, node: NodeId, assignment: &mut Assignment) {}
+
+    /// What a booked pod needs before its Binding, judged from what is observed now.
+    fn pre_bind(&self, booked: &CycleContext, node: NodeId) -> BindStep {
+        BindStep::Ready
+    }
+
+    /// Whether `pre_bind` runs for a gang's member only once the other plugins are ready for the gang's minimum.
+    fn waits_for_gang(&self) -> bool {
+        false
+    }
+}
+
+/// Repairs or reports what is wrong on a node, such as a stale lock.
+pub trait Reconcile {
+    /// Runs whenever the node or a pod on it has changed.
+    fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, result: &mut ReconcileResult);
+}
+
+/// Supplies `explain`, `top`, `doctor` and the metrics.
+pub trait Describe {
+    /// Sentences for `explain` about a node, whether or not the pod fits there.
+    fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {}
+
+    /// Requests that `explain` should try for a refused pod. It tries lowering each request anyway.
+    fn propose(&self, cycle: &CycleContext, proposals: &mut Vec<Proposal>) {}
+
+    /// Adds what it knows of a node that exists.
+    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {}
+
+    /// Adds its own gauges to a scrape. Called once for each node, and once with `None` for the cluster.
+    fn gauges(&self, cluster: &Cluster, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {}
+}
+
+pub struct NamedPlugin {
+    pub name: &'static str,
+    pub plugin: Box<dyn Plugin>,
+}
+
+/// What must be looked at again after an object has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Affects {
+    Nothing,
+    /// Refused and booked pods.
+    Pods,
+    /// Those pods, and every node.
+    PodsAndNodes,
+}
+
+/// A kind to list and watch.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Watch {
+    pub kind: Kind,
+    /// `None` for all namespaces.
+    pub namespace: Option<Text>,
+}
+
+impl Watch {
+    /// The kind that must be listed before this one. A dead process's last Binding can still land. With nodes
+    /// listed before pods it is sure to show, as a lock on its node or else as a bound pod.
+    pub fn starts_after(&self) -> Option<Kind> {
+        (self.kind == Kind::POD).then_some(Kind::NODE)
+    }
+}
+
+/// Pods of one namespace that start together or not at all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gang {
+    pub name: Text,
+    /// How many must fit. If that is not known, the plugin's filter must refuse the pod.
+    pub minimum: Option<usize>,
+}
+
+/// A change for `explain` to try: the containers that ask for `beside` ask for 1 to `most` of `resource`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Proposal {
+    pub resource: Text,
+    pub beside: Text,
+    pub most: Amount,
+    /// Empty if the amount needs none.
+    pub unit: &'static str,
+}
+
+/// What to do for a pod that would fit if pods of lower priority were evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PreemptionMode {
+    Evict,
+    Report,
+}

@@ -1,0 +1,128 @@
+//! Why a pod cannot go to a node, and what could change that.
+
+use jiff::Timestamp;
+
+bitflags::bitflags! {
+    /// Kinds of change in the cluster. A refused pod is retried on those that its reasons name.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct ClusterEvents: u8 {
+        /// A node came or went, or its labels, taints, cordon or resources changed.
+        const NODE = 1;
+        const NODE_ANNOTATIONS = 1 << 1;
+        /// A pod came to a node. A change of a pod's size, labels or annotations is a removal and an addition.
+        const POD_ADDED = 1 << 2;
+        const POD_REMOVED = 1 << 3;
+        /// A placed pod's status changed.
+        const POD_STATUS = 1 << 4;
+        /// An object of some plugin's watch changed.
+        const OBJECT = 1 << 5;
+    }
+}
+
+/// Why a pod cannot go to some nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason {
+    /// The entry in kube-scheduler's sentence. It holds no number that changes with the cluster.
+    pub summary: String,
+    /// A sentence with the numbers or the cure, without its full stop.
+    pub detail: Option<String>,
+    /// The part of `detail` whose change rewrites the pod's message at once.
+    pub(crate) fingerprint: String,
+    pub(crate) retry_on: ClusterEvents,
+    pub(crate) expires: Option<Timestamp>,
+    pub(crate) is_wait: bool,
+    pub(crate) unpreemptable: bool,
+    /// The filter that gave it. Empty for the engine's own reasons.
+    pub(crate) plugin: &'static str,
+    pub is_shortage: bool,
+    pub(crate) is_unseen: bool,
+}
+
+impl Reason {
+    /// A reason that holds until the pod or the nodes change.
+    pub fn new(summary: impl Into<String>) -> Self {
+        Self {
+            summary: summary.into(),
+            detail: None,
+            fingerprint: String::new(),
+            retry_on: ClusterEvents::NODE,
+            expires: None,
+            is_wait: false,
+            unpreemptable: false,
+            plugin: "",
+            is_shortage: false,
+            is_unseen: false,
+        }
+    }
+
+    #[must_use]
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+
+    /// Retries the pod on these changes too.
+    #[must_use]
+    pub fn retry_on(self, changes: ClusterEvents) -> Self {
+        Self { retry_on: self.retry_on | changes, ..self }
+    }
+
+    /// Retries the pod at this time even if nothing changes.
+    #[must_use]
+    pub fn expires(self, at: Timestamp) -> Self {
+        Self { expires: Some(at), ..self }
+    }
+
+    /// Rules out preemption, even though the pod is retried when other pods leave.
+    #[must_use]
+    pub fn unpreemptable(self) -> Self {
+        Self { unpreemptable: true, ..self }
+    }
+
+    /// Marks a lack of room, which a new node could end.
+    #[must_use]
+    pub fn shortage(self) -> Self {
+        Self { is_shortage: true, ..self }
+    }
+
+    /// Marks a shortage that does not show in the node's allocatable resources, which are all that autoscalers see.
+    #[must_use]
+    pub fn unseen(self) -> Self {
+        Self { is_unseen: true, ..self.shortage() }
+    }
+
+    /// Marks a delay that another node would not end, so that autoscalers do not buy one.
+    #[must_use]
+    pub fn wait(self) -> Self {
+        Self { is_wait: true, ..self }
+    }
+
+    pub(crate) fn retry_hint(&self) -> RetryHint {
+        RetryHint { retry_on: self.retry_on, expires: self.expires }
+    }
+}
+
+/// When a refused pod is worth another try: on one of these events, or at this time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RetryHint {
+    pub(crate) retry_on: ClusterEvents,
+    pub(crate) expires: Option<Timestamp>,
+}
+
+impl RetryHint {
+    pub(crate) fn on(events: ClusterEvents) -> Self {
+        Self { retry_on: events, expires: None }
+    }
+
+    pub(crate) fn at(time: Option<Timestamp>) -> Self {
+        Self { retry_on: ClusterEvents::empty(), expires: time }
+    }
+
+    /// Retries whenever either hint would.
+    #[must_use]
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            retry_on: self.retry_on | other.retry_on,
+            expires: self.expires.into_iter().chain(other.expires).min(),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The pods that are decided together. A gang's progress is read from its pods alone, so a restart changes nothing.
+
+use std::{slice, sync::Arc};
+
+use berth_model::{Amount, CPU, Key, MEMORY, Phase, Pod, Text, is_extended};
+
+use crate::{
+    cluster::{Cluster, Placement},
+    framework::Reason,
+    state::State,
+};
+
+pub enum Group {
+    /// A pod outside any gang, or a member of a gang that has its minimum booked or has started.
+    Pod(Arc<Pod>),
+    Gang(PendingGang),
+}
+
+impl Group {
+    pub(crate) fn of(state: &State, pod: &Arc<Pod>) -> Self {
+        match PendingGang::of(state, pod) {
+            Some(gang) if gang.missing() > 0 => Self::Gang(gang),
+            _ => Self::Pod(pod.clone()),
+        }
+    }
+
+    /// The pods that need a node.
+    pub fn pods(&self) -> &[Arc<Pod>] {
+        match self {
+            Self::Pod(pod) => slice::from_ref(pod),
+            Self::Gang(gang) => &gang.waiting,
+        }
+    }
+
+    /// How many of them must fit.
+    pub(crate) fn needed(&self) -> usize {
+        match self {
+            Self::Pod(_) => 1,
+            Self::Gang(gang) => gang.missing(),
+        }
+    }
+}
+
+/// A gang that has not started.
+pub struct PendingGang {
+    pub(super) name: Text,
+    pub(super) minimum: usize,
+    /// The members that need a node and have no booking, by name.
+    pub(crate) waiting: Vec<Arc<Pod>>,
+    pub(crate) booked: Vec<Placement>,
+}
+
+impl PendingGang {
+    /// `None` if the pod is in no gang, or if its gang has started.
+    pub(crate) fn of(state: &State, pod: &Pod) -> Option<Self> {
+        let cluster = &state.cluster;
+        let gang = cluster.gang_of(&pod.key)?;
+        let mut minimum = minimum_of(state, pod)?;
+        if has_started(cluster, gang, pod, minimum) {
+            return None;
+        }
+        let (mut waiting, mut booked) = (Vec::new(), Vec::new());
+        let is_ours = |member: &Pod| cluster.serves(member) == cluster.serves(pod);
+        for member in cluster.members(gang).filter(|member| member.needs_node() && is_ours(member)) {
+            minimum = minimum.max(minimum_of(state, member).unwrap_or(0));
+            match cluster.placement(&member.key) {
+                Some(booking) => booked.push(booking.clone()),
+                None => waiting.push(member.clone()),
+            }
+        }
+        Some(Self { name: gang.name.clone(), minimum, waiting, booked })
+    }
+
+    /// How many more members must find room before any is bound.
+    pub(super) fn missing(&self) -> usize {
+        self.minimum.saturating_sub(self.booked.len())
+    }
+
+    /// Whether enough members exist.
+    pub(super) fn is_complete(&self) -> bool {
+        self.waiting.len() >= self.missing()
+    }
+}
+
+/// Orders pods by how much they ask for, devices first.
+pub(super) fn size(pod: &Pod) -> (Amount, Amount, Amount) {
+    let requests = &pod.spec.requests;
+    let devices = requests.amounts().filter(|(name, _)| is_extended(name)).map(|(_, amount)| amount);
+    (devices.fold(0, Amount::saturating_add), requests.amount(CPU), requests.amount(MEMORY))
+}
+
+fn minimum_of(state: &State, pod: &Pod) -> Option<usize> {
+    state.gang_in_profile(pod)?.minimum
+}
+
+/// Whether the member is bound or its Binding has been sent, and it is neither finished nor terminating.
+fn is_bound(cluster: &Cluster, member: &Pod) -> bool {
+    let placement = cluster.placement(&member.key);
+    member.deletion.is_none() && placement.is_some_and(|it| it.sent().is_some() || it.pod.node.is_some())
+}
+
+/// Whether `pod` joins a gang that is running or partly done. A job whose pods have all failed or been deleted starts
+/// over as a whole. So does a new job that reuses the name of a gang which has ended.
+fn has_started(cluster: &Cluster, gang: &Key, pod: &Pod, minimum: usize) -> bool {
+    let succeeded = || cluster.members(gang).filter(|member| member.phase == Phase::Succeeded);
+    // A gang may span several owners, of which one has finished and another has lost its pod.
+    let may_be_a_replacement = || {
+        let finished = || cluster.members(gang).filter(|member| member.is_finished());
+        let waiting = cluster.members(gang).filter(|member| member.needs_node());
+        pod.owner.is_none()
+            || finished().any(|member| member.owner == pod.owner)
+            || finished().count().max(waiting.count()) < minimum
+    };
+    cluster.members(gang).any(|member| is_bound(cluster, member))
+        || ((1..minimum).contains(&succeeded().count()) && may_be_a_replacement())
+        || succeeded().any(|member| pod.owner.is_some() && member.owner == pod.owner)
+}
+
+/// For a member of a started gang that is below its minimum: a reason that says so.
+pub(super) fn missing_members(state: &State, pod: &Pod) -> Option<Reason> {
+    let cluster = &state.cluster;
+    let (gang, minimum) = (cluster.gang_of(&pod.key)?, minimum_of(state, pod)?);
+    let is_placed = |member: &&Arc<Pod>| is_bound(cluster, member) || member.phase == Phase::Succeeded;
+    let placed = cluster.members(gang).filter(is_placed).count();
+    let exist = placed + cluster.members(gang).filter(|it| it.needs_node() && !is_placed(it)).count();
+    (1..minimum).contains(&placed).then(|| {
+        Reason::new(format!("gang {} has started and is not whole", gang.name))
+            .detail(format!("The gang needs {minimum} members; {exist} exist and {placed} are placed"))
+    })
+}

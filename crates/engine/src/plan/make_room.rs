@@ -1,0 +1,191 @@
+//! The one search for room: which pods must leave a node so that ours fits.
+//!
+//! On each node it removes every pod that a [`Rule`] allows, checks that ours fits, and puts back each pod beside
+//! which it still does. Preemption, holds and `explain` differ only in their rule.
+
+use berth_model::Pod;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    placed::{Placed, Plan},
+    refusal::Refusal,
+};
+use crate::{
+    cluster::Placement,
+    cycle::Cycle,
+    framework::{ClusterEvents, RetryHint},
+    nodes::NodeId,
+    state::{FailedSearch, State, Trial},
+};
+
+/// How many sets of victims are compared on one node for a pod that needs a card cleared.
+const ALTERNATIVES: usize = 16;
+/// Filtering this many nodes is as much work as removing one pod.
+const NODES_PER_REMOVED_POD: usize = 100;
+/// A pod that still exists this long after its grace period is not expected to go.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+/// Which pods may leave, and which of them had better stay.
+pub(crate) trait Rule {
+    /// Whether the pods are evicted. Otherwise the plan waits for them to leave.
+    const EVICTS: bool = false;
+    /// Lower is better.
+    type Cost: Ord;
+
+    /// The pods that may leave the node. The first is put back first, so it is the likeliest to stay.
+    fn victims(&self, state: &State, node: NodeId) -> Vec<Victim>;
+
+    fn cost(&self, state: &State, victims: &[Victim]) -> Self::Cost;
+
+    /// Whether to stop the search, with room `found` on this many nodes.
+    fn is_enough(&self, found: usize, best: &Self::Cost) -> bool;
+}
+
+#[derive(Clone)]
+pub(crate) struct Victim {
+    pub(super) placement: Placement,
+    pub(super) breaks_budget: bool,
+}
+
+impl Victim {
+    /// The pods on a node that are `allowed` to leave, in no particular order.
+    pub(crate) fn all_on(state: &State, node: NodeId, allowed: impl Fn(&Pod) -> bool) -> Vec<Self> {
+        let pods = state.cluster.pods_on(node).iter().filter(|pod| allowed(pod));
+        let placements = pods.filter_map(|pod| state.cluster.placement(&pod.key).cloned());
+        placements.map(|placement| Self { placement, breaks_budget: false }).collect()
+    }
+
+    pub(super) fn pod(&self) -> &Pod {
+        &self.placement.pod
+    }
+}
+
+/// When a terminating pod will count as stuck.
+pub(super) fn stuck_at(pod: &Pod) -> Option<Timestamp> {
+    pod.deletion?.checked_add(STUCK_AFTER).ok()
+}
+
+pub(super) fn is_stuck(pod: &Pod, now: Timestamp) -> bool {
+    stuck_at(pod).is_some_and(|at| at <= now)
+}
+
+/// The cheapest room for the cycle's pod on `nodes`, which are tried in order. If there is none, adds the work done
+/// and the events that could change the result to `failure`.
+pub(crate) fn make_room<R: Rule>(
+    cycle: &Cycle,
+    state: &mut State,
+    nodes: &[NodeId],
+    rule: &R,
+    failure: &mut FailedSearch,
+) -> Option<Plan> {
+    let mut search = Search { cycle, rule, failure };
+    let (mut found, mut best) = (0, None::<(R::Cost, Plan)>);
+    for &node in nodes {
+        let Some((cost, victims)) = search.cheapest_victims(state, node) else { continue };
+        if best.as_ref().is_none_or(|(lowest, _)| cost < *lowest) {
+            let Some(plan) = search.confirm(state, node, victims) else { continue };
+            best = Some((cost, plan));
+        }
+        found += 1;
+        if best.as_ref().is_some_and(|(lowest, _)| rule.is_enough(found, lowest)) {
+            break;
+        }
+    }
+    best.map(|(_, plan)| plan)
+}
+
+struct Search<'a, R> {
+    cycle: &'a Cycle<'a>,
+    rule: &'a R,
+    failure: &'a mut FailedSearch,
+}
+
+impl<R: Rule> Search<'_, R> {
+    /// The best way to make room on one node, if there is any.
+    fn cheapest_victims(&mut self, state: &mut State, node: NodeId) -> Option<(R::Cost, Vec<Victim>)> {
+        let mut order = self.rule.victims(state, node);
+        if R::EVICTS && order.is_empty() {
+            return None;
+        }
+        self.failure.effort += order.len();
+        let mut trial = Trial::new(state);
+        order.iter().for_each(|victim| trial.remove(&victim.pod().key));
+        let emptied = Refusal::among(self.cycle, &mut trial, node.into());
+        if !emptied.rejections.is_empty() && !self.restore_needed_pod(&mut trial, node, &mut order, &emptied)
+        {
+            self.failure.hint = self.failure.hint.or(emptied.retry_hint());
+            return None;
+        }
+
+        let first_running = |victims: &[Victim]| {
+            victims.iter().map(Victim::pod).find(|pod| pod.deletion.is_none()).map(|pod| pod.key.clone())
+        };
+        let mut best = self.reprieve(&mut trial, node, &order);
+        // Putting pods back in order clears the card whose pods come last, and another card may cost less. Putting
+        // one of the last round's victims back first rules its card out, so each round tries a new card.
+        let mut last = first_running(&best.1);
+        for round in 0..if R::EVICTS && self.cycle.class.picks_devices { ALTERNATIVES } else { 0 } {
+            let position = order.iter().position(|victim| Some(&victim.pod().key) == last.as_ref());
+            let Some(position) = position.filter(|&position| position >= round) else { break };
+            order[round..=position].rotate_right(1);
+            let other = self.reprieve(&mut trial, node, &order);
+            last = first_running(&other.1);
+            if other.0 < best.0 {
+                best = other;
+            }
+        }
+        Some(best)
+    }
+
+    /// Puts back a removed pod that ours needs beside it, as for pod affinity, and takes it out of `order`. Returns
+    /// whether ours then fits. Preemption does not do this, because kube-scheduler's does not.
+    fn restore_needed_pod(
+        &self,
+        trial: &mut Trial,
+        node: NodeId,
+        order: &mut Vec<Victim>,
+        emptied: &Refusal,
+    ) -> bool {
+        if R::EVICTS || !emptied.retry_hint().retry_on.contains(ClusterEvents::POD_ADDED) {
+            return false;
+        }
+        let needed = order.iter().position(|victim| self.put_back(trial, node, victim));
+        needed.map(|at| order.remove(at)).is_some()
+    }
+
+    /// Puts the removed pods back in order, each if ours still fits. Returns the others and their cost.
+    fn reprieve(&self, state: &mut State, node: NodeId, order: &[Victim]) -> (R::Cost, Vec<Victim>) {
+        let mut trial = Trial::new(state);
+        let victims: Vec<_> =
+            order.iter().filter(|it| !self.put_back(&mut trial, node, it)).cloned().collect();
+        (self.rule.cost(&trial, &victims), victims)
+    }
+
+    /// Puts a removed pod back if ours fits beside it, and returns whether it did.
+    fn put_back(&self, trial: &mut Trial, node: NodeId, victim: &Victim) -> bool {
+        trial.add(victim.placement.clone());
+        let fits = self.cycle.fits(trial, node);
+        if !fits {
+            trial.undo_last();
+        }
+        fits
+    }
+
+    /// Rechecks against all nodes, as the cycle after the victims' departure will: some filters pass a lone node that
+    /// they reject among others. That costs too much to do for every node.
+    fn confirm(&mut self, state: &mut State, node: NodeId, victims: Vec<Victim>) -> Option<Plan> {
+        let (all, mut trial) = (state.cluster.nodes().clone(), Trial::new(state));
+        victims.iter().for_each(|victim| trial.remove(&victim.pod().key));
+        if !self.cycle.feasible(&mut trial).contains(node) {
+            self.failure.effort += all.len() / NODES_PER_REMOVED_POD;
+            self.failure.failed_among_others = true;
+            let refusal = Refusal::among(self.cycle, &mut trial, all);
+            self.failure.hint =
+                refusal.reasons_for(node).map(|it| it.retry_hint()).fold(self.failure.hint, RetryHint::or);
+            return None;
+        }
+        let pods = victims.into_iter().map(|victim| victim.placement.pod);
+        let (evictions, awaits) = pods.partition(|pod| R::EVICTS && pod.deletion.is_none());
+        Some(Plan { evictions, awaits, ..Placed::on(self.cycle, &mut trial, node).into() })
+    }
+}

@@ -1,0 +1,68 @@
+//! The result of every search: these pods go to these nodes, once those pods have left.
+
+use std::sync::Arc;
+
+use berth_model::{Key, Pod, Text};
+use jiff::Timestamp;
+
+use crate::{
+    cluster::Placement,
+    cycle::Cycle,
+    framework::Assignment,
+    nodes::{NodeId, NodeSet},
+    state::{Nomination, State},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub placements: Vec<Placed>,
+    /// The pods to evict.
+    pub evictions: Vec<Arc<Pod>>,
+    /// The pods whose room is needed too, and which are expected to leave by themselves.
+    pub awaits: Vec<Arc<Pod>>,
+    /// When to plan again even if nothing changes.
+    pub expires: Option<Timestamp>,
+}
+
+impl Plan {
+    pub fn placement_of(&self, pod: &Key) -> Option<&Placed> {
+        self.placements.iter().find(|placed| placed.pod.key == *pod)
+    }
+}
+
+/// One pod's part of a [`Plan`].
+#[derive(Clone, Debug)]
+pub struct Placed {
+    pub pod: Arc<Pod>,
+    pub node: NodeId,
+    pub node_name: Text,
+    pub assignment: Assignment,
+}
+
+impl Placed {
+    /// The cycle's pod on a node where it fits.
+    pub(super) fn on(cycle: &Cycle, state: &mut State, node: NodeId) -> Self {
+        let assignment = cycle.assign(state, node);
+        Self { pod: cycle.pod.clone(), node, node_name: state.cluster.node_name(node).clone(), assignment }
+    }
+
+    /// The cycle's pod on the best of the nodes from [`Cycle::feasible`].
+    pub(super) fn best(cycle: &Cycle, state: &mut State, feasible: &NodeSet) -> Option<Self> {
+        cycle.select(state, feasible).map(|node| Self::on(cycle, state, node))
+    }
+
+    /// The pod as plugins count it on the node.
+    pub(crate) fn placement(&self) -> Placement {
+        Placement::new(Arc::new(self.assignment.applied_to(&self.pod)), self.node)
+    }
+
+    pub(crate) fn nomination(&self, is_hold: bool) -> Nomination {
+        Nomination { pod: self.placement().pod, node: self.node_name.clone(), is_hold }
+    }
+}
+
+impl From<Placed> for Plan {
+    fn from(placed: Placed) -> Self {
+        Self { placements: vec![placed], ..Self::default() }
+    }
+}

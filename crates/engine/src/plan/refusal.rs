@@ -1,0 +1,155 @@
+//! Why a pod fits nowhere, in kube-scheduler's words and then in numbers.
+
+use std::{collections::BTreeMap, fmt};
+
+use super::placed::Plan;
+use crate::{
+    cycle::Cycle,
+    framework::{ClusterEvents, PreemptionMode, Reason, Rejection, RetryHint},
+    nodes::{NodeId, NodeSet},
+    state::State,
+};
+
+/// Displays as the pod's message.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub(super) considered: usize,
+    pub(crate) rejections: Vec<Rejection>,
+    pub preemption: Option<Preemption>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Preemption {
+    /// The pod's own `preemptionPolicy` forbids it.
+    Forbidden,
+    /// It would not make room. A node reports only the first filter that it fails, so the refusal's own reasons do not
+    /// say what could change that; the hint does.
+    Useless(RetryHint),
+    /// The plan has no evictions if it is enough to wait for pods that are terminating already.
+    Possible(Plan, PreemptionMode),
+}
+
+impl Refusal {
+    /// Why the cycle's pod does not fit on `nodes`. Has no reason for a node on which it fits.
+    pub(crate) fn among(cycle: &Cycle, state: &mut State, nodes: NodeSet) -> Self {
+        Self { considered: nodes.len(), rejections: cycle.rejections(state, nodes), preemption: None }
+    }
+
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+        self.rejections.iter().map(|rejection| &rejection.reason)
+    }
+
+    pub(crate) fn reasons_for(&self, node: NodeId) -> impl Iterator<Item = &Reason> {
+        let covers =
+            move |rejection: &&Rejection| rejection.nodes.as_ref().is_none_or(|nodes| nodes.contains(node));
+        self.rejections.iter().filter(covers).map(|rejection| &rejection.reason)
+    }
+
+    /// The nodes on which removing pods could end every reason.
+    pub(super) fn preemptable_nodes(&self, all: &NodeSet) -> NodeSet {
+        let mut nodes = all.clone();
+        for Rejection { reason, nodes: rejected } in &self.rejections {
+            if reason.unpreemptable || !reason.retry_on.contains(ClusterEvents::POD_REMOVED) {
+                nodes.remove_all(rejected.as_ref().unwrap_or(all));
+            }
+        }
+        // A pod that has room somewhere, and is only held up, evicts nobody.
+        if self.is_wait() { NodeSet::default() } else { nodes }
+    }
+
+    /// The preemption to carry out.
+    pub(crate) fn preemption_plan(&self) -> Option<&Plan> {
+        match &self.preemption {
+            Some(Preemption::Possible(plan, PreemptionMode::Evict)) => Some(plan),
+            _ => None,
+        }
+    }
+
+    /// Names the pods that preemption would evict from this node. Only `explain` shows it, to those who may list pods.
+    pub(crate) fn victims_on(&self, node: NodeId) -> Option<String> {
+        let Some(Preemption::Possible(plan, _)) = &self.preemption else { return None };
+        let victims: Vec<_> = plan.evictions.iter().map(|pod| pod.key.to_string()).collect();
+        (plan.placements.iter().any(|placed| placed.node == node) && !victims.is_empty())
+            .then(|| format!("Preemption would evict {}", victims.join(", ")))
+    }
+
+    /// It names no victim, since a victim may be another tenant's pod.
+    fn preemption_sentence(&self) -> Option<String> {
+        let sentence = match self.preemption.as_ref()? {
+            Preemption::Forbidden => "not eligible due to preemptionPolicy=Never".into(),
+            Preemption::Useless(_) => "evicting pods of lower priority would not make room".into(),
+            Preemption::Possible(plan, mode) => {
+                let (node, count) = (&plan.placements.first()?.node_name, plan.evictions.len());
+                match mode {
+                    PreemptionMode::Evict => {
+                        format!("there will be room on {node} once pods of lower priority are gone")
+                    }
+                    PreemptionMode::Report => {
+                        format!(
+                            "evicting {count} pod(s) would make room on {node}, but is set to report only"
+                        )
+                    }
+                }
+            }
+        };
+        Some(format!("preemption: {sentence}"))
+    }
+
+    pub(crate) fn retry_hint(&self) -> RetryHint {
+        let of_preemption = match &self.preemption {
+            Some(Preemption::Useless(hint)) => *hint,
+            Some(Preemption::Possible(plan, _)) => RetryHint::at(plan.expires),
+            Some(Preemption::Forbidden) | None => RetryHint::default(),
+        };
+        let always = RetryHint::on(ClusterEvents::NODE).or(of_preemption);
+        self.reasons().map(Reason::retry_hint).fold(always, RetryHint::or)
+    }
+
+    /// Whether the pod has room somewhere and is only being held up.
+    pub(crate) fn is_wait(&self) -> bool {
+        self.reasons().any(|reason| reason.is_wait)
+    }
+
+    /// The last filter that rejected a node.
+    pub(crate) fn last_plugin(&self) -> &'static str {
+        self.reasons().last().map_or("", |reason| reason.plugin)
+    }
+
+    /// The message without its numbers. When this changes, the message is rewritten at once.
+    pub(crate) fn fingerprint(&self) -> String {
+        self.reasons()
+            .map(|reason| reason.summary.clone() + &reason.fingerprint)
+            .chain(self.preemption_sentence())
+            .collect()
+    }
+
+    /// The message between its count of nodes and its last full stop.
+    pub(crate) fn causes(&self) -> String {
+        let mut counts = BTreeMap::<&str, usize>::new();
+        for Rejection { reason, nodes } in &self.rejections {
+            *counts.entry(&reason.summary).or_default() += nodes.as_ref().map_or(0, NodeSet::len);
+        }
+        let entry = |(summary, count): (&str, usize)| {
+            if count == 0 { summary.to_owned() } else { format!("{count} {summary}") }
+        };
+        // kube-scheduler sorts the finished entries, so "10 ..." comes before "2 ...".
+        let mut entries: Vec<_> = counts.into_iter().map(entry).collect();
+        entries.sort();
+        let details = self.reasons().filter_map(|reason| reason.detail.clone());
+        [entries.join(", ")]
+            .into_iter()
+            .chain(details)
+            .chain(self.preemption_sentence())
+            .collect::<Vec<_>>()
+            .join(". ")
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.considered {
+            0 => f.write_str("no nodes available to schedule pods"),
+            considered => write!(f, "0/{considered} nodes are available: {}.", self.causes()),
+        }
+    }
+}

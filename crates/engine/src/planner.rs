@@ -1,0 +1,254 @@
+//! The engine's interface for deciding. Every command drives this one type.
+
+use std::sync::Arc;
+
+use berth_model::{Key, Kind, LabelSelector, Object, Phase, Pod};
+use jiff::Timestamp;
+
+use crate::{
+    cluster::{Cluster, Placement},
+    cycle::{Answer, Cycle},
+    explain::{self, Diagnosis, Explanation, Review},
+    framework::{
+        Assignment, BindStep, ClusterEvents, Describe, Gauges, NamedPlugin, NodeReport, PodClass, Question,
+        ReconcileResult, RetryHint, Server, Watch,
+    },
+    nodes::{NodeId, NodeSet},
+    plan::{self, Decision, Group, Placed, Plan, Refusal},
+    state::{Changes, Nomination, Profile, State, Trial},
+};
+
+/// Answers where a pod should go in the cluster that it has been shown. Deciding books nothing.
+///
+/// A pod that names none of the profiles is judged by the first.
+pub struct Planner {
+    state: State,
+}
+
+/// A decision cannot be made until an extender has answered this.
+pub(crate) struct OpenQuestion {
+    /// The pod's index in its group.
+    pub(crate) member: usize,
+    pub(crate) plugin: usize,
+    pub(crate) question: Box<Question>,
+}
+
+// Showing it the cluster.
+impl Planner {
+    /// # Panics
+    /// If there is no profile.
+    pub fn new(plugins: Vec<NamedPlugin>, profiles: Vec<Profile>) -> Self {
+        assert!(!profiles.is_empty(), "a planner needs a profile");
+        Self { state: State::new(plugins, profiles) }
+    }
+
+    /// Limits the candidates to the nodes with these labels. Call it before any node is applied.
+    #[must_use]
+    pub fn within(mut self, pool: LabelSelector) -> Self {
+        self.state.cluster.pool = pool;
+        self
+    }
+
+    /// Everything that it must be shown. No two watches overlap.
+    pub fn watches(&self) -> Vec<Watch> {
+        let mut watches: Vec<_> =
+            self.state.plugins.iter().flat_map(|named| named.plugin.watches()).collect();
+        watches.extend([Kind::NODE, Kind::POD].map(|kind| Watch { kind, namespace: None }));
+        watches.sort();
+        watches
+            .dedup_by(|other, kept| other == kept || (other.kind == kept.kind && kept.namespace.is_none()));
+        watches
+    }
+
+    /// Whether some plugin reads this annotation of pods or nodes.
+    pub fn reads_annotation(&self, key: &str) -> bool {
+        self.state.reads_annotation(key)
+    }
+
+    pub fn apply(&mut self, object: Object, now: Timestamp) {
+        self.state.apply(object, now);
+    }
+
+    /// Applies an object that is neither a pod nor a node, and returns whether it mattered to any plugin.
+    pub fn apply_and_check_use(&mut self, object: Object, now: Timestamp) -> bool {
+        self.state.take_changes();
+        self.apply(object, now);
+        self.state.take_changes().events.contains(ClusterEvents::OBJECT)
+    }
+
+    pub fn delete(&mut self, kind: Kind, key: &Key, now: Timestamp) {
+        self.state.delete(kind, key, now);
+    }
+
+    /// What it could not read, since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.state.warnings)
+    }
+}
+
+// Deciding and explaining, with no server.
+impl Planner {
+    /// The pods that must be decided together with this one.
+    pub fn group_of(&self, pod: &Arc<Pod>) -> Group {
+        Group::of(&self.state, pod)
+    }
+
+    /// Asks no extender.
+    pub fn decide(&mut self, group: &Group, now: Timestamp) -> Decision {
+        plan::decide_without_extenders(&mut self.state, group, now)
+    }
+
+    /// Carries a plan out at once: its pods are bound, given their devices and started.
+    pub fn assume(&mut self, plan: &Plan, now: Timestamp) {
+        for Placed { pod, node_name, assignment, .. } in &plan.placements {
+            let (node, started) = (Some(node_name.clone()), Some(now));
+            let running = Pod { node, started, phase: Phase::Running, ..assignment.applied_to(pod) };
+            self.apply(Object::Pod(Box::new(running)), now);
+        }
+    }
+
+    /// Judges a pod against the present state, less the room that a pod of its name already takes.
+    pub fn explain(&mut self, pod: Pod, now: Timestamp) -> Explanation {
+        let pod = self.state.intern(pod);
+        explain::explain(&mut self.state, &pod, now)
+    }
+
+    /// For a pod to which [`Planner::explain`] gave this refusal.
+    pub fn diagnose(&mut self, pod: Pod, refusal: &Refusal, now: Timestamp) -> Diagnosis {
+        let pod = self.state.intern(pod);
+        explain::diagnose(&mut self.state, &pod, refusal, now)
+    }
+}
+
+// Looking at the cluster.
+impl Planner {
+    pub fn cluster(&self) -> &Cluster {
+        &self.state.cluster
+    }
+
+    /// The gang that a pod belongs to, whether or not the planner has been shown that pod.
+    pub fn gang_of(&self, pod: &Pod) -> Option<Key> {
+        self.state.gang_named_by(pod)
+    }
+
+    pub fn classify(&self, pod: &Pod) -> PodClass {
+        self.state.classify(pod)
+    }
+
+    /// Every extender that the plugins may ask.
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        self.state.extension_points().filter_map(|it| it.extender).flat_map(|it| it.servers()).collect()
+    }
+
+    /// What the plugins find wrong on a node, and the writes that would repair it.
+    pub fn reconcile(&self, node: NodeId, now: Timestamp) -> ReconcileResult {
+        self.state.reconcile(node, now)
+    }
+
+    /// A node's cards, hand-overs and load. Empty for a node that is gone.
+    pub fn report(&self, node: NodeId, now: Timestamp) -> NodeReport {
+        let mut report = NodeReport::default();
+        if self.cluster().nodes().contains(node) {
+            self.describers().for_each(|plugin| plugin.report(self.cluster(), node, now, &mut report));
+        }
+        report
+    }
+
+    /// The plugins' own gauges of a node that exists, or of the cluster.
+    pub fn gauges(&self, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {
+        self.describers().for_each(|plugin| plugin.gauges(self.cluster(), node, now, gauges));
+    }
+
+    fn describers(&self) -> impl Iterator<Item = &dyn Describe> {
+        self.state.extension_points().filter_map(|it| it.describe)
+    }
+}
+
+// For the live engine, which books and nominates.
+impl Planner {
+    /// `answers` has what extenders have said of each of the group's pods in this attempt.
+    pub(crate) fn decide_with_extenders(
+        &mut self,
+        group: &Group,
+        answers: &[&[Answer]],
+        now: Timestamp,
+    ) -> Result<Decision, OpenQuestion> {
+        let in_gang = matches!(group, Group::Gang(_));
+        let ask = |member, cycle: &Cycle, state: &State, feasible: &NodeSet| match cycle
+            .next_question(state, feasible, in_gang)
+        {
+            Some((plugin, question)) => Err(OpenQuestion { member, plugin, question: Box::new(question) }),
+            None => Ok(()),
+        };
+        plan::decide(&mut self.state, group, answers, &ask, now)
+    }
+
+    /// Whether the pod fits nowhere and could preempt nobody. This is cheaper than deciding: it builds no message.
+    pub(crate) fn is_unschedulable(&mut self, pod: &Arc<Pod>, now: Timestamp) -> bool {
+        !self.cluster().has_lower_priority_than(pod)
+            && Cycle::start(&mut self.state, pod, now).feasible(&mut self.state).is_empty()
+    }
+
+    /// Starts, keeps, moves or ends the holds of a refused group. The hint says when a hold could become possible.
+    pub(crate) fn update_holds(&mut self, group: &Group, refusal: &Refusal, now: Timestamp) -> RetryHint {
+        let found = plan::find_hold(&mut self.state, group, refusal, now);
+        for pod in group.pods() {
+            let placed = found.as_ref().ok().and_then(|plan| plan.placement_of(&pod.key));
+            if placed.is_some() || self.state.held_on(&pod.key).is_some() {
+                self.state.nominate(&pod.key, placed.map(|placed| placed.nomination(true)));
+            }
+        }
+        found.err().unwrap_or_default()
+    }
+
+    pub(crate) fn nominate(&mut self, pod: &Key, nomination: Option<Nomination>) {
+        self.state.nominate(pod, nomination);
+    }
+
+    pub(crate) fn nomination(&self, pod: &Key) -> Option<&Nomination> {
+        self.state.nominations.get(pod)
+    }
+
+    pub(crate) fn nominations(&self) -> impl Iterator<Item = &Nomination> {
+        self.state.nominations.values()
+    }
+
+    /// Counts an unbound pod on a node, or with `None` stops counting it.
+    pub(crate) fn book(&mut self, pod: &Key, placement: Option<Placement>) {
+        self.state.place(pod, placement);
+    }
+
+    /// Records that a booking's Binding has been sent. From then on preemption cannot cancel it.
+    pub(crate) fn mark_sent(&mut self, pod: &Key, now: Timestamp) {
+        self.state.cluster.mark_sent(pod, now);
+    }
+
+    /// What a booked pod would get on its node now, or `None` if it no longer passes the filters there.
+    pub(crate) fn recheck(&mut self, pod: &Arc<Pod>, node: NodeId, now: Timestamp) -> Option<Assignment> {
+        let cycle = Cycle::start(&mut self.state, pod, now);
+        let mut trial = Trial::new(&mut self.state);
+        trial.remove(&pod.key);
+        cycle.fits_where_booked(&mut trial, node).then(|| cycle.assign(&mut trial, node))
+    }
+
+    pub(crate) fn pre_bind(&self, booked: &Placement, now: Timestamp) -> BindStep {
+        plan::pre_bind(&self.state, booked, now)
+    }
+
+    pub(crate) fn apply_and_review(&mut self, pod: Box<Pod>, now: Timestamp) -> Option<Review> {
+        explain::apply_and_review(&mut self.state, pod, now)
+    }
+
+    pub(crate) fn take_changes(&mut self) -> Changes {
+        self.state.take_changes()
+    }
+
+    /// The objects that it holds of those that a watch covers.
+    pub(crate) fn keys(&self, watch: &Watch) -> Vec<Key> {
+        self.state.keys(watch)
+    }
+
+    pub(crate) fn forget_failed_searches(&mut self) {
+        self.state.failed_searches = Default::default();
+    }
+}

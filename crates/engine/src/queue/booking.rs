@@ -1,0 +1,27 @@
+//! A pod's booking. `run/booking.rs` moves it towards its Binding.
+
+use berth_model::{Pod, Text};
+use jiff::Timestamp;
+
+use crate::{framework::Assignment, nodes::NodeId};
+
+/// Room that is taken for a pod until the watch shows it bound.
+pub(crate) struct Booking {
+    pub(crate) node: NodeId,
+    pub(crate) node_name: Text,
+    pub(crate) assignment: Assignment,
+    pub(crate) since: Timestamp,
+    pub(crate) in_flight: bool,
+    /// The pod version on a Binding that may have landed, or still may. Until the pod is seen at another
+    /// version, the room cannot be given away, even if a repeat of the Binding is refused.
+    pub(crate) unsettled: Option<Text>,
+    /// Whether the `Scheduled` event has been recorded.
+    pub(crate) announced: bool,
+}
+
+impl Booking {
+    /// Whether it was our Binding that put the pod where it is.
+    pub(crate) fn explains(&self, pod: &Pod) -> bool {
+        pod.node.as_ref() == Some(&self.node_name) && (self.in_flight || self.unsettled.is_some())
+    }
+}

@@ -1,0 +1,15 @@
+//! The pods that wait for us, what is known of each, and the order in which the engine works on them.
+
+mod booking;
+mod extender;
+mod pods;
+mod status;
+mod work;
+
+pub(crate) use booking::Booking;
+pub(crate) use extender::ExtenderQueue;
+pub use pods::Backlog;
+pub(crate) use pods::PodQueue;
+pub use status::Cause;
+pub(crate) use status::{Condition, RETRY_ANYWAY, UPDATE_NUMBERS_EVERY};
+pub(crate) use work::{QueueKey, Task, WorkQueue};

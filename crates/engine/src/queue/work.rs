@@ -1,0 +1,142 @@
+//! The work queue: what the engine has to do, and when.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
+
+use crate::nodes::NodeId;
+
+/// A pod's identity and position in the queue, which it keeps however often it is refused. A recreated pod gets a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QueueKey {
+    pub(crate) priority: Reverse<i32>,
+    pub(crate) created: Timestamp,
+    pub(crate) serial: u64,
+}
+
+/// Most urgent first. A task looks at the present state and does what is next, so a needless run is harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Task {
+    /// Requeue the refused pods that recent changes could help.
+    Wake,
+    /// Move a booking towards its Binding.
+    Advance(QueueKey),
+    Reconcile(NodeId),
+    /// Evict a preempting pod's victims.
+    Evict(QueueKey),
+    /// Let a pod ask an extender that has become free.
+    NextQuestion,
+    /// Find a node for a pod.
+    Decide(QueueKey),
+    /// Write a pod's `PodScheduled` condition.
+    UpdateStatus(QueueKey),
+}
+
+/// Status updates come last, but get one turn in this many, so that a backlog cannot starve them.
+const STATUS_EVERY: u32 = 32;
+
+const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(1);
+const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_secs(8);
+
+#[derive(Default)]
+pub(crate) struct WorkQueue {
+    ready: BTreeSet<Task>,
+    by_time: BTreeSet<(Timestamp, Task)>,
+    timers: FxHashMap<Task, Timer>,
+    failures: FxHashMap<Task, u32>,
+    turn: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Timer {
+    due: Timestamp,
+    /// Whether the task may not run sooner, whatever happens.
+    is_delay: bool,
+}
+
+impl WorkQueue {
+    /// Runs a task as soon as its turn comes, unless it is delayed.
+    pub(crate) fn push(&mut self, task: Task) {
+        if !self.is_delayed(task) {
+            self.clear_timer(task);
+            self.ready.insert(task);
+        }
+    }
+
+    /// Runs a task no later than `due`, unless it is delayed.
+    pub(crate) fn push_by(&mut self, task: Task, due: Timestamp) {
+        if !self.ready.contains(&task)
+            && self.timers.get(&task).is_none_or(|timer| !timer.is_delay && due < timer.due)
+        {
+            self.set_timer(task, Timer { due, is_delay: false });
+        }
+    }
+
+    /// Runs a task at `due` and not before.
+    pub(crate) fn delay_until(&mut self, task: Task, due: Timestamp) {
+        self.ready.remove(&task);
+        self.set_timer(task, Timer { due, is_delay: true });
+    }
+
+    /// Delays a task for twice as long as after its last failure.
+    pub(crate) fn back_off(&mut self, task: Task, now: Timestamp) {
+        let failures = self.failures.entry(task).or_default();
+        let delay = (FIRST_BACKOFF * (1 << (*failures).min(8))).min(LONGEST_BACKOFF);
+        *failures = failures.saturating_add(1);
+        self.delay_until(task, now + delay);
+    }
+
+    pub(crate) fn succeeded(&mut self, task: Task) {
+        self.failures.remove(&task);
+    }
+
+    pub(crate) fn is_delayed(&self, task: Task) -> bool {
+        self.timers.get(&task).is_some_and(|timer| timer.is_delay)
+    }
+
+    /// Removes a task, but keeps its count of failures.
+    pub(crate) fn withdraw(&mut self, task: Task) {
+        self.ready.remove(&task);
+        self.clear_timer(task);
+    }
+
+    pub(crate) fn cancel(&mut self, task: Task) {
+        self.withdraw(task);
+        self.failures.remove(&task);
+    }
+
+    pub(crate) fn pop(&mut self, now: Timestamp) -> Option<Task> {
+        while let Some(&(_, task)) = self.by_time.first().filter(|(due, _)| *due <= now) {
+            self.clear_timer(task);
+            self.ready.insert(task);
+        }
+        self.turn = (self.turn + 1) % STATUS_EVERY;
+        let front = QueueKey { priority: Reverse(i32::MAX), created: Timestamp::MIN, serial: 0 };
+        let status = if self.turn == 0 { self.ready.range(Task::UpdateStatus(front)..).next() } else { None };
+        let task = *status.or(self.ready.first())?;
+        self.ready.take(&task)
+    }
+
+    /// Makes every waiting task ready.
+    pub(crate) fn end_timers(&mut self) {
+        self.by_time.clear();
+        self.ready.extend(self.timers.drain().map(|(task, _)| task));
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<Timestamp> {
+        self.by_time.first().map(|&(due, _)| due)
+    }
+
+    fn set_timer(&mut self, task: Task, timer: Timer) {
+        self.clear_timer(task);
+        self.timers.insert(task, timer);
+        self.by_time.insert((timer.due, task));
+    }
+
+    fn clear_timer(&mut self, task: Task) {
+        if let Some(timer) = self.timers.remove(&task) {
+            self.by_time.remove(&(timer.due, task));
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! A pod's turn in the queue. A gang's members are all booked or all refused in the turn of any one of them.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    engine::Engine,
+    protocol::{Action, AttemptResult, KubeEvent},
+};
+use crate::{
+    framework::{ClusterEvents, RetryHint},
+    plan::{Decision, Group, Plan, Refusal},
+    queue::{Condition, QueueKey, RETRY_ANYWAY, Task, UPDATE_NUMBERS_EVERY},
+};
+
+impl Engine {
+    pub(super) fn decide(&mut self, key: QueueKey, now: Timestamp) {
+        self.queue.unpark(key);
+        if self.still_unschedulable(key, now) {
+            return;
+        }
+        let Some(queued) = self.queue.get(key) else { return };
+        if queued.pod.gated || queued.booking.is_some() || queued.is_asking {
+            return;
+        }
+        let group = self.planner.group_of(&queued.pod);
+        let keys: Vec<_> = group.pods().iter().filter_map(|pod| self.queue.key_of(&pod.key)).collect();
+        let is_busy = |&key: &QueueKey| {
+            self.work.is_delayed(Task::Decide(key)) || self.queue.get(key).is_some_and(|it| it.is_asking)
+        };
+        if let Group::Gang(_) = group {
+            let must_wait = keys.len() != group.pods().len() || keys.iter().any(is_busy);
+            // A member that is backing off or asking an extender decides for the whole gang when it is done.
+            self.park(key, RetryHint::on(ClusterEvents::OBJECT), now);
+            if must_wait {
+                return;
+            }
+        }
+
+        self.actions.push(Action::Decided);
+        let answers: Vec<_> =
+            keys.iter().map(|&key| self.queue.get(key).map_or(&[][..], |it| &it.answers)).collect();
+        let decision = match self.planner.decide_with_extenders(&group, &answers, now) {
+            Ok(decision) => decision,
+            Err(open) => return self.ask(keys[open.member], open.plugin, *open.question),
+        };
+        if let (Group::Pod(_), Decision::Place(plan)) = (&group, &decision) {
+            self.warn_if_advice_is_ignored(key, plan, now);
+        }
+        for &key in &keys {
+            self.work.withdraw(Task::Decide(key));
+            self.queue.unpark(key);
+            if let Some(queued) = self.queue.get_mut(key) {
+                queued.attempts = queued.attempts.saturating_add(1);
+                queued.answers.clear();
+            }
+        }
+        match decision {
+            Decision::Place(plan) => self.carry_out(&group, &keys, plan, now),
+            Decision::Refuse(refusal) => {
+                let hint = refusal.retry_hint().or(self.planner.update_holds(&group, &refusal, now));
+                keys.into_iter().for_each(|key| self.refuse(key, &refusal, hint, now));
+            }
+        }
+    }
+
+    /// Books a plan that needs no pod to leave. `keys` are those of the group's pods.
+    fn carry_out(&mut self, group: &Group, keys: &[QueueKey], plan: Plan, now: Timestamp) {
+        let mut placements = plan.placements.into_iter().peekable();
+        for (pod, &key) in group.pods().iter().zip(keys) {
+            self.set_preemption(key, None);
+            let Some(placed) = placements.next_if(|placed| placed.pod.key == pod.key) else {
+                self.work.push(Task::Decide(key));
+                continue;
+            };
+            self.book(key, placed, now);
+            match group {
+                // Nothing has changed since the decision, so there is no need to recheck it.
+                Group::Pod(_) => self.take_bind_step(key, None, now),
+                Group::Gang(_) => self.work.push(Task::Advance(key)),
+            }
+        }
+    }
+
+    fn refuse(&mut self, key: QueueKey, refusal: &Refusal, hint: RetryHint, now: Timestamp) {
+        let retry = self.park(key, hint, now);
+        let Some(queued) = self.queue.get_mut(key) else { return };
+        queued.keep_message_until = Some(retry.min(now + UPDATE_NUMBERS_EVERY));
+        let (profile, took) = (queued.pod.scheduler.clone(), SignedDuration::ZERO);
+        self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
+        if let Some(hold) = self.planner.nomination(&queued.pod.key).filter(|it| it.is_hold) {
+            return self.set_condition(key, Condition::refusal(refusal).with_hold_on(&hold.node), now);
+        }
+        // Until the watch shows the last victims terminating, a new plan could choose other victims as well.
+        if queued.victims.is_empty() || refusal.preemption_plan().is_none() {
+            self.set_preemption(key, refusal.preemption_plan());
+            self.set_condition(key, Condition::refusal(refusal), now);
+        }
+    }
+
+    /// Leaves a pod alone until the hint says to retry it. Returns the latest time of that retry.
+    fn park(&mut self, key: QueueKey, hint: RetryHint, now: Timestamp) -> Timestamp {
+        let retry = hint.expires.unwrap_or(Timestamp::MAX).min(now + RETRY_ANYWAY);
+        self.queue.park(key, hint.retry_on);
+        self.work.push_by(Task::Decide(key), retry);
+        retry
+    }
+
+    /// After a bulk requeue, keeps the old message of a pod that still fits nowhere. Building one takes a second
+    /// filter pass.
+    fn still_unschedulable(&mut self, key: QueueKey, now: Timestamp) -> bool {
+        let is_bulk = self.queue.is_bulk_requeue();
+        let Some(queued) = self.queue.get_mut(key) else { return false };
+        match queued.keep_message_until {
+            Some(until) if is_bulk && now < until && self.planner.is_unschedulable(&queued.pod, now) => {
+                self.park(key, RetryHint { retry_on: ClusterEvents::all(), expires: Some(until) }, now);
+                true
+            }
+            _ => {
+                queued.keep_message_until = None;
+                false
+            }
+        }
+    }
+
+    fn warn_if_advice_is_ignored(&mut self, key: QueueKey, plan: &Plan, now: Timestamp) {
+        if let Some(queued) = self.queue.get(key)
+            && let Some(advised) = queued.answers.iter().find_map(|(_, advice)| advice.choice.as_ref())
+            && plan.placements.iter().all(|placed| placed.node_name != *advised)
+        {
+            let cause = format!("The advised node {advised} was passed over: the cluster had changed");
+            self.actions.push(Action::Record(KubeEvent::advice_ignored(&queued.pod, cause, now)));
+        }
+    }
+
+    /// Ends an attempt that has no booking with an error, and backs off.
+    pub(super) fn retry_later(&mut self, key: QueueKey, condition: Condition, now: Timestamp) {
+        self.queue.unpark(key);
+        let Some(pod) = self.queue.get(key).map(|queued| queued.pod.clone()) else { return };
+        let (profile, took) = (pod.scheduler.clone(), SignedDuration::ZERO);
+        self.actions.push(Action::Attempted { profile, result: AttemptResult::Error, took });
+        self.work.back_off(Task::Decide(key), now);
+        self.tell_gang_of_failure(&pod, now);
+        self.set_condition(key, condition, now);
+    }
+}

@@ -1,0 +1,47 @@
+//! What has changed in the cluster, in the terms that decide which pods to retry.
+
+use std::collections::BTreeSet;
+
+use berth_model::{Key, Node, Pod};
+
+use crate::{cluster::Placement, framework::ClusterEvents, nodes::NodeSet};
+
+/// What has changed since the engine last looked.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub(crate) events: ClusterEvents,
+    pub(crate) nodes: NodeSet,
+    /// Gangs in which a member was added or removed, or gained or lost its room.
+    pub(crate) gangs: BTreeSet<Key>,
+}
+
+pub(super) fn pod_events(old: Option<&Placement>, new: Option<&Placement>) -> ClusterEvents {
+    fn room(pod: &Pod) -> impl PartialEq {
+        (&pod.spec, &pod.labels, &pod.annotations, pod.deletion, &pod.unreadable)
+    }
+    match (old, new) {
+        (None, None) => ClusterEvents::empty(),
+        (None, Some(_)) => ClusterEvents::POD_ADDED,
+        (Some(_), None) => ClusterEvents::POD_REMOVED,
+        (Some(old), Some(new)) if old.node == new.node && room(&old.pod) == room(&new.pod) => {
+            ClusterEvents::POD_STATUS
+        }
+        (Some(_), Some(_)) => ClusterEvents::POD_ADDED | ClusterEvents::POD_REMOVED,
+    }
+}
+
+pub(super) fn node_events(old: Option<&Node>, new: Option<&Node>) -> ClusterEvents {
+    fn shape(node: &Node) -> impl PartialEq {
+        let Node {
+            labels, taints, unschedulable, capacity, allocatable, declared_features, unreadable, ..
+        } = node;
+        (labels, taints, unschedulable, capacity, allocatable, declared_features, unreadable)
+    }
+    let mut events = ClusterEvents::empty();
+    events.set(ClusterEvents::NODE, old.map(shape) != new.map(shape));
+    events.set(
+        ClusterEvents::NODE_ANNOTATIONS,
+        old.map(|node| &node.annotations) != new.map(|node| &node.annotations),
+    );
+    events
+}
