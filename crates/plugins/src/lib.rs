@@ -5,23 +5,24 @@
 mod advice;
 mod config;
 mod devices;
-#[cfg(test)]
-mod diagnoses;
+
 mod dra;
 mod gangs;
 pub mod load;
 mod nodes;
 mod preemption;
-#[cfg(test)]
-mod properties;
+
 mod registry;
 mod resources;
 mod safeguards;
 #[cfg(test)]
-mod testing;
+mod tests;
 mod topology;
 mod volumes;
 mod words;
 
-pub use config::{Assembly, ProfileConfig, ReadFile, admission, assemble};
+pub use config::{ProfileConfig, ReadFile};
 pub use devices::{Admission, LIMITER};
+pub use registry::{Assembly, admission, assemble};
+#[cfg(test)]
+use tests::testing;

@@ -1,16 +1,25 @@
-//! Every plugin, in the order that filters run. A node reports only the first that it fails.
+//! The list of plugins, the checks that span plugins, and the assembly of a planner from a configuration.
+
+use std::cell::RefCell;
+
+use berth_engine::{NamedPlugin, Planner, Profile};
+use berth_model::tree::Fault;
 
 use crate::{
     advice::{advisor, extenders},
-    config::Entry,
-    devices, dra, gangs, load,
+    config::{self, Args, Built, Entry, ProfileConfig, ReadFile, Registry},
+    devices::{self, Admission},
+    dra, gangs, load,
     nodes::{affinity, features, images, name, ports, taints, unschedulable},
     preemption,
     resources::{balance, fit},
     safeguards, topology, volumes,
 };
 
-pub(crate) const PLUGINS: &[Entry] = &[
+const REGISTRY: Registry = Registry { plugins: PLUGINS, built_in: BUILT_IN, absent: ABSENT };
+
+/// In the order that filters run. A node reports only the first that it fails.
+const PLUGINS: &[Entry] = &[
     Entry::new(&["Safeguards"], safeguards::build).filters().always_on(),
     Entry::new(&["NodeUnschedulable"], unschedulable::build).filters(),
     Entry::new(&["NodeName"], name::build).filters(),
@@ -28,7 +37,7 @@ pub(crate) const PLUGINS: &[Entry] = &[
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
     Entry::new(&["Coscheduling"], gangs::build).filters(),
     // Last of the filters, so that a pod is said to wait for a lock or a quota only where it fits otherwise.
-    Entry::new(devices::NAMES, devices::build).filters().scores(1),
+    Entry::new(devices::NAMES, build_devices).filters().scores(1),
     Entry::new(&["Extenders"], extenders::build).filters().always_on(),
     Entry::new(&["Advisor"], advisor::build).filters().formerly(&[advisor::DRS_NAME]).opt_in(),
     Entry::new(&["DefaultPreemption"], preemption::build).post_filters(),
@@ -36,11 +45,10 @@ pub(crate) const PLUGINS: &[Entry] = &[
     Entry::new(&["ImageLocality"], images::build).scores(1),
 ];
 
-/// Upstream plugins whose job the engine always does.
-pub(crate) const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
+const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
 
-/// Upstream plugins that Berth does not have: most are retired, and `Safeguards` refuses upstream's gangs.
-pub(crate) const ABSENT: &[&str] = &[
+/// kube-scheduler has retired most of these. `Safeguards` refuses the pods that would need `GangScheduling`.
+const ABSENT: &[&str] = &[
     "AzureDiskLimits",
     "CinderLimits",
     "EBSLimits",
@@ -51,3 +59,75 @@ pub(crate) const ABSENT: &[&str] = &[
     "SelectorSpread",
     "ServiceAffinity",
 ];
+
+/// Builds the devices plugin, and checks that no extender manages one of its resources.
+fn build_devices(args: &[Args]) -> Built {
+    let devices = devices::build(args)?;
+    extenders::refuse_managers_of(args, |resource| devices.serves(resource))?;
+    Ok(Box::new(devices))
+}
+
+pub struct Assembly {
+    pub planner: Planner,
+    /// Settings that are accepted but ignored or risky.
+    pub warnings: Vec<Fault>,
+}
+
+/// Builds a planner with each plugin that some profile uses. With no profile, there is one with every default.
+pub fn assemble(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Assembly, Fault> {
+    let warnings = RefCell::default();
+    let args = config::resolve(&REGISTRY, configs, read_file, &warnings)?;
+    let new_profile =
+        |args: &Args| Profile { name: args.scheduler_name.clone(), enabled: Vec::new(), scorers: Vec::new() };
+    let mut profiles: Vec<_> = args.iter().map(new_profile).collect();
+    let mut plugins = Vec::new();
+    for entry in PLUGINS {
+        // Built even if unused, so that its arguments are checked.
+        let plugin = (entry.build)(&args)?;
+        let mut is_used = false;
+        for (profile, args) in profiles.iter_mut().zip(&args) {
+            if entry.is_enabled_in(args) {
+                profile.enabled.push(plugins.len());
+                is_used = true;
+            }
+            if let Some(weight) = entry.weight_in(args) {
+                profile.scorers.push((plugins.len(), weight.into()));
+                is_used = true;
+            }
+        }
+        if is_used {
+            plugins.push(NamedPlugin { name: entry.name(), plugin });
+        }
+    }
+    Ok(Assembly { planner: Planner::new(plugins, profiles), warnings: warnings.take() })
+}
+
+/// Builds the webhook's rules from the same profiles. Warnings are dropped, since the scheduler logs them.
+pub fn admission(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Admission, Fault> {
+    let warnings = RefCell::default();
+    let args = config::resolve(&REGISTRY, configs, read_file, &warnings)?;
+    Admission::build(args.iter().map(|args| args.scheduler_name.clone()), &args)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_entry_declares_the_extension_points_that_its_plugin_implements() {
+        let warnings = RefCell::default();
+        let args = config::resolve(&REGISTRY, &[], &|_| Ok(None), &warnings).unwrap();
+        for entry in PLUGINS {
+            let plugin = (entry.build)(&args).unwrap();
+            let points = plugin.extension_points();
+            // A profile turns extenders on and off at the `filter` point.
+            let filters = points.filter.is_some() || points.extender.is_some();
+            assert_eq!(
+                (entry.filters, entry.weight.is_some(), entry.post_filters),
+                (filters, points.score.is_some(), points.disruption.is_some()),
+                "(filter, score, postFilter) of {}",
+                entry.name()
+            );
+        }
+    }
+}

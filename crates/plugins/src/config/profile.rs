@@ -1,6 +1,6 @@
 //! One profile of a `KubeSchedulerConfiguration`, and which plugins it turns on.
 
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use berth_model::{
     Text,
@@ -9,8 +9,10 @@ use berth_model::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Entry;
-use crate::registry::{ABSENT, BUILT_IN, PLUGINS};
+use super::{
+    args::{Args, Enabled, PluginArgs, ReadFile, Weights},
+    registry::{Entry, Registry},
+};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,7 +24,7 @@ pub struct ProfileConfig {
     /// Its position in the file, for messages.
     #[serde(skip)]
     pub position: usize,
-    /// The file's top-level list.
+    /// The configuration's top-level `extenders`.
     #[serde(skip)]
     pub extenders: Value,
 }
@@ -48,7 +50,8 @@ struct PluginConfig {
     args: Map<String, Value>,
 }
 
-/// In the order applied. Only the first four choose anything: a plugin's other steps follow its filter and score.
+/// In the order applied. Only the first four enable or disable anything: a plugin runs at its other points
+/// whenever it filters or scores.
 const EXTENSION_POINTS: [&str; 13] = [
     "multiPoint",
     "filter",
@@ -65,41 +68,27 @@ const EXTENSION_POINTS: [&str; 13] = [
     "postBind",
 ];
 
-/// Plugin names that are on, with their weights.
-type Switches = BTreeMap<&'static str, u32>;
-
-#[derive(Default)]
-pub(super) struct Choice {
-    pub(super) filters: Switches,
-    pub(super) scorers: Switches,
-    post_filters: Switches,
-    /// The names that the profile itself lists as filters.
-    pub(super) listed_filters: Vec<&'static str>,
-    /// By the name that they were given under, with their path in the file.
-    pub(super) args: BTreeMap<&'static str, (Vec<Step>, Value)>,
+/// The lists that the `enabled` and `disabled` of an extension point apply to.
+fn weights_at<'a>(enabled: &'a mut Enabled, point: &str) -> Vec<&'a mut Weights> {
+    match point {
+        "multiPoint" => vec![&mut enabled.filters, &mut enabled.scorers, &mut enabled.post_filters],
+        "postFilter" => vec![&mut enabled.post_filters],
+        "filter" => vec![&mut enabled.filters],
+        "score" => vec![&mut enabled.scorers],
+        _ => Vec::new(),
+    }
 }
 
-impl Choice {
-    pub(super) fn filters(&self, entry: &Entry) -> bool {
-        let is_on = |switches: &Switches| entry.all_names().any(|name| switches.contains_key(name));
-        entry.always_on
-            || (entry.filters && is_on(&self.filters))
-            || (entry.post_filters && is_on(&self.post_filters))
-    }
-
-    pub(super) fn weight(&self, entry: &Entry) -> Option<u32> {
-        entry.weight.and(entry.all_names().filter_map(|name| self.scorers.get(name).copied()).max())
-    }
-
-    fn switches(&mut self, point: &str) -> Vec<&mut Switches> {
-        match point {
-            "multiPoint" => vec![&mut self.filters, &mut self.scorers, &mut self.post_filters],
-            "postFilter" => vec![&mut self.post_filters],
-            "filter" => vec![&mut self.filters],
-            "score" => vec![&mut self.scorers],
-            _ => Vec::new(),
-        }
-    }
+/// Checks each profile's plugin names against the registry. With no profile, returns one with every default.
+pub(crate) fn resolve<'a>(
+    registry: &Registry,
+    configs: &[ProfileConfig],
+    read_file: ReadFile<'a>,
+    warnings: &'a RefCell<Vec<Fault>>,
+) -> Result<Vec<Args<'a>>, Fault> {
+    let default = [ProfileConfig::default()];
+    let configs = if configs.is_empty() { &default } else { configs };
+    configs.iter().map(|config| config.resolve(registry, read_file, warnings)).collect()
 }
 
 impl ProfileConfig {
@@ -107,25 +96,40 @@ impl ProfileConfig {
         if self.scheduler_name.is_empty() { "berth".into() } else { self.scheduler_name.clone() }
     }
 
-    pub(super) fn choose(&self, warnings: &mut Vec<Fault>) -> Result<Choice, Fault> {
+    fn resolve<'a>(
+        &self,
+        registry: &Registry,
+        read_file: ReadFile<'a>,
+        warnings: &'a RefCell<Vec<Fault>>,
+    ) -> Result<Args<'a>, Fault> {
         let root = ["profiles".into(), self.position.into()];
         let mut ignored = Vec::new();
         if self.percentage_of_nodes_to_score.is_some_and(|percentage| percentage != 100) {
             ignored
                 .push(Fault::new("ignored: every feasible node is scored").under("percentageOfNodesToScore"));
         }
-        let mut choice = Choice::default();
-        self.switch(&mut choice, &mut ignored).map_err(|fault| fault.under_path(&root))?;
-        self.collect_args(&root, &mut choice, &mut ignored).map_err(|fault| fault.under_path(&root))?;
+        let enabled = self.enabled(registry, &mut ignored).map_err(|fault| fault.under_path(&root))?;
+        let plugin_args =
+            self.plugin_args(registry, &root, &mut ignored).map_err(|fault| fault.under_path(&root))?;
         for warning in ignored {
-            if !warnings.iter().any(|other| other.cause == warning.cause) {
-                warnings.push(warning.under_path(&root));
+            if !warnings.borrow().iter().any(|other| other.cause == warning.cause) {
+                warnings.borrow_mut().push(warning.under_path(&root));
             }
         }
-        Ok(choice)
+        let (scheduler_name, extenders) = (self.name(), self.extenders.clone());
+        Ok(Args {
+            scheduler_name,
+            extenders,
+            read_file,
+            position: self.position,
+            enabled,
+            plugin_args,
+            warnings,
+        })
     }
 
-    fn switch(&self, choice: &mut Choice, warnings: &mut Vec<Fault>) -> Result<(), Fault> {
+    /// Applies the profile's `plugins` to the default set.
+    fn enabled(&self, registry: &Registry, warnings: &mut Vec<Fault>) -> Result<Enabled, Fault> {
         if let Some(point) = self.plugins.keys().find(|point| !EXTENSION_POINTS.contains(&point.as_str())) {
             return Err(Fault::unknown("extension point", point, EXTENSION_POINTS)
                 .under(&**point)
@@ -133,9 +137,10 @@ impl ProfileConfig {
         }
         let has_args =
             |entry: &Entry| entry.all_names().any(|name| self.plugin_config.iter().any(|it| it.name == name));
-        for entry in PLUGINS.iter().filter(|entry| !entry.opt_in || has_args(entry)) {
-            for switches in choice.switches("multiPoint") {
-                switches.extend(entry.names.iter().map(|&name| (name, entry.weight.unwrap_or(1))));
+        let mut enabled = Enabled::default();
+        for entry in registry.plugins.iter().filter(|entry| !entry.opt_in || has_args(entry)) {
+            for weights in weights_at(&mut enabled, "multiPoint") {
+                weights.extend(entry.names.iter().map(|&name| (name, entry.weight.unwrap_or(1))));
             }
         }
         for point in EXTENSION_POINTS {
@@ -143,69 +148,77 @@ impl ProfileConfig {
             let path = |list: &str, index: usize| ["plugins".into(), point.into(), list.into(), index.into()];
             for (index, PluginName { name, .. }) in set.disabled.iter().enumerate() {
                 if name == "*" {
-                    choice.switches(point).into_iter().for_each(Switches::clear);
-                } else if let Some((entry, name)) = find(name, &path("disabled", index), &mut Vec::new())? {
-                    let whole = entry.former_names.contains(&name);
-                    let goes = |on: &str| on == name || (whole && entry.names.contains(&on));
-                    choice
-                        .switches(point)
-                        .into_iter()
-                        .for_each(|switches| switches.retain(|on, _| !goes(on)));
+                    weights_at(&mut enabled, point).into_iter().for_each(Weights::clear);
+                } else if let Some((entry, name)) =
+                    find(registry, name, &path("disabled", index), &mut Vec::new())?
+                {
+                    let is_former_name = entry.former_names.contains(&name);
+                    let is_disabled = |on: &str| on == name || (is_former_name && entry.names.contains(&on));
+                    for weights in weights_at(&mut enabled, point) {
+                        weights.retain(|on, _| !is_disabled(on));
+                    }
                 }
             }
             for (index, PluginName { name, weight }) in set.enabled.iter().enumerate() {
-                let Some((entry, name)) = find(name, &path("enabled", index), warnings)? else { continue };
+                let Some((entry, name)) = find(registry, name, &path("enabled", index), warnings)? else {
+                    continue;
+                };
                 if (point == "filter" && !entry.filters) || (point == "score" && entry.weight.is_none()) {
                     return Err(Fault::new(format_args!("{name} does not {point}"))
                         .under_path(&path("enabled", index)));
                 }
-                choice.listed_filters.extend(matches!(point, "filter" | "multiPoint").then_some(name));
-                for switches in choice.switches(point) {
-                    // As upstream has it, listing a plugin without a weight gives it weight 1.
+                if matches!(point, "filter" | "multiPoint") {
+                    enabled.listed_filters.push(name);
+                }
+                for weights in weights_at(&mut enabled, point) {
+                    // As in kube-scheduler, listing a plugin without a weight gives it weight 1.
                     let weight = (*weight).max(1);
-                    switches.insert(name, weight);
-                    switches
+                    weights.insert(name, weight);
+                    weights
                         .iter_mut()
                         .filter(|(on, _)| entry.names.contains(on))
                         .for_each(|(_, w)| *w = weight);
                 }
             }
         }
-        Ok(())
+        Ok(enabled)
     }
 
-    fn collect_args(
+    fn plugin_args(
         &self,
+        registry: &Registry,
         root: &[Step],
-        choice: &mut Choice,
         warnings: &mut Vec<Fault>,
-    ) -> Result<(), Fault> {
+    ) -> Result<PluginArgs, Fault> {
+        let mut by_name = PluginArgs::new();
         for (index, PluginConfig { name, args }) in self.plugin_config.iter().enumerate() {
             let path = ["pluginConfig".into(), index.into()];
-            let Some((_, name)) = find(name, &path, warnings)? else { continue };
+            let Some((_, name)) = find(registry, name, &path, warnings)? else { continue };
             let mut args = args.clone();
             args.retain(|key, _| key != "apiVersion" && key != "kind");
-            if choice.args.insert(name, ([root, &path, &["args".into()]].concat(), args.into())).is_some() {
+            if by_name.insert(name, ([root, &path, &["args".into()]].concat(), args.into())).is_some() {
                 return Err(Fault::new(format_args!("{name} is configured twice")).under_path(&path));
             }
         }
-        Ok(())
+        Ok(by_name)
     }
 }
 
-/// The plugin of this name; `None` for one of upstream's that has no counterpart.
+/// Looks a plugin up by name. `None` for a plugin of kube-scheduler that is built in or absent.
 fn find(
+    registry: &Registry,
     name: &str,
     path: &[Step],
     warnings: &mut Vec<Fault>,
 ) -> Result<Option<(&'static Entry, &'static str)>, Fault> {
+    let Registry { plugins, built_in, absent } = *registry;
     let nameable =
-        || PLUGINS.iter().filter(|entry| !entry.always_on).flat_map(|e| e.all_names().map(move |n| (e, n)));
+        || plugins.iter().filter(|entry| !entry.always_on).flat_map(|e| e.all_names().map(move |n| (e, n)));
     let found = nameable().find(|&(_, known)| known == name);
-    if ABSENT.contains(&name) {
+    if absent.contains(&name) {
         warnings.push(Fault::new(format_args!("ignored: Berth has no {name} plugin")).under_path(path));
-    } else if found.is_none() && !BUILT_IN.contains(&name) {
-        let known = nameable().map(|(_, known)| known).chain(BUILT_IN.iter().chain(ABSENT).copied());
+    } else if found.is_none() && !built_in.contains(&name) {
+        let known = nameable().map(|(_, known)| known).chain(built_in.iter().chain(absent).copied());
         return Err(Fault::unknown("plugin", name, known).under("name").under_path(path));
     }
     Ok(found)

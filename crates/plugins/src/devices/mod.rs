@@ -35,7 +35,7 @@ use berth_engine::{
     Gauges, NodeId, NodeReport, NodeSet, PerNode, Plugin, PodClass, PreBind, Problem, Proposal, Reconcile,
     ReconcileResult, Score, Scores, Tier, Watch,
 };
-use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Text};
+use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Text, tree::Fault};
 use cards::{demand::Demand, shortfall::Shortfall};
 pub use hami::ascend::LIMITER;
 use hami::{foreign, lock::Lock, quota::Quotas};
@@ -48,13 +48,10 @@ use settings::{CatalogSource, Settings};
 use shapes::{Answers, Shapes};
 use vendors::Vendors;
 
-use crate::{
-    advice::extenders::Extender,
-    config::{Args, Built, per_profile},
-};
+use crate::config::{Args, per_profile};
 
 #[derive(Default)]
-struct Devices {
+pub(crate) struct Devices {
     settings: Vec<Settings>,
     /// Where HAMi's configuration is watched, unless it came from a file.
     config_map: Option<Key>,
@@ -72,19 +69,21 @@ struct Devices {
     excluded: FxHashMap<Text, Vec<u32>>,
 }
 
-pub(crate) fn build(args: &[Args]) -> Built {
+pub(crate) fn build(args: &[Args]) -> Result<Devices, Fault> {
     let mut devices = Devices { settings: per_profile(args, Settings::read)?, ..Devices::default() };
     match CatalogSource::read(args)? {
         CatalogSource::File(catalog) => devices.vendors.catalog = *catalog,
         CatalogSource::ConfigMap(key) => devices.config_map = Some(key),
     }
-    Extender::refuse_managers_of(args, |resource| {
-        devices.settings.iter().any(|settings| devices.vendors.serves(resource, settings))
-    })?;
-    Ok(Box::new(devices))
+    Ok(devices)
 }
 
 impl Devices {
+    /// Whether some profile books this resource.
+    pub(crate) fn serves(&self, resource: &str) -> bool {
+        self.settings.iter().any(|settings| self.vendors.serves(resource, settings))
+    }
+
     /// Empty for a pod that wants no cards, or that the prefilter refuses.
     fn demands(&self, cycle: &CycleContext) -> Vec<Demand> {
         self.vendors.demands(cycle.pod, &self.settings[cycle.profile]).unwrap_or_default()

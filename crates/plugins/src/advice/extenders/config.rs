@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Extender {
+pub(super) struct Extender {
     url_prefix: String,
     pub(super) filter_verb: String,
     pub(super) prioritize_verb: String,
@@ -58,23 +58,22 @@ fn at(position: usize, key: &str, cause: impl std::fmt::Display) -> Fault {
     Fault::new(cause).under(key).under(position).under("extenders")
 }
 
+/// Two ledgers of one card would overbook it.
+pub(crate) fn refuse_managers_of(args: &[Args], is_ours: impl Fn(&str) -> bool) -> Result<(), Fault> {
+    for (position, extender) in Extender::read_all(args)?.iter().enumerate() {
+        if let Some(Managed { name, .. }) = extender.managed_resources.iter().find(|it| is_ours(&it.name)) {
+            let cause = format_args!("Berth serves {name} itself; remove this extender");
+            return Err(at(position, "managedResources", cause));
+        }
+    }
+    Ok(())
+}
+
 impl Extender {
     /// The same for every profile.
     pub(super) fn read_all(args: &[Args]) -> Result<Vec<Self>, Fault> {
-        let list = args.first().map(|args| tree::read_strictly::<Option<_>>(args.extenders())).transpose();
+        let list = args.first().map(|args| tree::read_strictly::<Option<_>>(&args.extenders)).transpose();
         Ok(list.map_err(|fault| fault.under("extenders"))?.flatten().unwrap_or_default())
-    }
-
-    /// Two ledgers of one card would overbook it.
-    pub(crate) fn refuse_managers_of(args: &[Args], is_ours: impl Fn(&str) -> bool) -> Result<(), Fault> {
-        for (position, extender) in Self::read_all(args)?.iter().enumerate() {
-            if let Some(Managed { name, .. }) = extender.managed_resources.iter().find(|it| is_ours(&it.name))
-            {
-                let cause = format_args!("Berth serves {name} itself; remove this extender");
-                return Err(at(position, "managedResources", cause));
-            }
-        }
-        Ok(())
     }
 
     pub(super) fn server(&self, position: usize, args: &Args) -> Result<Arc<Server>, Fault> {

@@ -10,7 +10,8 @@ use berth_engine::{
     Question, Server, Watch,
 };
 use berth_model::{Key, Kind, OtherObject, Pod, Text};
-pub(crate) use config::Extender;
+use config::Extender;
+pub(crate) use config::refuse_managers_of;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 

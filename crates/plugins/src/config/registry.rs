@@ -1,0 +1,91 @@
+//! The types that the list of plugins is written in.
+
+use super::args::{Args, Built, Weights};
+
+/// Every plugin name that a configuration may use.
+pub(crate) struct Registry {
+    pub(crate) plugins: &'static [Entry],
+    /// kube-scheduler's plugins whose job the engine always does. Naming one has no effect.
+    pub(crate) built_in: &'static [&'static str],
+    /// kube-scheduler's plugins that Berth does not have. Naming one gives a warning.
+    pub(crate) absent: &'static [&'static str],
+}
+
+/// A plugin: its names, where a profile can enable it, and how to build it.
+pub(crate) struct Entry {
+    /// Each name can be turned on and off by itself. The plugin runs if any is on.
+    pub(super) names: &'static [&'static str],
+    /// Older names for the plugin as a whole.
+    pub(super) former_names: &'static [&'static str],
+    pub(crate) filters: bool,
+    pub(crate) post_filters: bool,
+    /// The default weight, if it scores.
+    pub(crate) weight: Option<u32>,
+    pub(super) always_on: bool,
+    pub(super) opt_in: bool,
+    /// Builds the one instance that all profiles share, from the configuration of each.
+    pub(crate) build: fn(&[Args]) -> Built,
+}
+
+impl Entry {
+    pub(crate) const fn new(names: &'static [&'static str], build: fn(&[Args]) -> Built) -> Self {
+        Self {
+            names,
+            former_names: &[],
+            filters: false,
+            post_filters: false,
+            weight: None,
+            always_on: false,
+            opt_in: false,
+            build,
+        }
+    }
+
+    pub(crate) const fn filters(self) -> Self {
+        Self { filters: true, ..self }
+    }
+
+    /// Makes it a plugin of the `postFilter` extension point.
+    pub(crate) const fn post_filters(self) -> Self {
+        Self { post_filters: true, ..self }
+    }
+
+    pub(crate) const fn scores(self, weight: u32) -> Self {
+        Self { weight: Some(weight), ..self }
+    }
+
+    pub(crate) const fn formerly(self, former_names: &'static [&'static str]) -> Self {
+        Self { former_names, ..self }
+    }
+
+    /// Leaves it off until a profile enables it or gives it arguments.
+    pub(crate) const fn opt_in(self) -> Self {
+        Self { opt_in: true, ..self }
+    }
+
+    /// Keeps it on in every profile. A configuration cannot name it.
+    pub(crate) const fn always_on(self) -> Self {
+        Self { always_on: true, ..self }
+    }
+
+    /// Whether a profile enables it as a filter or a post-filter.
+    pub(crate) fn is_enabled_in(&self, Args { enabled, .. }: &Args) -> bool {
+        let is_on = |weights: &Weights| self.all_names().any(|name| weights.contains_key(name));
+        self.always_on
+            || (self.filters && is_on(&enabled.filters))
+            || (self.post_filters && is_on(&enabled.post_filters))
+    }
+
+    /// Its weight in a profile, if it scores there.
+    pub(crate) fn weight_in(&self, Args { enabled, .. }: &Args) -> Option<u32> {
+        self.weight.and(self.all_names().filter_map(|name| enabled.scorers.get(name).copied()).max())
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.names[0]
+    }
+
+    pub(super) fn all_names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.iter().chain(self.former_names).copied()
+    }
+}

@@ -1,0 +1,5 @@
+//! Tests that span plugins, and the builders that every plugin's tests use.
+
+mod diagnoses;
+mod properties;
+pub(crate) mod testing;
