@@ -16,7 +16,7 @@ pub(crate) struct Cli {
 }
 
 impl Cli {
-    /// Linked as `kubectl-berth`, the program is run as `kubectl berth`, and its help says so.
+    /// Parses the command line. When the program is linked as `kubectl-berth`, its help calls it `kubectl berth`.
     pub(crate) fn read() -> Self {
         let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
         let name = if program.ends_with("kubectl-berth") { "kubectl berth" } else { "berth" };
@@ -233,7 +233,7 @@ pub(crate) struct Annotate {
     pub(crate) log_format: LogFormat,
 }
 
-/// Also takes `:9395` and `localhost:9395`, as Go programs do.
+/// Parses an address and a port. It also accepts `:9395` and `localhost:9395`, as Go programs do.
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let address = match text.rsplit_once(':') {
         Some(("", port)) => format!("[::]:{port}"),

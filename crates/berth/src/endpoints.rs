@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz` and `/metrics`.
 
 use std::{
     convert::Infallible,
@@ -20,31 +20,42 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::failure::Failure;
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// `[::]` takes IPv4 too, and only that on a machine without IPv6.
-pub(crate) async fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    match TcpListener::bind(address).await {
+/// Returns a listener and its actual address. `[::]` accepts IPv4 too, and means `0.0.0.0` on a machine without IPv6.
+pub(crate) async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Failure> {
+    let bound = match TcpListener::bind(address).await {
         Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
             TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
         }
         bound => bound,
+    };
+    bound
+        .and_then(|listener| listener.local_addr().map(|local| (listener, local)))
+        .map_err(|error| Failure::Failed(format!("cannot listen on {address}: {error}")))
+}
+
+/// Waits for the next connection. It pauses after an error, which most likely means that file descriptors ran out.
+pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
     }
 }
 
-/// Runs on the scheduler's own thread, so `/healthz` stops answering if the engine gets stuck.
+/// Serves the endpoints on the scheduler's own thread, so that `/healthz` stops answering if the engine is stuck.
 pub(crate) async fn serve(listener: TcpListener, monitor: Monitor) {
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Most likely out of file descriptors, which trying again at once would not cure.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let stream = accept(&listener).await;
         let monitor = monitor.clone();
         let service = service_fn(move |request| respond(request, monitor.clone()));
         // The timer closes connections that send nothing.
@@ -80,7 +91,7 @@ fn whole(text: impl Into<Bytes>) -> Body {
     Full::new(text.into()).boxed_unsync()
 }
 
-/// The scheduler gets a turn between pieces.
+/// Streams the metrics, and yields to the scheduler between chunks.
 fn in_pieces(metrics: Exposition) -> Body {
     let frames = stream::iter(metrics).then(async |piece| {
         tokio::task::yield_now().await;

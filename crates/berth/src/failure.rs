@@ -11,12 +11,12 @@ pub(crate) enum Failure {
     BadInput(String),
     #[error("{0}")]
     Failed(String),
-    /// Whoever read our output has had enough, as `head` does.
+    /// The reader closed our standard output, as `head` does.
     #[error("the output was closed")]
     PipeClosed,
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Failure>;
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
     pub(crate) fn report(self) -> ExitCode {
@@ -25,12 +25,12 @@ impl Failure {
             Self::Failed(_) => 1,
             Self::PipeClosed => return ExitCode::SUCCESS,
         };
-        output::complain("error", &self.to_string());
+        output::print_to_stderr("error", &self.to_string());
         ExitCode::from(code)
     }
 }
 
-/// For errors in writing results.
+/// Converts an error in writing results to standard output.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {

@@ -1,4 +1,4 @@
-//! The log of `berth run`.
+//! Sets up the log of `run`, `annotate` and `webhook`.
 
 use std::io::{self, Write};
 
@@ -11,7 +11,8 @@ use tracing_subscriber::{
 use crate::{cli::LogFormat, output::printable};
 
 pub(crate) fn start(format: LogFormat) {
-    // kube logs a reply that it cannot parse, environment and all, and repeats what `/readyz` says once.
+    // kube's own log is off: it prints any reply that it cannot parse, including pods' environments, and repeats
+    // errors that we log once.
     let wanted = std::env::var("RUST_LOG").unwrap_or_default();
     let filter = EnvFilter::builder().parse_lossy(format!("info,kube_client=off,kube_runtime=off,{wanted}"));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Stderr).with_target(false);
@@ -21,7 +22,8 @@ pub(crate) fn start(format: LogFormat) {
     }
 }
 
-/// Text from the cluster can neither start a line of its own nor steer a terminal.
+/// Writes a field with control characters escaped, so that text from the cluster cannot forge a log line or control
+/// a terminal.
 fn write_field(
     line: &mut Writer<'_>,
     field: &tracing::field::Field,
@@ -31,7 +33,7 @@ fn write_field(
     if field.name() == "message" { line.write_str(&value) } else { write!(line, "{field}={value}") }
 }
 
-/// A log that cannot be written is no reason to stop scheduling.
+/// Standard error with write errors ignored, so that a broken log does not stop scheduling.
 struct Stderr;
 
 impl Write for Stderr {

@@ -10,6 +10,8 @@ mod input;
 mod json;
 mod logging;
 mod output;
+mod runtime;
+mod views;
 
 use std::process::ExitCode;
 

@@ -1,24 +1,26 @@
-//! Results on stdout; warnings and progress on stderr.
+//! Prints results on stdout, and warnings and progress on stderr.
 
 use std::{
     fmt::Write as _,
     io::{self, BufWriter, IsTerminal, Write},
 };
 
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::SignedDuration;
 use serde::Serialize;
 use serde_json::Value;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-fn steers_terminal(c: char) -> bool {
+fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Escapes control characters, so that text from a file or a cluster cannot steer the terminal.
+/// Escapes control characters, so that text from a file or a cluster cannot control the terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.chars().fold(String::new(), |mut safe, c| {
-        if steers_terminal(c) {
+        if is_terminal_control(c) {
             safe.extend(c.escape_default())
         } else {
             safe.push(c)
@@ -27,11 +29,11 @@ pub(crate) fn printable(text: &str) -> String {
     })
 }
 
-/// On one line. JSON itself escapes only the first 32 control characters.
+/// Serializes to one line of JSON with all control characters escaped. JSON itself escapes only the first 32.
 pub(crate) fn printable_json(value: &impl Serialize) -> io::Result<String> {
     let json = serde_json::to_string(value)?;
     Ok(json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
-        if steers_terminal(c) {
+        if is_terminal_control(c) {
             _ = write!(safe, "\\u{:04x}", u32::from(c));
         } else {
             safe.push(c)
@@ -40,7 +42,7 @@ pub(crate) fn printable_json(value: &impl Serialize) -> io::Result<String> {
     }))
 }
 
-/// Printable, and cut in the middle to fit: names mostly differ at their ends.
+/// Escapes `text` and shortens it to `columns`. It cuts the middle, since names mostly differ at their ends.
 pub(crate) fn clipped(text: &str, columns: usize) -> String {
     let text = printable(text);
     if text.width() <= columns {
@@ -54,7 +56,7 @@ pub(crate) fn clipped(text: &str, columns: usize) -> String {
     head.chars().chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
-/// As kubectl shows one.
+/// Formats a duration in one unit, such as `5m`, like kubectl's AGE column.
 pub(crate) fn age(duration: SignedDuration) -> String {
     match duration.as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),
@@ -64,20 +66,20 @@ pub(crate) fn age(duration: SignedDuration) -> String {
     }
 }
 
-/// `1 node`, `2 nodes`.
+/// Formats a count with its noun: `1 node`, `2 nodes`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub(crate) fn complain(level: &str, message: &str) {
+pub(crate) fn print_to_stderr(level: &str, message: &str) {
     _ = writeln!(io::stderr(), "{level}: {}", printable(message));
 }
 
 pub(crate) fn warn(message: impl AsRef<str>) {
-    complain("warning", message.as_ref());
+    print_to_stderr("warning", message.as_ref());
 }
 
-/// Shows only on a terminal, and leaves nothing behind.
+/// A progress bar that shows only on a terminal and is cleared when it ends.
 pub(crate) fn progress(doing: &'static str, total: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}");
     ProgressBar::new(total as u64)
@@ -86,15 +88,28 @@ pub(crate) fn progress(doing: &'static str, total: usize) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-/// Each is its code in a terminal's escape sequence.
-#[derive(Clone, Copy, PartialEq)]
+/// The style of a piece of text on a terminal.
+#[derive(Clone, Copy)]
 pub(crate) enum Tone {
-    Plain = 0,
-    Strong = 1,
-    Faint = 2,
-    Bad = 31,
-    Good = 32,
-    Doubtful = 33,
+    Plain,
+    Bold,
+    Dim,
+    Good,
+    Warning,
+    Bad,
+}
+
+impl Tone {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Bold => Style::new().bold(),
+            Self::Dim => Style::new().dimmed(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Warning => AnsiColor::Yellow.on_default(),
+            Self::Bad => AnsiColor::Red.on_default(),
+        }
+    }
 }
 
 pub(crate) struct Printer {
@@ -107,13 +122,13 @@ impl Printer {
     pub(crate) fn print(content: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
         let is_terminal =
             io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|it| it != "dumb");
-        let has_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        let has_colour = is_terminal && AutoStream::choice(&io::stdout()) != ColorChoice::Never;
         let mut printer = Self { out: BufWriter::new(io::stdout().lock()), is_terminal, has_colour };
         content(&mut printer)?;
         printer.out.flush()
     }
 
-    /// Clears a terminal, and elsewhere leaves a line empty.
+    /// Clears the screen on a terminal, and prints an empty line elsewhere.
     pub(crate) fn next_page(&mut self) -> io::Result<()> {
         self.out.write_all(if self.is_terminal { b"\x1b[H\x1b[2J" } else { b"\n" })
     }
@@ -122,19 +137,16 @@ impl Printer {
         self.spans(&[(Tone::Plain, text.as_ref())])
     }
 
-    /// One line.
+    /// Prints one line made of styled pieces.
     pub(crate) fn spans(&mut self, spans: &[(Tone, &str)]) -> io::Result<()> {
         for &(tone, text) in spans {
-            if self.has_colour && tone != Tone::Plain {
-                write!(self.out, "\x1b[{}m{}\x1b[0m", tone as u8, printable(text))?;
-            } else {
-                self.out.write_all(printable(text).as_bytes())?;
-            }
+            let style = if self.has_colour { tone.style() } else { Style::new() };
+            write!(self.out, "{style}{}{style:#}", printable(text))?;
         }
         writeln!(self.out)
     }
 
-    /// Aligned columns, as `kubectl` prints them. The first row is the heading.
+    /// Prints aligned columns, as `kubectl` does. The first row is the heading.
     pub(crate) fn table<const N: usize>(&mut self, rows: &[[String; N]]) -> io::Result<()> {
         let width = |column: usize| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0);
         let widths: [usize; N] =
@@ -150,8 +162,8 @@ impl Printer {
         writeln!(self.out, "{}", printable_json(value)?)
     }
 
-    /// The entries of `head`, and a list under `key`, an item a line. It is written as the items come, since a
-    /// large cluster's verdicts would not fit in memory.
+    /// Prints a JSON object with the entries of `head` and a list under `key`, one item on each line. It streams
+    /// the items, since a large cluster's verdicts would not fit in memory.
     pub(crate) fn json_list(
         &mut self,
         head: &Value,
@@ -178,7 +190,7 @@ mod tests {
     fn json_holds_nothing_that_steers_a_terminal_and_reads_back_the_same() {
         let text = "a\x1b[2J\u{9b}2J\u{7f}\u{202e}é";
         let json = printable_json(&text).unwrap();
-        assert!(!json.contains(steers_terminal), "{json}");
+        assert!(!json.contains(is_terminal_control), "{json}");
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
     }
 

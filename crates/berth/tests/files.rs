@@ -103,8 +103,9 @@ fn however_a_file_is_saved_it_reads_like_a_clean_one() {
     }
 
     let (node, deployment) = CLUSTER.split_once("---").unwrap();
-    let files = [("all/node.yml", node), ("all/apps/web.yaml", deployment), ("all/README.md", "not: [yaml")];
-    let files = files.map(|(name, text)| (name, text.as_bytes()));
+    let skipped = ["all/README.md", "all/kustomization.yaml", "all/.git/a.json", "all/apps/.web.yaml"];
+    let mut files = vec![("all/node.yml", node.as_bytes()), ("all/apps/web.YAML", deployment.as_bytes())];
+    files.extend(skipped.map(|name| (name, &b"not: [yaml"[..])));
     assert_eq!(pods(&berth(&["simulate", "-o", "json", "all"], &files)), clean);
 }
 
@@ -131,6 +132,7 @@ fn a_slip_in_a_manifest_is_refused_with_its_file_line_and_cause() {
     );
     assert_refused(&simulate(b"kind: Secret"), "in.yaml: found no nodes, pods or workloads");
     assert_refused(&simulate(b"kind: Pod\n# caf\xe9"), "in.yaml: line 2 is not UTF-8");
+    assert_refused(&simulate(b"\xff\xfea\0\n\0b"), "in.yaml: line 2 is not UTF-16LE");
     assert_refused(&berth(&["simulate", "absent.yaml"], &[]), "absent.yaml: No such file");
 }
 

@@ -1,4 +1,5 @@
-//! The loop around the engine. It decides nothing: it sets the pace, and carries out what the engine asks.
+//! The main loop of `berth run`. It passes events to the engine, limits how long it runs, and carries out its
+//! actions. It makes no scheduling decision.
 
 use std::{pin::pin, time::Duration};
 
@@ -12,73 +13,78 @@ use tokio::{
 };
 
 use crate::{
-    Api, Election, Follower, Monitor,
-    advisers::Advisers,
-    election::{Campaign, Mandate},
+    Api, Election, Monitor, WatchSet,
+    advisors::Advisors,
+    election::{LeaderElector, Leadership},
     events::Recorder,
     health::Health,
     metrics::{Instance, Metrics},
-    monitor::Turn,
+    monitor::ScrapeRequest,
     write::{SERVER_TIMEOUT, Writer},
 };
 
-/// Events written beside a burst of Bindings cut its rate by a third or more, so they wait for a lull.
-const WRITES_IN_A_LULL: usize = 4;
-/// How long the engine may work before watches and endpoints get a turn.
+/// Events are written only while fewer writes than this are in flight. Written during a burst of Bindings, they cut
+/// the bind rate by a third or more.
+const EVENT_PAUSE_THRESHOLD: usize = 4;
+/// How long the engine may run before it yields to watches and HTTP endpoints.
 const TIME_SLICE: Duration = Duration::from_millis(2);
 
-/// A scheduler that has no server yet.
+/// A scheduler that is set up but not yet connected to an API server.
 pub struct Driver {
     engine: Engine,
-    advisers: Advisers,
+    advisors: Advisors,
     health: Health,
-    mandate: Mandate,
-    campaign: Option<Campaign>,
+    leadership: Leadership,
+    elector: Option<LeaderElector>,
     lease: String,
-    scrapes: mpsc::Receiver<Turn>,
+    scrapes: mpsc::Receiver<ScrapeRequest>,
 }
 
 impl Driver {
-    /// The monitor reports "not ready" until [`Driver::run`] has caught up with the cluster.
+    /// Returns the driver and its monitor, which reports "not ready" until [`Driver::run`] has listed the cluster.
     ///
-    /// It calls nobody yet. The error says what is wrong with an outside server's settings.
+    /// It makes no request. The error says what is wrong with an advisor's or an extender's settings.
     pub fn new(engine: Engine, election: Option<Election>) -> Result<(Self, Monitor), String> {
-        let advisers = Advisers::new(&engine.planner().servers())?;
+        let advisors = Advisors::new(&engine.planner().servers())?;
         let health = Health::default();
         engine.planner().watches().iter().for_each(|watch| health.awaits_watch(watch));
         let lease = election.as_ref().map(|election| election.name.clone()).unwrap_or_default();
-        let (campaign, mandate) = election.map(|it| Campaign::new(it, &host(), health.clone())).unzip();
-        let mandate = mandate.unwrap_or_default();
+        let (elector, leadership) =
+            election.map(|it| LeaderElector::new(it, &host(), health.clone())).unzip();
+        let leadership = leadership.unwrap_or_default();
         let (requests, scrapes) = mpsc::channel(8);
-        let monitor = Monitor { health: health.clone(), mandate: mandate.clone(), scrapes: requests };
-        Ok((Self { engine, advisers, health, mandate, campaign, lease, scrapes }, monitor))
+        let monitor = Monitor { health: health.clone(), leadership: leadership.clone(), scrapes: requests };
+        Ok((Self { engine, advisors, health, leadership, elector, lease, scrapes }, monitor))
     }
 
-    /// Schedules until `stop`, whatever the server does, and then finishes the writes in flight.
+    /// Schedules until `stop` completes, retrying after any server error, and then finishes the writes in flight.
     pub async fn run(self, api: Api, stop: impl Future<Output = ()>) {
-        let Self { engine, advisers, health, mandate, campaign, lease, scrapes } = self;
-        let (resign, resigned) = oneshot::channel();
-        let campaign = campaign.map(|campaign| tokio::spawn(campaign.run(api.clone(), resigned)));
-        let metrics = Metrics::new(&api);
-        let writer = Writer { api, health, mandate };
+        let Self { engine, advisors, health, leadership, elector, lease, scrapes } = self;
+        let (release, released) = oneshot::channel();
+        let elector = elector.map(|elector| tokio::spawn(elector.run(api.clone(), released)));
+        let metrics = Metrics::new(api.requests());
+        let writer = Writer { api, health, leadership };
         let mut running = Running {
             recorder: Recorder::new(writer.clone(), host(), metrics.dropped_events.clone()),
             engine,
             writer,
             metrics,
             lease,
-            advisers,
+            advisors,
             writes: FuturesUnordered::new(),
             questions: FuturesUnordered::new(),
             term: 0,
-            last_landing: Instant::now(),
+            unknown_write_until: Instant::now(),
         };
         running.schedule(scrapes, stop).await;
         running.finish_writes().await;
-        // A successor must not read the cluster while a write of ours can still land.
-        if let Some(campaign) = campaign.filter(|_| running.is_quiet()) {
-            _ = resign.send(());
-            _ = campaign.await;
+        // Releases the Lease only if no write of ours can still be applied, or the next leader's list could miss
+        // it.
+        if let Some(elector) = elector
+            && running.writes_are_settled()
+        {
+            _ = release.send(());
+            _ = elector.await;
         }
         running.recorder.flush().await;
     }
@@ -107,37 +113,39 @@ struct Running {
     recorder: Recorder,
     metrics: Metrics,
     lease: String,
-    advisers: Advisers,
+    advisors: Advisors,
     writes: FuturesUnordered<LocalBoxFuture<'static, (Write, Outcome)>>,
     questions: FuturesUnordered<LocalBoxFuture<'static, (PendingQuestion, Advice)>>,
-    /// The term that the engine has caught up for.
+    /// The leader term for which the engine last listed the cluster.
     term: u64,
-    /// Until when a write that got no reply may still land.
-    last_landing: Instant,
+    /// Until when the server may still apply a write that got no reply.
+    unknown_write_until: Instant,
 }
 
 impl Running {
-    async fn schedule(&mut self, mut scrapes: mpsc::Receiver<Turn>, stop: impl Future<Output = ()>) {
-        let (mut stop, mut mandate, mut watches) = (pin!(stop), self.writer.mandate.clone(), self.watch());
+    async fn schedule(&mut self, mut scrapes: mpsc::Receiver<ScrapeRequest>, stop: impl Future<Output = ()>) {
+        let (mut stop, mut leadership, mut watches) =
+            (pin!(stop), self.writer.leadership.clone(), self.watch());
         loop {
-            if let Some((term, _)) =
-                mandate.current().filter(|&(term, _)| term != self.term && self.is_quiet())
+            if let Some((term, _)) = leadership.current()
+                && term != self.term
+                && self.writes_are_settled()
             {
-                // Only a fresh list is sure to show our predecessor's last writes.
+                // Lists again, since only a new list is sure to include the previous leader's last writes.
                 self.engine.take_over();
                 (self.term, watches) = (term, self.watch());
             }
-            // A decision should know all that has been heard.
+            // Applies all received events first, so that the next decision uses the latest state.
             while let Some(event) = watches.try_next() {
                 self.handle(event);
             }
             let is_leading = self.is_leading();
             let busy = is_leading && self.work();
-            if is_leading && !busy && self.writes.len() < WRITES_IN_A_LULL {
+            if is_leading && !busy && self.writes.len() < EVENT_PAUSE_THRESHOLD {
                 self.recorder.start_writing();
             }
-            let has_room = is_leading && self.writes.len() < self.writer.api.pace().window();
-            let timer = self.engine.next_timer().filter(|_| has_room);
+            let has_room = is_leading && self.writes.len() < self.writer.api.throttle().window();
+            let timer = if has_room { self.engine.next_timer() } else { None };
             let until_timer = timer.and_then(|timer| timer.duration_since(Timestamp::now()).try_into().ok());
             tokio::select! {
                 biased;
@@ -153,23 +161,23 @@ impl Running {
                 }
                 Some(()) = self.recorder.next_written() => {}
                 Some(event) = watches.next() => self.handle(event),
-                Some(()) = mandate.changed() => {}
+                Some(()) = leadership.changed() => {}
                 () = yield_now(), if busy && has_room => {}
                 () = sleep(until_timer.unwrap_or_default()), if timer.is_some() => {}
             }
         }
     }
 
-    fn watch(&self) -> Follower {
-        Follower::reporting_to(&self.writer.health, &self.writer.api, self.engine.planner().watches())
+    fn watch(&self) -> WatchSet {
+        WatchSet::reporting_to(&self.writer.health, &self.writer.api, self.engine.planner().watches())
     }
 
     fn is_leading(&self) -> bool {
-        self.writer.mandate.current().is_some_and(|(term, _)| term == self.term)
+        self.writer.leadership.current().is_some_and(|(term, _)| term == self.term)
     }
 
-    fn is_quiet(&self) -> bool {
-        self.writes.is_empty() && self.last_landing <= Instant::now()
+    fn writes_are_settled(&self) -> bool {
+        self.writes.is_empty() && self.unknown_write_until <= Instant::now()
     }
 
     fn instance(&self) -> Instance {
@@ -181,9 +189,9 @@ impl Running {
         }
     }
 
-    /// Returns whether the engine may have more to do.
+    /// Runs the engine for one time slice. Returns whether it may have more to do.
     fn work(&mut self) -> bool {
-        let (started, window) = (Instant::now(), self.writer.api.pace().window());
+        let (started, window) = (Instant::now(), self.writer.api.throttle().window());
         let mut before = started;
         while self.writes.len() < window && before - started < TIME_SLICE {
             if !self.engine.step(Timestamp::now()) {
@@ -202,12 +210,12 @@ impl Running {
 
     fn written(&mut self, write: Write, outcome: Outcome) {
         if matches!(outcome, Outcome::Unknown(_)) {
-            self.last_landing = Instant::now() + SERVER_TIMEOUT;
+            self.unknown_write_until = Instant::now() + SERVER_TIMEOUT;
         }
         self.handle(Event::Written(write, outcome));
     }
 
-    /// `step` is how long the engine took to come up with these actions.
+    /// Carries out the engine's pending actions. `step` is how long the engine took to produce them.
     fn carry_out(&mut self, step: Duration) {
         let mut bound_by_others = Vec::new();
         for action in self.engine.take_actions() {
@@ -215,7 +223,7 @@ impl Running {
                 Action::Write(write) => self.writes.push(self.writer.clone().carry_out(write).boxed_local()),
                 Action::Ask(inquiry, question) => {
                     self.questions
-                        .push(self.advisers.ask(self.writer.api.clone(), inquiry, question).boxed_local());
+                        .push(self.advisors.ask(self.writer.api.clone(), inquiry, question).boxed_local());
                 }
                 Action::Record(notice) => {
                     tracing::info!(pod = %notice.pod.key, reason = notice.reason, "{}", notice.note);
@@ -233,8 +241,11 @@ impl Running {
                 }
             }
         }
-        // A standby sees its leader do this all day.
-        for pod in bound_by_others.iter().filter(|_| self.is_leading()) {
+        // On a standby, these are the leader's own Bindings.
+        if bound_by_others.is_empty() || !self.is_leading() {
+            return;
+        }
+        for pod in bound_by_others {
             self.metrics.bound_by_others.inc();
             let (node, name) = (pod.node.as_deref().unwrap_or_default(), &pod.scheduler);
             tracing::warn!(

@@ -1,6 +1,6 @@
-//! Kubernetes events, in the shape that kube-scheduler writes.
+//! Writes Kubernetes events in the same form as kube-scheduler.
 //!
-//! kube's `Recorder` will not do: it drops a changed message, and a burst costs it quadratic time.
+//! kube's `Recorder` is not used because it drops a changed message and takes quadratic time in a burst.
 
 use std::{
     collections::VecDeque,
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    Unanswered,
+    ApiError,
     write::{Call, Verb, Writer},
 };
 
@@ -27,14 +27,14 @@ const LONGEST_NAME: usize = 253;
 const LONGEST_INSTANCE: usize = 128;
 
 const IN_FLIGHT: usize = 16;
-/// Holds the events of the largest supported backlog.
+/// Enough for the events of the largest supported backlog.
 const MOST_QUEUED: usize = 200_000;
 /// How long a stopping process goes on writing events once its Bindings are done.
 const GRACE: Duration = Duration::from_secs(5);
-/// The seconds before each further try, while the server is away or busy.
+/// The seconds to wait before each retry while the server is unreachable or overloaded.
 const BACKOFFS: [u64; 3] = [1, 2, 4];
 
-/// A bounded queue of events, which counts those that it loses.
+/// A bounded queue of events. It counts the events that it drops.
 pub(crate) struct Recorder {
     writer: Writer,
     host: String,
@@ -57,7 +57,7 @@ impl Recorder {
     }
 
     pub(crate) fn start_writing(&mut self) {
-        while self.in_flight.len() < IN_FLIGHT.min(self.writer.api.pace().window())
+        while self.in_flight.len() < IN_FLIGHT.min(self.writer.api.throttle().window())
             && let Some(notice) = self.queue.pop_front()
         {
             let event = event(&notice, &self.host);
@@ -65,7 +65,7 @@ impl Recorder {
         }
     }
 
-    /// `None` if none is being written.
+    /// Waits for one event's write to end. `None` if no write is in flight.
     pub(crate) async fn next_written(&mut self) -> Option<()> {
         let is_recorded = self.in_flight.next().await?;
         self.dropped.inc_by((!is_recorded).into());
@@ -85,7 +85,7 @@ impl Recorder {
     }
 }
 
-/// Returns whether the server has the event.
+/// Writes an event, with retries. Returns false if it was dropped.
 async fn record(writer: Writer, notice: KubeEvent, event: Value) -> bool {
     let call = |name: &str, verb, body| {
         let key = Key::new(notice.pod.key.namespace.clone(), name);
@@ -100,9 +100,9 @@ async fn record(writer: Writer, notice: KubeEvent, event: Value) -> bool {
     let (create, mut backoffs) = (call("", Verb::Create, event), BACKOFFS.into_iter());
     loop {
         match (writer.perform(&create).await, backoffs.next()) {
-            // A conflict means that an earlier try got through; "not found", that the namespace has gone.
-            (Some(Ok(_) | Err(Unanswered { code: Some(404 | 409), .. })), _) => return true,
-            (Some(Err(Unanswered { code: None | Some(429 | 500..), .. })), Some(seconds)) => {
+            // 409 means that an earlier try succeeded, and 404 that the namespace was deleted.
+            (Some(Ok(_) | Err(ApiError { code: Some(404 | 409), .. })), _) => return true,
+            (Some(Err(ApiError { code: None | Some(429 | 500..), .. })), Some(seconds)) => {
                 sleep(Duration::from_secs(seconds)).await;
             }
             _ => return false,
@@ -110,7 +110,7 @@ async fn record(writer: Writer, notice: KubeEvent, event: Value) -> bool {
     }
 }
 
-/// The same for every repeat of an event.
+/// The event's name. It is the same for every repeat, so that a repeat can patch the first event.
 fn name(notice: &KubeEvent) -> String {
     let mut hasher = DefaultHasher::new();
     (&notice.pod.uid, &notice.note, notice.first).hash(&mut hasher);

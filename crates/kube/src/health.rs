@@ -1,4 +1,4 @@
-//! Trouble of our own. Each is one log line when it starts, and a reason for `/readyz` while it lasts.
+//! Tracks the scheduler's own failures. Each is logged once when it starts, and fails `/readyz` while it lasts.
 
 use std::{
     collections::BTreeMap,
@@ -12,21 +12,21 @@ use tokio::time::Instant;
 
 #[derive(Clone, Default)]
 pub(crate) struct Health {
-    /// What cannot be done, such as "list pods", and why.
-    troubles: Arc<Mutex<BTreeMap<String, Trouble>>>,
+    /// The failing or pending operations, by description, such as "list and watch pods".
+    problems: Arc<Mutex<BTreeMap<String, Problem>>>,
     /// When each watch was last established.
     watched: Arc<Mutex<BTreeMap<Watch, Instant>>>,
 }
 
-struct Trouble {
+struct Problem {
     /// `None` while the first try is under way.
     cause: Option<String>,
     expires: Option<Instant>,
 }
 
 impl Health {
-    fn troubles(&self) -> MutexGuard<'_, BTreeMap<String, Trouble>> {
-        self.troubles.lock().unwrap_or_else(PoisonError::into_inner)
+    fn problems(&self) -> MutexGuard<'_, BTreeMap<String, Problem>> {
+        self.problems.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn watched(&self) -> MutexGuard<'_, BTreeMap<Watch, Instant>> {
@@ -35,19 +35,19 @@ impl Health {
 
     pub(crate) fn awaits_watch(&self, watch: &Watch) {
         self.watched().entry(watch.clone()).or_insert_with(Instant::now);
-        self.awaits(&job_of(watch));
+        self.awaits(&watch_operation(watch));
     }
 
     pub(crate) fn watching(&self, watch: &Watch) {
         self.watched().insert(watch.clone(), Instant::now());
-        self.succeeded(&job_of(watch));
+        self.succeeded(&watch_operation(watch));
     }
 
     pub(crate) fn watch_failed(&self, watch: &Watch, cause: String) {
-        self.failed(&job_of(watch), cause, None);
+        self.failed(&watch_operation(watch), cause, None);
     }
 
-    /// The oldest for each resource.
+    /// For each resource, the longest time since one of its watches was established.
     pub(crate) fn watch_ages(&self) -> Vec<(Text, Duration)> {
         let mut ages = BTreeMap::<Text, Duration>::new();
         for (watch, at) in self.watched().iter() {
@@ -57,39 +57,40 @@ impl Health {
         ages.into_iter().collect()
     }
 
-    /// Not ready until `job` has succeeded.
-    pub(crate) fn awaits(&self, job: &str) {
-        self.troubles().entry(job.into()).or_insert(Trouble { cause: None, expires: None });
+    /// Reports "not ready" until `operation` has succeeded.
+    pub(crate) fn awaits(&self, operation: &str) {
+        self.problems().entry(operation.into()).or_insert(Problem { cause: None, expires: None });
     }
 
-    /// A job that may never be tried again needs `lasts`, or its trouble would never clear.
-    pub(crate) fn failed(&self, job: &str, cause: String, lasts: Option<Duration>) {
-        let trouble =
-            Trouble { cause: Some(cause.clone()), expires: lasts.map(|lasts| Instant::now() + lasts) };
-        if self.troubles().insert(job.into(), trouble).is_none_or(|known| known.cause.is_none()) {
-            tracing::warn!("cannot {job}: {cause}");
+    /// Records a failure, which expires after `lasts`. Set that for an `operation` that may never be retried, or the
+    /// failure would never clear.
+    pub(crate) fn failed(&self, operation: &str, cause: String, lasts: Option<Duration>) {
+        let problem =
+            Problem { cause: Some(cause.clone()), expires: lasts.map(|lasts| Instant::now() + lasts) };
+        if self.problems().insert(operation.into(), problem).is_none_or(|known| known.cause.is_none()) {
+            tracing::warn!("cannot {operation}: {cause}");
         }
     }
 
-    pub(crate) fn succeeded(&self, job: &str) {
-        if self.troubles().remove(job).is_some_and(|trouble| trouble.cause.is_some()) {
-            tracing::info!("can {job} again");
+    pub(crate) fn succeeded(&self, operation: &str) {
+        if self.problems().remove(operation).is_some_and(|problem| problem.cause.is_some()) {
+            tracing::info!("can {operation} again");
         }
     }
 
-    /// A line for each trouble.
+    /// Fails with one line for each `operation` that is failing or pending.
     pub(crate) fn check(&self) -> Result<(), String> {
-        let mut troubles = self.troubles();
-        troubles.retain(|_, trouble| trouble.expires.is_none_or(|expires| expires > Instant::now()));
-        let line = |(job, trouble): (&String, &Trouble)| match &trouble.cause {
-            Some(cause) => format!("cannot {job}: {cause}\n"),
-            None => format!("starting to {job}\n"),
+        let mut problems = self.problems();
+        problems.retain(|_, problem| problem.expires.is_none_or(|expires| expires > Instant::now()));
+        let line = |(operation, problem): (&String, &Problem)| match &problem.cause {
+            Some(cause) => format!("cannot {operation}: {cause}\n"),
+            None => format!("starting to {operation}\n"),
         };
-        if troubles.is_empty() { Ok(()) } else { Err(troubles.iter().map(line).collect()) }
+        if problems.is_empty() { Ok(()) } else { Err(problems.iter().map(line).collect()) }
     }
 }
 
-fn job_of(watch: &Watch) -> String {
+fn watch_operation(watch: &Watch) -> String {
     let scope = watch.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
     format!("list and watch {}{scope}", watch.kind.plural)
 }

@@ -1,9 +1,11 @@
-//! Drives the engine against an API server: watches go in, writes and events come out.
+//! Runs the engine against an API server: it passes watch events to the engine, and sends the engine's writes and
+//! Kubernetes events.
 //!
 //! This crate is internal to Berth: its interface may change in any release.
 
-mod advisers;
+mod advisors;
 mod api;
+mod compact;
 mod driver;
 mod election;
 mod events;
@@ -12,15 +14,14 @@ mod metrics;
 mod monitor;
 mod once;
 mod remote;
-mod slim;
 mod watch;
 mod write;
 
-pub use api::{Api, ConnectError, Connection, RateLimit, Unanswered, ask};
+pub use api::{Api, ApiError, ConnectError, Connection, RateLimit, get_or_post};
 pub use driver::Driver;
 pub use election::Election;
 pub use metrics::Exposition;
 pub use monitor::Monitor;
 pub use once::{list_json, patch};
 pub use remote::{Access, Remote};
-pub use watch::{Follower, list};
+pub use watch::{WatchSet, list};

@@ -1,33 +1,34 @@
-//! What the HTTP endpoints may ask of a running scheduler.
+//! Gives the HTTP endpoints a running scheduler's readiness and metrics.
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Exposition, election::Mandate, health::Health, metrics::Scrape};
+use crate::{Exposition, election::Leadership, health::Health, metrics::Scrape};
 
-/// Asks the scheduler to do a slice of a scrape, and hand it back.
-pub(crate) type Turn = (Scrape, oneshot::Sender<Scrape>);
+/// Asks the driver to gather one time slice of a scrape and send the scrape back.
+pub(crate) type ScrapeRequest = (Scrape, oneshot::Sender<Scrape>);
 
 #[derive(Clone)]
 pub struct Monitor {
     pub(crate) health: Health,
-    pub(crate) mandate: Mandate,
-    pub(crate) scrapes: mpsc::Sender<Turn>,
+    pub(crate) leadership: Leadership,
+    pub(crate) scrapes: mpsc::Sender<ScrapeRequest>,
 }
 
 impl Monitor {
-    /// A standby is ready, or no rollout could replace its leader. The error has a line for each cause.
+    /// The body of `/readyz`; an error has a line for each cause. A standby counts as ready, or a rolling update
+    /// could never replace the leader.
     pub fn readiness(&self) -> Result<String, String> {
-        self.health.check().map(|()| self.mandate.waits_for().unwrap_or_else(|| "ok".into()) + "\n")
+        self.health.check().map(|()| self.leadership.waits_for().unwrap_or_else(|| "ok".into()) + "\n")
     }
 
-    /// In the OpenMetrics text format. `None` once the scheduler has stopped.
+    /// Gathers the body of `/metrics`. `None` once the scheduler has stopped.
     pub async fn metrics(&self) -> Option<Exposition> {
         let mut scrape = Scrape::default();
         while !scrape.is_complete() {
             let (reply, advanced) = oneshot::channel();
             self.scrapes.send((scrape, reply)).await.ok()?;
             scrape = advanced.await.ok()?;
-            // Or two scrapes could take turns and keep watches and writes from theirs.
+            // Yields so that two concurrent scrapes cannot starve watches and writes.
             tokio::task::yield_now().await;
         }
         Some(scrape.finish())

@@ -9,13 +9,15 @@ use crate::{
     write::{Call, Verb, Writer, outcome},
 };
 
-/// Every object of a kind, whole, one at a time.
+/// Lists a kind and calls `each` with every object's full JSON.
 pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Result<(), String> {
-    // Under any other name, even pods and nodes are kept as text.
+    // A `Kind` without its name makes even pods and nodes arrive as JSON text.
     let watch = Watch { kind: Kind { name: "", ..kind }, namespace: None };
     list(api, &watch, |object| {
-        if let Object::Other(other) = object {
-            other.decode().into_iter().for_each(&mut each);
+        if let Object::Other(other) = object
+            && let Ok(value) = other.decode()
+        {
+            each(value);
         }
     })
     .await
@@ -24,7 +26,7 @@ pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Re
 /// Applies a JSON merge patch.
 pub async fn patch(api: &Api, kind: Kind, key: Key, body: Value) -> Result<(), String> {
     let call = Call { kind, key, subresource: "", verb: Verb::Merge, body };
-    let writer = Writer { api: api.clone(), health: Default::default(), mandate: Default::default() };
+    let writer = Writer { api: api.clone(), health: Default::default(), leadership: Default::default() };
     match outcome(writer.perform(&call).await) {
         Outcome::Done => Ok(()),
         Outcome::Stale(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => Err(cause),

@@ -1,4 +1,4 @@
-//! A client for HTTP servers other than the API server. kube's client already knows TLS and credentials.
+//! A client for HTTP servers other than the API server. It uses kube's client for TLS and authentication.
 
 use std::time::Duration;
 
@@ -18,17 +18,18 @@ pub struct Remote {
     largest_reply: usize,
 }
 
-/// How to trust a server and prove who we are, in the keys of a kubeconfig.
+/// A server's TLS settings and our credentials for it, under the keys that a kubeconfig uses.
 #[derive(Clone, Default)]
 pub struct Access {
-    /// Such as `certificate-authority`.
+    /// The keys of a kubeconfig's `cluster`, such as `certificate-authority`.
     pub cluster: serde_json::Map<String, Value>,
-    /// Such as `token`, or `username` and `password`.
+    /// The keys of a kubeconfig's `user`, such as `token`, or `username` and `password`.
     pub user: serde_json::Map<String, Value>,
 }
 
 impl Remote {
-    /// Calls nobody yet, but needs a runtime. The URL's path goes before the path of every request.
+    /// Builds a client. It makes no request, but needs a Tokio runtime. The URL's path is the prefix of every
+    /// request's path.
     pub fn new(url: &str, access: Access, deadline: Duration, largest_reply: usize) -> Result<Self, String> {
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.ok_or("expected a URL that starts with http:// or https://")?;
@@ -47,14 +48,14 @@ impl Remote {
         let mut config = Config::try_from(kubeconfig).map_err(|error| causes(&error))?;
         config.default_retry = false;
         if uri.scheme_str() == Some("http") {
-            // Or the client would look for the system's roots, which a bare image lacks.
+            // Keeps the client from loading the system's root certificates, which a minimal image lacks.
             config.root_cert = Some(Vec::new());
         }
         let client = Client::try_from(config).map_err(|error| describe(&error))?;
         Ok(Self { client, deadline, largest_reply })
     }
 
-    /// The error says why there is no reply. A reply may have any status.
+    /// Posts `body` and returns the reply, whatever its status. The error says why there was no reply.
     pub async fn post(
         &self,
         path: &str,

@@ -1,4 +1,4 @@
-//! Single writes: the request on the wire, and what its reply means.
+//! Builds the HTTP request for each write, and classifies its reply.
 
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use kube::Resource;
 use serde_json::{Value, json};
 
 use crate::{
-    Api, Unanswered,
+    Api, ApiError,
     api::JSON,
-    election::Mandate,
+    compact::{Compact, Others},
+    election::Leadership,
     health::Health,
-    slim::{Others, Slim},
 };
 
-/// The server gives a write up after this long, which bounds how late one can land.
+/// The server abandons a write after this long, which bounds how late one can be applied.
 pub(crate) const SERVER_TIMEOUT: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(12);
 
@@ -35,7 +35,7 @@ pub(crate) enum Verb {
 }
 
 impl Verb {
-    /// Its name in a role, its method and its content type.
+    /// The verb's name in RBAC, its HTTP method and its content type.
     fn on_the_wire(self) -> (&'static str, Method, &'static str) {
         match self {
             Self::Create => ("create", Method::POST, JSON),
@@ -49,9 +49,9 @@ impl Verb {
 pub(crate) struct Call {
     pub(crate) verb: Verb,
     pub(crate) kind: Kind,
-    /// With an empty name to create an object.
+    /// The name is empty when the call creates an object.
     pub(crate) key: Key,
-    /// Empty, or a slash and its name.
+    /// Empty, or a path suffix such as `/status`.
     pub(crate) subresource: &'static str,
     pub(crate) body: Value,
 }
@@ -93,8 +93,8 @@ fn condition(name: &str, status: &str, reason: &str, message: &str, since: Times
 }
 
 impl Call {
-    /// The verb and resource, as a role names them.
-    fn job(&self) -> String {
+    /// The verb and resource as RBAC names them, such as `patch pods/status`.
+    fn operation(&self) -> String {
         let (verb, ..) = self.verb.on_the_wire();
         format!("{verb} {}{}", self.kind.plural, self.subresource)
     }
@@ -102,18 +102,18 @@ impl Call {
     fn path(&self) -> String {
         let Key { namespace, name } = &self.key;
         let collection =
-            Slim::<Others>::url_path(&self.kind, Some(namespace.as_str()).filter(|it| !it.is_empty()));
+            Compact::<Others>::url_path(&self.kind, Some(namespace.as_str()).filter(|it| !it.is_empty()));
         let slash = if name.is_empty() { "" } else { "/" };
         format!("{collection}{slash}{name}{}", self.subresource)
     }
 }
 
-/// Writes for as long as its mandate lasts.
+/// Sends writes while this instance leads.
 #[derive(Clone)]
 pub(crate) struct Writer {
     pub(crate) api: Api,
     pub(crate) health: Health,
-    pub(crate) mandate: Mandate,
+    pub(crate) leadership: Leadership,
 }
 
 impl Writer {
@@ -125,34 +125,35 @@ impl Writer {
             Outcome::Refused(cause) | Outcome::Unknown(cause)
                 if !matches!(write.request, Request::Bind { .. }) =>
             {
-                tracing::warn!("cannot {} {}: {cause}", call.job(), call.key);
+                tracing::warn!("cannot {} {}: {cause}", call.operation(), call.key);
             }
-            _ => tracing::debug!(?outcome, "{} {}", call.job(), call.key),
+            _ => tracing::debug!(?outcome, "{} {}", call.operation(), call.key),
         }
         (write, outcome)
     }
 
     pub(crate) async fn perform(&self, call: &Call) -> Reply {
-        self.api.pace().turn().await;
+        self.api.throttle().wait().await;
         let renewal = self.api.renewal();
         let mut reply = self.send(call).await;
-        if matches!(reply, Some(Err(Unanswered { code: Some(401), .. }))) && renewal.await {
+        if matches!(reply, Some(Err(ApiError { code: Some(401), .. }))) && renewal.await {
             reply = self.send(call).await;
         }
         match &reply {
-            Some(Ok(_)) => self.health.succeeded(&call.job()),
+            Some(Ok(_)) => self.health.succeeded(&call.operation()),
             Some(Err(failure)) if failure.is_denial() => {
-                self.health.failed(&call.job(), failure.to_string(), Some(DENIAL_LASTS));
+                self.health.failed(&call.operation(), failure.to_string(), Some(DENIAL_LASTS));
             }
             _ => {}
         }
         reply
     }
 
-    /// The mandate is checked at the last moment: the process may have been paused.
+    /// Sends a call once. It checks leadership just before sending, since the process may have been paused.
     async fn send(&self, call: &Call) -> Reply {
-        let (_, left) = self.mandate.current()?;
-        // The server's timeout starts when the request arrives, so we give up in time too. 0 would mean none.
+        let (_, left) = self.leadership.current()?;
+        // The server's timeout starts only when the request arrives, so the client has a deadline too. The timeout
+        // is at least 1 ms because 0 means none.
         let path = format!("{}?timeout={}ms", call.path(), left.min(SERVER_TIMEOUT).as_millis().max(1));
         let (_, method, content_type) = call.verb.on_the_wire();
         Some(self.api.exchange(method, &path, Some((content_type, &call.body)), left.min(DEADLINE)).await)
@@ -160,7 +161,7 @@ impl Writer {
 }
 
 /// `None` for a write that was not sent, because this instance no longer leads.
-type Reply = Option<Result<Bytes, Unanswered>>;
+type Reply = Option<Result<Bytes, ApiError>>;
 
 pub(crate) fn outcome(reply: Reply) -> Outcome {
     match reply {

@@ -1,14 +1,14 @@
-//! Finding Berth's Deployment, and the configuration that it runs with.
+//! Finds Berth's Deployment, and the configuration that it runs with.
 
 use std::path::Path;
 
-use berth_kube::Unanswered;
+use berth_kube::ApiError;
 use berth_model::{Key, yaml};
 use serde_json::Value;
 
 use super::Live;
 use crate::{
-    config::{Config, Portable},
+    config::{Config, PortableConfig},
     json::{items, text},
     output,
 };
@@ -38,7 +38,8 @@ impl Deployed {
         words(&self.container).any(|word| word == flag)
     }
 
-    /// Not through the real parser: it may be of another version, and may hold `$(VARIABLES)`.
+    /// The values given for a flag. It does not use our own parser, since the Deployment may run another version
+    /// and its arguments may contain `$(VARIABLES)`.
     fn values(&self, flag: &str) -> Vec<String> {
         let words: Vec<_> = words(&self.container).collect();
         let value = |(at, word): (usize, &&str)| match word.strip_prefix(flag)? {
@@ -49,10 +50,10 @@ impl Deployed {
     }
 
     pub(crate) fn config(&self, live: &Live) -> Result<Config, String> {
-        let mut portable = Portable {
+        let mut portable = PortableConfig {
             scheduler_names: self.values("--scheduler-name"),
             node_selector: self.values("--node-selector").pop().unwrap_or_default(),
-            ..Portable::default()
+            ..PortableConfig::default()
         };
         let mut name = format!("the defaults, as in Deployment {}", self.key);
         if let Some(path) = self.values("--config").pop() {
@@ -66,11 +67,11 @@ impl Deployed {
             let document = portable.files.get(&path).cloned();
             portable.document = document.ok_or_else(|| format!("no ConfigMap holds {path} as YAML"))?;
         }
-        Config::carried(name, portable)
+        Config::from_portable(name, portable)
     }
 
     /// The YAML files that ConfigMaps put into the container, by path.
-    fn mounted_files(&self, live: &Live) -> Result<Vec<(String, Value)>, Unanswered> {
+    fn mounted_files(&self, live: &Live) -> Result<Vec<(String, Value)>, ApiError> {
         let mut files = Vec::new();
         for mount in items(&self.container["volumeMounts"]) {
             let volume = items(&self.pod_spec()["volumes"]).iter().find(|it| it["name"] == mount["name"]);
@@ -99,20 +100,23 @@ fn words(container: &Value) -> impl Iterator<Item = &str> {
 }
 
 impl Live {
-    /// Those that only shadow come last.
-    pub(crate) fn deployments(&self) -> Result<Vec<Deployed>, Unanswered> {
+    /// Lists Berth's Deployments. Those that run with `--shadow` come last.
+    pub(crate) fn deployments(&self) -> Result<Vec<Deployed>, ApiError> {
         let deployments = self.select("/apis/apps/v1/deployments", "labelSelector", LABEL)?;
         let mut deployments: Vec<_> = deployments.into_iter().filter_map(Deployed::of).collect();
         deployments.sort_by_key(|deployed| deployed.has_flag("--shadow"));
         Ok(deployments)
     }
 
-    /// `--config`; else that of the installation that serves `pod`, or of the first; else the defaults.
+    /// Chooses the configuration: `--config` if given, else that of the Deployment that serves `pod`, else that of
+    /// the first Deployment, else the defaults.
     pub(crate) fn configuration(&self, given: Config, pod: Option<&Key>) -> Config {
         if given.origin().is_some() {
             return given;
         }
-        let defaults = |why: &str| Config::carried(format!("the defaults, since {why}"), Portable::default());
+        let defaults = |why: &str| {
+            Config::from_portable(format!("the defaults, since {why}"), PortableConfig::default())
+        };
         let deployments = match self.deployments() {
             Ok(deployments) if !deployments.is_empty() => deployments,
             Ok(_) => return defaults("no Deployment of Berth was found").unwrap_or(given),
@@ -125,7 +129,7 @@ impl Live {
             deployed.config(self).inspect_err(warn).ok()
         };
         let configs: Vec<_> = deployments.iter().filter_map(readable).collect();
-        let scheduler = pod.filter(|_| configs.len() > 1).and_then(|pod| self.scheduler_of(pod));
+        let scheduler = if configs.len() > 1 { pod.and_then(|pod| self.scheduler_of(pod)) } else { None };
         let serves =
             |config: &Config| config.scheduler_names().iter().any(|it| Some(it) == scheduler.as_ref());
         let chosen = configs.iter().position(serves).unwrap_or(0);

@@ -1,34 +1,34 @@
-//! A connection for commands that ask one thing after another.
+//! A blocking connection to the API server, for commands that make one request after another.
 
 use berth_engine::Watch;
-use berth_kube::{Api, Unanswered};
+use berth_kube::{Api, ApiError};
 use berth_model::Object;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::{
     cli::Shared,
-    commands,
     config::Config,
     failure::{Failure, Result},
     json::{items, text},
+    runtime,
 };
 
 pub(crate) struct Live {
     pub(crate) runtime: Runtime,
     pub(crate) api: Api,
-    /// Such as `v1.34.1`. Empty if the server keeps it to itself.
+    /// The server's version, such as `v1.34.1`. Empty if we may not read it.
     pub(crate) version: String,
 }
 
 impl Live {
     pub(crate) fn connect(shared: &Shared, config: &Config) -> Result<Self> {
-        let runtime = commands::runtime()?;
+        let runtime = runtime::new()?;
         let api = runtime.block_on(config.connection(shared).open())?;
         let mut live = Self { runtime, api, version: String::new() };
         match live.get("/version") {
             Ok(version) => live.version = text(&version["gitVersion"]).into(),
-            Err(Unanswered { code: Some(403), .. }) => {}
+            Err(ApiError { code: Some(403), .. }) => {}
             Err(cause) => {
                 return Err(Failure::Failed(format!(
                     "cannot reach the cluster at {}: {cause}",
@@ -39,17 +39,12 @@ impl Live {
         Ok(live)
     }
 
-    pub(crate) fn get(&self, path: &str) -> std::result::Result<Value, Unanswered> {
-        self.runtime.block_on(berth_kube::ask(&self.api, path, None))
+    pub(crate) fn get(&self, path: &str) -> Result<Value, ApiError> {
+        self.runtime.block_on(berth_kube::get_or_post(&self.api, path, None))
     }
 
     /// The items at `path` that a `labelSelector` or a `fieldSelector` picks.
-    pub(crate) fn select(
-        &self,
-        path: &str,
-        by: &str,
-        selector: &str,
-    ) -> std::result::Result<Vec<Value>, Unanswered> {
+    pub(crate) fn select(&self, path: &str, by: &str, selector: &str) -> Result<Vec<Value>, ApiError> {
         let query = form_urlencoded::Serializer::new(String::new()).append_pair(by, selector).finish();
         Ok(items(&self.get(&format!("{path}?{query}"))?["items"]).to_vec())
     }

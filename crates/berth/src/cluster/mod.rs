@@ -1,19 +1,17 @@
-//! A cluster as the commands that only look at it see it: live, or from files.
+//! Loads a cluster into a planner, from a server or from files, for the commands that write nothing.
 
 mod deployed;
+mod header;
 mod live;
-mod note;
-mod unserved;
 
 use std::path::PathBuf;
 
 use berth_engine::Planner;
 use berth_model::{Key, Object};
 pub(crate) use deployed::Deployed;
+pub(crate) use header::SnapshotHeader;
 use jiff::Timestamp;
 pub(crate) use live::Live;
-pub(crate) use note::Note;
-pub(crate) use unserved::Schedulers;
 
 use crate::{
     cli::Shared,
@@ -23,54 +21,64 @@ use crate::{
     output,
 };
 
-pub(crate) struct Survey {
+pub(crate) struct LoadedCluster {
     pub(crate) planner: Planner,
-    /// For a snapshot, when it was taken: locks and load readings must not age in a file.
+    /// The time to judge by. For a snapshot it is when that was taken, so that its locks and load readings do not
+    /// expire.
     pub(crate) now: Timestamp,
-    /// That of the kubeconfig's context.
+    /// The namespace of the kubeconfig's context.
     pub(crate) namespace: String,
-    /// Completes "Configuration: ...".
+    /// Where the configuration came from, as printed after "Configuration: ".
     pub(crate) configuration: String,
     pub(crate) scheduler_names: Vec<String>,
-    /// The connection that [`Survey::take`] made.
+    /// The connection that [`LoadedCluster::load`] made, if it read from a server.
     pub(crate) live: Option<Live>,
 }
 
-impl Survey {
-    /// From `files`, or from the server if there are none. `pod` helps to choose among several installations.
-    pub(crate) fn take(
+impl LoadedCluster {
+    /// Loads the cluster from `files`, or from the server if there are none. `pod` helps to choose among several
+    /// installations' configurations.
+    pub(crate) fn load(
         files: &[PathBuf],
         shared: &Shared,
         config: Config,
         pod: Option<&Key>,
     ) -> Result<Self> {
-        let mut survey;
+        let mut loaded;
         if files.is_empty() {
             let live = Live::connect(shared, &config)?;
-            survey = Self::empty(&mut live.configuration(config, pod), Timestamp::now())?;
-            survey.fill(&live, |_| ())?;
-            survey.live = Some(live);
+            loaded = Self::empty(&mut live.configuration(config, pod), Timestamp::now())?;
+            loaded.fill(&live, |_| ())?;
+            loaded.live = Some(live);
         } else {
             let objects;
-            (survey, objects) = Self::of_files(files, config)?;
-            objects.into_iter().for_each(|object| survey.planner.apply(object, survey.now));
+            (loaded, objects) = Self::of_files(files, config)?;
+            for object in objects {
+                loaded.planner.apply(object, loaded.now);
+            }
         }
-        Ok(survey)
+        Ok(loaded)
     }
 
-    /// An empty survey, and the objects to show it.
+    /// Reads `files`. Returns an empty cluster with their configuration, and their objects for the caller to apply.
     pub(crate) fn of_files(files: &[PathBuf], mut config: Config) -> Result<(Self, Vec<Object>)> {
         let manifests = Manifests::read(files)?;
-        let note = manifests.first_items().find_map(Note::read).transpose().map_err(Failure::BadInput)?;
-        let now = note.as_ref().map_or_else(Timestamp::now, |note| note.taken_at);
-        if let Some(note) = note.filter(|_| config.origin().is_none()) {
-            config = Config::carried(format!("that of the snapshot taken at {now:.0}"), note.configuration)
-                .map_err(|cause| {
+        let header =
+            manifests.first_items().find_map(SnapshotHeader::read).transpose().map_err(Failure::BadInput)?;
+        let now = header.as_ref().map_or_else(Timestamp::now, |header| header.taken_at);
+        if let Some(header) = header
+            && config.origin().is_none()
+        {
+            config = Config::from_portable(
+                format!("that of the snapshot taken at {now:.0}"),
+                header.configuration,
+            )
+            .map_err(|cause| {
                 Failure::BadInput(format!("the snapshot's configuration: {cause}; pass --config"))
             })?;
         }
-        let survey = Self::empty(&mut config, now)?;
-        let objects = manifests.objects(&survey.planner.watches(), "default")?;
+        let loaded = Self::empty(&mut config, now)?;
+        let objects = manifests.objects(&loaded.planner.watches(), "default")?;
         if objects.is_empty() {
             let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
             return Err(Failure::BadInput(format!(
@@ -78,7 +86,7 @@ impl Survey {
                 files.join(", ")
             )));
         }
-        Ok((survey, objects))
+        Ok((loaded, objects))
     }
 
     pub(crate) fn empty(config: &mut Config, now: Timestamp) -> Result<Self> {
@@ -106,7 +114,8 @@ impl Survey {
         Ok(())
     }
 
-    /// Prints the first few things that `run` would log about the cluster, and whom `run` would ask.
+    /// Prints the first few warnings that `berth run` would log, and the advisors and extenders that only `berth
+    /// run` calls.
     pub(crate) fn warn(&mut self) {
         const SHOWN: usize = 5;
         let mut warnings = self.planner.take_warnings();

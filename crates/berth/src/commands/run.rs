@@ -3,36 +3,32 @@
 use berth_engine::Engine;
 use berth_kube::{Driver, Election};
 
-use super::stop_signal;
 use crate::{
     cli::{Run, Shared},
     config::Config,
     endpoints,
     failure::{Failure, Result},
-    logging,
+    logging, runtime,
 };
 
 pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result<()> {
     config.serve_only(&args.scheduler_name)?;
     config.pool = args.node_selector.clone().unwrap_or_default();
     let (names, election) = (config.scheduler_names(), config.election(args.leader_elect)?);
-    // A Lease is a write too.
-    let election = election.filter(|_| !args.shadow);
+    // `--shadow` writes nothing, so it takes no Lease.
+    let election = if args.shadow { None } else { election };
     if !(args.allow_default_scheduler || args.shadow) {
-        keep_clear_of_kube_scheduler(&names, election.as_ref())?;
+        check_no_clash_with_kube_scheduler(&names, election.as_ref())?;
     }
     let engine = if args.shadow { Engine::shadow } else { Engine::new }(config.planner()?);
     logging::start(args.log_format);
     abort_on_panic();
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
-    let runtime = super::runtime()?;
-    let outcome = runtime.block_on(async {
+    runtime::block_on(async {
         let (driver, monitor) = Driver::new(engine, election).map_err(Failure::BadInput)?;
-        let mut stop = std::pin::pin!(stop_signal()?);
-        let cannot_listen = |error| Failure::Failed(format!("cannot listen on {}: {error}", args.listen));
-        let listener = endpoints::listen(args.listen).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
+        let mut stop = std::pin::pin!(runtime::stop_signal()?);
+        let (listener, address) = endpoints::listen(args.listen).await?;
         tokio::spawn(endpoints::serve(listener, monitor));
 
         let api = tokio::select! {
@@ -48,13 +44,10 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
         tracing::info!(version, server = api.host(), listen = %address, "{role}");
         driver.run(api, stop).await;
         Ok(())
-    });
-    // A credential plugin that hangs must not keep the process alive.
-    runtime.shutdown_background();
-    outcome
+    })
 }
 
-fn keep_clear_of_kube_scheduler(names: &[String], election: Option<&Election>) -> Result<()> {
+fn check_no_clash_with_kube_scheduler(names: &[String], election: Option<&Election>) -> Result<()> {
     let shares_lease = |election: &Election| {
         election.name == "kube-scheduler"
             && election.namespace.as_deref().is_none_or(|it| it == "kube-system")
@@ -70,7 +63,8 @@ fn keep_clear_of_kube_scheduler(names: &[String], election: Option<&Election>) -
     Err(Failure::BadInput(format!("{danger}, or stop kube-scheduler and pass --allow-default-scheduler")))
 }
 
-/// However it was built: a panic that ended only a watch would leave a scheduler that looks healthy and is deaf.
+/// Makes a panic in any task end the process, in every build profile. A panic that ended only a watch would leave a
+/// scheduler that looks healthy but sees no changes.
 fn abort_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -86,12 +80,12 @@ mod tests {
     const IS_CHILD: &str = "BERTH_TEST_PANICS";
     const SIGABRT: i32 = 6;
 
-    /// Runs itself again, as the process that is to end.
+    /// Runs itself in a child process, and checks that the child aborts.
     #[test]
     fn a_panic_in_any_task_ends_the_process() {
         if env::var_os(IS_CHILD).is_some() {
             super::abort_on_panic();
-            let Ok(runtime) = crate::commands::runtime() else { return };
+            let Ok(runtime) = crate::runtime::new() else { return };
             _ = runtime.block_on(runtime.spawn(async { panic!("a watch broke") }));
             return;
         }

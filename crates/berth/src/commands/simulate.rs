@@ -16,13 +16,14 @@ use serde_json::Value;
 
 use crate::{
     cli::{Format, Shared, Simulate},
-    cluster::Survey,
+    cluster::LoadedCluster,
     config::Config,
     failure::Result,
     output::{self, Printer, Tone},
+    views::status::skip_reason,
 };
 
-/// What annotations give as the time of a Binding, so that a run repeats to the byte: 2000-01-01.
+/// The bind time in annotations, 2000-01-01. It is fixed so that every run prints the same bytes.
 const STAMPED_AT: Timestamp = Timestamp::constant(946_684_800, 0);
 
 const NO_WORKLOAD: &str = "single pods";
@@ -46,18 +47,18 @@ impl Row {
 }
 
 pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Result<()> {
-    let (mut survey, objects) = Survey::of_files(&args.files, config)?;
-    let now = survey.now;
+    let (mut loaded, objects) = LoadedCluster::of_files(&args.files, config)?;
+    let now = loaded.now;
     let mut unbound = Vec::new();
     for object in objects {
         match object {
             // Held back, so that no plugin sees a pod before its turn.
             Object::Pod(pod) if pod.node.is_none() && !pod.is_finished() => unbound.push(*pod),
-            object => survey.planner.apply(object, now),
+            object => loaded.planner.apply(object, now),
         }
     }
-    survey.warn();
-    let mut planner = survey.planner;
+    loaded.warn();
+    let mut planner = loaded.planner;
 
     unbound.sort_by_key(|pod| Reverse(pod.spec.priority));
     let turns = turns(&planner, unbound);
@@ -98,7 +99,7 @@ fn take_turn(planner: &mut Planner, pods: Vec<Pod>, now: Timestamp) -> Vec<Row> 
         pods.sort_by_key(|pod| !rows.contains_key(&pod.key));
     }
     let row = |pod: &Arc<Pod>| {
-        if let Some(message) = super::held_back(pod) {
+        if let Some(message) = skip_reason(pod) {
             return Some(Row { message: Some(message), ..Row::of(pod) });
         }
         if !rows.contains_key(&pod.key) {
@@ -151,7 +152,7 @@ fn print_table(printer: &mut Printer, placed: &[Row]) -> io::Result<()> {
     print_summary(printer, placed)
 }
 
-/// By workload, so that a new one stands apart from whatever was already waiting in a snapshot.
+/// Prints totals by workload, so that a new one can be told from the pods that were already pending in a snapshot.
 fn print_summary(printer: &mut Printer, placed: &[Row]) -> io::Result<()> {
     let mut workloads = BTreeMap::<&str, Vec<&Row>>::new();
     placed.iter().for_each(|pod| workloads.entry(&pod.workload).or_default().push(pod));

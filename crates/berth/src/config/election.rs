@@ -8,37 +8,24 @@ use jiff::SignedDuration;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::Config;
-use crate::failure::Result;
-
 const LONGEST: Duration = Duration::from_secs(3600);
 
-/// Empty and zero mean the default, as upstream.
+/// The settings as written. An empty or zero value means the default, as in kube-scheduler.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct LeaderElection {
-    leader_elect: bool,
+    pub(super) leader_elect: bool,
     lease_duration: Value,
     renew_deadline: Value,
     retry_period: Value,
     resource_name: String,
     resource_namespace: String,
-    /// The lock is always a Lease.
+    /// Accepted and ignored, since the lock is always a Lease.
     resource_lock: IgnoredAny,
 }
 
-impl Config {
-    /// `None` if election is off. The flag beats the file.
-    pub(crate) fn election(&self, flag: Option<bool>) -> Result<Option<Election>> {
-        let settings = &self.file.leader_election;
-        let scheduler = self.scheduler_names().into_iter().next().unwrap_or_default();
-        let election = flag.unwrap_or(settings.leader_elect).then(|| settings.checked(&scheduler));
-        election.transpose().map_err(|fault| self.refuse(&fault.under("leaderElection")))
-    }
-}
-
 impl LeaderElection {
-    fn checked(&self, scheduler: &str) -> std::result::Result<Election, Fault> {
+    pub(super) fn checked(&self, scheduler: &str) -> Result<Election, Fault> {
         let name = |key: &str, text: &str| match text
             .chars()
             .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
@@ -59,7 +46,7 @@ impl LeaderElection {
     }
 }
 
-fn duration(key: &str, value: &Value, default_seconds: u64) -> std::result::Result<Duration, Fault> {
+fn duration(key: &str, value: &Value, default_seconds: u64) -> Result<Duration, Fault> {
     let is_unset = value.is_null() || value == "";
     let stated =
         if is_unset { Some(SignedDuration::ZERO) } else { value.as_str().and_then(|it| it.parse().ok()) };

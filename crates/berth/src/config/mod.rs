@@ -1,6 +1,7 @@
-//! The configuration file: a `KubeSchedulerConfiguration`, `v1beta1` to `v1`.
+//! The scheduler's configuration, from a file, a Deployment or a snapshot.
 
 mod election;
+mod file;
 mod portable;
 
 use std::{
@@ -9,16 +10,12 @@ use std::{
 };
 
 use berth_engine::Planner;
-use berth_kube::{Connection, RateLimit};
-use berth_model::{
-    LabelSelector,
-    tree::{self, Fault},
-};
+use berth_kube::{Connection, Election, RateLimit};
+use berth_model::{LabelSelector, tree::Fault};
 use berth_plugins::{Admission, ProfileConfig};
-use election::LeaderElection;
-pub(crate) use portable::Portable;
-use serde::Deserialize;
-use serde_json::Value;
+use file::{ClientConnection, File, check_name};
+use portable::Origin;
+pub(crate) use portable::PortableConfig;
 
 use crate::{
     cli::Shared,
@@ -26,53 +23,13 @@ use crate::{
     input::Source,
 };
 
-const KIND: &str = "KubeSchedulerConfiguration";
-const VERSIONS: [&str; 4] = [
-    "kubescheduler.config.k8s.io/v1",
-    "kubescheduler.config.k8s.io/v1beta3",
-    "kubescheduler.config.k8s.io/v1beta2",
-    "kubescheduler.config.k8s.io/v1beta1",
-];
-
-/// Upstream's keys that mean nothing here, and why.
-const IGNORED: [(&str, &str); 9] = [
-    ("parallelism", "one thread makes every decision"),
-    ("percentageOfNodesToScore", "every feasible node is scored"),
-    ("podInitialBackoffSeconds", "only errors back off"),
-    ("podMaxBackoffSeconds", "only errors back off"),
-    ("healthzBindAddress", "use --listen"),
-    ("metricsBindAddress", "use --listen"),
-    ("enableProfiling", "there is no profiler"),
-    ("enableContentionProfiling", "there is no profiler"),
-    ("delayCacheUntilActive", "watches always start at once"),
-];
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct File {
-    leader_election: LeaderElection,
-    client_connection: ClientConnection,
-    profiles: Vec<ProfileConfig>,
-    extenders: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ClientConnection {
-    kubeconfig: String,
-    qps: f64,
-    burst: u32,
-    content_type: String,
-    accept_content_types: String,
-}
-
 #[derive(Default)]
 pub(crate) struct Config {
     file: File,
-    /// With the position of our document in it.
+    /// The file, and the index of the configuration's document in it.
     source: Option<(Source, usize)>,
     pub(crate) warnings: Vec<String>,
-    origin: portable::Origin,
+    origin: Origin,
     pub(crate) pool: LabelSelector,
 }
 
@@ -82,11 +39,44 @@ impl Config {
         let source = Source::read(path)?;
         let (document, value) = source.only_document()?;
         let mut config = Self { source: Some((source, document)), ..Self::default() };
-        config.origin = portable::Origin::file(path, &value);
+        config.origin = Origin::file(path, &value);
         let mut ignored = Vec::new();
         config.file = File::read(value, &mut ignored).map_err(|fault| config.refuse(&fault))?;
         config.warnings = ignored.iter().map(|fault| config.describe(fault)).collect();
         Ok(config)
+    }
+
+    /// Builds a configuration from a Deployment's or a snapshot's. `name` says where it came from. The error says
+    /// why this version of Berth cannot use it.
+    pub(crate) fn from_portable(name: String, portable: PortableConfig) -> Result<Self, String> {
+        let PortableConfig { document, files, scheduler_names, node_selector } = portable;
+        let pool = node_selector.parse().map_err(|cause| format!("--node-selector: {cause}"))?;
+        let mut config = Self { pool, ..Self::default() };
+        if !document.is_null() {
+            config.file = File::read(document.clone(), &mut Vec::new()).map_err(|fault| fault.to_string())?;
+        }
+        config.origin = Origin::embedded(name, document, files);
+        config.serve_only(&scheduler_names).and_then(|()| config.planner()).map_err(|it| it.to_string())?;
+        // The scheduler that runs this configuration has already logged its warnings.
+        config.warnings.clear();
+        Ok(config)
+    }
+
+    /// Where the configuration came from. `None` for the defaults.
+    pub(crate) fn origin(&self) -> Option<&str> {
+        self.origin.name.as_deref()
+    }
+
+    /// Exports the settings that affect placement, without addresses and credentials. Call it after
+    /// [`Config::planner`], which records the files that the plugins read.
+    pub(crate) fn portable(&self) -> PortableConfig {
+        let (document, files) = self.origin.export();
+        PortableConfig {
+            document,
+            files,
+            scheduler_names: self.scheduler_names(),
+            node_selector: self.pool.to_string(),
+        }
     }
 
     /// Serves exactly `names`, each by the profile of that name or else by the first.
@@ -144,6 +134,14 @@ impl Config {
         }
     }
 
+    /// The election's settings, or `None` if it is off. `--leader-elect` overrides the file.
+    pub(crate) fn election(&self, flag: Option<bool>) -> Result<Option<Election>> {
+        let settings = &self.file.leader_election;
+        let scheduler = self.scheduler_names().into_iter().next().unwrap_or_default();
+        let election = flag.unwrap_or(settings.leader_elect).then(|| settings.checked(&scheduler));
+        election.transpose().map_err(|fault| self.refuse(&fault.under("leaderElection")))
+    }
+
     fn describe(&self, fault: &Fault) -> String {
         self.source
             .as_ref()
@@ -153,68 +151,4 @@ impl Config {
     fn refuse(&self, fault: &Fault) -> Failure {
         Failure::BadInput(self.describe(fault))
     }
-}
-
-impl File {
-    fn read(mut value: Value, ignored: &mut Vec<Fault>) -> std::result::Result<Self, Fault> {
-        let entries = value.as_object_mut().ok_or_else(|| Fault::new(format_args!("expected a {KIND}")))?;
-        for (key, allowed) in [("kind", &[KIND][..]), ("apiVersion", &VERSIONS)] {
-            match entries.remove(key) {
-                Some(Value::String(found)) if allowed.contains(&found.as_str()) => {}
-                Some(Value::String(found)) => {
-                    return Err(Fault::unknown(key, &found, allowed.iter().copied()).under(key));
-                }
-                _ => return Err(Fault::new(format_args!("expected the line \"{key}: {}\"", allowed[0]))),
-            }
-        }
-        for (key, why) in IGNORED {
-            ignored
-                .extend(entries.remove(key).map(|_| Fault::new(format_args!("ignored: {why}")).under(key)));
-        }
-        entries.retain(|key, _| !crate::input::holds_anchors(key));
-        let known = || {
-            ["leaderElection", "clientConnection", "profiles", "extenders"]
-                .into_iter()
-                .chain(IGNORED.map(|(key, _)| key))
-        };
-        if let Some(key) = entries.keys().find(|key| known().all(|known| known != *key)) {
-            return Err(Fault::unknown("key", key, known()).under(key.as_str()));
-        }
-
-        let mut file: Self = tree::read_strictly(&value)?;
-        if file.profiles.is_empty() {
-            file.profiles.push(ProfileConfig::default());
-        }
-        let client = &file.client_connection;
-        if [&client.content_type, &client.accept_content_types].iter().any(|media| media.contains("protobuf"))
-        {
-            ignored
-                .push(Fault::new("content types are ignored: requests use JSON").under("clientConnection"));
-        }
-        let mut names = Vec::new();
-        for (position, profile) in file.profiles.iter_mut().enumerate() {
-            let locate = |fault: Fault| fault.under("schedulerName").under(position).under("profiles");
-            (profile.position, profile.extenders) = (position, file.extenders.clone());
-            check_name(&profile.name()).map_err(locate)?;
-            if names.contains(&profile.name()) {
-                return Err(locate(Fault::new(format_args!(
-                    "there is already a profile named {:?}",
-                    profile.name()
-                ))));
-            }
-            names.push(profile.name());
-        }
-        Ok(file)
-    }
-}
-
-/// The API server refuses the events of a scheduler with any other name.
-fn check_name(name: &str) -> std::result::Result<(), Fault> {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    let valid = name.len() <= 63
-        && name.starts_with(alphanumeric)
-        && name.ends_with(alphanumeric)
-        && name.chars().all(|c| alphanumeric(c) || "-._".contains(c));
-    let rule = "use at most 63 letters, digits, dashes and dots, starting and ending with a letter or digit";
-    if valid { Ok(()) } else { Err(Fault::new(format_args!("{name:?} is not a scheduler name; {rule}"))) }
 }

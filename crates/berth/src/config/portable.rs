@@ -1,34 +1,33 @@
-//! A configuration that comes from a cluster or a snapshot, and so brings along the files that it names.
+//! A configuration together with the files that it names, so that it can be read from a Deployment or a snapshot.
 
 use std::{cell::RefCell, collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Config, File};
 use crate::{failure::Failure, input::Source};
 
 type Files = BTreeMap<String, Value>;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Portable {
-    /// Null for the defaults.
+pub(crate) struct PortableConfig {
+    /// The `KubeSchedulerConfiguration`, or null for the defaults.
     pub(crate) document: Value,
-    /// By the path that the document gives.
+    /// The files that the document names, by the path that it gives.
     pub(crate) files: Files,
     pub(crate) scheduler_names: Vec<String>,
-    /// Empty for every node.
+    /// The value of `--node-selector`. Empty for every node.
     pub(crate) node_selector: String,
 }
 
 #[derive(Default)]
 pub(super) struct Origin {
-    /// `None` for the defaults.
-    name: Option<String>,
+    /// Where the configuration came from. `None` for the defaults.
+    pub(super) name: Option<String>,
     document: Value,
-    /// If set, nothing is read from this machine.
-    carried: Option<Files>,
+    /// The files of a portable configuration. If set, no local file is read.
+    embedded: Option<Files>,
     used: RefCell<Files>,
 }
 
@@ -37,10 +36,24 @@ impl Origin {
         Self { name: Some(path.display().to_string()), document: document.clone(), ..Self::default() }
     }
 
+    pub(super) fn embedded(name: String, document: Value, files: Files) -> Self {
+        Self { name: Some(name), document, embedded: Some(files), ..Self::default() }
+    }
+
+    /// Returns the document without addresses and credentials, and the files that have been read.
+    pub(super) fn export(&self) -> (Value, Files) {
+        let mut document = self.document.clone();
+        if let Some(entries) = document.as_object_mut() {
+            entries.retain(|key, _| ["apiVersion", "kind", "profiles", "extenders"].contains(&key.as_str()));
+        }
+        redact(&mut document);
+        (document, self.used.borrow().clone())
+    }
+
     pub(super) fn read_file(&self, folder: &Path, name: &str) -> Result<Option<Value>, String> {
         let path = folder.join(name);
         let read = || Ok(Source::read(&path)?.only_document()?.1);
-        let file = match &self.carried {
+        let file = match &self.embedded {
             Some(files) => files.get(name.trim_start_matches("./")).cloned(),
             None => path.exists().then(read).transpose().map_err(|failure: Failure| failure.to_string())?,
         };
@@ -49,52 +62,15 @@ impl Origin {
     }
 }
 
-impl Config {
-    /// `name` completes "Configuration: ...". The error says why this version of Berth cannot use it.
-    pub(crate) fn carried(name: String, portable: Portable) -> Result<Self, String> {
-        let Portable { document, files, scheduler_names, node_selector } = portable;
-        let pool = node_selector.parse().map_err(|cause| format!("--node-selector: {cause}"))?;
-        let mut config = Self { pool, ..Self::default() };
-        if !document.is_null() {
-            config.file = File::read(document.clone(), &mut Vec::new()).map_err(|fault| fault.to_string())?;
-        }
-        config.origin = Origin { name: Some(name), document, carried: Some(files), ..Origin::default() };
-        config.serve_only(&scheduler_names).and_then(|()| config.planner()).map_err(|it| it.to_string())?;
-        // They are for whoever runs it, and are in its log.
-        config.warnings.clear();
-        Ok(config)
-    }
-
-    /// `None` for the defaults.
-    pub(crate) fn origin(&self) -> Option<&str> {
-        self.origin.name.as_deref()
-    }
-
-    /// What decides verdicts, once a planner has been made from it. Addresses and credentials stay behind.
-    pub(crate) fn portable(&self) -> Portable {
-        let mut document = self.origin.document.clone();
-        if let Some(entries) = document.as_object_mut() {
-            entries.retain(|key, _| ["apiVersion", "kind", "profiles", "extenders"].contains(&key.as_str()));
-        }
-        withhold_access(&mut document);
-        Portable {
-            document,
-            files: self.origin.used.borrow().clone(),
-            scheduler_names: self.scheduler_names(),
-            node_selector: self.pool.to_string(),
-        }
-    }
-}
-
-fn withhold_access(value: &mut Value) {
+fn redact(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(withhold_access),
+        Value::Array(items) => items.iter_mut().for_each(redact),
         Value::Object(entries) => {
             entries.remove("tlsConfig");
             for (key, value) in entries {
                 match key.as_str() {
                     "url" | "urlPrefix" => *value = "https://withheld.invalid".into(),
-                    _ => withhold_access(value),
+                    _ => redact(value),
                 }
             }
         }

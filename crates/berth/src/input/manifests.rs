@@ -1,4 +1,4 @@
-//! From files to the objects that the API server would hold once they were applied.
+//! Turns manifests into the objects that the API server would hold once they were applied.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -35,7 +35,8 @@ impl Manifests {
         let progress = output::progress("Reading", sources.len());
         let parse = |source: Source| {
             let documents: Vec<_> = source.documents()?.collect();
-            // That is what a failed export leaves. In a folder, a template may rightly render to nothing.
+            // A named file that is empty is likely a failed export. One in a folder may be a template that rendered
+            // to nothing.
             if documents.is_empty() && paths.contains(&source.path) {
                 return Err(source.refuse(EMPTY));
             }
@@ -44,7 +45,7 @@ impl Manifests {
         sources.into_iter().progress_with(progress).map(parse).collect::<Result<_>>().map(Self)
     }
 
-    /// The first item of each list, which is where a snapshot describes itself.
+    /// The first item of each list, which is where a snapshot has its header.
     pub(crate) fn first_items(&self) -> impl Iterator<Item = &Value> {
         self.0.iter().flat_map(|(_, documents)| documents).filter_map(|(_, list)| list["items"].get(0))
     }
@@ -70,16 +71,17 @@ struct Reader<'a> {
     namespace: &'a str,
     items: Vec<Item>,
     positions: HashMap<(String, Key), usize>,
-    /// What controllers would add. It comes first, so that an object in the files replaces it.
+    /// The objects that controllers would create. They are applied first, so that an object in the files replaces
+    /// them.
     implied: Vec<Object>,
-    /// By name; the global default also under the empty name.
+    /// The PriorityClasses by name. The global default is also under the empty name.
     priorities: HashMap<String, PriorityClass>,
     warnings: BTreeSet<String>,
 }
 
 struct Item {
     content: Content,
-    /// Set if a server would still have to look the pod's priority up. Empty for no class.
+    /// The `priorityClassName` of a pod that has no `priority` yet. It is empty if the pod names no class.
     priority_class: Option<String>,
 }
 
@@ -106,8 +108,9 @@ struct Metadata {
 }
 
 impl<'a> Reader<'a> {
-    /// The items of a typed list, such as a `PodList`, have only the `implied_kind`.
-    fn add(&mut self, mut value: Value, implied_kind: Option<&str>) -> std::result::Result<(), Fault> {
+    /// Adds an object or a list. `implied_kind` is for the items of a typed list, such as a `PodList`, which have
+    /// no `kind`.
+    fn add(&mut self, mut value: Value, implied_kind: Option<&str>) -> Result<(), Fault> {
         if let Value::Array(items) = value {
             let mut items = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
             return items.try_for_each(|(index, item)| {
@@ -148,7 +151,8 @@ impl<'a> Reader<'a> {
         self.add_object(&kind, value)
     }
 
-    /// Several projects have a `PodGroup`, so a custom kind must match by its group too.
+    /// Finds the watch that covers an object. A custom kind must match by group too, since several projects have a
+    /// `PodGroup`.
     fn watch_of(&self, kind: &str, value: &Value) -> Option<&'a Watch> {
         let group = schema::group(value);
         let is_group =
@@ -156,15 +160,18 @@ impl<'a> Reader<'a> {
         self.watches.iter().find(|watch| watch.kind.name == kind && is_group(watch.kind.group))
     }
 
-    fn add_object(&mut self, kind: &str, mut value: Value) -> std::result::Result<(), Fault> {
+    fn add_object(&mut self, kind: &str, mut value: Value) -> Result<(), Fault> {
         let watch = self.watch_of(kind, &value);
-        // A Deployment's ReplicaSets would count its pods a second time, and a snapshot keeps only selectors.
+        // Two workloads get no pods: a Deployment's ReplicaSet, whose pods would be counted twice, and one from a
+        // snapshot, which has no template.
         let is_workload = workloads::KINDS.contains(&kind)
             && !(schema::was_stored(&value) && value["spec"]["template"].is_null())
             && value["metadata"]["ownerReferences"][0]["kind"] != "Deployment";
         if kind == "PriorityClass" {
             let class: PriorityClass = tree::read(&value)?;
-            self.priorities.extend(class.global_default.then(|| (String::new(), class.clone())));
+            if class.global_default {
+                self.priorities.insert(String::new(), class.clone());
+            }
             self.priorities.insert(self.key_of(&value)?.name.into(), class);
         }
         if watch.is_none() && !is_workload {
@@ -176,9 +183,8 @@ impl<'a> Reader<'a> {
         let priority_class = pod_spec["priority"]
             .is_null()
             .then(|| pod_spec["priorityClassName"].as_str().unwrap_or_default().to_owned());
-        let content = match watch.filter(|_| !is_workload) {
-            None => Content::Workload(Box::new(Workload::read(kind, key.clone(), &value)?)),
-            Some(watch) => {
+        let content = match watch {
+            Some(watch) if !is_workload => {
                 if !watch.kind.namespaced {
                     key.namespace = "".into();
                 }
@@ -192,6 +198,7 @@ impl<'a> Reader<'a> {
                     (json!(key.namespace), json!(key.name));
                 Content::Object(Object::from_value(watch.kind, &value)?)
             }
+            _ => Content::Workload(Box::new(Workload::read(kind, key.clone(), &value)?)),
         };
 
         let item = Item { content, priority_class };
@@ -206,7 +213,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn key_of(&self, value: &Value) -> std::result::Result<Key, Fault> {
+    fn key_of(&self, value: &Value) -> Result<Key, Fault> {
         let metadata: Option<Metadata> =
             tree::read(&value["metadata"]).map_err(|fault| fault.under("metadata"))?;
         let Metadata { namespace, name, generate_name } = metadata.unwrap_or_default();
@@ -276,7 +283,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Whether there is a pod's template somewhere in it, as in a DaemonSet or a PyTorchJob.
+/// Whether `value` contains a pod template at any depth, as a DaemonSet or a PyTorchJob does.
 fn makes_pods(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(makes_pods),
@@ -285,11 +292,11 @@ fn makes_pods(value: &Value) -> bool {
     }
 }
 
-/// A hand-written node that names no pod limit gets the kubelet's default, rather than room for none.
+/// Gives a hand-written node without a pod limit the kubelet's default of 110. It would otherwise fit no pod.
 fn default_pod_limit(node: &mut Value) {
     let stored = schema::was_stored(node);
     for list in ["/status/capacity", "/status/allocatable"] {
-        if let Some(resources) = node.pointer_mut(list).and_then(Value::as_object_mut).filter(|_| !stored) {
+        if !stored && let Some(Value::Object(resources)) = node.pointer_mut(list) {
             resources.entry(PODS).or_insert("110".into());
         }
     }

@@ -1,4 +1,4 @@
-//! Reading the files that people have.
+//! Reads users' YAML and JSON files.
 
 mod manifests;
 mod schema;

@@ -1,4 +1,4 @@
-//! Checks hand-written manifests as the API server would, so that a mistyped key cannot drop a rule unseen.
+//! Checks hand-written manifests as the API server would, so that a mistyped key cannot silently drop a constraint.
 
 use berth_model::tree::{self, Fault};
 use k8s_openapi::api::{
@@ -7,7 +7,7 @@ use k8s_openapi::api::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Every kind of the groups whose kinds we read. Any other name there is a slip of the pen.
+/// Every kind in the API groups that we read. Any other kind in these groups is reported as a typo.
 const KINDS: [(&str, &[&str]); 3] = [
     (
         "v1",
@@ -35,12 +35,12 @@ const KINDS: [(&str, &[&str]); 3] = [
     ("batch/v1", &["CronJob", "Job"]),
 ];
 
-/// Whether the object is Kubernetes' own kind of this name, not some operator's.
+/// Whether an API group is one of Kubernetes' own, and not a custom resource's.
 pub(super) fn is_built_in(group: &str) -> bool {
     !group.contains('.') || group.ends_with(".k8s.io")
 }
 
-/// Empty for the core group, and for an object that does not say.
+/// An object's API group. Empty for the core group, and if there is no `apiVersion`.
 pub(super) fn group(value: &Value) -> &str {
     value["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group)
 }
@@ -81,7 +81,9 @@ fn check_as<T: DeserializeOwned>(value: &Value) -> Result<(), Fault> {
     let mut value = value.clone();
     // Only Kubernetes 1.35 has this field. We read it, to refuse the pod by name.
     for spec in ["/spec", "/spec/template/spec"] {
-        value.pointer_mut(spec).and_then(Value::as_object_mut).map(|spec| spec.remove("workloadRef"));
+        if let Some(Value::Object(spec)) = value.pointer_mut(spec) {
+            spec.remove("workloadRef");
+        }
     }
     tree::read_strictly::<T>(&value).map(drop)
 }

@@ -1,13 +1,14 @@
 //! One file, or standard input, as text and as documents.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use berth_model::{tree::Fault, yaml};
 use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::failure::{Failure, Result};
 
@@ -16,13 +17,13 @@ pub(crate) struct Source {
     text: String,
 }
 
-/// Above the dump of the largest supported cluster, and a bound on an endless stream.
+/// Larger than a dump of the largest supported cluster. It stops an endless stream from using all memory.
 const LARGEST_FILE: u64 = 4 << 30;
 
 pub(super) const EMPTY: &str = "the file is empty";
 
 impl Source {
-    /// `-` is standard input.
+    /// Reads a file, or standard input for `-`.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let mut source = Self { path: path.into(), text: String::new() };
         let mut bytes = Vec::new();
@@ -37,30 +38,41 @@ impl Source {
         if bytes.len() as u64 == LARGEST_FILE {
             return Err(source.refuse("larger than 4 GiB"));
         }
-        source.text = decode(bytes).map_err(|cause| source.refuse(cause))?;
+        // `decode` follows a byte-order mark, so it also reads the UTF-16 that PowerShell's `>` writes.
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            let line =
+                1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+            return Err(
+                source.refuse(format!("line {line} is not {}; save the file as UTF-8", encoding.name()))
+            );
+        }
+        // Files joined by `cat` have a byte-order mark wherever one of them began.
+        source.text = text.replace('\u{feff}', "");
         Ok(source)
     }
 
-    /// A file, or the YAML and JSON files in and below a folder, in order of name.
+    /// Reads a file, or the YAML and JSON files in and below a folder, in order of name. Hidden files,
+    /// kustomizations and links to folders are skipped.
     pub(super) fn read_all(path: &Path, into: &mut Vec<Self>) -> Result<()> {
         if !path.is_dir() {
             into.push(Self::read(path)?);
             return Ok(());
         }
-        let entries = fs::read_dir(path).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-        let mut entries =
-            entries.map_err(|error| Failure::BadInput(format!("{}: {error}", path.display())))?;
-        entries.sort_by_key(fs::DirEntry::file_name);
-        for entry in entries {
-            let name = entry.file_name().to_string_lossy().to_lowercase();
-            // Not following links to folders rules out loops.
-            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending));
-            if !name.starts_with('.')
-                && !name.starts_with("kustomization.")
-                && (is_folder || (is_manifest && !entry.path().is_dir()))
+        let name = |entry: &DirEntry| entry.file_name().to_string_lossy().to_lowercase();
+        let is_skipped =
+            |entry: &DirEntry| [".", "kustomization."].iter().any(|it| name(entry).starts_with(it));
+        for entry in
+            WalkDir::new(path).min_depth(1).sort_by_file_name().into_iter().filter_entry(|it| !is_skipped(it))
+        {
+            let entry = entry.map_err(|error| {
+                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+                Failure::BadInput(format!("{}: {cause}", error.path().unwrap_or(path).display()))
+            })?;
+            if [".yaml", ".yml", ".json"].iter().any(|it| name(&entry).ends_with(it))
+                && !entry.path().is_dir()
             {
-                Self::read_all(&entry.path(), into)?;
+                into.push(Self::read(entry.path())?);
             }
         }
         Ok(())
@@ -87,7 +99,7 @@ impl Source {
         }
     }
 
-    /// `file:line: path: cause`
+    /// Formats an error in one of the documents as `file:line: path: cause`.
     pub(crate) fn describe(&self, document: usize, fault: &Fault) -> String {
         let line = yaml::line_of(&self.text, document, &fault.path).map(|line| format!(":{line}"));
         format!("{}{}: {fault}", self.name(), line.unwrap_or_default())
@@ -100,26 +112,4 @@ impl Source {
     pub(super) fn refuse(&self, cause: impl std::fmt::Display) -> Failure {
         Failure::BadInput(format!("{}: {cause}", self.name()))
     }
-}
-
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
-fn decode(bytes: Vec<u8>) -> std::result::Result<String, String> {
-    let unit: Option<fn([u8; 2]) -> u16> = match bytes.as_slice() {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    };
-    let text = match (unit, bytes.as_chunks()) {
-        (Some(unit), (pairs, [])) => char::decode_utf16(pairs.iter().copied().map(unit))
-            .collect::<std::result::Result<_, _>>()
-            .map_err(|error| format!("not valid UTF-16: {error}"))?,
-        (Some(_), _) => return Err("not valid UTF-16: it ends in half a character".into()),
-        (None, _) => String::from_utf8(bytes).map_err(|error| {
-            let line =
-                error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        })?,
-    };
-    // Files joined by `cat` have a byte-order mark wherever one of them began.
-    Ok(if text.contains('\u{feff}') { text.replace('\u{feff}', "") } else { text })
 }

@@ -1,4 +1,4 @@
-//! What a workload's controller would create.
+//! Creates the pods and claims that a workload's controller would create.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -23,7 +23,7 @@ pub(super) struct Workload {
     owner: Owner,
     selector: Option<LabelSelector>,
     replicas: usize,
-    /// As in the manifest.
+    /// The manifest's `spec`, unchanged.
     spec: Value,
 }
 
@@ -124,7 +124,8 @@ impl Workload {
             .collect()
     }
 
-    /// The template, with the controller whose selector default spreading goes by.
+    /// Returns the pod template with its owner set. The owner goes into `implied`, since default topology spreading
+    /// uses its selector.
     fn controlled(&self, owned: &[&Pod], implied: &mut Vec<Object>) -> Pod {
         let (mut template, mut owner) = (self.template.clone(), self.owner.clone());
         let mut selector = self.spec["selector"].clone();

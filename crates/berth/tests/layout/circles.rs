@@ -12,8 +12,7 @@ use std::{
 use crate::imports::{self, Import};
 
 /// Crates whose circles are printed but do not fail the test.
-const NOT_YET_CHECKED: &[&str] =
-    &["crates/berth", "crates/engine", "crates/kube", "crates/model", "crates/plugins", "e2e"];
+const NOT_YET_CHECKED: &[&str] = &["crates/engine", "crates/plugins", "e2e"];
 
 /// One line for each step of each circle, with an import that causes it.
 fn circles(imports: &[Import]) -> Vec<String> {

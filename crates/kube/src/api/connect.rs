@@ -1,6 +1,6 @@
-//! Finding the API server and our credentials.
+//! Reads the API server's address and our credentials.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use http::{HeaderValue, Uri, header::USER_AGENT};
 use kube::{
@@ -8,14 +8,16 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
-use super::{Api, Credentials, Pace, RateLimit, Shared, causes, describe};
-use crate::metrics::Requests;
+use super::{
+    errors::{causes, describe},
+    throttle::RateLimit,
+};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Connection {
-    /// Else `KUBECONFIG`, else the file in the home folder, else the pod's own account.
+    /// If `None`: `KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub rate_limit: Option<RateLimit>,
@@ -26,30 +28,17 @@ pub struct Connection {
 #[error("{0}")]
 pub struct ConnectError(String);
 
-/// One reading of the kubeconfig and the files that it names.
+/// A client built from one read of the kubeconfig and the files that it names.
 pub(super) struct Opened {
     pub(super) client: Client,
     pub(super) server: Uri,
     pub(super) runs_plugin: bool,
-    namespace: String,
-    /// `None` for the pod's own account.
-    context: Option<String>,
+    pub(super) namespace: String,
+    /// The kubeconfig's context. `None` for the pod's service account.
+    pub(super) context: Option<String>,
 }
 
 impl Connection {
-    pub async fn open(self) -> Result<Api, ConnectError> {
-        let opened = self.read().await?;
-        Ok(Api(Arc::new(Shared {
-            host: host(&opened.server),
-            namespace: opened.namespace.clone(),
-            is_in_cluster: opened.context.is_none(),
-            pace: Pace::new(self.rate_limit),
-            requests: Requests::new(),
-            // A later `kubectl config use-context` must not move us.
-            credentials: Credentials::keep_fresh(Self { context: opened.context.clone(), ..self }, opened),
-        })))
-    }
-
     pub(super) async fn read(&self) -> Result<Opened, ConnectError> {
         let (source, kubeconfig) = self.kubeconfig()?;
         let opened = async {
@@ -58,7 +47,7 @@ impl Connection {
             };
             let first_line = |error| match error {
                 KubeconfigError::ReadConfig(cause, _) => format!("cannot be read: {cause}"),
-                // A YAML error goes on to quote the file, credentials and all.
+                // The later lines of a YAML error quote the file, which holds credentials.
                 other => causes(&other).lines().next().unwrap_or_default().to_owned(),
             };
             let kubeconfig = kubeconfig.map_err(first_line)?;
@@ -70,8 +59,8 @@ impl Connection {
         opened.await.map_err(|cause| ConnectError(format!("{source}: {cause}")))
     }
 
-    /// Where the configuration comes from, and what it says unless that is the pod's account. Unlike
-    /// `Config::infer`, this never hides a broken file by falling back to the next source.
+    /// Returns the name of the kubeconfig's source and its contents, which are `None` for the pod's service
+    /// account. Unlike `Config::infer`, it reports a broken file and does not try the next source.
     fn kubeconfig(&self) -> Result<(String, Option<Loaded>), ConnectError> {
         let from_env = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
         let in_home = std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
@@ -94,13 +83,9 @@ impl Connection {
 
 type Loaded = Result<Kubeconfig, KubeconfigError>;
 
-/// With its port, and without a password that the address may hold.
-fn host(server: &Uri) -> String {
-    server.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default().into()
-}
-
 async fn build(mut config: Config, context: Option<String>) -> Result<Opened, String> {
-    // kube would send the file's last newline along, and prefer an inline token that can never rotate.
+    // Reads the token file here: kube would send its trailing newline, and would prefer an inline token, which
+    // cannot rotate.
     if let Some(path) = config.auth_info.token_file.take() {
         let token = std::fs::read_to_string(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
         let token = token.trim_start_matches('\u{feff}').trim();
@@ -109,7 +94,7 @@ async fn build(mut config: Config, context: Option<String>) -> Result<Opened, St
         }
         config.auth_info.token = Some(token.into());
     }
-    // A retry hidden in the client could land a Binding long after we gave it up.
+    // A retry inside the client could apply a Binding long after the engine has stopped waiting for it.
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_DEADLINE);
     config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION")))));

@@ -1,30 +1,30 @@
-//! The one way out to the API server: every request is authenticated, paced and counted here.
+//! The API server client. Every request to the server is authenticated, throttled and counted here.
 
 mod connect;
 mod credentials;
 mod errors;
-mod pace;
+mod throttle;
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 pub use connect::{ConnectError, Connection};
 use credentials::Credentials;
-pub use errors::Unanswered;
+pub use errors::ApiError;
 pub(crate) use errors::{causes, describe};
-use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
+use http::{Method, Request, Response, StatusCode, Uri, header::CONTENT_TYPE};
 use kube::client::Body;
-pub(crate) use pace::Pace;
-pub use pace::RateLimit;
 use serde_json::Value;
+pub use throttle::RateLimit;
+pub(crate) use throttle::Throttle;
 use tokio::time::{Instant, timeout};
 
 use crate::metrics::Requests;
 
 pub(crate) const JSON: &str = "application/json";
 
-/// Leaves a dead admission webhook the ten seconds that it gets by default.
-const ASK_DEADLINE: Duration = Duration::from_secs(15);
+/// Longer than an admission webhook's default timeout of ten seconds, so that the server can report a dead webhook.
+const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct Api(Arc<Shared>);
@@ -34,8 +34,28 @@ struct Shared {
     host: String,
     namespace: String,
     is_in_cluster: bool,
-    pace: Pace,
+    throttle: Throttle,
     requests: Requests,
+}
+
+impl Connection {
+    pub async fn open(self) -> Result<Api, ConnectError> {
+        let opened = self.read().await?;
+        Ok(Api(Arc::new(Shared {
+            host: host(&opened.server),
+            namespace: opened.namespace.clone(),
+            is_in_cluster: opened.context.is_none(),
+            throttle: Throttle::new(self.rate_limit),
+            requests: Requests::new(),
+            // Pins the context, so that a later `kubectl config use-context` does not change the cluster.
+            credentials: Credentials::keep_fresh(Self { context: opened.context.clone(), ..self }, opened),
+        })))
+    }
+}
+
+/// The server's host and port, without any password that the URL contains.
+fn host(server: &Uri) -> String {
+    server.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default().into()
 }
 
 impl Api {
@@ -44,7 +64,7 @@ impl Api {
         &self.0.namespace
     }
 
-    /// The namespace that we run in, if it is of this cluster.
+    /// The namespace of our own pod, if we connect with its service account.
     pub(crate) fn own_namespace(&self) -> Option<&str> {
         self.0.is_in_cluster.then_some(&self.0.namespace)
     }
@@ -57,38 +77,40 @@ impl Api {
         self.0.requests.clone()
     }
 
-    pub(crate) fn pace(&self) -> &Pace {
-        &self.0.pace
+    pub(crate) fn throttle(&self) -> &Throttle {
+        &self.0.throttle
     }
 
-    /// Says whether the credentials have been read again since this call, giving them a moment to be.
+    /// Waits briefly for the credentials to be reloaded after this call, and returns whether they were.
     pub(crate) fn renewal(&self) -> impl Future<Output = bool> {
         self.0.credentials.renewal()
     }
 
     pub(crate) async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let Shared { credentials, host, pace, requests, .. } = &*self.0;
+        let Shared { credentials, host, throttle, requests, .. } = &*self.0;
         let (method, began) = (request.method().to_string(), Instant::now());
         let response = credentials.client().send(request).await;
         let code = response.as_ref().map_or("<error>".into(), |response| response.status().as_str().into());
         requests.count(host, method, code, began.elapsed());
         match response.as_ref().map(|response| (response.status(), response.headers())) {
             // A certificate that has expired or been replaced, on either side, shows as a failure to connect.
-            Err(_) | Ok((StatusCode::UNAUTHORIZED, _)) => credentials.doubt(),
-            Ok((StatusCode::TOO_MANY_REQUESTS, headers)) => tokio::time::sleep(pace.relent(headers)).await,
+            Err(_) | Ok((StatusCode::UNAUTHORIZED, _)) => credentials.request_reload(),
+            Ok((StatusCode::TOO_MANY_REQUESTS, headers)) => {
+                tokio::time::sleep(throttle.back_off(headers)).await
+            }
             Ok(_) => {}
         }
         response
     }
 
-    /// One request, with its content type if it has a body, and the whole of a successful reply.
+    /// Sends one request and returns the body of a successful reply. `body` is a content type and its JSON.
     pub(crate) async fn exchange(
         &self,
         method: Method,
         path: &str,
         body: Option<(&str, &Value)>,
         deadline: Duration,
-    ) -> Result<Bytes, Unanswered> {
+    ) -> Result<Bytes, ApiError> {
         let exchange = async {
             let request = Request::builder().method(method).uri(path);
             let request = match body {
@@ -102,9 +124,9 @@ impl Api {
         };
         match timeout(deadline, exchange).await {
             Ok(Ok((status, body))) if status.is_success() => Ok(body),
-            Ok(Ok((status, body))) => Err(Unanswered::refusal(status, &body)),
-            Ok(Err(error)) => Err(Unanswered::unreached(describe(&error))),
-            Err(_) => Err(Unanswered::unreached(format!("no answer within {} s", deadline.as_secs()))),
+            Ok(Ok((status, body))) => Err(ApiError::refusal(status, &body)),
+            Ok(Err(error)) => Err(ApiError::unreached(describe(&error))),
+            Err(_) => Err(ApiError::unreached(format!("no answer within {} s", deadline.as_secs()))),
         }
     }
 
@@ -114,14 +136,15 @@ impl Api {
         path: &str,
         body: Option<&Value>,
         deadline: Duration,
-    ) -> Result<Value, Unanswered> {
+    ) -> Result<Value, ApiError> {
         let reply = self.exchange(method, path, body.map(|body| (JSON, body)), deadline).await?;
         let object = serde_json::from_slice(&reply).map(Value::Object);
-        object.map_err(|_| Unanswered::refusal(StatusCode::OK, b""))
+        object.map_err(|_| ApiError::refusal(StatusCode::OK, b""))
     }
 }
 
 /// Gets `path`, or posts `body` to it.
-pub async fn ask(api: &Api, path: &str, body: Option<&Value>) -> Result<Value, Unanswered> {
-    api.exchange_json(if body.is_some() { Method::POST } else { Method::GET }, path, body, ASK_DEADLINE).await
+pub async fn get_or_post(api: &Api, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
+    api.exchange_json(if body.is_some() { Method::POST } else { Method::GET }, path, body, REQUEST_DEADLINE)
+        .await
 }

@@ -1,4 +1,5 @@
-//! A scrape in the OpenMetrics text format. A large cluster's is tens of megabytes, so it is written as it is read.
+//! Formats a scrape as OpenMetrics text. That is tens of megabytes in a large cluster, so it is made as the client
+//! reads it.
 
 use std::{collections::VecDeque, fmt::Write};
 
@@ -7,11 +8,11 @@ use berth_model::Text;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// Yields the text a piece at a time.
+/// An iterator over the chunks of a scrape's text.
 pub struct Exposition {
     counters: Option<String>,
     tables: VecDeque<Table>,
-    /// How far it has come in the first table.
+    /// The next gauge and row to write in the first table.
     gauge: usize,
     row: usize,
 }

@@ -1,7 +1,7 @@
 //! Metrics. Those that kube-scheduler also has keep its names, labels and buckets.
 //!
-//! Counters and histograms are kept as things happen. Gauges are worked out anew for each [`Scrape`], so none
-//! outlives its node.
+//! Counters and histograms are updated as things happen. Gauges are computed for each [`Scrape`], so a deleted node
+//! leaves no series behind.
 
 mod exposition;
 mod nodes;
@@ -26,7 +26,7 @@ pub(crate) use scrape::{Instance, Scrape};
 
 pub(crate) type LabelSet<const N: usize> = [(&'static str, String); N];
 
-/// What the way out to the API server counts.
+/// The count and duration of requests to the API server.
 #[derive(Clone)]
 pub(crate) struct Requests {
     counts: Family<LabelSet<3>, Counter>,
@@ -62,11 +62,11 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new(api: &crate::Api) -> Self {
+    pub(crate) fn new(Requests { counts, seconds }: Requests) -> Self {
         fn from_a_millisecond() -> Histogram {
             Histogram::new(exponential_buckets(0.001, 2.0, 15))
         }
-        let (mut registry, Requests { counts, seconds }) = (Registry::default(), api.requests());
+        let mut registry = Registry::default();
         registry.register("rest_client_requests", "Requests to the API server, by status code", counts);
         registry.register("rest_client_request_duration_seconds", "Time until a reply began", seconds);
         macro_rules! register {

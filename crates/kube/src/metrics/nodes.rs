@@ -62,7 +62,7 @@ const PROBLEMS: [Gauge; 1] =
 
 const STATES: [CardState; 4] = [CardState::Usable, CardState::Unhealthy, CardState::Cordoned, CardState::Mig];
 
-/// No card has so little memory in MiB, or so much in GiB.
+/// Tells the unit of a card's memory where the node does not: a total above this is in MiB, and any other in GiB.
 const MOST_GIB: Amount = 512;
 
 #[derive(Default)]
@@ -92,7 +92,9 @@ impl Totals {
     }
 
     pub(super) fn visit(&mut self, node: &Text, report: NodeReport, now: Timestamp, gauges: &mut Gauges) {
-        report.cards.into_iter().for_each(|card| self.visit_card(node, card, gauges));
+        for card in report.cards {
+            self.visit_card(node, card, gauges);
+        }
         if let Some(since) = report.handovers.iter().map(|handover| handover.since).min() {
             gauges.add(&LOCK, [node.clone()], [now.duration_since(since).as_secs_f64().max(0.0)]);
         }
@@ -148,11 +150,17 @@ impl Totals {
             }
             gauges.add(&MODEL, [family, name], [model.idle.into(), model.largest_slice]);
         }
-        self.namespaces.into_iter().for_each(|(labels, sums)| gauges.add(&NAMESPACE, labels.into(), sums));
-        self.load_limits.into_iter().for_each(|(metric, limit)| gauges.add(&LOAD_LIMIT, [metric], [limit]));
-        self.stale_nodes.into_iter().for_each(|nodes| gauges.add(&STALE, [], [nodes.into()]));
-        self.problems
-            .into_iter()
-            .for_each(|(kind, count)| gauges.add(&PROBLEMS, [kind.into()], [count.into()]));
+        for (labels, sums) in self.namespaces {
+            gauges.add(&NAMESPACE, labels.into(), sums);
+        }
+        for (metric, limit) in self.load_limits {
+            gauges.add(&LOAD_LIMIT, [metric], [limit]);
+        }
+        if let Some(nodes) = self.stale_nodes {
+            gauges.add(&STALE, [], [nodes.into()]);
+        }
+        for (kind, count) in self.problems {
+            gauges.add(&PROBLEMS, [kind.into()], [count.into()]);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What this process consumes, under the names that every Prometheus client uses. Most of it needs Linux's `/proc`.
+//! The standard Prometheus `process_*` metrics. Most of them need Linux's `/proc`.
 
 use std::fs;
 

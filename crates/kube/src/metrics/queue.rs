@@ -1,4 +1,4 @@
-//! The gauges of the pods that wait.
+//! The gauges of pending pods.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! One scrape, gathered a slice of the nodes at a time so that scheduling goes on in between.
+//! Gathers a scrape in short time slices, so that scheduling continues in between.
 
 use std::time::{Duration, Instant};
 
@@ -20,19 +20,20 @@ const WATCH: [Gauge; 1] = [Gauge::new(
     "Time since a watch was last established, which is due every 20 s",
 )];
 
-/// How this process stands.
+/// The state of this scheduler instance.
 pub(crate) struct Instance {
     pub(crate) is_ready: bool,
-    /// Without an election, it always leads.
+    /// Always true without leader election.
     pub(crate) is_leading: bool,
     pub(crate) lease: Text,
-    /// By resource, each once.
+    /// The age of each resource's oldest watch.
     pub(crate) watch_ages: Vec<(Text, Duration)>,
 }
 
 #[derive(Default)]
 pub(crate) struct Scrape {
-    /// The nodes still to visit; `None` before the first slice. An index could pass to another node meanwhile.
+    /// The nodes still to visit; `None` before the first slice. They are kept by name because a `NodeId` may be
+    /// reused between slices.
     nodes: Option<Vec<Text>>,
     counters: String,
     gauges: Gauges,
@@ -51,7 +52,8 @@ impl Scrape {
 }
 
 impl Metrics {
-    /// Does the next slice. A standby says nothing of the cluster, so that sums over instances are right.
+    /// Gathers for one time slice. A standby reports no cluster gauges, so that sums over instances count them
+    /// once.
     pub(crate) fn gather(&self, scrape: &mut Scrape, engine: &Engine, instance: Instance) {
         let (began, now, planner) = (Instant::now(), Timestamp::now(), engine.planner());
         let Scrape { nodes, counters, gauges, totals } = scrape;
@@ -77,7 +79,7 @@ impl Metrics {
         }
     }
 
-    /// Returns the counters and histograms, as text.
+    /// Adds this instance's gauges, and returns its counters and histograms as text.
     fn describe_instance(&self, instance: &Instance, gauges: &mut Gauges) -> String {
         gauges.add(&BUILD, [env!("CARGO_PKG_VERSION").into()], [1.0]);
         gauges.add(&READY, [], [instance.is_ready.into()]);

@@ -1,20 +1,22 @@
-//! Lists and watches: kube's `watcher`, and what it leaves to its caller.
+//! Lists and watches with kube's `watcher`, adding discovery, deadlines and backoff.
 
 mod discovery;
-mod follower;
+mod failure;
 mod pages;
+mod set;
 mod transport;
 
 use std::{collections::HashSet, time::Duration};
 
 use berth_engine::{Event, Watch};
 use berth_model::{Kind, Object};
-pub use follower::Follower;
+use failure::Failure;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use kube::{
     Client,
     runtime::watcher::{self, Event as Change, watcher},
 };
+pub use set::WatchSet;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, timeout},
@@ -22,47 +24,21 @@ use tokio::{
 
 use crate::{
     Api,
-    api::describe,
+    compact::{self, Compact},
     health::Health,
-    slim::{self, Slim},
 };
 
-/// A watch that has silently died is replaced after this long.
+/// The timeout of a watch request, which bounds how long a dead connection goes unnoticed.
 const WATCH_SECONDS: u32 = 20;
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
-/// An upgrade or a new CustomResourceDefinition can bring a kind that was not served.
+/// How often to look again for a kind that is not served. An upgrade or a new CustomResourceDefinition can add it.
 const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(10);
 
 type Changes = BoxStream<'static, watcher::Result<Change<Object>>>;
 
-struct Failure {
-    cause: String,
-    /// The server no longer has the version that we were at.
-    is_routine: bool,
-}
-
-impl Failure {
-    fn new(cause: &str) -> Self {
-        Self { cause: cause.into(), is_routine: false }
-    }
-
-    fn silence() -> Self {
-        Self::new("the server did not answer")
-    }
-}
-
-impl From<kube::Error> for Failure {
-    fn from(error: kube::Error) -> Self {
-        Self {
-            cause: describe(&error),
-            is_routine: matches!(error, kube::Error::Api(status) if status.code == 410),
-        }
-    }
-}
-
-/// Feeds the engine for as long as it is polled. Any failure ends in a fresh list, which reveals deletions.
+/// Sends one watch's events to the engine. After any failure it lists again, which reveals missed deletions.
 async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event>) {
     let mut backoff = FIRST_BACKOFF;
     loop {
@@ -109,7 +85,7 @@ pub async fn list(api: &Api, watch: &Watch, mut each: impl FnMut(Object)) -> Res
     }
 }
 
-/// Ends well only when the engine is gone.
+/// Forwards changes as engine events. Returns `Ok` only when the receiver has been dropped.
 async fn follow(mut changes: Changes, watch: &Watch, events: &mpsc::Sender<Event>) -> Result<(), Failure> {
     let mut listed = Some(HashSet::new());
     loop {
@@ -142,7 +118,7 @@ async fn next(changes: &mut Changes, listing: bool) -> Result<Change<Object>, Fa
     })
 }
 
-/// `None` if the kind is not served.
+/// Starts a list and the watch that follows it. `None` if the kind is not served.
 async fn changes(
     api: &Api,
     watch: &Watch,
@@ -150,25 +126,25 @@ async fn changes(
 ) -> Result<Option<Changes>, Failure> {
     let client = transport::client(api, on_watching);
     Ok(discovery::served(&client, watch.kind).await?.map(|served| match watch.kind {
-        Kind::POD => watch_as::<slim::Pods>(client, watch, served),
-        Kind::NODE => watch_as::<slim::Nodes>(client, watch, served),
-        _ => watch_as::<slim::Others>(client, watch, served),
+        Kind::POD => watch_as::<compact::Pods>(client, watch, served),
+        Kind::NODE => watch_as::<compact::Nodes>(client, watch, served),
+        _ => watch_as::<compact::Others>(client, watch, served),
     }))
 }
 
-fn watch_as<D: slim::Decode>(client: Client, watch: &Watch, served: Kind) -> Changes {
+fn watch_as<D: compact::Decode>(client: Client, watch: &Watch, served: Kind) -> Changes {
     let kind = watch.kind;
     let api = match &watch.namespace {
-        Some(namespace) => kube::Api::<Slim<D>>::namespaced_with(client, namespace, &served),
+        Some(namespace) => kube::Api::<Compact<D>>::namespaced_with(client, namespace, &served),
         None => kube::Api::all_with(client, &served),
     };
     let changes =
         watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).map_ok(move |change| match change {
             Change::Init => Change::Init,
-            Change::InitApply(slim) => Change::InitApply(slim.into_object(kind)),
+            Change::InitApply(compact) => Change::InitApply(compact.into_object(kind)),
             Change::InitDone => Change::InitDone,
-            Change::Apply(slim) => Change::Apply(slim.into_object(kind)),
-            Change::Delete(slim) => Change::Delete(slim.into_object(kind)),
+            Change::Apply(compact) => Change::Apply(compact.into_object(kind)),
+            Change::Delete(compact) => Change::Delete(compact.into_object(kind)),
         });
     changes.boxed()
 }

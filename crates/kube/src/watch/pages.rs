@@ -1,17 +1,17 @@
-//! Asks for a list's next page as soon as this one names it, so that the server encodes while we decode.
+//! Prefetches a list's next page as soon as its `continue` token arrives, so that the server encodes while we
+//! decode.
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use tokio::task::JoinSet;
 
-use super::transport::parameter;
 use crate::Api;
 
 #[derive(Default)]
 pub(super) struct Pages {
-    /// The token of the page that has been asked for. Its body stays unread until the watcher wants it.
+    /// The token and the request of the prefetched page. Its body is not read until the watcher asks for it.
     ahead: Option<(String, JoinSet<kube::Result<Response<Body>>>)>,
 }
 
@@ -33,7 +33,9 @@ impl Pages {
 
         let start =
             body.frame().await.transpose()?.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
-        if let Some(token) = next_token(&start).filter(|_| head.status.is_success()) {
+        if head.status.is_success()
+            && let Some(token) = next_token(&start)
+        {
             let kept =
                 uri.query().unwrap_or_default().split('&').filter(|pair| !pair.starts_with("continue="));
             let path = format!("{}?{}&continue={token}", uri.path(), kept.collect::<Vec<_>>().join("&"));
@@ -51,11 +53,16 @@ impl Pages {
     }
 }
 
-/// As a query spells it. `None` also where the items come first, as those of custom resources do.
+/// Finds the `continue` token at the start of a page and URL-encodes it. `None` also if the items come before the
+/// metadata, as with custom resources.
 fn next_token(start: &[u8]) -> Option<String> {
     let start = start.utf8_chunks().next()?.valid();
     let (token, _) = start.split_once(r#""items":"#)?.0.split_once(r#""continue":""#)?.1.split_once('"')?;
     Some(form_urlencoded::byte_serialize(token.as_bytes()).collect::<String>()).filter(|it| !it.is_empty())
+}
+
+pub(super) fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
+    uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
 #[cfg(test)]

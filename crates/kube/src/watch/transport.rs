@@ -1,4 +1,5 @@
-//! The requests beneath kube's `watcher`, which says nothing when it connects and trusts any server that answers.
+//! The HTTP layer under kube's `watcher`. It reports when a watch is established and detects a restored etcd,
+//! neither of which `watcher` does.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,14 +10,14 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use super::pages::Pages;
+use super::pages::{Pages, parameter};
 use crate::Api;
 
-/// A server that closes every watch at once must not be asked again at once.
+/// The least time between watch requests, in case the server closes each one at once.
 const BETWEEN_WATCHES: Duration = Duration::from_millis(250);
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// A client for one list and the watches that follow it. `on_watching` hears of each watch that is established.
+/// A client for one list and the watches that follow it. It calls `on_watching` for each watch that is established.
 pub(super) fn client(api: &Api, on_watching: impl Fn() + Clone + Send + 'static) -> Client {
     let (api, state) = (api.clone(), Arc::new(Mutex::new((Pages::default(), None))));
     let transport = tower::service_fn(move |request: Request<Body>| {
@@ -44,8 +45,9 @@ pub(super) fn client(api: &Api, on_watching: impl Fn() + Clone + Send + 'static)
     Client::new(transport, "")
 }
 
-/// After a restore from a backup, a watch from a version that is now in the future gets 200 and then silence.
-/// This answers in the server's stead. Any other trouble is for the watch itself to meet.
+/// Returns a 409 response if the server's `resourceVersion` is below the watch's, as after a restore from a backup.
+/// The server would accept that watch and never send an event. Other errors are left for the watch request to
+/// report.
 async fn check_not_restored(api: &Api, watch: &Uri) -> Option<Response<Body>> {
     let ours: u64 = parameter(watch, "resourceVersion")?.parse().ok()?;
     let path = format!("{}?limit=1", watch.path());
@@ -57,8 +59,4 @@ async fn check_not_restored(api: &Api, watch: &Uri) -> Option<Response<Body>> {
     let cause = format!("the server has gone back from version {ours} to {theirs}, as after a restore");
     let status = Status::failure(&cause, "Conflict").with_code(409);
     Response::builder().status(status.code).body(serde_json::to_vec(&status).ok()?.into()).ok()
-}
-
-pub(super) fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
-    uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }

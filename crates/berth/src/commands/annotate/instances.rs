@@ -1,17 +1,17 @@
-//! Matching Prometheus's `instance` labels to nodes.
+//! Matches Prometheus's `instance` labels to nodes.
 
 use std::{collections::HashMap, net::IpAddr};
 
 use serde_json::Value;
 
 /// A node, and the hosts that it may be scraped as.
-pub(super) struct Machine {
+pub(super) struct NodeHosts {
     pub(super) name: String,
     /// In the order tried: internal IPs, its name, its other addresses.
     hosts: Vec<String>,
 }
 
-impl Machine {
+impl NodeHosts {
     pub(super) fn of(node: &Value) -> Self {
         let name = node["metadata"]["name"].as_str().unwrap_or_default();
         let addresses = |internal: bool| {
@@ -31,17 +31,17 @@ impl Machine {
 pub(super) struct Samples(HashMap<String, f64>);
 
 impl Samples {
-    pub(super) fn of(&self, machine: &Machine) -> Option<f64> {
-        machine.hosts.iter().find_map(|host| self.0.get(host)).copied()
+    pub(super) fn of(&self, node: &NodeHosts) -> Option<f64> {
+        node.hosts.iter().find_map(|host| self.0.get(host)).copied()
     }
 }
 
-/// From instances and their values. A host that is scraped on two ports gets the higher.
+/// Collects values by `instance`. A host that is scraped on two ports gets the higher value.
 impl FromIterator<(String, f64)> for Samples {
     fn from_iter<I: IntoIterator<Item = (String, f64)>>(samples: I) -> Self {
         let mut by_host = HashMap::new();
         for (instance, value) in samples.into_iter().filter(|(_, value)| value.is_finite()) {
-            // Starting from zero also lifts an idle node's load, which can come out a little below it.
+            // Starting from zero also corrects an idle node's load, which can be computed as slightly negative.
             let highest = by_host.entry(host(&instance)).or_insert(0.0);
             if value > *highest {
                 *highest = value;
@@ -51,7 +51,7 @@ impl FromIterator<(String, f64)> for Samples {
     }
 }
 
-/// Without its port, in one spelling.
+/// An instance's host without its port, with IP addresses and letter case normalized.
 fn host(instance: &str) -> String {
     let address = |text: &str| text.trim_matches(['[', ']']).parse::<IpAddr>().ok().map(|ip| ip.to_string());
     let portless = instance.rsplit_once(':').map_or(instance, |(host, _)| host);
@@ -67,8 +67,8 @@ mod tests {
     fn value(samples: &[(&str, f64)]) -> Option<f64> {
         let addresses = [("Hostname", "box"), ("InternalIP", "127.0.0.5"), ("InternalIP", "::1")]
             .map(|(kind, address)| json!({"type": kind, "address": address}));
-        let machine = Machine::of(&json!({"metadata": {"name": "n1"}, "status": {"addresses": addresses}}));
-        samples.iter().map(|&(instance, value)| (instance.into(), value)).collect::<Samples>().of(&machine)
+        let node = NodeHosts::of(&json!({"metadata": {"name": "n1"}, "status": {"addresses": addresses}}));
+        samples.iter().map(|&(instance, value)| (instance.into(), value)).collect::<Samples>().of(&node)
     }
 
     #[test]

@@ -18,10 +18,10 @@ use crate::{
     config::Config,
     failure::{Failure, Result},
     input::Source,
-    logging,
+    logging, runtime,
 };
 
-// The defaults of crane's controller. Its scheduler takes stamps for Shanghai time unless it is told otherwise.
+// The defaults of crane's controller. crane's scheduler reads timestamps as Shanghai time by default.
 const CRANE_POLICY_PATH: &str = "/etc/kubernetes/policy.yaml";
 const CRANE_ZONE: &str = "Asia/Shanghai";
 
@@ -30,8 +30,7 @@ const RETRY: Duration = Duration::from_secs(30);
 
 pub(super) fn execute(args: &Annotate, shared: &Shared, config: &Config) -> Result<()> {
     let (policy, zone) = (read_policy(args.policy_config_path.as_deref())?, zone(args)?);
-    let runtime = super::runtime()?;
-    let outcome = runtime.block_on(async {
+    runtime::block_on(async {
         let prometheus = Prometheus::new(args).map_err(Failure::BadInput)?;
         let api = config.connection(shared).open().await?;
         logging::start(args.log_format);
@@ -39,16 +38,13 @@ pub(super) fn execute(args: &Annotate, shared: &Shared, config: &Config) -> Resu
         if args.once {
             return once(&mut annotator, &policy).await;
         }
-        let stop = super::stop_signal()?;
+        let stop = runtime::stop_signal()?;
         tokio::select! {
             () = repeat(&mut annotator, &policy) => {}
             () = stop => {}
         }
         Ok(())
-    });
-    // A credential plugin that hangs must not keep the process alive.
-    runtime.shutdown_background();
-    outcome
+    })
 }
 
 async fn once(annotator: &mut Annotator<'_>, policy: &Policy) -> Result<()> {
@@ -72,7 +68,7 @@ async fn repeat(annotator: &mut Annotator<'_>, policy: &Policy) {
         let written = annotator.round(&metrics).await.written;
         for (due, metric, period) in due {
             let pause = if written.contains(metric) { *period } else { RETRY.min(*period) };
-            // Counted from the start, so that metrics fall due together and share a patch.
+            // Periods are counted from the start, so that metrics are due together and share a patch.
             let pauses = start.elapsed().div_duration_f64(pause).floor() + 1.0;
             *due = start + pause * pauses as u32;
         }

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::instances::Samples;
 use crate::cli::Annotate;
 
-/// A day's peak over a large cluster's raw series takes a while.
+/// Long because a day's peak over a large cluster's raw series is slow to compute.
 const DEADLINE: Duration = Duration::from_secs(60);
 const LARGEST_REPLY: usize = 16 << 20;
 
@@ -41,7 +41,7 @@ struct SampleLabels {
 }
 
 impl Prometheus {
-    /// Reads the credentials, and calls nobody.
+    /// Reads the credentials and builds a client. It makes no request.
     pub(super) fn new(args: &Annotate) -> Result<Self, String> {
         let mut access = Access::default();
         if let Some(path) = &args.prometheus_ca_file {
@@ -73,7 +73,8 @@ impl Prometheus {
     }
 }
 
-/// A body that is not Prometheus's own is never quoted: a proxy's error page may repeat our headers.
+/// Decodes a reply. A body that is not Prometheus's own is never quoted, since a proxy's error page may repeat our
+/// credentials.
 fn decode(status: StatusCode, body: &[u8]) -> Result<Samples, String> {
     match serde_json::from_slice(body) {
         Ok(Reply::Success { data }) => {

@@ -26,7 +26,7 @@ pub(super) fn query(metric: &str) -> String {
     }
 }
 
-/// What crane's rule of this name records, as a fraction, from node-exporter's own series.
+/// A query over node-exporter's own series for what crane's recording rule of this name records, as a fraction.
 fn from_exporter(metric: &str) -> Option<String> {
     let (resource, window) = metric.split_once("_usage_")?;
     let free = match resource {
@@ -35,7 +35,7 @@ fn from_exporter(metric: &str) -> Option<String> {
         _ => return None,
     };
     let mean = format!("(1 - avg by (instance) ({free}))");
-    // A new node has no past until the subquery's next step.
+    // Falls back to the current mean, since a new node has no sample until the subquery's next step.
     let peak = |range: &str| format!("max_over_time({mean}[{range}]) or {mean}");
     match window {
         "avg_5m" => Some(mean.clone()),
@@ -45,8 +45,8 @@ fn from_exporter(metric: &str) -> Option<String> {
     }
 }
 
-/// A counter's growth a second, over five minutes. `rate` takes time without samples for time without growth,
-/// so a new node, or any node after an outage of Prometheus, would seem never to have been idle.
+/// A counter's growth per second over five minutes. `rate` is not used because it counts time without samples as no
+/// growth: a new node, or any node after a Prometheus outage, would seem never to have been idle.
 fn slope(counter: &str) -> String {
     format!("deriv({counter}[5m]) unless resets({counter}[5m]) > 0")
 }

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_kube::Api;
-use berth_model::{Key, Kind};
+use berth_model::{Key, Kind, some_of};
 use berth_plugins::load::stamped;
 use futures::{StreamExt, future::join_all, stream};
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
 use super::{
-    instances::{Machine, Samples},
+    instances::{NodeHosts, Samples},
     prometheus::Prometheus,
     queries,
 };
@@ -24,13 +24,13 @@ pub(super) struct Annotator<'a> {
     args: &'a Annotate,
     prometheus: Prometheus,
     zone: TimeZone,
-    /// What was last said to be wrong with each subject, so that it is said once.
+    /// The last warning logged for each subject, so that it is not repeated.
     troubles: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
 pub(super) struct Round<'m> {
-    /// The metrics that reached some node.
+    /// The metrics that were written to at least one node.
     pub(super) written: BTreeSet<&'m str>,
     /// Whether a request failed. A missing series is no failure.
     pub(super) failed: bool,
@@ -42,9 +42,9 @@ impl<'a> Annotator<'a> {
     }
 
     pub(super) async fn round<'m>(&mut self, metrics: &[&'m str]) -> Round<'m> {
-        let mut machines = Vec::new();
+        let mut nodes = Vec::new();
         let listed =
-            berth_kube::list_json(&self.api, Kind::NODE, |node| machines.push(Machine::of(&node))).await;
+            berth_kube::list_json(&self.api, Kind::NODE, |node| nodes.push(NodeHosts::of(&node))).await;
         let mut round = Round { failed: listed.is_err(), ..Round::default() };
         self.report("listing nodes", listed.err());
         if round.failed {
@@ -59,13 +59,14 @@ impl<'a> Annotator<'a> {
             round.failed |= answer.is_err();
             let trouble = answer.map_or_else(Some, |samples: Samples| {
                 let mut without = Vec::new();
-                for machine in &machines {
-                    match samples.of(machine) {
-                        Some(value) => readings.entry(&machine.name).or_default().push((metric, value)),
-                        None => without.push(machine.name.as_str()),
+                for node in &nodes {
+                    match samples.of(node) {
+                        Some(value) => readings.entry(&node.name).or_default().push((metric, value)),
+                        None => without.push(node.name.as_str()),
                     }
                 }
-                (!without.is_empty()).then(|| format!("Prometheus has no value for {}", nodes(&without)))
+                (!without.is_empty())
+                    .then(|| format!("Prometheus has no value for {}", some_of(&without, NAMES_SHOWN)))
             });
             self.report(metric, trouble.map(|trouble| format!("{trouble}; keeping the old values")));
         }
@@ -76,7 +77,8 @@ impl<'a> Annotator<'a> {
     async fn write<'m>(&mut self, readings: &BTreeMap<&str, Vec<(&'m str, f64)>>, round: &mut Round<'m>) {
         let (api, zone) = (&self.api, &self.zone);
         let patches = stream::iter(readings).map(|(&node, values)| async move {
-            // Stamped at the last moment: a reader works the zone out from a write that it sees.
+            // The timestamp is taken just before the write, since the scheduler infers the time zone from a write
+            // that it sees.
             let now = Timestamp::now();
             let annotations: BTreeMap<_, _> =
                 values.iter().map(|&(metric, value)| (metric, stamped(value, now, zone))).collect();
@@ -95,7 +97,10 @@ impl<'a> Annotator<'a> {
         }
         if !readings.is_empty() {
             round.failed |= first_cause.is_some();
-            self.report("patching nodes", first_cause.map(|cause| format!("{}: {cause}", nodes(&unpatched))));
+            self.report(
+                "patching nodes",
+                first_cause.map(|cause| format!("{}: {cause}", some_of(&unpatched, NAMES_SHOWN))),
+            );
             tracing::info!(
                 nodes = readings.len() - unpatched.len(),
                 metrics = round.written.len(),
@@ -104,7 +109,7 @@ impl<'a> Annotator<'a> {
         }
     }
 
-    /// Mounted secrets rotate. If they cannot be read, the last ones may still work.
+    /// Reads the credentials again, since mounted Secrets rotate. If that fails, the old ones are kept.
     fn reread_credentials(&mut self) {
         let trouble = Prometheus::new(self.args).map(|fresh| self.prometheus = fresh).err();
         self.report("reading credentials", trouble);
@@ -120,12 +125,5 @@ impl<'a> Annotator<'a> {
             None if self.troubles.remove(subject).is_some() => tracing::info!("{subject}: recovered"),
             None => {}
         }
-    }
-}
-
-fn nodes(names: &[&str]) -> String {
-    match names.split_at_checked(NAMES_SHOWN) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
     }
 }

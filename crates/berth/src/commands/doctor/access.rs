@@ -1,22 +1,22 @@
-//! The server's version and APIs, and what Berth may do there.
+//! Checks the server's version and APIs, and Berth's permissions.
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use berth_engine::Watch;
-use berth_kube::Unanswered;
+use berth_kube::ApiError;
 use berth_model::{Key, Kind, some_of};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::{Findings, Patient};
+use super::{context::Context, findings::Findings};
 use crate::json::{items, text};
 
-/// Of Kubernetes 1.
+/// The supported minor versions of Kubernetes 1.x.
 const MINOR_VERSIONS: RangeInclusive<u32> = 20..=37;
 
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
-/// What a scheduler does besides watching: group, resource and verb.
+/// The permissions that the scheduler needs besides list and watch: group, resource and verb.
 const CALLS: [(&str, &str, &str); 12] = [
     ("", "pods", "get"),
     ("", "pods/binding", "create"),
@@ -32,27 +32,27 @@ const CALLS: [(&str, &str, &str); 12] = [
     (EVENT.group, EVENT.plural, "patch"),
 ];
 
-pub(super) fn minor_version(patient: &Patient) -> Option<u32> {
-    patient.live.version.strip_prefix("v1.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+pub(super) fn minor_version(context: &Context) -> Option<u32> {
+    context.live.version.strip_prefix("v1.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-pub(super) fn version(patient: &Patient, findings: &mut Findings) {
-    let (mut check, version) = (findings.of("version"), &patient.live.version);
+pub(super) fn version(context: &Context, findings: &mut Findings) {
+    let (mut check, version) = (findings.of("version"), &context.live.version);
     let (oldest, newest) = MINOR_VERSIONS.into_inner();
     let outside = format!("Kubernetes {version} is outside 1.{oldest} to 1.{newest}");
-    match minor_version(patient) {
+    match minor_version(context) {
         None => check.skip("the server does not tell its version"),
         Some(minor) if minor < oldest => check.fail(outside, "Upgrade the cluster"),
         Some(minor) if minor > newest => {
             check.warn(outside, "Upgrade Berth, which may not know its newest pod fields")
         }
-        Some(_) => check.pass(format!("Kubernetes {version} at {}", patient.live.api.host())),
+        Some(_) => check.pass(format!("Kubernetes {version} at {}", context.live.api.host())),
     }
 
     let (mut check, mut absent) = (findings.of("apis"), Vec::new());
-    let watched = patient.survey.planner.watches().into_iter().map(|watch| watch.kind);
+    let watched = context.loaded.planner.watches().into_iter().map(|watch| watch.kind);
     for kind in watched.chain([EVENT]).filter(|kind| !kind.group.is_empty()) {
-        match is_served(patient, kind) {
+        match is_served(context, kind) {
             Ok(true) => {}
             Ok(false) if kind == EVENT => {
                 check.fail(
@@ -70,38 +70,39 @@ pub(super) fn version(patient: &Patient, findings: &mut Findings) {
     });
 }
 
-fn is_served(patient: &Patient, kind: Kind) -> Result<bool, Unanswered> {
+fn is_served(context: &Context, kind: Kind) -> Result<bool, ApiError> {
     for version in kind.versions {
-        match patient.live.get(&format!("/apis/{}/{version}", kind.group)) {
+        match context.live.get(&format!("/apis/{}/{version}", kind.group)) {
             Ok(list) if items(&list["resources"]).iter().any(|it| it["name"] == kind.plural) => {
                 return Ok(true);
             }
-            Ok(_) | Err(Unanswered { code: Some(404), .. }) => {}
+            Ok(_) | Err(ApiError { code: Some(404), .. }) => {}
             Err(cause) => return Err(cause),
         }
     }
     Ok(false)
 }
 
-struct Need {
+struct Permission {
     group: &'static str,
     resource: &'static str,
     verb: &'static str,
-    /// Empty for all.
+    /// Empty for all namespaces.
     namespace: String,
-    /// Empty for all.
+    /// Empty for all objects.
     name: String,
 }
 
-/// Those of the Deployment's account. Before installing, those of whoever asks: they must hold what they grant.
-pub(super) fn permissions(patient: &Patient, findings: &mut Findings) {
-    let account = patient.deployed.as_ref().map(|deployed| {
+/// Checks the permissions of the Deployment's ServiceAccount. Before installation it checks the caller's, since
+/// RBAC lets users grant only what they hold.
+pub(super) fn permissions(context: &Context, findings: &mut Findings) {
+    let account = context.deployed.as_ref().map(|deployed| {
         let name = deployed.pod_spec()["serviceAccountName"].as_str().unwrap_or("default");
         Key::new(deployed.key.namespace.clone(), name)
     });
-    let (mut check, needs) = (findings.of("permissions"), needs(patient));
-    let reviews = stream::iter(&needs).map(|need| is_allowed(patient, account.as_ref(), need)).buffered(8);
-    let allowed: Vec<_> = match patient.live.runtime.block_on(reviews.try_collect()) {
+    let (mut check, needs) = (findings.of("permissions"), needs(context));
+    let reviews = stream::iter(&needs).map(|need| is_allowed(context, account.as_ref(), need)).buffered(8);
+    let allowed: Vec<_> = match context.live.runtime.block_on(reviews.try_collect()) {
         Ok(allowed) => allowed,
         Err(cause) => return check.skip(cause),
     };
@@ -124,8 +125,8 @@ pub(super) fn permissions(patient: &Patient, findings: &mut Findings) {
     check.fail(format!("{who} may not {missing}"), cure);
 }
 
-fn needs(patient: &Patient) -> Vec<Need> {
-    let need = |(group, resource, verb), namespace: &str| Need {
+fn needs(context: &Context) -> Vec<Permission> {
+    let need = |(group, resource, verb), namespace: &str| Permission {
         group,
         resource,
         verb,
@@ -133,23 +134,25 @@ fn needs(patient: &Patient) -> Vec<Need> {
         name: String::new(),
     };
     let mut needs = Vec::new();
-    for Watch { kind, namespace } in patient.survey.planner.watches() {
+    for Watch { kind, namespace } in context.loaded.planner.watches() {
         let namespace = namespace.unwrap_or_default();
         needs.extend(["list", "watch"].map(|verb| need((kind.group, kind.plural, verb), &namespace)));
     }
-    if patient.deployed.is_none() || patient.is_installed() {
+    if context.deployed.is_none() || context.is_installed() {
         needs.extend(CALLS.map(|call| need(call, "")));
     }
-    if let Some(lease) = &patient.lease {
+    if let Some(lease) = &context.lease {
         let on_lease = |verb| need(("coordination.k8s.io", "leases", verb), &lease.namespace);
         needs.push(on_lease("create"));
-        needs.extend(["get", "update"].map(|verb| Need { name: lease.name.to_string(), ..on_lease(verb) }));
+        needs.extend(
+            ["get", "update"].map(|verb| Permission { name: lease.name.to_string(), ..on_lease(verb) }),
+        );
     }
     needs
 }
 
-/// A review is a question, though it is posted: nothing is stored.
-async fn is_allowed(patient: &Patient, account: Option<&Key>, need: &Need) -> Result<bool, Unanswered> {
+/// Checks one permission with an access review. That is a POST, but the server stores nothing.
+async fn is_allowed(context: &Context, account: Option<&Key>, need: &Permission) -> Result<bool, ApiError> {
     let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
     let mut spec = json!({"resourceAttributes": {
         "group": need.group, "resource": resource, "subresource": subresource,
@@ -167,5 +170,5 @@ async fn is_allowed(patient: &Patient, account: Option<&Key>, need: &Need) -> Re
     }
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
     let path = format!("/apis/{}/{}s", text(&review["apiVersion"]), kind.to_lowercase());
-    Ok(berth_kube::ask(&patient.live.api, &path, Some(&review)).await?["status"]["allowed"] == true)
+    Ok(berth_kube::get_or_post(&context.live.api, &path, Some(&review)).await?["status"]["allowed"] == true)
 }

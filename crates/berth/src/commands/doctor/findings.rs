@@ -1,4 +1,4 @@
-//! What the checks found. Nothing is wrong without its cure.
+//! Collects and prints the checks' findings. Every warning and failure has a cure.
 
 use std::{fmt::Display, io};
 
@@ -24,7 +24,7 @@ impl Status {
     }
 }
 
-/// The texts are sentences without their last full stop.
+/// One result of a check. Its texts are sentences without the last full stop.
 #[derive(Serialize)]
 struct Finding {
     check: &'static str,
@@ -36,7 +36,7 @@ struct Finding {
 #[derive(Default)]
 pub(super) struct Findings(Vec<Finding>);
 
-/// Takes the findings of one check.
+/// Adds findings under one check's name.
 pub(super) struct Check<'a> {
     name: &'static str,
     all: &'a mut Vec<Finding>,
@@ -58,18 +58,20 @@ impl Findings {
         for Finding { check, status, finding, cure } in &self.0 {
             let mark = match status {
                 Status::Ok => (Tone::Good, "ok   "),
-                Status::Warning => (Tone::Doubtful, "warn "),
+                Status::Warning => (Tone::Warning, "warn "),
                 Status::Failed => (Tone::Bad, "FAIL "),
             };
             printer.spans(&[
                 mark,
-                (Tone::Strong, &format!("{check:13}")),
+                (Tone::Bold, &format!("{check:13}")),
                 (Tone::Plain, &format!("{finding}.")),
             ])?;
-            cure.iter().try_for_each(|cure| printer.line(format!("{:18}Cure: {cure}.", "")))?;
+            if let Some(cure) = cure {
+                printer.line(format!("{:18}Cure: {cure}.", ""))?;
+            }
         }
         printer.line("")?;
-        printer.spans(&[(Tone::Faint, &format!("Configuration: {configuration}."))])
+        printer.spans(&[(Tone::Dim, &format!("Configuration: {configuration}."))])
     }
 }
 
@@ -96,12 +98,12 @@ impl Check<'_> {
         self.add(Status::Failed, finding, cure);
     }
 
-    /// For a check that could not be made.
+    /// Warns that the check could not be made.
     pub(super) fn skip(&mut self, cause: impl Display) {
         self.warn(format!("Not checked: {cause}"), "Run doctor with credentials that may do this");
     }
 
-    /// Passes if nothing has been found.
+    /// Passes the check if it has no finding yet.
     pub(super) fn otherwise(&mut self, finding: impl Into<String>) {
         if self.all.iter().all(|other| other.check != self.name) {
             self.pass(finding);

@@ -1,4 +1,4 @@
-//! Our Deployment, its pods, its Lease and its names.
+//! Checks Berth's Deployment, its pods, its Lease and its scheduler names.
 
 use std::collections::BTreeSet;
 
@@ -6,18 +6,23 @@ use berth_model::{Key, Pod, some_of};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Findings, Patient, findings::Check, pods::RECENT};
+use super::{
+    context::Context,
+    findings::{Check, Findings},
+    pods::RECENT,
+};
 use crate::{
     cluster::{Deployed, Live},
-    commands::explain::Explainer,
     config::Config,
     json::{items, text},
     output::age,
+    views::explanation::Explainer,
 };
 
 const DEPLOYMENT: &str = "deployment";
 
-/// The installation that serves one of `names`, or the first if there are none; and the configuration to go by.
+/// Finds the Deployment that serves one of `names`, or the first if `names` is empty. Also returns the
+/// configuration for the checks.
 pub(super) fn find(
     live: &Live,
     given: Config,
@@ -39,20 +44,20 @@ pub(super) fn find(
             let finding = format!("The configuration of Deployment {} cannot be used: {cause}", deployed.key);
             check.warn(finding, "Correct its ConfigMap, or pass the file as --config");
         });
-        return (Some(deployed), config.ok().filter(|_| given.origin().is_none()).unwrap_or(given));
+        return (Some(deployed), if given.origin().is_some() { given } else { config.unwrap_or(given) });
     }
     (None, given)
 }
 
-pub(super) fn deployment(patient: &mut Patient, findings: &mut Findings) {
+pub(super) fn deployment(context: &mut Context, findings: &mut Findings) {
     let mut check = findings.of(DEPLOYMENT);
-    let Some(Deployed { key, object, .. }) = &patient.deployed else {
+    let Some(Deployed { key, object, .. }) = &context.deployed else {
         return check.otherwise("Berth is not installed, unless it runs outside the cluster");
     };
     let (key, conditions) = (key.clone(), items(&object["status"]["conditions"]).to_vec());
     let wanted = object["spec"]["replicas"].as_u64().unwrap_or(1);
-    let pods = patient.survey.planner.cluster().pods();
-    let pods = pods.filter(|pod| patient.is_ours(pod) && !pod.is_finished() && pod.deletion.is_none());
+    let pods = context.loaded.planner.cluster().pods();
+    let pods = pods.filter(|pod| context.is_ours(pod) && !pod.is_finished() && pod.deletion.is_none());
     let mut pods: Vec<_> = pods.map(|pod| Pod::clone(pod)).collect();
     pods.sort_by(|a, b| a.key.cmp(&b.key));
 
@@ -69,12 +74,12 @@ pub(super) fn deployment(patient: &mut Patient, findings: &mut Findings) {
     }
     for pod in &pods {
         if pod.node.is_some() {
-            bound_pod(patient, &pod.key, &mut check);
-        } else if patient.survey.planner.cluster().serves(pod) {
+            bound_pod(context, &pod.key, &mut check);
+        } else if context.loaded.planner.cluster().serves(pod) {
             let finding = format!("Our own pod {} is Pending, since it waits for Berth to place it", pod.key);
             check.fail(finding, "Remove schedulerName from the Deployment");
         } else {
-            let answer = Explainer::new(&mut patient.survey).report(pod).answer.join(" ");
+            let answer = Explainer::new(&mut context.loaded).report(pod).answer.join(" ");
             let cure = format!(
                 "Change the Deployment or a node; berth explain -n {} {} has more",
                 key.namespace, pod.key.name
@@ -85,9 +90,9 @@ pub(super) fn deployment(patient: &mut Patient, findings: &mut Findings) {
     check.otherwise(format!("Deployment {key} has {} of {wanted} pods ready", pods.len()));
 }
 
-fn bound_pod(patient: &Patient, key: &Key, check: &mut Check) {
+fn bound_pod(context: &Context, key: &Key, check: &mut Check) {
     let Key { namespace, name } = key;
-    let status = match patient.live.get(&format!("/api/v1/namespaces/{namespace}/pods/{name}")) {
+    let status = match context.live.get(&format!("/api/v1/namespaces/{namespace}/pods/{name}")) {
         Ok(mut pod) => pod["status"].take(),
         Err(cause) => return check.skip(cause),
     };
@@ -110,28 +115,32 @@ fn bound_pod(patient: &Patient, key: &Key, check: &mut Check) {
     check.fail(format!("Our own pod {key} is not ready: {}", cause.collect::<Vec<_>>().join(", ")), cure);
 }
 
-/// The Lease that the installation elects its leader by.
+/// The Lease that the Deployment uses for leader election, if any.
 pub(super) fn own_lease(deployed: &Deployed, config: &Config) -> Option<Key> {
+    if deployed.has_flag("--shadow") {
+        return None;
+    }
     let spellings =
         [("--leader-elect=false", false), ("--leader-elect=true", true), ("--leader-elect", true)];
     let flag = spellings.into_iter().find_map(|(flag, is_on)| deployed.has_flag(flag).then_some(is_on));
-    let election = config.election(flag).ok()?.filter(|_| !deployed.has_flag("--shadow"))?;
+    let election = config.election(flag).ok()??;
     Some(Key::new(election.namespace.as_deref().unwrap_or(&deployed.key.namespace), election.name))
 }
 
-/// Looks in every namespace: an old scheduler keeps the Lease of its name in its own.
-pub(super) fn leases(patient: &Patient, findings: &mut Findings) {
-    let (mut check, own, now) = (findings.of("lease"), patient.lease.clone(), Timestamp::now());
-    let mut names = patient.survey.scheduler_names.clone();
+/// Checks who holds the Leases with our names. It looks in every namespace, since a scheduler that Berth replaces
+/// keeps its Lease in its own.
+pub(super) fn leases(context: &Context, findings: &mut Findings) {
+    let (mut check, own, now) = (findings.of("lease"), context.lease.clone(), Timestamp::now());
+    let mut names = context.loaded.scheduler_names.clone();
     names.extend(
         own.iter()
             .map(|own| own.name.to_string())
-            .filter(|name| !patient.survey.scheduler_names.contains(name)),
+            .filter(|name| !context.loaded.scheduler_names.contains(name)),
     );
     let mut has_leader = false;
     for name in &names {
         let path = "/apis/coordination.k8s.io/v1/leases";
-        let leases = match patient.live.select(path, "fieldSelector", &format!("metadata.name={name}")) {
+        let leases = match context.live.select(path, "fieldSelector", &format!("metadata.name={name}")) {
             Ok(leases) => leases,
             Err(cause) => return check.skip(cause),
         };
@@ -149,7 +158,9 @@ pub(super) fn leases(patient: &Patient, findings: &mut Findings) {
             }
         }
     }
-    if let Some(own) = own.filter(|_| !has_leader) {
+    if let Some(own) = own
+        && !has_leader
+    {
         check.fail(
             format!("Nobody holds the Lease {own}, so nothing is scheduled"),
             "See the log of Berth's pods",
@@ -161,9 +172,9 @@ pub(super) fn leases(patient: &Patient, findings: &mut Findings) {
     ));
 }
 
-/// With the time since its renewal. `None` for a Lease that is released or has run out.
+/// A Lease's holder and the time since its renewal. `None` if it is released or has expired.
 fn holder(lease: &Value, now: Timestamp) -> Option<(&str, SignedDuration)> {
-    /// For the difference between our clock and the holder's.
+    /// The seconds allowed for the difference between our clock and the holder's.
     const SKEW: i64 = 30;
     let spec = &lease["spec"];
     let since = now.duration_since(text(&spec["renewTime"]).parse().ok()?);
@@ -172,12 +183,19 @@ fn holder(lease: &Value, now: Timestamp) -> Option<(&str, SignedDuration)> {
         .filter(|(holder, _)| !holder.is_empty() && since.as_secs() < lasts)
 }
 
-/// A scheduler that answers to a name of ours and has no Lease shows only in who wrote the pods' events.
-pub(super) fn namesakes(patient @ Patient { survey, live, .. }: &Patient, findings: &mut Findings) {
-    let own = survey.planner.cluster().pods().filter(|pod| patient.is_ours(pod) && !pod.is_finished());
-    let Some(started) = own.map(|pod| pod.created).max().filter(|_| patient.is_installed()) else { return };
-    let (mut check, since) = (findings.of("rivals"), started.max(survey.now - RECENT));
-    for name in &survey.scheduler_names {
+/// Looks for another scheduler that serves one of our names. Without a Lease, it can be seen only as the writer of
+/// `Scheduled` events.
+pub(super) fn same_name_schedulers(
+    context @ Context { loaded, live, .. }: &Context,
+    findings: &mut Findings,
+) {
+    if !context.is_installed() {
+        return;
+    }
+    let own = loaded.planner.cluster().pods().filter(|pod| context.is_ours(pod) && !pod.is_finished());
+    let Some(started) = own.map(|pod| pod.created).max() else { return };
+    let (mut check, since) = (findings.of("rivals"), started.max(loaded.now - RECENT));
+    for name in &loaded.scheduler_names {
         let fields = format!("reason=Scheduled,reportingComponent={name}");
         let events = match live.select("/api/v1/events", "fieldSelector", &fields) {
             Ok(events) => events,
@@ -201,7 +219,7 @@ fn is_renewed_by_berth(lease: &Value) -> bool {
     berths_fields(lease).any(|fields| fields["f:spec"].get("f:renewTime").is_some())
 }
 
-/// The server records which program last wrote each field.
+/// The `managedFields` entries for the fields that Berth wrote last.
 fn berths_fields(object: &Value) -> impl Iterator<Item = &Value> {
     let writers = items(&object["metadata"]["managedFields"]).iter();
     writers.filter(|writer| writer["manager"] == "berth").map(|writer| &writer["fieldsV1"])

@@ -1,4 +1,4 @@
-//! What the plugins find wrong on nodes, and device plugins that are about to fail.
+//! Reports the problems that plugins find on nodes, and device plugins whose token is about to expire.
 
 use std::collections::BTreeMap;
 
@@ -6,22 +6,25 @@ use berth_model::{Key, Pod, some_of};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Findings, Patient,
     access::minor_version,
-    findings::Status::{self, Failed, Warning},
+    context::Context,
+    findings::{
+        Findings,
+        Status::{self, Failed, Warning},
+    },
 };
 use crate::{
-    commands::top::describe_handover,
     json::{items, text},
     output::{age, counted},
+    views::status::describe_handover,
 };
 
 const CARDS: &str = "cards";
 const LOCKS: &str = "locks";
 const LOAD: &str = "load";
 
-/// For a kind of problem: its check, how bad it is, and its cure.
-fn treatment(kind: &str) -> (&'static str, Status, &'static str) {
+/// The check, the severity and the cure for a kind of problem.
+fn severity_and_cure(kind: &str) -> (&'static str, Status, &'static str) {
     match kind {
         "unreadable_registration" => {
             (CARDS, Failed, "Restart the device plugin there, so that it registers again")
@@ -68,13 +71,13 @@ fn treatment(kind: &str) -> (&'static str, Status, &'static str) {
     }
 }
 
-/// One finding for each kind of problem, however many nodes have it.
-pub(super) fn problems(Patient { survey, .. }: &mut Patient, findings: &mut Findings) {
-    let warnings = survey.planner.take_warnings();
+/// Adds one finding for each kind of problem, however many nodes have it.
+pub(super) fn problems(Context { loaded, .. }: &mut Context, findings: &mut Findings) {
+    let warnings = loaded.planner.take_warnings();
     if !warnings.is_empty() {
         findings.of("objects").warn(some_of(warnings, 3), "Correct that object");
     }
-    let (planner, cluster, now) = (&survey.planner, survey.planner.cluster(), survey.now);
+    let (planner, cluster, now) = (&loaded.planner, loaded.planner.cluster(), loaded.now);
     let mut nodes: Vec<_> = cluster.nodes().iter().collect();
     nodes.sort_by_key(|&node| cluster.node_name(node));
     let (mut found, mut cards, mut measured) = (BTreeMap::<_, (String, Vec<_>)>::new(), 0, 0);
@@ -100,7 +103,7 @@ pub(super) fn problems(Patient { survey, .. }: &mut Patient, findings: &mut Find
         }
     }
     for (kind, (first, names)) in found {
-        let (check, status, cure) = treatment(kind);
+        let (check, status, cure) = severity_and_cure(kind);
         let others =
             if names.len() > 1 { format!(". Likewise {}", some_of(&names[1..], 3)) } else { String::new() };
         findings.of(check).add(status, first + &others, cure);
@@ -114,7 +117,7 @@ pub(super) fn problems(Patient { survey, .. }: &mut Patient, findings: &mut Find
 }
 
 /// gpushare's plugin reads its token once, and from Kubernetes 1.21 a token is honoured for a year.
-pub(super) fn gpushare_tokens(patient @ Patient { survey, live, .. }: &Patient, findings: &mut Findings) {
+pub(super) fn gpushare_tokens(context @ Context { loaded, live, .. }: &Context, findings: &mut Findings) {
     const DAY: SignedDuration = SignedDuration::from_hours(24);
     let (warn_from, fail_from) = (DAY * 300, DAY * 335);
     let is_plugin = |pod: &Pod| {
@@ -122,13 +125,13 @@ pub(super) fn gpushare_tokens(patient @ Patient { survey, live, .. }: &Patient, 
         names.any(|name| name.contains("gpushare") && name.contains("plugin"))
     };
     let plugins: Vec<_> =
-        survey.planner.cluster().pods().filter(|pod| is_plugin(pod) && !pod.is_finished()).collect();
-    if plugins.is_empty() || minor_version(patient).is_some_and(|minor| minor < 21) {
+        loaded.planner.cluster().pods().filter(|pod| is_plugin(pod) && !pod.is_finished()).collect();
+    if plugins.is_empty() || minor_version(context).is_some_and(|minor| minor < 21) {
         return;
     }
     let mut old = Vec::new();
     for pod in plugins {
-        let Some(started) = pod.started.filter(|&it| survey.now.duration_since(it) >= warn_from) else {
+        let Some(started) = pod.started.filter(|&it| loaded.now.duration_since(it) >= warn_from) else {
             continue;
         };
         // A container that has restarted since has read a new token.
@@ -137,8 +140,10 @@ pub(super) fn gpushare_tokens(patient @ Patient { survey, live, .. }: &Patient, 
         let containers = items(&whole["status"]["containerStatuses"]).iter();
         let restarted =
             containers.filter_map(|it| text(&it["state"]["running"]["startedAt"]).parse::<Timestamp>().ok());
-        let running = survey.now.duration_since(restarted.min().unwrap_or(started));
-        old.extend((running >= warn_from).then_some((running, &pod.key)));
+        let running = loaded.now.duration_since(restarted.min().unwrap_or(started));
+        if running >= warn_from {
+            old.push((running, &pod.key));
+        }
     }
     old.sort_by(|a, b| b.cmp(a));
     let mut check = findings.of("gpushare");

@@ -1,4 +1,4 @@
-//! Pods that went to the wrong scheduler or to none, and claims that hold pods up.
+//! Checks for pods that name the wrong scheduler or an absent one, and for claims that cannot bind.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,16 +6,19 @@ use berth_model::{Key, Kind, Object, Pod, Text, Volume, some_of};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Findings, Patient, findings::Status};
+use super::{
+    context::Context,
+    findings::{Findings, Status},
+};
 use crate::{
-    cluster::Schedulers,
     json::text,
     output::{age, counted},
+    views::unserved::Schedulers,
 };
 
-/// A scheduler that bound a pod this recently is taken to be at work still.
+/// A scheduler that bound a pod this recently is assumed to be still running.
 pub(super) const RECENT: SignedDuration = SignedDuration::from_mins(15);
-/// A provisioner gets this long before its claim is a fault.
+/// How long a provisioner may take before an unbound claim fails the check.
 const PROVISIONING: SignedDuration = SignedDuration::from_mins(2);
 const MOST_CLAIMS: usize = 10;
 
@@ -30,24 +33,24 @@ fn listed(pods: &[&Pod], noun: &str) -> String {
     format!("{} ({})", counted(pods.len(), noun), some_of(pods.iter().map(|pod| &pod.key), 3))
 }
 
-pub(super) fn names(Patient { survey, .. }: &Patient, findings: &mut Findings) {
-    let (mut check, schedulers) = (findings.of("names"), Schedulers::of(survey));
-    let silent = survey.planner.cluster().pods().filter(|pod| schedulers.silence(pod).is_some());
+pub(super) fn names(Context { loaded, .. }: &Context, findings: &mut Findings) {
+    let (mut check, schedulers) = (findings.of("names"), Schedulers::of(loaded));
+    let silent = loaded.planner.cluster().pods().filter(|pod| schedulers.unserved(pod).is_some());
     for (name, pods) in by_scheduler(silent.map(|pod| &**pod)) {
-        let Some(silence) = schedulers.silence(pods[0]) else { continue };
-        let waited = age(survey.now.duration_since(pods[0].created));
+        let Some(unserved) = schedulers.unserved(pods[0]) else { continue };
+        let waited = age(loaded.now.duration_since(pods[0].created));
         let finding = format!(
             "Nothing seems to serve the scheduler name {name:?}: {} had no answer in {waited}",
             listed(&pods, "pod")
         );
-        match silence.meant {
+        match unserved.meant {
             Some(meant) => check.fail(
                 finding,
                 format!("That is nearly our name: set schedulerName to {meant} and recreate the pods"),
             ),
-            None if survey.scheduler_names.iter().any(|ours| ours == name) => {
+            None if loaded.scheduler_names.iter().any(|ours| ours == name) => {
                 check.add(
-                    Status::failed_if(silence.is_overdue),
+                    Status::failed_if(unserved.is_overdue),
                     finding,
                     "Start Berth, or see why it is not ready",
                 );
@@ -55,15 +58,15 @@ pub(super) fn names(Patient { survey, .. }: &Patient, findings: &mut Findings) {
             None => {
                 let cure =
                     format!("Start that scheduler, correct schedulerName, or have Berth serve {name} too");
-                check.add(Status::failed_if(silence.is_overdue), finding, cure);
+                check.add(Status::failed_if(unserved.is_overdue), finding, cure);
             }
         }
     }
     check.otherwise("Every unbound pod has had an answer from its scheduler");
 }
 
-pub(super) fn rivals(patient @ Patient { survey, .. }: &Patient, findings: &mut Findings) {
-    let (planner, cluster, now) = (&survey.planner, survey.planner.cluster(), survey.now);
+pub(super) fn rivals(context @ Context { loaded, .. }: &Context, findings: &mut Findings) {
+    let (planner, cluster, now) = (&loaded.planner, loaded.planner.cluster(), loaded.now);
     let shared = cluster.nodes().iter().filter(|&node| !planner.report(node, now).cards.is_empty());
     let shared: HashSet<_> = shared.map(|node| cluster.node_name(node)).collect();
     let theirs = cluster.pods().map(|pod| &**pod).filter(|pod| !cluster.serves(pod) && !pod.is_finished());
@@ -74,14 +77,14 @@ pub(super) fn rivals(patient @ Patient { survey, .. }: &Patient, findings: &mut 
     let unbound =
         theirs.iter().copied().filter(|pod| pod.needs_node() && (is_slice(pod) || !shared.is_empty()));
     for (name, pods) in by_scheduler(unbound) {
-        // It would look for card memory among a node's allocatable resources for ever.
-        let is_hopeless = name == "default-scheduler" && pods.iter().any(|pod| is_slice(pod));
+        // kube-scheduler looks for card memory among a node's allocatable resources, so it can never place a slice.
+        let can_never_fit = name == "default-scheduler" && pods.iter().any(|pod| is_slice(pod));
         check.add(
-            Status::failed_if(is_hopeless),
+            Status::failed_if(can_never_fit),
             format!("{} went to the scheduler {name}", listed(&pods, "unbound device pod")),
             format!(
                 "Set schedulerName to {}, or install Berth's webhook, and recreate them",
-                survey.scheduler_names[0]
+                loaded.scheduler_names[0]
             ),
         );
     }
@@ -98,7 +101,7 @@ pub(super) fn rivals(patient @ Patient { survey, .. }: &Patient, findings: &mut 
         pods.iter().any(|pod| cluster.serves(pod) && planner.classify(pod).picks_devices)
     };
     let is_contested =
-        |node: &Text| hosts_ours(node) || (patient.is_installed() && patient.has_in_pool(node));
+        |node: &Text| hosts_ours(node) || (context.is_installed() && context.has_in_pool(node));
     for (name, pods) in by_scheduler(theirs.iter().copied().filter(is_fresh)) {
         let (contested, others): (Vec<&Pod>, Vec<&Pod>) =
             pods.iter().partition(|pod| pod.node.iter().any(is_contested));
@@ -116,7 +119,7 @@ pub(super) fn rivals(patient @ Patient { survey, .. }: &Patient, findings: &mut 
 }
 
 /// Tries each unbound claim in the engine, on a pod that asks for nothing else and tolerates everything.
-pub(super) fn claims(Patient { survey, storage, .. }: &mut Patient, findings: &mut Findings) {
+pub(super) fn claims(Context { loaded, storage, .. }: &mut Context, findings: &mut Findings) {
     let mut check = findings.of("claims");
     let bare =
         json!({"metadata": {"name": "berth-doctor"}, "spec": {"tolerations": [{"operator": "Exists"}]}});
@@ -128,7 +131,7 @@ pub(super) fn claims(Patient { survey, storage, .. }: &mut Patient, findings: &m
         ))
     });
     let unbound: Vec<_> = unbound.collect();
-    if !unbound.is_empty() && survey.planner.explain(Pod::clone(&bare), survey.now).refusal.is_some() {
+    if !unbound.is_empty() && loaded.planner.explain(Pod::clone(&bare), loaded.now).refusal.is_some() {
         return check.warn("Not checked: no node would take any pod", "Add a node, or make room on one");
     }
     let mut stuck = unbound.iter().filter_map(|(key, claim)| {
@@ -137,7 +140,7 @@ pub(super) fn claims(Patient { survey, storage, .. }: &mut Patient, findings: &m
             volumes: [Volume::Claim(key.name.clone())].into(),
             ..Pod::clone(&bare)
         };
-        let refusal = survey.planner.explain(pod, survey.now).refusal?;
+        let refusal = loaded.planner.explain(pod, loaded.now).refusal?;
         let reason = refusal.reasons().last()?;
         Some((key, claim, reason.detail.clone().unwrap_or_else(|| reason.summary.clone())))
     });

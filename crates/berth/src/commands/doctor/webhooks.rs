@@ -1,27 +1,26 @@
-//! Webhooks that are called for new pods: whether they are alive, and what they make of our name.
+//! Checks the mutating webhooks for new pods: whether they are running, and whether they change `schedulerName`.
 
-use berth_kube::Unanswered;
+use berth_kube::ApiError;
+use berth_model::some_of;
 use serde_json::{Value, json};
 
 use super::{
-    Findings, Patient,
-    findings::{Check, Status},
+    context::Context,
+    findings::{Check, Findings, Status},
 };
-use berth_model::some_of;
-
 use crate::{
     failure::Result,
     json::{items, text},
     output::counted,
 };
 
-/// In the manifests and the chart.
+/// The name of Berth's webhook in the manifests and the chart.
 const OURS: &str = "pods.berth.scheduler";
 
-pub(super) fn check(patient: &Patient, namespace: Option<&str>, findings: &mut Findings) -> Result<()> {
+pub(super) fn check(context: &Context, namespace: Option<&str>, findings: &mut Findings) -> Result<()> {
     let mut check = findings.of("webhooks");
     let configurations =
-        match patient.live.get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations") {
+        match context.live.get("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations") {
             Ok(list) => list,
             Err(cause) => {
                 check.skip(cause);
@@ -31,13 +30,13 @@ pub(super) fn check(patient: &Patient, namespace: Option<&str>, findings: &mut F
     let hooks = items(&configurations["items"]).iter().flat_map(|it| items(&it["webhooks"]));
     let hooks: Vec<_> = hooks.filter(|hook| items(&hook["rules"]).iter().any(covers_new_pods)).collect();
     for hook in &hooks {
-        liveness(patient, hook, &mut check);
+        liveness(context, hook, &mut check);
     }
     if !hooks.is_empty() {
         let probe = Probe {
-            patient,
-            namespace: namespace.unwrap_or(patient.live.api.namespace()),
-            limits: patient.config.admission()?.sample_limits(),
+            context,
+            namespace: namespace.unwrap_or(context.live.api.namespace()),
+            limits: context.config.admission()?.sample_limits(),
         };
         probe.routing(&hooks.iter().map(|hook| text(&hook["name"])).collect::<Vec<_>>(), &mut check);
     }
@@ -55,16 +54,17 @@ fn covers_new_pods(rule: &Value) -> bool {
         && has("operations", &["CREATE", "*"])
 }
 
-/// Goes by the Service's endpoints: only the API server is meant to call a webhook.
-fn liveness(patient: &Patient, hook: &Value, check: &mut Check) {
+/// Checks that a webhook's Service has a ready endpoint. It does not call the webhook, which only the API server
+/// should do.
+fn liveness(context: &Context, hook: &Value, check: &mut Check) {
     let Some(service) = hook["clientConfig"].get("service") else { return };
     let (namespace, service, name) =
         (text(&service["namespace"]), text(&service["name"]), text(&hook["name"]));
     let is_alias = || {
-        let service = patient.live.get(&format!("/api/v1/namespaces/{namespace}/services/{service}"));
+        let service = context.live.get(&format!("/api/v1/namespaces/{namespace}/services/{service}"));
         service.is_ok_and(|service| service["spec"]["type"] == "ExternalName")
     };
-    match has_endpoint(patient, namespace, service) {
+    match has_endpoint(context, namespace, service) {
         Ok(true) => {}
         Ok(false) if is_alias() => {}
         Ok(false) => {
@@ -87,17 +87,17 @@ fn liveness(patient: &Patient, hook: &Value, check: &mut Check) {
     }
 }
 
-fn has_endpoint(patient: &Patient, namespace: &str, service: &str) -> std::result::Result<bool, Unanswered> {
+fn has_endpoint(context: &Context, namespace: &str, service: &str) -> Result<bool, ApiError> {
     let path = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
-    match patient.live.select(&path, "labelSelector", &format!("kubernetes.io/service-name={service}")) {
+    match context.live.select(&path, "labelSelector", &format!("kubernetes.io/service-name={service}")) {
         Ok(slices) => {
             let mut endpoints = slices.iter().flat_map(|slice| items(&slice["endpoints"]));
             Ok(endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false))
         }
-        // Before Kubernetes 1.21.
-        Err(Unanswered { code: Some(404), .. }) => {
+        // EndpointSlices have no `v1` before Kubernetes 1.21.
+        Err(ApiError { code: Some(404), .. }) => {
             let path = format!("/api/v1/namespaces/{namespace}/endpoints");
-            let all = patient.live.select(&path, "fieldSelector", &format!("metadata.name={service}"))?;
+            let all = context.live.select(&path, "fieldSelector", &format!("metadata.name={service}"))?;
             Ok(all
                 .iter()
                 .flat_map(|it| items(&it["subsets"]))
@@ -109,14 +109,14 @@ fn has_endpoint(patient: &Patient, namespace: &str, service: &str) -> std::resul
 
 /// Sends a device pod through admission as a dry run, which stores nothing.
 struct Probe<'a> {
-    patient: &'a Patient,
+    context: &'a Context,
     namespace: &'a str,
     limits: Value,
 }
 
 impl Probe<'_> {
     fn routing(&self, hooks: &[&str], check: &mut Check) {
-        let (ours, namespace) = (&self.patient.survey.scheduler_names, self.namespace);
+        let (ours, namespace) = (&self.context.loaded.scheduler_names, self.namespace);
         for name in ours {
             match self.scheduler_given(name) {
                 Ok(given) if ours.contains(&given) => {}
@@ -144,8 +144,8 @@ impl Probe<'_> {
         }
     }
 
-    fn scheduler_given(&self, named: &str) -> std::result::Result<String, Unanswered> {
-        // Within the restricted Pod Security level.
+    fn scheduler_given(&self, named: &str) -> Result<String, ApiError> {
+        // Makes the pod pass the `restricted` Pod Security level.
         let security = json!({
             "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
             "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"},
@@ -156,8 +156,8 @@ impl Probe<'_> {
             "spec": {"schedulerName": named, "containers": [container]},
         });
         let namespace: String = form_urlencoded::byte_serialize(self.namespace.as_bytes()).collect();
-        let (live, path) = (&self.patient.live, format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"));
-        let admitted = live.runtime.block_on(berth_kube::ask(&live.api, &path, Some(&pod)))?;
+        let (live, path) = (&self.context.live, format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"));
+        let admitted = live.runtime.block_on(berth_kube::get_or_post(&live.api, &path, Some(&pod)))?;
         Ok(text(&admitted["spec"]["schedulerName"]).into())
     }
 }

@@ -1,35 +1,34 @@
 //! `berth explain`
 
 mod print;
-mod report;
 
 use berth_model::{Key, Object, Pod, tree};
 use indicatif::ProgressIterator;
-pub(super) use report::Explainer;
 use serde_json::json;
 
 use crate::{
     cli::{Explain, Format, Shared},
-    cluster::Survey,
+    cluster::LoadedCluster,
     config::Config,
     failure::{Failure, Result},
     input::Manifests,
     output::{self, Printer, Tone},
+    views::explanation::{Explainer, are_alike},
 };
 
 pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result<()> {
-    let drafts = Manifests::read(&args.filename)?;
+    let unapplied = Manifests::read(&args.filename)?;
     let key = |(namespace, name): (Option<&str>, &str)| {
         Key::new(namespace.or(args.namespace.as_deref()).unwrap_or(""), name)
     };
     let first = named(args).next().map(key);
-    let mut survey = Survey::take(&args.from, shared, config, first.as_ref())?;
-    let namespace = args.namespace.clone().unwrap_or_else(|| survey.namespace.clone());
-    let pods = choose_pods(args, drafts, &namespace, &mut survey)?;
-    survey.warn();
+    let mut loaded = LoadedCluster::load(&args.from, shared, config, first.as_ref())?;
+    let namespace = args.namespace.clone().unwrap_or_else(|| loaded.namespace.clone());
+    let pods = choose_pods(args, unapplied, &namespace, &mut loaded)?;
+    loaded.warn();
 
-    let configuration = survey.configuration.clone();
-    let mut explainer = Explainer::new(&mut survey);
+    let configuration = loaded.configuration.clone();
+    let mut explainer = Explainer::new(&mut loaded);
     Ok(Printer::print(|printer| match shared.output {
         Format::Json => {
             let pods = pods.iter().progress_with(output::progress("Explaining", pods.len()));
@@ -41,16 +40,16 @@ pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result
             printer.line(format!("No unbound pods in namespace {namespace}."))
         }
         Format::Table => {
-            for replicas in pods.chunk_by(report::are_alike) {
+            for replicas in pods.chunk_by(are_alike) {
                 print::pod(printer, &explainer.report(&replicas[0]), &replicas[1..])?;
                 printer.line("")?;
             }
-            printer.spans(&[(Tone::Faint, &format!("Configuration: {configuration}."))])
+            printer.spans(&[(Tone::Dim, &format!("Configuration: {configuration}."))])
         }
     })?)
 }
 
-/// Each pod's namespace, if given, and name: from `a`, `pod a`, `pod/a` or `team/a`.
+/// Parses the pod arguments, such as `a`, `pod a`, `pod/a` or `team/a`, into an optional namespace and a name.
 fn named(args: &Explain) -> impl Iterator<Item = (Option<&str>, &str)> {
     let is_kind = |word: &str| ["pod", "pods", "po"].contains(&word);
     let words = args.pods.iter().skip(usize::from(args.pods.len() > 1 && is_kind(&args.pods[0])));
@@ -60,25 +59,26 @@ fn named(args: &Explain) -> impl Iterator<Item = (Option<&str>, &str)> {
     })
 }
 
-/// Whatever else the `-f` files hold, such as a new node, joins the cluster.
+/// Returns the pods to explain. Any other object in the `-f` files, such as a new node, is added to the cluster.
 fn choose_pods<'a>(
     args: &'a Explain,
-    drafts: Manifests,
+    unapplied: Manifests,
     namespace: &'a str,
-    survey: &mut Survey,
+    loaded: &mut LoadedCluster,
 ) -> Result<Vec<Pod>> {
     let mut chosen = Vec::new();
-    for object in drafts.objects(&survey.planner.watches(), namespace)? {
+    for object in unapplied.objects(&loaded.planner.watches(), namespace)? {
         match object {
             Object::Pod(pod) => {
-                // A new gang's members must know of each other. They take no room.
-                let is_new = pod.node.is_none() && survey.planner.cluster().pod(&pod.key).is_none();
-                if is_new && survey.planner.gang_of(&pod).is_some() {
-                    survey.planner.apply(Object::Pod(pod.clone()), survey.now);
+                // Adds a new gang's members to the cluster so that the gang is complete. Being unbound, they take
+                // no room.
+                let is_new = pod.node.is_none() && loaded.planner.cluster().pod(&pod.key).is_none();
+                if is_new && loaded.planner.gang_of(&pod).is_some() {
+                    loaded.planner.apply(Object::Pod(pod.clone()), loaded.now);
                 }
                 chosen.push(*pod);
             }
-            other => survey.planner.apply(other, survey.now),
+            other => loaded.planner.apply(other, loaded.now),
         }
     }
     if chosen.is_empty() && !args.filename.is_empty() {
@@ -86,7 +86,7 @@ fn choose_pods<'a>(
     }
 
     let usual = (!args.all_namespaces).then_some(namespace);
-    let mut known: Vec<_> = survey.planner.cluster().pods().collect();
+    let mut known: Vec<_> = loaded.planner.cluster().pods().collect();
     known.sort_by_key(|pod| &pod.key);
     let pods_in = |namespace: Option<&'a str>| {
         known.iter().filter(move |pod| namespace.is_none_or(|it| pod.key.namespace == it))
@@ -101,9 +101,9 @@ fn choose_pods<'a>(
         if chosen.len() == before {
             let scope =
                 namespace.map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
-            let namesakes = known.iter().filter(|pod| pod.key.name == name);
+            let same_name = known.iter().filter(|pod| pod.key.name == name);
             let nearest = tree::nearest(name, pods_in(namespace).map(|pod| pod.key.name.as_str()));
-            let hint = (namesakes.map(|pod| format!("; try -n {}", pod.key.namespace)).min())
+            let hint = (same_name.map(|pod| format!("; try -n {}", pod.key.namespace)).min())
                 .or(nearest.map(|nearest| format!("; did you mean {nearest:?}?")))
                 .unwrap_or_default();
             return Err(Failure::Failed(format!("there is no pod {name:?} in {scope}{hint}")));

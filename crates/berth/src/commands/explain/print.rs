@@ -1,11 +1,13 @@
-//! One pod's report for a person: the answer, and then a few nodes of each sort. JSON has them all.
+//! Prints one pod's report as text: the answer, then a few nodes in each section. `-o json` has every node.
 
 use std::{cmp::Reverse, collections::BTreeMap, io};
 
 use berth_model::{Pod, some_of};
 
-use super::report::{NodeReport, PodReport};
-use crate::output::{Printer, Tone};
+use crate::{
+    output::{Printer, Tone},
+    views::explanation::{NodeReport, PodReport},
+};
 
 const NODES_SHOWN: usize = 3;
 const REASONS_SHOWN: usize = 10;
@@ -16,7 +18,7 @@ pub(super) fn pod(printer: &mut Printer, pod: &PodReport, replicas: &[Pod]) -> i
     printer.spans(&[
         (if pod.will_be_placed { Tone::Good } else { Tone::Bad }, &name),
         (Tone::Plain, ": "),
-        (Tone::Strong, first),
+        (Tone::Bold, first),
     ])?;
     pod.answer.iter().skip(1).try_for_each(|sentence| printer.line(sentence))?;
     if !replicas.is_empty() {
@@ -36,10 +38,10 @@ pub(super) fn pod(printer: &mut Printer, pod: &PodReport, replicas: &[Pod]) -> i
 
 fn heading(printer: &mut Printer, text: &str) -> io::Result<()> {
     printer.line("")?;
-    printer.spans(&[(Tone::Strong, text)])
+    printer.spans(&[(Tone::Bold, text)])
 }
 
-/// A column for each node and a row for each scorer, since scorers have the longer names.
+/// Prints the scores with a column for each node and a row for each scorer, since scorers have the longer names.
 fn best_nodes(printer: &mut Printer, nodes: &[&NodeReport]) -> io::Result<()> {
     let Some(best) = nodes.first() else { return Ok(()) };
     let row = |name: &str, cell: &dyn Fn(&NodeReport) -> String| -> [String; NODES_SHOWN + 1] {
@@ -94,7 +96,7 @@ fn nearest_misses(printer: &mut Printer, pod: &PodReport) -> io::Result<()> {
         if node.details.is_empty() { node.reasons.join(", ") } else { node.details.join(". ") }
     };
     let rows: Vec<_> = nearest.map(|node| [format!("  {}", node.name), why(node)]).collect();
-    // What the answer has said already, of the pod as a whole or of every node, needs no table.
+    // Skips the table if the answer already contains every row's text.
     if rows.iter().all(|[_, why]| pod.answer.iter().any(|sentence| sentence.contains(why))) {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-# All that a snapshot keeps, by kind. A field with no value is kept whole; in a list, each item is treated alike.
+# The fields that a snapshot keeps, by kind. A field with no value is kept whole; in a list, each item is treated alike.
 # Of a pod's or node's annotations, only those that some plugin reads are kept.
 every kind:
   metadata:
@@ -26,7 +26,7 @@ Pod:
       restartPolicy:
       restartPolicyRules: {action}
       ports: {containerPort, hostPort, hostIP, protocol}
-      # Cut down further, to the one hook that a device plugin demands.
+      # scrub.rs keeps only the one hook that a device plugin requires.
       lifecycle: {postStart: {exec}}
     initContainers: *container
     hostNetwork:
@@ -63,7 +63,7 @@ Pod:
     startTime:
     nominatedNodeName:
     resourceClaimStatuses:
-    # Cut down further, to the types that scheduling reads.
+    # scrub.rs keeps only the condition types that scheduling reads.
     conditions: {type, status, reason, message, lastTransitionTime}
     containerStatuses: &size {name, resources, allocatedResources}
     initContainerStatuses: *size
@@ -84,7 +84,7 @@ PodDisruptionBudget:
 ResourceQuota:
   spec: {hard}
 
-# Only those that some plugin reads.
+# Only the ConfigMaps that some plugin reads are kept.
 ConfigMap:
   data: {device-config.yaml, ascend-config.yaml, gpus}
 

@@ -10,20 +10,21 @@ use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
     cli::Shared,
-    cluster::{Live, Note, Survey},
+    cluster::{Live, LoadedCluster, SnapshotHeader},
     config::Config,
     failure::Result,
     output::Printer,
 };
 
-/// Always JSON, which is also YAML. Nothing is printed until all has been read, so a snapshot is never partial.
+/// Prints the snapshot as JSON, which is also YAML. It prints only after reading everything, so a snapshot is never
+/// partial.
 pub(super) fn execute(shared: &Shared, config: Config) -> Result<()> {
     let live = Live::connect(shared, &config)?;
     let mut config = live.configuration(config, None);
-    let Survey { mut planner, now, .. } = Survey::empty(&mut config, Timestamp::now())?;
+    let LoadedCluster { mut planner, now, .. } = LoadedCluster::empty(&mut config, Timestamp::now())?;
     let (fields, mut items) = (Fields::load(), Vec::new());
     for Watch { kind, namespace } in planner.watches().into_iter().filter(|it| fields.cover(it.kind)) {
-        // Under any other name, even pods and nodes are kept as text.
+        // A `Kind` without its name makes even pods and nodes arrive as JSON text.
         live.list(&Watch { kind: Kind { name: "", ..kind }, namespace }, |object| {
             let Object::Other(mut object) = object else { return };
             object.kind = kind;
@@ -33,8 +34,9 @@ pub(super) fn execute(shared: &Shared, config: Config) -> Result<()> {
             }
         })?;
     }
-    let note = Note { taken_at: Timestamp::now(), configuration: config.portable() }.to_item(&live.version);
-    let items = to_raw_value(&note).into_iter().chain(items);
+    let header = SnapshotHeader { taken_at: Timestamp::now(), configuration: config.portable() }
+        .to_item(&live.version);
+    let items = to_raw_value(&header).into_iter().chain(items);
     Ok(Printer::print(|printer| {
         printer.json_list(&json!({"apiVersion": "v1", "kind": "List"}), "items", items)
     })?)

@@ -1,4 +1,4 @@
-//! Cutting an object down to what scheduling reads. What `fields.yaml` does not name is dropped.
+//! Reduces an object to the fields that scheduling reads. A field that `fields.yaml` does not name is dropped.
 
 use berth_model::{Kind, yaml};
 use berth_plugins::LIMITER;
@@ -32,7 +32,9 @@ impl Fields {
             object["metadata"][key] = value.clone();
         }
         let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
-        if let Some(annotations) = annotations.filter(|_| [Kind::POD, Kind::NODE].contains(&kind)) {
+        if let Some(annotations) = annotations
+            && [Kind::POD, Kind::NODE].contains(&kind)
+        {
             annotations.retain(|key, _| reads_annotation(key));
         }
         if kind == Kind::POD {
@@ -57,9 +59,11 @@ fn keep(value: &mut Value, wanted: &Value) {
 
 fn scrub_pod(pod: &mut Value) {
     let mut retain = |list, is_kept: fn(&Value) -> bool| {
-        pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().for_each(|list| list.retain(is_kept));
+        if let Some(Value::Array(list)) = pod.pointer_mut(list) {
+            list.retain(is_kept);
+        }
     };
-    // An entry that has only its name left says nothing.
+    // Drops the entries that have only a name left.
     for list in ["/spec/volumes", "/status/containerStatuses", "/status/initContainerStatuses"] {
         retain(list, |item| item.as_object().is_some_and(|entries| entries.len() > 1));
     }

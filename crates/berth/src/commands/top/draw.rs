@@ -1,22 +1,24 @@
-//! The picture, in 80 columns.
+//! Draws the output of `top` in 80 columns.
 
 use std::{collections::BTreeSet, io};
 
 use berth_model::{Amount, CPU, MEMORY, show_amount, some_of};
+use textwrap::{Options, WordSplitter::NoHyphenation};
 use unicode_width::UnicodeWidthStr;
 
-use super::picture::{Card, Gauge, Load, Node, Picture};
-use crate::output::{Printer, Tone, clipped, printable};
+use super::overview::{Card, Gauge, Load, Node, Overview};
+use crate::output::{Printer, Tone, clipped};
 
 const COLUMNS: usize = 80;
 const BAR: usize = 10;
 
-pub(super) fn picture(printer: &mut Printer, picture: &Picture) -> io::Result<()> {
-    if picture.nodes.is_empty() {
+pub(super) fn overview(printer: &mut Printer, overview: &Overview) -> io::Result<()> {
+    if overview.nodes.is_empty() {
         return printer.line("No nodes.");
     }
     // Nodes with cards come last, where they stay on the screen.
-    let (with_cards, plain): (Vec<_>, Vec<_>) = picture.nodes.iter().partition(|node| !node.cards.is_empty());
+    let (with_cards, plain): (Vec<_>, Vec<_>) =
+        overview.nodes.iter().partition(|node| !node.cards.is_empty());
     plain.iter().try_for_each(|it| node(printer, it))?;
     for (at, it) in with_cards.iter().enumerate() {
         if at + plain.len() > 0 {
@@ -24,8 +26,8 @@ pub(super) fn picture(printer: &mut Printer, picture: &Picture) -> io::Result<()
         }
         node(printer, it)?;
     }
-    totals(printer, picture)?;
-    if picture.outdated {
+    totals(printer, overview)?;
+    if overview.outdated {
         printer.spans(&[(Tone::Bad, "The server does not answer, so this may be out of date.")])?;
     }
     Ok(())
@@ -44,7 +46,7 @@ fn node(printer: &mut Printer, node: &Node) -> io::Result<()> {
     ];
     let facts =
         clipped(&facts.iter().flatten().flat_map(|fact| ["   ", fact]).collect::<String>(), COLUMNS - 12);
-    printer.spans(&[(Tone::Strong, &clipped(&node.name, COLUMNS - facts.width())), (Tone::Plain, &facts)])?;
+    printer.spans(&[(Tone::Bold, &clipped(&node.name, COLUMNS - facts.width())), (Tone::Plain, &facts)])?;
 
     let is_over = |load: &Load| !load.stale && load.limit.is_some_and(|limit| load.value > limit);
     let readings = node.load.iter().map(|load| {
@@ -62,19 +64,15 @@ fn node(printer: &mut Printer, node: &Node) -> io::Result<()> {
         let tone = if node.load.iter().any(is_over) { Tone::Bad } else { Tone::Plain };
         wrapped(printer, tone, &format!("load {}", readings.collect::<Vec<_>>().join(" ")))?;
     }
-    node.locks.iter().chain(&node.problems).try_for_each(|text| wrapped(printer, Tone::Doubtful, text))?;
+    node.locks.iter().chain(&node.problems).try_for_each(|text| wrapped(printer, Tone::Warning, text))?;
     node.cards.iter().try_for_each(|it| card(printer, it))
 }
 
 fn wrapped(printer: &mut Printer, tone: Tone, text: &str) -> io::Result<()> {
-    let mut line = String::from(" ");
-    for word in printable(text).split(' ').map(|word| clipped(word, COLUMNS - 7)) {
-        if line.width() + 1 + word.width() > COLUMNS {
-            printer.spans(&[(tone, &std::mem::replace(&mut line, " ".repeat(6)))])?;
-        }
-        line = format!("{line} {word}");
-    }
-    printer.spans(&[(tone, &line)])
+    let words: Vec<_> = text.split(' ').map(|word| clipped(word, COLUMNS - 7)).collect();
+    let options =
+        Options::new(COLUMNS).initial_indent("  ").subsequent_indent("       ").word_splitter(NoHyphenation);
+    textwrap::wrap(&words.join(" "), options).iter().try_for_each(|line| printer.spans(&[(tone, line)]))
 }
 
 fn card(printer: &mut Printer, card: &Card) -> io::Result<()> {
@@ -98,7 +96,7 @@ fn card(printer: &mut Printer, card: &Card) -> io::Result<()> {
     }
     if let Some(cause) = card.stranded_by {
         let text = format!("     {} {} stranded: no {cause} left", card.stranded, card.unit);
-        printer.spans(&[(Tone::Doubtful, &text)])?;
+        printer.spans(&[(Tone::Warning, &text)])?;
     }
     card.holders.iter().try_for_each(|holder| {
         let cores = if holder.cores > 0 { format!(", {} cores", holder.cores) } else { String::new() };
@@ -112,22 +110,22 @@ fn card(printer: &mut Printer, card: &Card) -> io::Result<()> {
             &format!("{}/{}", holder.namespace, holder.name),
             (COLUMNS - 5).saturating_sub(share.len()),
         );
-        printer.spans(&[(Tone::Plain, &format!("     {name}")), (Tone::Faint, &share)])
+        printer.spans(&[(Tone::Plain, &format!("     {name}")), (Tone::Dim, &share)])
     })
 }
 
-/// Empty only if nothing is booked, and full only if nothing is free.
+/// A bar that is empty only if nothing is booked, and full only if nothing is free.
 fn bar(Gauge { booked, total }: Gauge) -> (Tone, String) {
     let (tone, filled) = match booked {
         ..=0 => (Tone::Good, 0),
         _ if booked > total => (Tone::Bad, BAR),
-        _ if booked == total => (Tone::Doubtful, BAR),
+        _ if booked == total => (Tone::Warning, BAR),
         _ => (Tone::Good, ((booked as f64 / total as f64 * BAR as f64).round() as usize).clamp(1, BAR - 1)),
     };
     (tone, "█".repeat(filled) + &"░".repeat(BAR - filled))
 }
 
-fn totals(printer: &mut Printer, Picture { models, namespaces, .. }: &Picture) -> io::Result<()> {
+fn totals(printer: &mut Printer, Overview { models, namespaces, .. }: &Overview) -> io::Result<()> {
     if models.is_empty() {
         return Ok(());
     }

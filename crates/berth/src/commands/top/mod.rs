@@ -1,54 +1,56 @@
 //! `berth top`
 
 mod draw;
-mod picture;
+mod overview;
 
 use std::{collections::BTreeSet, time::Duration};
 
-use berth_engine::{Engine, Event, Handover};
-use berth_kube::Follower;
+use berth_engine::{Engine, Event};
+use berth_kube::WatchSet;
 use berth_model::tree;
 use jiff::Timestamp;
-use picture::Picture;
+use overview::Overview;
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
     cli::{Format, Shared, Top},
-    cluster::Survey,
+    cluster::LoadedCluster,
     config::Config,
     failure::{Failure, Result},
-    output::{Printer, age},
+    output::Printer,
 };
 
 /// With `--watch`, changes are gathered for this long before they are drawn.
 const FRAME: Duration = Duration::from_secs(1);
 
 pub(super) fn execute(args: &Top, shared: &Shared, config: Config) -> Result<()> {
-    let Survey { planner, now, live, .. } = Survey::take(&args.from, shared, config, None)?;
+    let LoadedCluster { planner, now, live, .. } = LoadedCluster::load(&args.from, shared, config, None)?;
     let cluster = planner.cluster();
     let names = || cluster.nodes().iter().map(|node| cluster.node_name(node).as_str());
     if let Some(name) = args.nodes.iter().find(|&name| names().all(|known| known != name)) {
         let hint = tree::nearest(name, names()).map(|nearest| format!("; did you mean {nearest:?}?"));
         return Err(Failure::Failed(format!("there is no node {name:?}{}", hint.unwrap_or_default())));
     }
-    let show = |picture: &Picture| {
+    let show = |overview: &Overview| {
         Printer::print(|printer| match shared.output {
-            Format::Json => printer.json(picture),
-            Format::Table if args.watch => printer.next_page().and_then(|()| draw::picture(printer, picture)),
-            Format::Table => draw::picture(printer, picture),
+            Format::Json => printer.json(overview),
+            Format::Table if args.watch => {
+                printer.next_page().and_then(|()| draw::overview(printer, overview))
+            }
+            Format::Table => draw::overview(printer, overview),
         })
     };
-    let mut shown = Picture::of(&planner, args, now);
+    let mut shown = Overview::of(&planner, args, now);
     show(&shown)?;
-    let Some(live) = live.filter(|_| args.watch) else { return Ok(()) };
+    let (Some(live), true) = (live, args.watch) else { return Ok(()) };
 
     live.runtime.block_on(async {
-        let mut follower = Follower::start(&live.api, planner.watches());
-        // An engine that is never told to step only keeps the books.
+        let mut watch_set = WatchSet::start(&live.api, planner.watches());
+        // `step` is never called, so the engine tracks the cluster and schedules nothing.
         let (mut engine, mut broken) = (Engine::new(planner), BTreeSet::new());
         loop {
             let frame_ends = Instant::now() + FRAME;
-            while let Ok(Some(event)) = timeout_at(frame_ends, follower.next()).await {
+            while let Ok(Some(event)) = timeout_at(frame_ends, watch_set.next()).await {
                 match &event {
                     Event::Interrupted(watch) => _ = broken.insert(watch.clone()),
                     Event::Listed(watch, _) => _ = broken.remove(watch),
@@ -57,25 +59,14 @@ pub(super) fn execute(args: &Top, shared: &Shared, config: Config) -> Result<()>
                 engine.handle(event, Timestamp::now());
                 engine.take_actions().for_each(drop);
             }
-            let picture = Picture {
+            let overview = Overview {
                 outdated: !broken.is_empty(),
-                ..Picture::of(engine.planner(), args, Timestamp::now())
+                ..Overview::of(engine.planner(), args, Timestamp::now())
             };
-            if picture != shown {
-                shown = picture;
+            if overview != shown {
+                shown = overview;
                 show(&shown)?;
             }
         }
     })
-}
-
-pub(super) fn describe_handover(handover: &Handover, now: Timestamp) -> String {
-    let holder = handover.holder.as_ref().map_or("no pod".into(), ToString::to_string);
-    let (age, stuck) =
-        (age(now.duration_since(handover.since)), if handover.is_stuck { ", stuck" } else { "" });
-    if handover.is_lock {
-        format!("locked by {holder} for {age}{stuck}")
-    } else {
-        format!("{holder} has awaited its devices for {age}{stuck}")
-    }
 }

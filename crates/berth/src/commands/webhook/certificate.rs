@@ -21,7 +21,7 @@ use tokio_rustls::{
 pub(super) struct Certificate {
     files: [PathBuf; 2],
     provider: Arc<CryptoProvider>,
-    /// The last pair that could be read, and what has been wrong since.
+    /// The last certificate and key that could be read, and the last error since then.
     state: Mutex<(Arc<CertifiedKey>, Option<String>)>,
 }
 
@@ -60,7 +60,7 @@ impl ResolvesServerCert for Certificate {
     }
 }
 
-/// An error never quotes a file, which may hold a key.
+/// Reads the certificate and its key. An error never quotes a file, which may hold a private key.
 fn read(
     [chain_file, key_file]: &[PathBuf; 2],
     provider: &CryptoProvider,

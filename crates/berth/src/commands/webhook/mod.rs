@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use berth_kube::{Api, Unanswered};
+use berth_kube::{Api, ApiError};
 use berth_model::Key;
 use berth_plugins::Admission;
 use bytes::Bytes;
@@ -29,18 +29,20 @@ use crate::{
     config::Config,
     endpoints,
     failure::{Failure, Result},
-    logging,
+    logging, runtime,
 };
 
 type SharedAdmission = Arc<RwLock<Admission>>;
 
 /// Twice the API server's own limit on a request.
 const LARGEST_REVIEW: usize = 6 << 20;
-/// For a handshake, and for a body. The API server waits no longer by default.
+/// The timeout for a TLS handshake and for a request's body. It equals the API server's default timeout for a
+/// webhook.
 const DEADLINE: Duration = Duration::from_secs(10);
 const BETWEEN_FIRST_TRIES: Duration = Duration::from_secs(1);
 const BETWEEN_READS: Duration = Duration::from_secs(10);
-/// A Service goes on sending calls to a stopping pod for a moment, and a call that fails lets a pod slip by.
+/// How long to keep serving after a stop signal. A Service still sends calls to a stopping pod, and a failed call
+/// admits a pod unchanged.
 const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Result<()> {
@@ -52,12 +54,12 @@ pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Re
     let admission = Arc::new(RwLock::new(admission));
     logging::start(args.log_format);
 
-    let runtime = super::runtime()?;
-    let outcome = runtime.block_on(async {
-        let mut stop = std::pin::pin!(super::stop_signal()?);
+    runtime::block_on(async {
+        let mut stop = std::pin::pin!(runtime::stop_signal()?);
         if let Some(key) = config_map {
             let mut reader = Reader { api: config.connection(shared).open().await?, key, trouble: None };
-            // A pod that was completed by the built-in defaults would stay wrong for good.
+            // Waits for the ConfigMap before serving: a pod that was given the built-in defaults could not be
+            // corrected later.
             while !reader.read_into(&admission).await {
                 tokio::select! {
                     () = sleep(BETWEEN_FIRST_TRIES) => {}
@@ -66,29 +68,21 @@ pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Re
             }
             tokio::spawn(reader.repeat(admission.clone()));
         }
-        let cannot_listen = |error| Failure::Failed(format!("cannot listen on {}: {error}", args.listen));
-        let listener = endpoints::listen(args.listen).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
+        let (listener, address) = endpoints::listen(args.listen).await?;
         tracing::info!(listen = %address, "routing device pods to {}", config.scheduler_names()[0]);
         tokio::spawn(async move {
             loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => drop(tokio::spawn(serve(stream, acceptor.clone(), admission.clone()))),
-                    // Most likely out of file descriptors, which trying again at once would not cure.
-                    Err(_) => sleep(Duration::from_millis(100)).await,
-                }
+                tokio::spawn(serve(endpoints::accept(&listener).await, acceptor.clone(), admission.clone()));
             }
         });
         stop.await;
         tracing::info!("stopping in {} s", LINGER.as_secs());
         sleep(LINGER).await;
         Ok(())
-    });
-    runtime.shutdown_background();
-    outcome
+    })
 }
 
-/// Follows HAMi's ConfigMap by name, so that the role needs no right to list.
+/// Polls the device plugin's ConfigMap by name, so that the webhook's role needs no `list` permission.
 struct Reader {
     api: Api,
     key: Key,
@@ -96,18 +90,20 @@ struct Reader {
 }
 
 impl Reader {
-    /// Returns whether the server gave an answer to go by.
+    /// Reads the ConfigMap and applies it. Returns whether the server returned it or said that it does not exist.
     async fn read_into(&mut self, admission: &SharedAdmission) -> bool {
         let path = format!("/api/v1/namespaces/{}/configmaps/{}", self.key.namespace, self.key.name);
-        let config_map = match berth_kube::ask(&self.api, &path, None).await {
-            Err(Unanswered { code: Some(404), .. }) => Ok(None),
+        let config_map = match berth_kube::get_or_post(&self.api, &path, None).await {
+            Err(ApiError { code: Some(404), .. }) => Ok(None),
             reply => reply.map(Some).map_err(|cause| cause.to_string()),
         };
         let is_answered = config_map.is_ok();
         let mut admission = admission.write().unwrap_or_else(PoisonError::into_inner);
         let trouble =
             config_map.and_then(|it| admission.configure(it.as_ref()).map_err(|it| it.to_string())).err();
-        if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+        if trouble != self.trouble
+            && let Some(cause) = &trouble
+        {
             tracing::warn!("ConfigMap {} cannot be read, and is tried again: {cause}", self.key);
         }
         self.trouble = trouble;
@@ -125,7 +121,7 @@ impl Reader {
 async fn serve(stream: TcpStream, acceptor: TlsAcceptor, admission: SharedAdmission) {
     let stream = match timeout(DEADLINE, acceptor.accept(stream)).await {
         Ok(Ok(stream)) => stream,
-        // The API server's word that it does not trust us is the one sign of a wrong caBundle.
+        // Logged because a failed handshake is our only sign of a wrong `caBundle`.
         Ok(Err(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
             return tracing::warn!("a TLS handshake failed: {error}");
         }
@@ -138,7 +134,7 @@ async fn serve(stream: TcpStream, acceptor: TlsAcceptor, admission: SharedAdmiss
 async fn respond(
     request: Request<Incoming>,
     admission: SharedAdmission,
-) -> std::result::Result<Response<Full<Bytes>>, Infallible> {
+) -> Result<Response<Full<Bytes>>, Infallible> {
     let (status, body) = match (request.method(), request.uri().path()) {
         (&Method::GET, "/healthz") => (StatusCode::OK, "\"ok\"".into()),
         (&Method::POST, "/mutate") => {

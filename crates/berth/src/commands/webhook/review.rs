@@ -1,4 +1,4 @@
-//! An AdmissionReview, and its answer.
+//! Answers an AdmissionReview.
 
 use berth_plugins::Admission;
 use k8s_openapi::ByteString;
@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use crate::json::text;
 
-/// Kubernetes reserves this prefix. The webhook's selector cannot match on it, and before 1.21 not even on names.
+/// The prefix of Kubernetes' own namespaces, whose pods are left alone. It is checked here because a
+/// `namespaceSelector` cannot match a prefix, nor a name before 1.21.
 const SYSTEM_NAMESPACES: &str = "kube-";
 
-/// `None` for anything but a review.
+/// Returns the response to `review`, or `None` if it is not an AdmissionReview.
 pub(super) fn answer(admission: &Admission, review: Value) -> Option<Value> {
     let request = &review["request"];
     let mut response = json!({"uid": request["uid"].as_str()?, "allowed": true});
@@ -27,7 +28,7 @@ pub(super) fn answer(admission: &Admission, review: Value) -> Option<Value> {
             }
             Ok(()) if pod != *original => {
                 tracing::info!(pod = %key, scheduler = %text(&pod["spec"]["schedulerName"]), "changed");
-                // The spec is the server's own JSON but for our changes, so no field that is new to us is lost.
+                // The new spec is the server's own JSON with our changes, so fields that we do not know are kept.
                 let patch = json!([{"op": "replace", "path": "/spec", "value": pod["spec"]}]);
                 response["patchType"] = "JSONPatch".into();
                 response["patch"] = json!(ByteString(patch.to_string().into_bytes()));

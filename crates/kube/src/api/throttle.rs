@@ -1,4 +1,4 @@
-//! How hard we may press the API server.
+//! Limits the load on the API server: an optional rate limit, and a window of writes in flight.
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
@@ -8,11 +8,11 @@ use std::{
 use http::{HeaderMap, header::RETRY_AFTER};
 use tokio::time::{Instant, sleep_until};
 
-/// Enough writes in flight to saturate an API server. More would only use more of our CPU.
-const WIDEST: usize = 32;
-/// The requests that were in flight together are rejected together, and count as one rejection.
+/// The largest window. This many writes saturate an API server; more would only use more of our CPU.
+const MAX_WINDOW: usize = 32;
+/// 429s within this time halve the window only once, since requests in flight together are rejected together.
 const ONE_BATCH: Duration = Duration::from_millis(500);
-/// The server asks for up to half a minute, and would then be idle for most of it.
+/// The cap on `Retry-After`, in seconds. The server asks for up to 30, and would be idle for most of that time.
 const LONGEST_RETRY_AFTER: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +21,7 @@ pub struct RateLimit {
     pub burst: u32,
 }
 
-pub(crate) struct Pace {
+pub(crate) struct Throttle {
     limit: Option<RateLimit>,
     state: Mutex<State>,
 }
@@ -29,11 +29,11 @@ pub(crate) struct Pace {
 struct State {
     /// When the rate limit's bucket is full again.
     full_at: Instant,
-    /// What the window was last cut to, and when. It widens by one each second.
+    /// The size that the window was last cut to, and when. It then grows by one each second.
     cut: Option<(usize, Instant)>,
 }
 
-impl Pace {
+impl Throttle {
     pub(super) fn new(limit: Option<RateLimit>) -> Self {
         Self { limit, state: Mutex::new(State { full_at: Instant::now(), cut: None }) }
     }
@@ -43,7 +43,7 @@ impl Pace {
     }
 
     /// Waits for the rate limit, if there is one.
-    pub(crate) async fn turn(&self) {
+    pub(crate) async fn wait(&self) {
         let Some(RateLimit { interval, burst }) = self.limit else { return };
         let now = Instant::now();
         let debt = {
@@ -62,8 +62,8 @@ impl Pace {
         self.state().window(Instant::now())
     }
 
-    /// Takes a 429 to heart. Returns how long the rejected request keeps its place in the window.
-    pub(super) fn relent(&self, headers: &HeaderMap) -> Duration {
+    /// Halves the write window after a 429. Returns how long the rejected request keeps its slot in the window.
+    pub(super) fn back_off(&self, headers: &HeaderMap) -> Duration {
         self.state().halve(Instant::now());
         let asked = headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
         Duration::from_secs(asked.unwrap_or(1).min(LONGEST_RETRY_AFTER))
@@ -72,7 +72,7 @@ impl Pace {
 
 impl State {
     fn window(&self, now: Instant) -> usize {
-        self.cut.map_or(WIDEST, |(to, at)| (to + (now - at).as_secs() as usize).min(WIDEST))
+        self.cut.map_or(MAX_WINDOW, |(to, at)| (to + (now - at).as_secs() as usize).min(MAX_WINDOW))
     }
 
     fn halve(&mut self, now: Instant) {

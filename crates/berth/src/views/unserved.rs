@@ -1,15 +1,15 @@
-//! Telling from the pods alone whether a scheduler name is served. A scheduler answers every pod of its name,
-//! with a node or with a reason, so silence is the sign.
+//! Detects from the pods alone that no scheduler serves a name. A running scheduler binds each pod of its name or
+//! sets its `PodScheduled` condition, so it looks for pods with neither.
 
 use std::collections::HashMap;
 
 use berth_model::{Pod, Text, tree};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Survey;
+use crate::cluster::LoadedCluster;
 
-/// A scheduler that has answered no pod for this long, while one waited, is not just busy.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+/// A scheduler counts as absent once it has answered no pod for this long while a pod waited.
+const ANSWER_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
 
 pub(crate) struct Schedulers {
     /// When a pod of each name was last answered.
@@ -18,10 +18,10 @@ pub(crate) struct Schedulers {
     now: Timestamp,
 }
 
-pub(crate) struct Silence {
+pub(crate) struct Unserved {
     /// The name of ours that was probably meant.
     pub(crate) meant: Option<String>,
-    /// Otherwise the pod is so new that its scheduler may be about to answer.
+    /// False if the pod is so new that its scheduler may be about to answer.
     pub(crate) is_overdue: bool,
 }
 
@@ -32,28 +32,29 @@ fn answered_at(pod: &Pod) -> Option<Timestamp> {
 }
 
 impl Schedulers {
-    pub(crate) fn of(survey: &Survey) -> Self {
+    pub(crate) fn of(loaded: &LoadedCluster) -> Self {
         let mut answered = HashMap::new();
-        for pod in survey.planner.cluster().pods() {
+        for pod in loaded.planner.cluster().pods() {
             if let Some(at) = answered_at(pod) {
                 let latest = answered.entry(pod.scheduler.clone()).or_insert(at);
                 *latest = at.max(*latest);
             }
         }
-        Self { answered, ours: survey.scheduler_names.clone(), now: survey.now }
+        Self { answered, ours: loaded.scheduler_names.clone(), now: loaded.now }
     }
 
-    /// Set for a pod in a cluster whose scheduler name nothing seems to serve.
-    pub(crate) fn silence(&self, pod: &Pod) -> Option<Silence> {
+    /// Returns `Some` if `pod` exists in the cluster and nothing seems to serve its scheduler name.
+    pub(crate) fn unserved(&self, pod: &Pod) -> Option<Unserved> {
         if !pod.needs_node() || pod.uid.is_empty() || answered_at(pod).is_some() {
             return None;
         }
         let last_answer = self.answered.get(&pod.scheduler).copied();
         let is_overdue =
-            self.now.duration_since(pod.created.max(last_answer.unwrap_or_default())) >= PATIENCE;
+            self.now.duration_since(pod.created.max(last_answer.unwrap_or_default())) >= ANSWER_TIMEOUT;
         let is_known =
             self.ours.iter().any(|name| *name == pod.scheduler) || pod.scheduler == "default-scheduler";
-        let meant = tree::nearest(&pod.scheduler, self.ours.iter().map(String::as_str)).filter(|_| !is_known);
-        (is_overdue || last_answer.is_none()).then(|| Silence { meant: meant.map(String::from), is_overdue })
+        let meant =
+            if is_known { None } else { tree::nearest(&pod.scheduler, self.ours.iter().map(String::as_str)) };
+        (is_overdue || last_answer.is_none()).then(|| Unserved { meant: meant.map(String::from), is_overdue })
     }
 }

@@ -1,4 +1,4 @@
-//! All that there is to say about one pod, in words and as JSON.
+//! Builds the report on one pod: whether it fits, why not, and what would place it.
 
 use std::collections::BTreeMap;
 
@@ -6,47 +6,51 @@ use berth_engine::{Diagnosis, NodeVerdict, Preemption, Refusal, Remedy, WaitVerd
 use berth_model::{Pod, Text, some_of};
 use serde::Serialize;
 
+use super::{
+    status::{describe_handover, skip_reason},
+    unserved::Schedulers,
+};
 use crate::{
-    cluster::{Schedulers, Survey},
-    commands::{held_back, top::describe_handover},
+    cluster::LoadedCluster,
     output::{age, counted},
 };
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PodReport {
-    pub(super) namespace: Text,
-    pub(super) name: Text,
-    /// Where it is bound already.
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
+    /// The node that it is already bound to.
     node: Option<Text>,
     /// What Berth would write on the pod.
     message: Option<String>,
-    /// Sentences, of which the first follows the pod's name.
+    /// The answer in sentences. The first is printed after the pod's name.
     pub(crate) answer: Vec<String>,
-    pub(super) nodes: Vec<NodeReport>,
+    pub(crate) nodes: Vec<NodeReport>,
     #[serde(skip)]
-    pub(super) will_be_placed: bool,
+    pub(crate) will_be_placed: bool,
     #[serde(skip)]
-    pub(super) nearest_first: Vec<Text>,
+    pub(crate) nearest_first: Vec<Text>,
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct NodeReport {
-    pub(super) name: Text,
-    pub(super) fits: bool,
-    pub(super) reasons: Vec<String>,
-    pub(super) details: Vec<String>,
-    pub(super) rank: Option<usize>,
-    pub(super) score: Option<f64>,
-    pub(super) scores: BTreeMap<&'static str, f64>,
+pub(crate) struct NodeReport {
+    pub(crate) name: Text,
+    pub(crate) fits: bool,
+    pub(crate) reasons: Vec<String>,
+    pub(crate) details: Vec<String>,
+    pub(crate) rank: Option<usize>,
+    pub(crate) score: Option<f64>,
+    pub(crate) scores: BTreeMap<&'static str, f64>,
     /// Locks and unfinished hand-overs, each with its holder and age.
-    pub(super) locks: Vec<String>,
+    pub(crate) locks: Vec<String>,
 }
 
-/// Whether one answer does for both.
-pub(super) fn are_alike(a: &Pod, b: &Pod) -> bool {
+/// Whether two pods are replicas that get the same report.
+pub(crate) fn are_alike(a: &Pod, b: &Pod) -> bool {
     fn traits(pod: &Pod) -> impl PartialEq {
-        let state = (&pod.node, &pod.nominated, held_back(pod), pod.scheduled.as_ref().map(|it| &it.reason));
+        let state =
+            (&pod.node, &pod.nominated, skip_reason(pod), pod.scheduled.as_ref().map(|it| &it.reason));
         (&pod.key.namespace, &pod.owner, &pod.scheduler, &pod.spec, &pod.annotations, &pod.labels, state)
     }
     let claims = |pod: &Pod| pod.volumes.iter().map(|volume| volume.claim(&pod.key)).collect::<Vec<_>>();
@@ -54,44 +58,44 @@ pub(super) fn are_alike(a: &Pod, b: &Pod) -> bool {
 }
 
 pub(crate) struct Explainer<'a> {
-    survey: &'a mut Survey,
+    loaded: &'a mut LoadedCluster,
     schedulers: Schedulers,
     locks: BTreeMap<Text, Vec<String>>,
-    /// A diagnosis may try emptying every node, so replicas share one.
+    /// The last diagnosis. Replicas reuse it, since making one may try emptying every node.
     last: Option<(Pod, Diagnosis)>,
 }
 
 impl<'a> Explainer<'a> {
-    pub(crate) fn new(survey: &'a mut Survey) -> Self {
-        let (cluster, now) = (survey.planner.cluster(), survey.now);
+    pub(crate) fn new(loaded: &'a mut LoadedCluster) -> Self {
+        let (cluster, now) = (loaded.planner.cluster(), loaded.now);
         let locks = cluster.nodes().iter().map(|node| {
-            let handovers = survey.planner.report(node, now).handovers;
+            let handovers = loaded.planner.report(node, now).handovers;
             (cluster.node_name(node).clone(), handovers.iter().map(|it| describe_handover(it, now)).collect())
         });
-        Self { locks: locks.collect(), schedulers: Schedulers::of(survey), survey, last: None }
+        Self { locks: locks.collect(), schedulers: Schedulers::of(loaded), loaded, last: None }
     }
 
     pub(crate) fn report(&mut self, original: &Pod) -> PodReport {
         // A pod that is bound already is judged as if it were to be placed again.
         let mut pod = original.clone();
-        let is_known = self.survey.planner.cluster().pod(&pod.key).is_some_and(|known| **known == pod);
-        let node = pod.node.take_if(|_| is_known);
-        let explanation = self.survey.planner.explain(pod.clone(), self.survey.now);
+        let is_known = self.loaded.planner.cluster().pod(&pod.key).is_some_and(|known| **known == pod);
+        let node = if is_known { pod.node.take() } else { None };
+        let explanation = self.loaded.planner.explain(pod.clone(), self.loaded.now);
         let nodes: Vec<_> = explanation.nodes.into_iter().map(|verdict| self.node_report(verdict)).collect();
         let diagnosis = explanation.refusal.as_ref().map(|refusal| self.diagnose(&pod, refusal));
 
-        let obstacle = match (&node, held_back(&pod)) {
+        let obstacle = match (&node, skip_reason(&pod)) {
             (_, Some(cause)) => Some(cause),
             (Some(node), None) => {
                 Some(format!("The pod is bound to {node}; this is how it would fare if it were not."))
             }
-            (None, None) => self.silence(&pod),
+            (None, None) => self.unserved(&pod),
         };
         let will_be_placed = diagnosis.is_none() && (obstacle.is_none() || node.is_some());
         let mut answer = Vec::from_iter(obstacle);
         match explanation.refusal.as_ref().zip(diagnosis.as_ref()) {
             Some((refusal, diagnosis)) => {
-                answer.extend(refused(refusal, diagnosis, self.survey.planner.gang_of(&pod).is_some()));
+                answer.extend(refused(refusal, diagnosis, self.loaded.planner.gang_of(&pod).is_some()));
             }
             None => answer.extend(nodes.first().map(|best| {
                 let fitting = nodes.iter().filter(|node| node.fits).count();
@@ -104,7 +108,7 @@ impl<'a> Explainer<'a> {
         }
         answer.extend(self.own_scheduler(original, diagnosis.is_none()));
         PodReport {
-            message: held_back(&pod).or(explanation.refusal.map(|refusal| refusal.to_string())),
+            message: skip_reason(&pod).or(explanation.refusal.map(|refusal| refusal.to_string())),
             namespace: pod.key.namespace,
             name: pod.key.name,
             nearest_first: diagnosis.map(|diagnosis| diagnosis.nearest_first).unwrap_or_default(),
@@ -119,31 +123,31 @@ impl<'a> Explainer<'a> {
         let shared =
             self.last.take().filter(|(last, _)| are_alike(last, pod)).map(|(_, diagnosis)| diagnosis);
         let diagnosis =
-            shared.unwrap_or_else(|| self.survey.planner.diagnose(pod.clone(), refusal, self.survey.now));
+            shared.unwrap_or_else(|| self.loaded.planner.diagnose(pod.clone(), refusal, self.loaded.now));
         self.last.insert((pod.clone(), diagnosis)).1.clone()
     }
 
-    fn silence(&self, pod: &Pod) -> Option<String> {
-        let (silence, name) = (self.schedulers.silence(pod)?, &pod.scheduler);
-        let waited = age(self.survey.now.duration_since(pod.created));
-        let cure = match silence.meant {
+    fn unserved(&self, pod: &Pod) -> Option<String> {
+        let (unserved, name) = (self.schedulers.unserved(pod)?, &pod.scheduler);
+        let waited = age(self.loaded.now.duration_since(pod.created));
+        let cure = match unserved.meant {
             Some(meant) => format!("Did you mean {meant:?}?"),
             None => "Start that scheduler, or correct schedulerName.".into(),
         };
         Some(format!("Nothing seems to serve its scheduler name {name:?}: no answer in {waited}. {cure}"))
     }
 
-    /// What its scheduler last said, where that may differ from what we say.
+    /// Quotes the last message of the pod's own scheduler where it may differ from this report.
     fn own_scheduler(&self, pod: &Pod, fits: bool) -> Option<String> {
         let said =
             pod.scheduled.as_ref().filter(|it| pod.needs_node() && !it.holds && !it.message.is_empty());
-        let is_ours = self.survey.planner.cluster().serves(pod);
-        let (name, said) = (&pod.scheduler, said.filter(|_| fits || !is_ours));
+        let is_ours = self.loaded.planner.cluster().serves(pod);
+        let name = &pod.scheduler;
         match said {
-            Some(said) => Some(format!("Its scheduler, {name}, last said: {}", said.message)),
-            None => {
-                (!is_ours).then(|| format!("This is Berth's view, but the pod names the scheduler {name}."))
+            Some(said) if fits || !is_ours => {
+                Some(format!("Its scheduler, {name}, last said: {}", said.message))
             }
+            _ => (!is_ours).then(|| format!("This is Berth's view, but the pod names the scheduler {name}.")),
         }
     }
 
@@ -168,7 +172,7 @@ impl<'a> Explainer<'a> {
     }
 }
 
-/// What blocks it, whether it could ever fit, what would place it, and what else its owner should know.
+/// The sentences for a refused pod: what blocks it, whether it could ever fit, and what would place it.
 fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<String> {
     if diagnosis.nearest_first.is_empty() {
         return vec!["It fits nowhere: there are no nodes.".into()];
@@ -184,7 +188,7 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
         }
     });
     let blockers = blockers.collect::<Vec<_>>().join(" ");
-    // A gang's refusal says all. The pod alone may well fit.
+    // A gang's refusal is the whole answer, since the pod may fit on its own.
     if in_gang && matches!(diagnosis.wait_verdict, WaitVerdict::OwnFault | WaitVerdict::Passing) {
         return vec![format!("It waits. {blockers}")];
     }

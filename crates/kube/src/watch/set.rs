@@ -7,8 +7,8 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::feed;
 use crate::{Api, health::Health};
 
-/// Lists and watches for as long as it lives, whatever the server does.
-pub struct Follower {
+/// Runs a set of watches until it is dropped, and restarts any that fails.
+pub struct WatchSet {
     api: Api,
     health: Health,
     unstarted: Vec<Watch>,
@@ -17,7 +17,7 @@ pub struct Follower {
     events: mpsc::Receiver<Event>,
 }
 
-impl Follower {
+impl WatchSet {
     pub fn start(api: &Api, watches: Vec<Watch>) -> Self {
         Self::reporting_to(&Health::default(), api, watches)
     }
@@ -25,9 +25,9 @@ impl Follower {
     pub(crate) fn reporting_to(health: &Health, api: &Api, watches: Vec<Watch>) -> Self {
         watches.iter().for_each(|watch| health.awaits_watch(watch));
         let (api, health, (sender, events)) = (api.clone(), health.clone(), mpsc::channel(256));
-        let mut follower = Self { api, health, unstarted: watches, feeds: JoinSet::new(), sender, events };
-        follower.start_those_after(None);
-        follower
+        let mut watch_set = Self { api, health, unstarted: watches, feeds: JoinSet::new(), sender, events };
+        watch_set.start_those_after(None);
+        watch_set
     }
 
     pub async fn next(&mut self) -> Option<Event> {

@@ -1,4 +1,4 @@
-//! What `top` shows, which is also its JSON.
+//! The data that `top` shows. It is serialized as is for `-o json`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,14 +7,13 @@ use berth_model::{Amount, CPU, MEMORY, Text};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::describe_handover;
-use crate::cli::Top;
+use crate::{cli::Top, views::status::describe_handover};
 
 /// gpushare's plugin counts in MiB or GiB, and no object says which.
 const PLUGIN_UNITS: &str = "units";
 
 #[derive(PartialEq, Serialize)]
-pub(super) struct Picture {
+pub(super) struct Overview {
     pub(super) nodes: Vec<Node>,
     pub(super) models: Vec<Model>,
     pub(super) namespaces: Vec<Namespace>,
@@ -74,7 +73,7 @@ pub(super) struct Holder {
     pub(super) name: Text,
     pub(super) memory: Amount,
     pub(super) cores: Amount,
-    /// Otherwise it is only assumed to be on this card.
+    /// False if the pod has no allocation record and is only assumed to be on this card.
     pub(super) recorded: bool,
 }
 
@@ -99,7 +98,7 @@ pub(super) struct Namespace {
     pub(super) cores: Amount,
 }
 
-impl Picture {
+impl Overview {
     pub(super) fn of(planner: &Planner, args: &Top, now: Timestamp) -> Self {
         let nodes = planner.cluster().nodes().iter().filter_map(|id| Node::of(planner, id, args, now));
         let mut nodes: Vec<_> = nodes.collect();
@@ -143,7 +142,7 @@ impl Gauge {
 }
 
 impl Node {
-    /// `None` for one that was not asked for.
+    /// Returns `None` for a node that the arguments do not select.
     fn of(planner: &Planner, id: NodeId, args: &Top, now: Timestamp) -> Option<Self> {
         let cluster = planner.cluster();
         let node = cluster.node(id).filter(|node| {
@@ -158,7 +157,7 @@ impl Node {
             }
         };
         let (report, problems) = (planner.report(id, now), planner.reconcile(id, now).problems);
-        let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
+        let namespace = if args.all_namespaces { None } else { args.namespace.as_deref() };
         let mut cards: Vec<_> = report.cards.into_iter().map(|card| Card::of(card, namespace)).collect();
         cards.sort_by_key(|card| card.index);
         let load = report.loads.into_iter();

@@ -8,7 +8,7 @@ use kube::{Resource, core::DynamicResourceScope};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-/// `Deserialize` takes no argument, so the kind to decode travels as a type.
+/// Names the kind to decode as a type, since `Deserialize` takes no arguments.
 pub(crate) trait Decode: Clone + Debug + Send + 'static {
     const KIND: Kind;
 }
@@ -25,7 +25,7 @@ impl Decode for Nodes {
     const KIND: Kind = Kind::NODE;
 }
 
-/// Every other kind is kept as text, and learns its kind in [`Slim::into_object`].
+/// Any other kind. It is kept as JSON text, and [`Compact::into_object`] sets its kind.
 #[derive(Clone, Debug)]
 pub(crate) struct Others;
 impl Decode for Others {
@@ -33,14 +33,14 @@ impl Decode for Others {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Slim<D> {
+pub(crate) struct Compact<D> {
     /// Holds only the version, which is all that `watcher` reads.
     meta: ObjectMeta,
     object: Object,
     decode: PhantomData<D>,
 }
 
-impl<D> Slim<D> {
+impl<D> Compact<D> {
     pub(crate) fn into_object(mut self, kind: Kind) -> Object {
         if let Object::Other(other) = &mut self.object {
             other.kind = kind;
@@ -49,8 +49,9 @@ impl<D> Slim<D> {
     }
 }
 
-/// Takes the raw text first, because one object that failed to deserialize would fail its whole list for ever.
-impl<'de, D: Decode> Deserialize<'de> for Slim<D> {
+/// Decodes from the raw text so that it never fails: one object that failed would fail its whole list on every
+/// retry.
+impl<'de, D: Decode> Deserialize<'de> for Compact<D> {
     fn deserialize<De: Deserializer<'de>>(deserializer: De) -> Result<Self, De::Error> {
         let object = Object::from_json(D::KIND, <&RawValue>::deserialize(deserializer)?.get());
         let meta = ObjectMeta { resource_version: Some(object.version().into()), ..ObjectMeta::default() };
@@ -58,7 +59,7 @@ impl<'de, D: Decode> Deserialize<'de> for Slim<D> {
     }
 }
 
-impl<D> Resource for Slim<D> {
+impl<D> Resource for Compact<D> {
     type DynamicType = Kind;
     type Scope = DynamicResourceScope;
 

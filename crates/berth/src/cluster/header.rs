@@ -1,20 +1,20 @@
-//! The first item of a snapshot: a ConfigMap with what else the verdicts depended on.
+//! The first item of a snapshot: a ConfigMap with the time and the scheduler's configuration.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::config::Portable;
+use crate::config::PortableConfig;
 use crate::json::text;
 
 const NAME: &str = "berth-snapshot";
 
-pub(crate) struct Note {
+pub(crate) struct SnapshotHeader {
     pub(crate) taken_at: Timestamp,
-    pub(crate) configuration: Portable,
+    pub(crate) configuration: PortableConfig,
 }
 
-impl Note {
-    /// `None` for any other object.
+impl SnapshotHeader {
+    /// Decodes the header. `None` if `item` is any other object.
     pub(super) fn read(item: &Value) -> Option<Result<Self, String>> {
         let fault = |key, cause: &dyn std::fmt::Display| format!("ConfigMap {NAME}: data.{key}: {cause}");
         let data = |key| text(&item["data"][key]);

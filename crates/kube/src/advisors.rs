@@ -1,4 +1,4 @@
-//! Putting the engine's questions to outside servers.
+//! Sends the engine's requests to advisors and extenders.
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc, time::Duration};
 
@@ -10,31 +10,31 @@ use tokio::time::Instant;
 
 use crate::{Access, Api, Remote};
 
-/// An extender may send back every node, whole.
+/// Large because an extender may reply with every Node object in full.
 const LARGEST_REPLY: usize = 128 << 20;
-/// A server that gave no answer is left alone this long, so that it does not cost every pod a timeout.
-const REST: Duration = Duration::from_secs(5);
+/// How long a server is skipped after it gave no answer, so that not every pod waits for a timeout.
+const COOLDOWN: Duration = Duration::from_secs(5);
 const POD_DEADLINE: Duration = Duration::from_secs(10);
 
-/// By name.
+/// The clients for advisors and extenders, by server name.
 #[derive(Default)]
-pub(crate) struct Advisers(HashMap<Text, Rc<Adviser>>);
+pub(crate) struct Advisors(HashMap<Text, Rc<Advisor>>);
 
-struct Adviser {
+struct Advisor {
     remote: Remote,
-    /// Until when it rests, and why.
+    /// Until when the server is skipped, and the error that caused it.
     down: RefCell<Option<(Instant, String)>>,
 }
 
-impl Advisers {
+impl Advisors {
     pub(crate) fn new(servers: &[Arc<Server>]) -> Result<Self, String> {
-        let adviser = |server: &Arc<Server>| {
+        let advisor = |server: &Arc<Server>| {
             let access = Access { cluster: server.cluster.clone(), user: server.user.clone() };
             let remote = Remote::new(&server.url, access, server.deadline, LARGEST_REPLY);
             let remote = remote.map_err(|cause| format!("{}: {cause}", server.name))?;
-            Ok((server.name.clone(), Rc::new(Adviser { remote, down: RefCell::default() })))
+            Ok((server.name.clone(), Rc::new(Advisor { remote, down: RefCell::default() })))
         };
-        servers.iter().map(adviser).collect::<Result<_, _>>().map(Self)
+        servers.iter().map(advisor).collect::<Result<_, _>>().map(Self)
     }
 
     pub(crate) fn ask(
@@ -43,17 +43,17 @@ impl Advisers {
         inquiry: PendingQuestion,
         question: Question,
     ) -> impl Future<Output = (PendingQuestion, Advice)> + use<> {
-        let adviser = self.0.get(&inquiry.server).cloned();
+        let advisor = self.0.get(&inquiry.server).cloned();
         async move {
             let Question { path, content_type, body, read, .. } = question;
             let reply = async {
-                let adviser = adviser.ok_or("it was not set up")?;
-                adviser.check_rested()?;
+                let advisor = advisor.ok_or("it was not set up")?;
+                advisor.check_cooldown()?;
                 let body = match body {
                     Body::Text(text) => text,
                     Body::AroundPod(before, after) => before + &whole_pod(&api, &inquiry.pod).await? + &after,
                 };
-                adviser.post(&inquiry.server, &path, content_type, body).await
+                advisor.post(&inquiry.server, &path, content_type, body).await
             };
             let advice = read(reply.await.as_deref().map_err(String::clone));
             (inquiry, advice)
@@ -61,8 +61,8 @@ impl Advisers {
     }
 }
 
-impl Adviser {
-    fn check_rested(&self) -> Result<(), String> {
+impl Advisor {
+    fn check_cooldown(&self) -> Result<(), String> {
         match &*self.down.borrow() {
             Some((until, cause)) if Instant::now() < *until => Err(cause.clone()),
             _ => Ok(()),
@@ -72,7 +72,7 @@ impl Adviser {
     async fn post(&self, name: &str, path: &str, content_type: &str, body: String) -> Result<Bytes, String> {
         let reply = self.remote.post(path, content_type, body).await;
         let was_down =
-            self.down.replace(reply.as_ref().err().map(|cause| (Instant::now() + REST, cause.clone())));
+            self.down.replace(reply.as_ref().err().map(|cause| (Instant::now() + COOLDOWN, cause.clone())));
         match (&reply, was_down) {
             (Err(cause), None) => tracing::warn!("cannot reach {name}: {cause}"),
             (Ok(_), Some(_)) => tracing::info!("can reach {name} again"),
@@ -84,7 +84,7 @@ impl Adviser {
 }
 
 async fn whole_pod(api: &Api, pod: &Pod) -> Result<String, String> {
-    api.pace().turn().await;
+    api.throttle().wait().await;
     let path = format!("/api/v1/namespaces/{}/pods/{}", pod.key.namespace, pod.key.name);
     match api.exchange(Method::GET, &path, None, POD_DEADLINE).await {
         Ok(body) => Ok(String::from_utf8_lossy(&body).into()),

@@ -1,0 +1,28 @@
+//! Why a list or a watch ended.
+
+use crate::api::describe;
+
+pub(super) struct Failure {
+    pub(super) cause: String,
+    /// Set for 410 Gone: our `resourceVersion` has expired, which only calls for a new list.
+    pub(super) is_routine: bool,
+}
+
+impl Failure {
+    pub(super) fn new(cause: &str) -> Self {
+        Self { cause: cause.into(), is_routine: false }
+    }
+
+    pub(super) fn silence() -> Self {
+        Self::new("the server did not answer")
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        Self {
+            cause: describe(&error),
+            is_routine: matches!(error, kube::Error::Api(status) if status.code == 410),
+        }
+    }
+}
