@@ -22,7 +22,7 @@ mod volumes;
 mod words;
 
 pub use config::{ProfileConfig, ReadFile};
-pub use devices::{Admission, LIMITER};
+pub use devices::{Admission, hook_commands, plugins_with_expiring_tokens};
 pub use registry::{Assembly, admission, assemble};
 #[cfg(test)]
 use tests::testing;

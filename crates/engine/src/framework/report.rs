@@ -14,7 +14,7 @@ pub struct NodeReport {
 /// A device that pods share. Its figures are bookings, not measured use.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CardReport {
-    /// The cards that one device plugin serves, such as `NVIDIA`, `Ascend910B` or `gpushare`.
+    /// The cards that one device plugin serves, by the name of their chip or plugin.
     pub family: Text,
     pub id: Text,
     pub index: u32,
@@ -68,7 +68,8 @@ impl CardState {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A part of a card.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CardShare {
     /// One for each container.
     pub slots: Amount,
@@ -78,6 +79,39 @@ pub struct CardShare {
 
 impl CardShare {
     pub const UNLIMITED: Amount = Amount::MAX;
+
+    fn zip(self, other: Self, combine: impl Fn(Amount, Amount) -> Amount) -> Self {
+        Self {
+            slots: combine(self.slots, other.slots),
+            memory: combine(self.memory, other.memory),
+            cores: combine(self.cores, other.cores),
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        self.zip(other, Amount::saturating_add)
+    }
+
+    /// The difference. It is negative where `other` is larger, so an overbooked card never has room.
+    pub fn minus(self, other: Self) -> Self {
+        self.zip(other, Amount::saturating_sub)
+    }
+
+    /// The larger of each amount.
+    pub fn max(self, other: Self) -> Self {
+        self.zip(other, Amount::max)
+    }
+
+    /// Whether any amount is over the limit's.
+    pub fn exceeds(self, limit: Self) -> bool {
+        self.max(limit) != limit
+    }
+}
+
+impl std::iter::Sum for CardShare {
+    fn sum<I: Iterator<Item = Self>>(shares: I) -> Self {
+        shares.fold(Self::default(), Self::plus)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

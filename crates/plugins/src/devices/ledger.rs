@@ -4,66 +4,66 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use berth_engine::Problem;
+use berth_engine::{CardShare, CardState, Problem};
 use berth_model::{Key, Node, Phase, Pod, PodSpec, Role, Text, is_extended};
 use jiff::Timestamp;
 
 use super::{
-    cards::{Card, CardState, Family, Pool, Share, demand::Ask, peak_by_card, shortfall::Lack},
-    gpushare,
-    hami::{self, list, lock::Lock},
+    cards::{Card, ContainerRequest, Family, Lack, Pool, peak_by_card},
     pause::Pause,
-    vendors::Vendors,
+    vendors::{
+        Record, VENDORS, Vendors,
+        hami::{self, lock::Lock},
+    },
 };
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    /// The error says what could not be read.
+    /// The registered families. An error says what could not be read.
     pools: Vec<(Family, Result<Pool, String>)>,
     /// Sorted by key, so that the count does not depend on the order of arrival.
     pub(super) holders: Vec<Holder>,
-    /// HAMi's plugin pods on the node: NVIDIA's, and Ascend's.
-    pub(super) plugin_pods: [u32; 2],
+    /// How many pods of each vendor's device plugin are on the node.
+    pub(super) plugin_pods: [u32; VENDORS.len()],
     /// Families in which some pod's record cannot be read.
-    closed: Vec<Family>,
+    unreadable: Vec<Family>,
     pub(super) lock: Option<Lock>,
     /// The lock that the node had when we first saw it. A process that died may have sent a Binding under it, or
-    /// its removal, and the watch of nodes can show the lock gone before that of pods shows the pod bound.
+    /// removed it, and the node watch can show the lock gone before the pod watch shows the pod bound.
     pub(super) inherited_lock: Option<Lock>,
     pub(super) pause: Pause,
 }
 
-/// A pod that asks for an extended resource or has a record of devices.
+/// A pod on the node that asks for cards, or has a record of some.
 pub(super) struct Holder {
     pub(super) key: Key,
     pub(super) spec: Arc<PodSpec>,
-    records: Vec<(Family, Result<Charges, String>)>,
-    /// Families that it asks for without having a record.
-    unrecorded: Vec<(Family, Vec<Ask>)>,
+    records: Vec<Record>,
+    /// What it asks of the families for which it has no record.
+    unrecorded: Vec<(Family, Vec<ContainerRequest>)>,
     pub(super) stage: Stage,
     /// When it was bound.
     pub(super) since: Timestamp,
 }
 
-/// All that decides what a ledger can give a pod, but for the cards' ids and links.
+/// Everything in a ledger that decides what a pod can get, except for card ids and links.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Outline {
+pub(super) struct LedgerShape {
     pools: Vec<(Family, Option<Pool>)>,
-    closed: Vec<Family>,
-    has_plugins: [bool; 2],
+    unreadable: Vec<Family>,
+    has_plugins: [bool; VENDORS.len()],
 }
 
-/// What a pod holds of each card, by the card's id.
-type Charges = Vec<(Text, Share)>;
-
-/// How far a pod has come towards having its devices.
+/// How far a pod's hand-over has come.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
+    /// Not bound yet.
     Booked,
     /// Bound, and its record shows that the plugin has not served it.
     Unserved,
     /// Bound, and the kubelet has not reported on it.
     Unadmitted,
+    /// It has its devices, or never will.
     Settled,
 }
 
@@ -72,39 +72,29 @@ impl Holder {
         if pod.annotations.is_empty() && !pod.spec.requests.names().any(|name| is_extended(name)) {
             return None;
         }
-        let lists = pod.annotations.iter().filter(|(_, list)| !list.is_empty()).filter_map(|(key, list)| {
-            let family = list::family_of(key)?;
-            let charges = list::decode(list).map(|segments| list::charges(segments, &pod.spec.containers));
-            Some((
-                family,
-                charges.map_err(|cause| format!("{key} of pod {} cannot be read: {cause}", pod.key)),
-            ))
-        });
-        let mut records: Vec<_> =
-            lists.filter(|(_, charges)| !charges.as_ref().is_ok_and(Vec::is_empty)).collect();
-        records.extend(gpushare::record(pod).map(|charge| (Family::GpuShare, Ok(vec![charge]))));
-        let mut unrecorded = vendors.asks_of(pod);
+        let mut records = Vec::new();
+        vendors.iter().for_each(|vendor| vendor.held(pod, &mut records));
+        // Messages name the first family, which must not depend on the order of the vendors.
+        records.sort_by(|(a, _), (b, _)| a.chip.cmp(&b.chip));
+        let mut unrecorded = vendors.assumed_requests(pod);
         unrecorded.retain(|(family, _)| records.iter().all(|(recorded, _)| recorded != family));
 
-        let is_allocating = pod.annotations.get(hami::PHASE) == Some(hami::ALLOCATING);
-        // Ascend's plugins may leave the pod as it is, and its lock may have gone early, as with a node that was
-        // deleted and came back. Then only the kubelet tells that they are done.
-        let to_allocate = || pod.annotations.get(&list::to_allocate_key(&Family::Nvidia)).map(list::decode);
-        let has_devices_left =
-            || to_allocate().is_some_and(|list| list.is_ok_and(|list| list.iter().any(|it| !it.is_empty())));
+        // Some plugins leave the pod unchanged, and its lock may go early, as when a node is deleted and comes
+        // back. Then only the pod's start time shows that the plugin is done.
         let stage = if pod.node.is_none() {
             Stage::Booked
         } else if pod.phase != Phase::Pending {
             Stage::Settled
-        } else if gpushare::is_unassigned(pod) || (is_allocating && has_devices_left()) {
+        } else if vendors.iter().any(|vendor| vendor.is_unserved(pod)) {
             Stage::Unserved
-        } else if pod.started.is_none() && (is_allocating || !unrecorded.is_empty()) {
+        } else if pod.started.is_none() && (hami::is_allocating(pod) || !unrecorded.is_empty()) {
             Stage::Unadmitted
         } else {
             Stage::Settled
         };
         let since = pod.scheduled.as_ref().and_then(|condition| condition.since).unwrap_or(pod.created);
-        (!records.is_empty() || !unrecorded.is_empty()).then(|| Self {
+        let has_cards = !records.is_empty() || !unrecorded.is_empty();
+        has_cards.then(|| Self {
             key: pod.key.clone(),
             spec: pod.spec.clone(),
             records,
@@ -118,77 +108,71 @@ impl Holder {
         self.records.iter().map(|(family, _)| family).chain(self.unrecorded.iter().map(|(family, _)| family))
     }
 
+    /// Whether it is bound, and may still await its devices.
+    pub(super) fn is_awaiting(&self) -> bool {
+        matches!(self.stage, Stage::Unserved | Stage::Unadmitted)
+    }
+
     pub(super) fn has_record(&self) -> bool {
         !self.records.is_empty()
     }
 
-    fn charges(&self, family: &Family) -> impl Iterator<Item = &(Text, Share)> {
-        self.records
-            .iter()
-            .filter(move |(recorded, _)| recorded == family)
-            .flat_map(|(_, charges)| charges.iter().flatten())
+    fn shares(&self, family: &Family) -> impl Iterator<Item = &(Text, CardShare)> {
+        let records = self.records.iter().filter(move |(recorded, _)| recorded == family);
+        records.flat_map(|(_, shares)| shares.iter().flatten())
     }
 
-    /// What counts against the namespace's quota.
-    pub(super) fn nvidia_total(&self) -> Share {
-        self.charges(&Family::Nvidia).map(|&(_, share)| share).sum()
+    /// What the pod's record holds of a family, over all cards.
+    pub(super) fn total(&self, family: &Family) -> CardShare {
+        self.shares(family).map(|&(_, share)| share).sum()
     }
 }
 
-const PLUGIN_LABEL: &str = "app.kubernetes.io/component";
-const PLUGIN_NAMES: [&str; 2] = ["hami-device-plugin", "hami-ascend-device-plugin"];
-
 impl Ledger {
-    /// `None` on a node whose plugin, if it has one, serves whole devices.
+    /// The family's cards. `None` if the node has no plugin for it, or one that serves whole devices.
     pub(super) fn pool(&self, family: &Family) -> Result<Option<&Pool>, Lack> {
         match self.pools.iter().find(|(registered, _)| registered == family) {
-            Some((_, Ok(pool))) if !self.closed.contains(family) => Ok(Some(pool)),
+            Some((_, Ok(pool))) if !self.unreadable.contains(family) => Ok(Some(pool)),
             Some(_) => Err(Lack::ReadableRecords),
             // HAMi's plugins advertise their count before they register.
-            None if *family != Family::GpuShare
-                && self.plugin_pods[usize::from(*family != Family::Nvidia)] > 0 =>
-            {
-                Err(Lack::RegistrationYet)
-            }
+            None if self.plugin_pods[family.vendor] > 0 => Err(Lack::RegistrationYet),
             None => Ok(None),
         }
     }
 
-    pub(super) fn outline(&self) -> Outline {
-        let nameless = |card: &Card| Card {
+    pub(super) fn shape(&self) -> LedgerShape {
+        let without_id = |card: &Card| Card {
             id: Text::default(),
             links: Vec::new(),
             model: card.model.clone(),
             mode: card.mode.clone(),
             ..*card
         };
-        let bare = |pool: &Pool| Pool { cards: pool.cards.iter().map(nameless).collect(), ..*pool };
-        Outline {
-            pools: self
-                .pools
-                .iter()
-                .map(|(family, pool)| (family.clone(), pool.as_ref().ok().map(bare)))
-                .collect(),
-            closed: self.closed.clone(),
-            has_plugins: self.plugin_pods.map(|count| count > 0),
-        }
+        let bare = |pool: &Pool| Pool { cards: pool.cards.iter().map(without_id).collect(), ..*pool };
+        let pools = self.pools.iter().map(|(family, pool)| (family.clone(), pool.as_ref().ok().map(bare)));
+        let has_plugins = self.plugin_pods.map(|count| count > 0);
+        LedgerShape { pools: pools.collect(), unreadable: self.unreadable.clone(), has_plugins }
     }
 
-    /// The ids in a pod's record.
+    /// The card ids in a pod's record.
     pub(super) fn cards_held_by(&self, pod: &Key, family: &Family) -> impl Iterator<Item = &Text> {
         let at = self.holders.binary_search_by(|holder| holder.key.cmp(pod));
-        at.into_iter().flat_map(move |at| self.holders[at].charges(family)).map(|(id, _)| id)
+        at.into_iter().flat_map(move |at| self.holders[at].shares(family)).map(|(id, _)| id)
     }
 
     pub(super) fn is_registered(&self, family: &Family) -> bool {
         self.pools.iter().any(|(registered, _)| registered == family)
     }
 
-    pub(super) fn register(&mut self, node: Option<&Node>, excluded: &[u32]) {
-        self.pools = node.into_iter().flat_map(|node| hami::registration::read(&node.annotations)).collect();
-        self.pools.extend(
-            node.and_then(|node| gpushare::pool(node, excluded)).map(|pool| (Family::GpuShare, pool)),
-        );
+    /// Reads the node's cards anew. `excluded` has the card numbers in the node's ConfigMap of exclusions.
+    pub(super) fn register(&mut self, node: Option<&Node>, vendors: &Vendors, excluded: &[u32]) {
+        self.pools = node.iter().flat_map(|node| vendors.iter().flat_map(|it| it.cards(node))).collect();
+        for (_, pool) in self.pools.iter_mut().filter(|(family, _)| family.spec().exclusions.is_some()) {
+            for card in pool.iter_mut().flat_map(|it| &mut it.cards).filter(|it| excluded.contains(&it.index))
+            {
+                card.state = CardState::Cordoned;
+            }
+        }
         self.recount();
     }
 
@@ -207,8 +191,8 @@ impl Ledger {
 
     fn recount(&mut self) {
         let records = self.holders.iter().flat_map(|holder| &holder.records);
-        self.closed =
-            records.filter(|(_, charges)| charges.is_err()).map(|(family, _)| family.clone()).collect();
+        self.unreadable =
+            records.filter(|(_, shares)| shares.is_err()).map(|(family, _)| family.clone()).collect();
         for (family, pool) in &mut self.pools {
             if let Ok(pool) = pool {
                 count(&self.holders, family, pool, |_, _, _, _| {});
@@ -216,26 +200,19 @@ impl Ledger {
         }
     }
 
-    /// Closed ones too.
+    /// The pools whose registration can be read, even if some pod's record cannot.
     pub(super) fn readable_pools(&self) -> impl Iterator<Item = (&Family, &Pool)> {
         self.pools.iter().filter_map(|(family, pool)| Some((family, pool.as_ref().ok()?)))
     }
 
-    /// Repeats the count of a pool's use, for whoever wants to see its terms.
+    /// Calls `visit` for each share that is counted on the pool, as [`count`] does.
     pub(super) fn each_holding(
         &self,
         family: &Family,
         pool: &Pool,
-        visit: impl FnMut(&Holder, usize, Share, bool),
+        visit: impl FnMut(&Holder, usize, CardShare, bool),
     ) {
-        let bare = |card: &Card| Card {
-            id: card.id.clone(),
-            total: card.total,
-            state: card.state,
-            ..Card::default()
-        };
-        let mut scratch = Pool { cards: pool.cards.iter().map(bare).collect(), ..Pool::default() };
-        count(&self.holders, family, &mut scratch, visit);
+        count(&self.holders, family, &mut pool.clone(), visit);
     }
 
     pub(super) fn problems(&self, node: &Node, vendors: &Vendors, into: &mut Vec<Problem>) {
@@ -251,7 +228,7 @@ impl Ledger {
             for card in pool.cards.iter().filter(|card| card.used.exceeds(card.total)) {
                 report("overbooked_card", format!("pods hold more of {family} card {} than it has", card.id));
             }
-            let slots = pool.cards.iter().map(|card| card.total).sum::<Share>().slots;
+            let slots = pool.cards.iter().map(|card| card.total).sum::<CardShare>().slots;
             if let Some((resource, listed)) =
                 vendors.count_capacity(family, node).filter(|&(_, listed)| listed != slots)
             {
@@ -262,26 +239,23 @@ impl Ledger {
             }
             for holder in &self.holders {
                 let pod = &holder.key;
-                for (_, charges) in holder.records.iter().filter(|(recorded, _)| recorded == family) {
-                    charges
-                        .as_ref()
-                        .err()
-                        .into_iter()
-                        .for_each(|cause| report("unreadable_allocation", cause.clone()));
+                for (recorded, shares) in &holder.records {
+                    if recorded == family
+                        && let Err(cause) = shares
+                    {
+                        report("unreadable_allocation", cause.clone());
+                    }
                 }
                 for (id, _) in
-                    holder.charges(family).filter(|(id, _)| pool.cards.iter().all(|card| card.id != *id))
+                    holder.shares(family).filter(|(id, _)| pool.cards.iter().all(|card| card.id != *id))
                 {
-                    report(
-                        "vanished_card",
-                        format!("pod {pod} holds {family} card {id}, which is not registered"),
-                    );
+                    let text = format!("pod {pod} holds {family} card {id}, which is not registered");
+                    report("vanished_card", text);
                 }
                 if holder.unrecorded.iter().any(|(asked, _)| asked == family) {
-                    report(
-                        "unrecorded_pod",
-                        format!("pod {pod} asks for {family} cards but has no record of which it holds"),
-                    );
+                    let text =
+                        format!("pod {pod} asks for {family} cards but has no record of which it holds");
+                    report("unrecorded_pod", text);
                 }
             }
         }
@@ -293,51 +267,52 @@ fn count(
     holders: &[Holder],
     family: &Family,
     pool: &mut Pool,
-    mut visit: impl FnMut(&Holder, usize, Share, bool),
+    mut visit: impl FnMut(&Holder, usize, CardShare, bool),
 ) {
-    pool.cards.iter_mut().for_each(|card| card.used = Share::default());
-    let mut charge = |pool: &mut Pool, holder, at: usize, share, is_guess| {
+    pool.cards.iter_mut().for_each(|card| card.used = CardShare::default());
+    let mut book = |pool: &mut Pool, holder, at: usize, share, is_guess| {
         pool.cards[at].used = pool.cards[at].used.plus(share);
         visit(holder, at, share, is_guess);
     };
     for holder in holders {
-        for (id, share) in holder.charges(family) {
+        for (id, share) in holder.shares(family) {
             if let Some(at) = pool.cards.iter().position(|card| card.id == *id) {
-                charge(pool, holder, at, *share, false);
+                book(pool, holder, at, *share, false);
             }
         }
     }
     for holder in holders {
-        for (_, asks) in holder.unrecorded.iter().filter(|(asked, _)| asked == family) {
-            guess(pool, asks).into_iter().for_each(|(at, share)| charge(pool, holder, at, share, true));
+        for (_, containers) in holder.unrecorded.iter().filter(|(asked, _)| asked == family) {
+            guess(pool, containers).into_iter().for_each(|(at, share)| book(pool, holder, at, share, true));
         }
     }
 }
 
-/// Which cards a pod without a record holds is unknown, so it is counted on those that have room for it:
-/// first those that other pods could get, and of these the roomiest.
-fn guess(pool: &Pool, asks: &[Ask]) -> Vec<(usize, Share)> {
+/// Guesses the cards of a pod without a record. It prefers cards with room for the pod, then those in service, then
+/// those with the most free memory.
+fn guess(pool: &Pool, containers: &[ContainerRequest]) -> Vec<(usize, CardShare)> {
     let mut by_room: Vec<_> = (0..pool.cards.len()).collect();
     let mut free: Vec<_> = pool.cards.iter().map(|card| card.total.minus(card.used)).collect();
     let mut shares = Vec::new();
-    for ask in asks {
+    for container in containers {
         by_room.sort_by_key(|&at| {
             let card = &pool.cards[at];
-            (ask.share_of(card).exceeds(free[at]), card.state != CardState::Usable, Reverse(free[at].memory))
+            let lacks_room = container.share_of(card).exceeds(free[at]);
+            (lacks_room, card.state != CardState::Usable, Reverse(free[at].memory))
         });
-        for &at in by_room.iter().take(ask.cards) {
-            let share = ask.share_of(&pool.cards[at]);
-            if ask.role != Role::Init {
+        for &at in by_room.iter().take(container.cards) {
+            let share = container.share_of(&pool.cards[at]);
+            if container.role != Role::Init {
                 free[at] = free[at].minus(share);
             }
-            shares.push((ask.role, at, share));
+            shares.push((container.role, at, share));
         }
     }
     peak_by_card(shares)
 }
 
-/// Which of HAMi's plugins a pod is, as a position in [`Ledger::plugin_pods`].
+/// The index of the vendor whose device plugin this pod is.
 pub(super) fn plugin_of(pod: &Pod) -> Option<usize> {
-    let component = pod.labels.get(PLUGIN_LABEL)?;
-    PLUGIN_NAMES.iter().position(|name| *name == component)
+    let component = pod.labels.get("app.kubernetes.io/component")?;
+    VENDORS.iter().position(|spec| spec.plugin_label == Some(component))
 }

@@ -1,7 +1,7 @@
-//! Rests a node whose kubelet keeps rejecting device pods.
+//! Pauses device pods on a node whose kubelet keeps rejecting them.
 //!
-//! Its cards may read healthy, and every failed pod frees them again, so it would otherwise stay the best node
-//! and swallow pods for ever. This is a hint: a restart forgets it.
+//! Its cards may be registered as healthy, and each failed pod frees them again, so it would otherwise stay the
+//! best node and fail every pod. A restart forgets the pause.
 
 use std::ops::Range;
 
@@ -17,15 +17,15 @@ const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(16);
 pub(super) struct Pause {
     failures: u32,
     pauses: u32,
-    /// With its start, so that a clock which is set back ends it.
+    /// The current pause. Its start is kept so that setting the clock back ends it.
     during: Range<Timestamp>,
 }
 
 impl Pause {
-    /// Takes note of a device pod that has just left `Pending`.
+    /// Counts a device pod that has just left `Pending` as a success or a failure.
     pub(super) fn observe(&mut self, pod: &Pod, now: Timestamp) {
         if pod.phase != Phase::Failed {
-            // A pod that was admitted before the trouble began says nothing about it.
+            // A success during a pause is of a pod admitted earlier, so it resets nothing.
             if self.until(now).is_none() {
                 *self = Self::default();
             }

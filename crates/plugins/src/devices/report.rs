@@ -1,38 +1,89 @@
-//! One node's ledger as rows for metrics, `top` and `doctor`.
+//! What the devices plugin reports: a node's problems, its cards for metrics and `top`, and hints for `explain`.
 
-use berth_engine::{CardReport, CardShare, Cluster, Holding, NodeId, NodeReport, StrandedBy};
-use berth_model::{Amount, PODS, Text};
+use berth_engine::{
+    CardReport, CardState, Cluster, CycleContext, Describe, Gauges, Holding, NodeId, NodeReport, Problem,
+    Proposal, Reconcile, ReconcileResult, StrandedBy,
+};
+use berth_model::{Amount, PODS};
 use jiff::Timestamp;
 
-use super::{
-    cards::{Card, CardState, Family, Share},
-    handover,
-    ledger::Ledger,
-    shapes::Room,
-};
+use super::{cards::Card, gauges, handover, plugin::Devices, shapes::CpuAndMemory};
 
-pub(super) fn write(ledger: &Ledger, cluster: &Cluster, node: NodeId, now: Timestamp, into: &mut NodeReport) {
-    into.handovers.extend(handover::unfinished(ledger, now));
-    for (family, pool) in ledger.readable_pools() {
-        let (name, used_up) = (Text::from(family.to_string()), used_up_on(cluster, node));
-        let row = |(card, holders): (&Card, _)| CardReport {
-            family: name.clone(),
-            id: card.id.clone(),
-            index: card.index,
-            model: card.model.clone(),
-            state: card.state,
-            in_mib: *family != Family::GpuShare,
-            total: card.total.into(),
-            booked: card.used.into(),
-            holders,
-            stranded_by: stranded_by(card, used_up),
-        };
-        let mut holders = vec![Vec::new(); pool.cards.len()];
-        ledger.each_holding(family, pool, |holder, at, share, is_guess| {
-            holders[at].push(Holding { pod: holder.key.clone(), share: share.into(), is_guess });
-        });
-        holders.iter_mut().for_each(|holders| holders.sort_by(|a, b| a.pod.cmp(&b.pod)));
-        into.cards.extend(pool.cards.iter().zip(holders).map(row));
+/// The most memory that `explain` proposes: more than any card has, and less than is refused as a mistaken unit.
+const MAX_PROPOSED_MEMORY: Amount = 999_999;
+
+impl Reconcile for Devices {
+    fn reconcile(&self, cluster: &Cluster, id: NodeId, now: Timestamp, result: &mut ReconcileResult) {
+        let (ledger, Some(node)) = (&self.ledgers[id], cluster.node(id)) else { return };
+        handover::reconcile(cluster, id, ledger, now, result);
+        ledger.problems(node, &self.vendors, &mut result.problems);
+        if let Some(until) = ledger.pause.until(now) {
+            let text =
+                format!("takes no device pods until {until:.0}, since several in a row failed admission");
+            result.problems.push(Problem { kind: "paused", text });
+            result.revisit_at(until);
+        }
+    }
+}
+
+impl Describe for Devices {
+    fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {
+        let ranker = self.ranker(cycle);
+        if cycle.class.tiered && !cycle.class.picks_devices {
+            remarks.extend(ranker.remark_cardless(node));
+        }
+        remarks.extend(self.requests(cycle).iter().filter_map(|it| ranker.for_request(it).remark(node)));
+    }
+
+    /// Proposes that a pod with whole cards name its memory, and that one with only memory add the count.
+    fn propose(&self, cycle: &CycleContext, proposals: &mut Vec<Proposal>) {
+        let asks = |resource: &str| cycle.pod.spec.requests.amount(resource) > 0;
+        for spec in self.vendors.families() {
+            let (count, memory) = (spec.count_for(cycle.pod).clone(), spec.memory.clone());
+            if asks(&count) {
+                let unit = if spec.memory_factor > 1 { "" } else { "MiB" };
+                proposals.push(Proposal { resource: memory, beside: count, most: MAX_PROPOSED_MEMORY, unit });
+            } else if asks(&memory) {
+                proposals.push(Proposal { resource: count, beside: memory, most: 1, unit: "" });
+            }
+        }
+    }
+
+    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, into: &mut NodeReport) {
+        let ledger = &self.ledgers[node];
+        into.handovers.extend(handover::unfinished(ledger, now));
+        for (family, pool) in ledger.readable_pools() {
+            let used_up = used_up_on(cluster, node);
+            let row = |(card, holders): (&Card, _)| CardReport {
+                family: family.chip.clone(),
+                id: card.id.clone(),
+                index: card.index,
+                model: card.model.clone(),
+                state: card.state,
+                in_mib: family.spec().in_mib,
+                total: card.total,
+                booked: card.used,
+                holders,
+                stranded_by: stranded_by(card, used_up),
+            };
+            let mut holders = vec![Vec::new(); pool.cards.len()];
+            ledger.each_holding(family, pool, |holder, at, share, is_guess| {
+                holders[at].push(Holding { pod: holder.key.clone(), share, is_guess });
+            });
+            holders.iter_mut().for_each(|holders| holders.sort_by(|a, b| a.pod.cmp(&b.pod)));
+            into.cards.extend(pool.cards.iter().zip(holders).map(row));
+        }
+    }
+
+    fn gauges(&self, cluster: &Cluster, node: Option<NodeId>, now: Timestamp, into: &mut Gauges) {
+        match node {
+            _ if !self.settings.iter().any(|settings| settings.hami_metrics) => {}
+            Some(node) => gauges::of_node(&self.ledgers[node], cluster, node, into),
+            None => self
+                .vendors
+                .families_with_quota()
+                .for_each(|it| gauges::of_quotas(&self.quotas, it, now, into)),
+        }
     }
 }
 
@@ -51,25 +102,19 @@ fn stranded_by(card: &Card, used_up_on_node: Option<StrandedBy>) -> Option<Stran
 
 fn used_up_on(cluster: &Cluster, id: NodeId) -> Option<StrandedBy> {
     let (allocatable, pods) = (&cluster.node(id)?.allocatable, cluster.pods_on(id));
-    let left = Room::left_on(cluster, id);
-    if left.cpu < Room::LEAST.cpu {
+    let left = CpuAndMemory::left_on(cluster, id);
+    if left.cpu < CpuAndMemory::LEAST.cpu {
         Some(StrandedBy::Cpu)
-    } else if left.memory < Room::LEAST.memory {
+    } else if left.memory < CpuAndMemory::LEAST.memory {
         Some(StrandedBy::Memory)
     } else {
         (allocatable.amount(PODS) <= pods.len() as Amount).then_some(StrandedBy::Pods)
     }
 }
 
-impl From<Share> for CardShare {
-    fn from(Share { slots, memory, cores }: Share) -> Self {
-        Self { slots, memory, cores }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use berth_engine::Handover;
+    use berth_engine::{CardShare, Handover};
     use berth_model::Key;
     use serde_json::json;
 

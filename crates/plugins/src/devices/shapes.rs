@@ -1,7 +1,7 @@
-//! Nodes that look alike get the same answers, so each answer is worked out once.
+//! Caches results by node shape, so that nodes which look alike are evaluated once.
 //!
 //! A node's *shape* is its cards with their use, and the CPU and memory that it has left. Most nodes of a large
-//! cluster share theirs with others, and a placement changes the shape of one.
+//! cluster share a shape with others, and a placement changes the shape of only one.
 
 use std::cell::RefCell;
 
@@ -9,21 +9,21 @@ use berth_engine::{Cluster, NodeId, NodeSet, PerNode};
 use berth_model::{Amount, CPU, MEMORY, Pod, Text, is_extended};
 use rustc_hash::FxHashMap;
 
-use super::ledger::{Ledger, Outline};
+use super::ledger::{Ledger, LedgerShape};
 
-/// How many shapes may be out of use before all are numbered afresh.
+/// How many shapes may be out of use before all are renumbered.
 const SPARE_SHAPES: usize = 1024;
-/// Enough for the workloads that are scaling at one time.
-const QUESTIONS: usize = 64;
+/// How many keys a cache keeps: enough for the workloads that are scaling at one time.
+const MAX_KEYS: usize = 64;
 
-/// CPU and memory: what a node has left, or what a pod takes of it.
+/// What a node has left, or what a pod takes of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Room {
+pub(super) struct CpuAndMemory {
     pub(super) cpu: Amount,
     pub(super) memory: Amount,
 }
 
-impl Room {
+impl CpuAndMemory {
     /// With less than this left, a node has no room for a pod that could keep a card busy.
     pub(super) const LEAST: Self = Self { cpu: 1000, memory: 1 << 30 };
 
@@ -37,7 +37,7 @@ impl Room {
         cluster.pods_on(id).iter().fold(all, |left, pod| left.minus(Self::taken_by(pod)))
     }
 
-    /// Never below zero.
+    /// Subtracts, stopping at zero.
     pub(super) fn minus(self, other: Self) -> Self {
         let less = |all: Amount, part| all.saturating_sub(part).max(0);
         Self { cpu: less(self.cpu, other.cpu), memory: less(self.memory, other.memory) }
@@ -46,44 +46,46 @@ impl Room {
 
 #[derive(PartialEq, Eq, Hash)]
 struct Shape {
-    outline: Outline,
-    room: Room,
+    ledger: LedgerShape,
+    room: CpuAndMemory,
     /// The extended resources of which some is allocatable.
     offers: Vec<Text>,
 }
 
 #[derive(Default)]
 pub(super) struct Shapes {
-    /// `None` for a node that has changed since [`Shapes::settle`], as in a trial. It shares no answers.
+    /// Each node's shape number. `None` if the node has changed since [`Shapes::refresh`], as in a trial; its
+    /// results are then not cached.
     by_node: PerNode<Option<usize>>,
     changed: NodeSet,
     numbers: FxHashMap<Shape, usize>,
-    /// By number.
-    rooms: Vec<Room>,
-    /// How many were in use when they were last numbered afresh.
+    /// The CPU and memory left, by shape number.
+    rooms: Vec<CpuAndMemory>,
+    /// How many shapes there were just after the last renumbering.
     in_use: usize,
-    /// Rises whenever numbers change their meaning.
-    era: u64,
+    /// Rises with each renumbering, which invalidates every cache.
+    generation: u64,
 }
 
 impl Shapes {
-    pub(super) fn unsettle(&mut self, node: NodeId) {
+    pub(super) fn invalidate(&mut self, node: NodeId) {
         self.by_node[node] = None;
         self.changed.insert(node);
     }
 
-    pub(super) fn settle(&mut self, cluster: &Cluster, ledgers: &PerNode<Ledger>) {
+    pub(super) fn refresh(&mut self, cluster: &Cluster, ledgers: &PerNode<Ledger>) {
         if self.rooms.len() > 2 * self.in_use + SPARE_SHAPES {
-            *self = Self { changed: cluster.nodes().clone(), era: self.era + 1, ..Self::default() };
+            *self =
+                Self { changed: cluster.nodes().clone(), generation: self.generation + 1, ..Self::default() };
         }
-        let is_afresh = self.rooms.is_empty();
+        let is_renumbered = self.rooms.is_empty();
         for id in std::mem::take(&mut self.changed).iter() {
             let mut shape =
-                Shape { outline: ledgers[id].outline(), room: Room::default(), offers: Vec::new() };
+                Shape { ledger: ledgers[id].shape(), room: CpuAndMemory::default(), offers: Vec::new() };
             if let Some(node) = cluster.node(id).filter(|_| ledgers[id].readable_pools().next().is_some()) {
                 let offered = node.allocatable.amounts().map(|(name, _)| name);
                 shape.offers.extend(offered.filter(|name| is_extended(name)).cloned());
-                shape.room = Room::left_on(cluster, id);
+                shape.room = CpuAndMemory::left_on(cluster, id);
             }
             let room = shape.room;
             self.by_node[id] = Some(*self.numbers.entry(shape).or_insert_with(|| {
@@ -91,59 +93,59 @@ impl Shapes {
                 self.rooms.len() - 1
             }));
         }
-        if is_afresh {
+        if is_renumbered {
             self.in_use = self.rooms.len();
         }
     }
 
-    /// What a node that has cards has left.
-    pub(super) fn room(&self, cluster: &Cluster, node: NodeId) -> Room {
-        self.by_node[node].map_or_else(|| Room::left_on(cluster, node), |number| self.rooms[number])
+    /// The CPU and memory left on a node that has cards.
+    pub(super) fn room(&self, cluster: &Cluster, node: NodeId) -> CpuAndMemory {
+        self.by_node[node].map_or_else(|| CpuAndMemory::left_on(cluster, node), |number| self.rooms[number])
     }
 }
 
-/// What each shape answered to the latest questions, the most recent last.
-pub(super) struct Answers<Q, A>(RefCell<Vec<Sheet<Q, A>>>);
+/// A result for each shape, under each of the latest keys. The most recently used key is last.
+pub(super) struct ShapeCache<K, V>(RefCell<Vec<Entry<K, V>>>);
 
-struct Sheet<Q, A> {
-    question: Q,
-    era: u64,
-    by_shape: Vec<Option<A>>,
+struct Entry<K, V> {
+    key: K,
+    generation: u64,
+    by_shape: Vec<Option<V>>,
 }
 
-impl<Q, A> Default for Answers<Q, A> {
+impl<K, V> Default for ShapeCache<K, V> {
     fn default() -> Self {
         Self(RefCell::default())
     }
 }
 
-impl<Q: PartialEq, A: Copy> Answers<Q, A> {
-    pub(super) fn forget(&mut self) {
+impl<K: PartialEq, V: Copy> ShapeCache<K, V> {
+    pub(super) fn clear(&mut self) {
         self.0.get_mut().clear();
     }
 
-    /// Hands each node's answer to `take`. Except on the `special` nodes, `work_out` must depend on nothing but
-    /// the question and the node's shape.
-    pub(super) fn ask(
+    /// Passes each node's result to `take`. Except on the `uncached` nodes, `compute` must depend only on the key
+    /// and the node's shape.
+    pub(super) fn for_each(
         &self,
-        question: Q,
-        (shapes, special): (&Shapes, &NodeSet),
+        key: K,
+        (shapes, uncached): (&Shapes, &NodeSet),
         nodes: &NodeSet,
-        work_out: impl Fn(NodeId) -> A,
-        mut take: impl FnMut(NodeId, A),
+        compute: impl Fn(NodeId) -> V,
+        mut take: impl FnMut(NodeId, V),
     ) {
-        let mut sheets = self.0.borrow_mut();
-        sheets.retain(|sheet| sheet.era == shapes.era);
-        let known = sheets.iter().rposition(|sheet| sheet.question == question).map(|at| sheets.remove(at));
-        let mut sheet = known.unwrap_or(Sheet { question, era: shapes.era, by_shape: Vec::new() });
-        sheet.by_shape.resize(shapes.rooms.len(), None);
-        nodes.iter().for_each(|node| match shapes.by_node[node].filter(|_| !special.contains(node)) {
-            Some(number) => take(node, *sheet.by_shape[number].get_or_insert_with(|| work_out(node))),
-            None => take(node, work_out(node)),
+        let mut entries = self.0.borrow_mut();
+        entries.retain(|entry| entry.generation == shapes.generation);
+        let known = entries.iter().rposition(|entry| entry.key == key).map(|at| entries.remove(at));
+        let mut entry = known.unwrap_or(Entry { key, generation: shapes.generation, by_shape: Vec::new() });
+        entry.by_shape.resize(shapes.rooms.len(), None);
+        nodes.iter().for_each(|node| match shapes.by_node[node].filter(|_| !uncached.contains(node)) {
+            Some(number) => take(node, *entry.by_shape[number].get_or_insert_with(|| compute(node))),
+            None => take(node, compute(node)),
         });
-        if sheets.len() == QUESTIONS {
-            sheets.remove(0);
+        if entries.len() == MAX_KEYS {
+            entries.remove(0);
         }
-        sheets.push(sheet);
+        entries.push(entry);
     }
 }

@@ -50,7 +50,9 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
             pods::rivals(&context, &mut findings);
             nodes::problems(&mut context, &mut findings);
             pods::claims(&mut context, &mut findings);
-            nodes::gpushare_tokens(&context, &mut findings);
+            for plugin in berth_plugins::plugins_with_expiring_tokens() {
+                nodes::token_age(&context, plugin, &mut findings);
+            }
         }
         Err(cause) => findings.of("cluster").fail(
             format!("Pods, nodes and claims were not checked: {cause}"),

@@ -116,13 +116,14 @@ pub(super) fn problems(Context { loaded, .. }: &mut Context, findings: &mut Find
     });
 }
 
-/// gpushare's plugin reads its token once, and from Kubernetes 1.21 a token is honoured for a year.
-pub(super) fn gpushare_tokens(context @ Context { loaded, live, .. }: &Context, findings: &mut Findings) {
+/// Checks the age of a device plugin that reads its token only once. From Kubernetes 1.21 a token lasts a year.
+pub(super) fn token_age(context: &Context, plugin: &'static str, findings: &mut Findings) {
     const DAY: SignedDuration = SignedDuration::from_hours(24);
+    let Context { loaded, live, .. } = context;
     let (warn_from, fail_from) = (DAY * 300, DAY * 335);
     let is_plugin = |pod: &Pod| {
         let mut names = pod.labels.iter().map(|(_, value)| value).chain([pod.key.name.as_str()]);
-        names.any(|name| name.contains("gpushare") && name.contains("plugin"))
+        names.any(|name| name.contains(plugin) && name.contains("plugin"))
     };
     let plugins: Vec<_> =
         loaded.planner.cluster().pods().filter(|pod| is_plugin(pod) && !pod.is_finished()).collect();
@@ -146,7 +147,7 @@ pub(super) fn gpushare_tokens(context @ Context { loaded, live, .. }: &Context, 
         }
     }
     old.sort_by(|a, b| b.cmp(a));
-    let mut check = findings.of("gpushare");
+    let mut check = findings.of(plugin);
     let Some(&(longest, _)) = old.first() else {
         return check.pass("No device plugin is near its token's end");
     };

@@ -1,7 +1,7 @@
 //! Reduces an object to the fields that scheduling reads. A field that `fields.yaml` does not name is dropped.
 
 use berth_model::{Kind, yaml};
-use berth_plugins::LIMITER;
+use berth_plugins::hook_commands;
 use serde_json::{Value, json};
 
 use crate::json::{items, text};
@@ -72,8 +72,10 @@ fn scrub_pod(pod: &mut Value) {
         let containers = pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
         for container in containers.filter_map(Value::as_object_mut) {
             let hooks = container.remove("lifecycle").unwrap_or_default();
-            if items(&hooks["postStart"]["exec"]["command"]).iter().any(|word| text(word).contains(LIMITER)) {
-                container.insert("lifecycle".into(), json!({"postStart": {"exec": {"command": [LIMITER]}}}));
+            let words = items(&hooks["postStart"]["exec"]["command"]);
+            if let Some(command) = hook_commands().find(|it| words.iter().any(|word| text(word).contains(it)))
+            {
+                container.insert("lifecycle".into(), json!({"postStart": {"exec": {"command": [command]}}}));
             }
         }
     }
@@ -93,6 +95,7 @@ mod tests {
 
     #[test]
     fn of_a_hook_only_the_limiter_is_left() {
+        const LIMITER: &str = "/hami-vnpu-core/limiter";
         let hook = |command: &str| json!({"name": "a", "lifecycle": {"postStart": {"exec": {"command": ["sh", command]}}}});
         let pod = json!({"metadata": {"name": "a"}, "spec": {"containers": [hook(&format!("K=secret {LIMITER}")), hook("secret")]}});
         let containers = &Fields::load().scrub(Kind::POD, pod, |_| true)["spec"]["containers"];

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::{cli::Top, views::status::describe_handover};
 
-/// gpushare's plugin counts in MiB or GiB, and no object says which.
+/// The unit shown for a device plugin that counts in MiB or GiB, where no object says which.
 const PLUGIN_UNITS: &str = "units";
 
 #[derive(PartialEq, Serialize)]

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use crate::{
     advice::{Timeout, split_url},
     config::Args,
+    devices::REPLACED_EXTENDERS,
 };
 
 #[derive(Default, Deserialize)]
@@ -78,8 +79,9 @@ impl Extender {
 
     pub(super) fn server(&self, position: usize, args: &Args) -> Result<Arc<Server>, Fault> {
         if !self.bind_verb.is_empty() {
-            let cause =
-                "Berth binds by itself; remove bindVerb, or the whole extender if it is HAMi's or gpushare's";
+            let cause = format!(
+                "Berth binds by itself; remove bindVerb, or the whole extender if it is {REPLACED_EXTENDERS}"
+            );
             return Err(at(position, "bindVerb", cause));
         }
         if !self.prioritize_verb.is_empty() && self.weight == 0 {

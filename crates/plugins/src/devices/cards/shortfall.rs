@@ -1,14 +1,11 @@
-//! Why a node's cards will not do.
+//! Why a node's cards cannot serve a request.
 
 use berth_engine::{ClusterEvents, Reason};
 use berth_model::Amount;
 
-use super::{
-    Family,
-    demand::{Demand, Memory},
-};
+use super::request::{CardRequest, Memory};
 
-/// What is missing. For one card, a later entry is a nearer miss.
+/// What a node or a card lacks. Of those that apply to one card, a later one is closer to fitting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lack {
     Registration,
@@ -16,9 +13,8 @@ pub(crate) enum Lack {
     RegistrationYet,
     ReadableRecords,
     LivePlugin,
-    SoftMode,
-    Templates,
-    Limiter,
+    /// The position of the request's mismatch that applies.
+    Mismatch(u8),
     Cards,
     NotMig,
     Model,
@@ -37,35 +33,36 @@ pub(crate) enum Lack {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shortfall {
     pub(crate) lack: Lack,
-    /// The position of the ask that could not be met.
-    pub(crate) ask: usize,
-    /// How much there is of what is lacking.
+    /// The position, in the request, of the container that does not fit.
+    pub(crate) container: usize,
+    /// The most that is available of what is lacking.
     pub(crate) most: Amount,
 }
 
 impl From<Lack> for Shortfall {
     fn from(lack: Lack) -> Self {
-        Self { lack, ask: 0, most: 0 }
+        Self { lack, container: 0, most: 0 }
     }
 }
 
 impl Shortfall {
-    /// What keeps the `count`th best card from fitting, given every card's verdict.
-    pub(super) fn nearest(ask: usize, count: usize, verdicts: &[Result<(), (Lack, Amount)>]) -> Self {
-        let mut misses: Vec<_> = verdicts.iter().filter_map(|verdict| verdict.err()).collect();
-        let still_needed = count - (verdicts.len() - misses.len());
+    /// What the `count`th best card lacks, given the result of checking each card.
+    pub(super) fn nearest(container: usize, count: usize, checks: &[Result<(), (Lack, Amount)>]) -> Self {
+        let mut misses: Vec<_> = checks.iter().filter_map(|check| check.err()).collect();
+        let still_needed = count - (checks.len() - misses.len());
         misses.sort_unstable_by(|a, b| b.cmp(a));
         let (lack, most) =
-            misses.get(still_needed - 1).copied().unwrap_or((Lack::Cards, verdicts.len() as Amount));
-        Self { lack, ask, most }
+            misses.get(still_needed - 1).copied().unwrap_or((Lack::Cards, checks.len() as Amount));
+        Self { lack, container, most }
     }
 
-    pub(crate) fn reason(self, demand: &Demand) -> Reason {
-        let Self { lack, ask, most } = self;
-        let (family, ask, wishes) = (&demand.family, &demand.asks[ask], &demand.wishes);
-        let count = ask.cards;
+    /// The message, with memory in `unit`.
+    pub(crate) fn reason(self, request: &CardRequest, unit: &str) -> Reason {
+        let Self { lack, container, most } = self;
+        let (family, container, selector) =
+            (&request.family, &request.containers[container], &request.selector);
+        let count = container.cards;
         let cards = if count == 1 { "one card".into() } else { format!("each of {count} cards") };
-        let unit = if *family == Family::GpuShare { demand.resource.as_str() } else { "MiB" };
         let listing = |wanted: &[String], barred: &[String]| match (wanted.join(" or "), barred.join(" or "))
         {
             (wanted, barred) if barred.is_empty() => wanted,
@@ -87,20 +84,12 @@ impl Shortfall {
                 "Berth's log names the annotation".into(),
             ),
             Lack::LivePlugin => {
-                (format!("had no allocatable {}", demand.resource), "The device plugin is down".into())
+                (format!("had no allocatable {}", request.resource), "The device plugin is down".into())
             }
-            Lack::SoftMode => (
-                "were not in soft mode".into(),
-                "The pod asks for huawei.com/vnpu-mode: hami-core, and those nodes slice by templates".into(),
-            ),
-            Lack::Templates => (
-                "were in soft mode".into(),
-                "A partial card there needs the annotation huawei.com/vnpu-mode: hami-core".into(),
-            ),
-            Lack::Limiter => (
-                "needed a limiter hook".into(),
-                "Their plugin needs the container to run /hami-vnpu-core/limiter in a postStart hook".into(),
-            ),
+            Lack::Mismatch(at) => {
+                let mismatch = &request.mismatches[usize::from(at)];
+                (mismatch.summary.into(), mismatch.detail.into())
+            }
             Lack::Cards => (
                 format!("had too few {family} cards"),
                 format!("The pod needs {count} distinct cards; the most on a node is {most}"),
@@ -108,22 +97,22 @@ impl Shortfall {
             Lack::NotMig => ("had cards in MIG mode".into(), "Berth does not place pods on MIG cards".into()),
             Lack::Model => (
                 "didn't have the requested card model".into(),
-                format!("The pod needs a model {}", listing(&wishes.models, &wishes.barred_models)),
+                format!("The pod needs a model {}", listing(&selector.models, &selector.barred_models)),
             ),
             Lack::Id => (
                 "didn't have the requested card UUID".into(),
-                format!("The pod needs a card {}", listing(&wishes.ids, &wishes.barred_ids)),
+                format!("The pod needs a card {}", listing(&selector.ids, &selector.barred_ids)),
             ),
             Lack::Mode => (
                 "didn't have cards in the requested mode".into(),
-                format!("The pod needs the mode {}", listing(&wishes.modes, &[])),
+                format!("The pod needs the mode {}", listing(&selector.modes, &[])),
             ),
             Lack::Health => ("had unhealthy cards".into(), format!("The pod needs {count} healthy")),
             Lack::NotCordoned => {
                 ("had cordoned or excluded cards".into(), format!("The pod needs {count} in service"))
             }
             Lack::Memory => {
-                let need = match ask.memory {
+                let need = match container.memory {
                     Memory::Fixed(amount) => format!("{amount} {unit}"),
                     Memory::WHOLE => "all the memory".into(),
                     Memory::Percent(percent) => format!("{percent}% of the memory"),
@@ -133,13 +122,13 @@ impl Shortfall {
                     format!("The pod needs {need} on {cards}; the most free is {most} {unit}"),
                 )
             }
-            Lack::Cores if ask.cores == 0 => (
+            Lack::Cores if container.cores == 0 => (
                 "had insufficient card cores".into(),
                 format!("The pod needs some cores left on {cards}; all are booked"),
             ),
             Lack::Cores => (
                 "had insufficient card cores".into(),
-                format!("The pod needs {} cores on {cards}; the most free is {most}", ask.cores),
+                format!("The pod needs {} cores on {cards}; the most free is {most}", container.cores),
             ),
             Lack::Slot => {
                 ("had no free card slot".into(), format!("The pod needs a slot on {cards}; all are taken"))

@@ -1,31 +1,31 @@
-//! What a placement costs the pods to come, and how that ranks it.
+//! How much capacity a placement takes from future pods, and how that ranks it.
 
 use std::fmt;
 
-/// The weight of each term beside stranded capacity. `docs/packing.md` says what they were chosen on.
+/// The weight of each term, where stranded capacity has 1. `docs/packing.md` says how they were chosen.
 const STARVED: f64 = 2.0;
 const SCARCE: f64 = 4.0;
 const GAPS: f64 = 10.0;
 
 /// Costs that round to the same multiple of this are equally good.
-const GRAIN: f64 = 0.001;
-const MOST_GRAINS: f64 = 1e6;
-const MOST_KIN: u32 = 99;
+const PRECISION: f64 = 0.001;
+const MAX_ROUNDED: f64 = 1e6;
+const MAX_SIBLINGS: u32 = 99;
 
-/// What a node's free cards amount to. Everything is in cards.
+/// A node's free capacity, measured in four ways. The unit is one card.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Stock {
-    /// What a pod drawn from the mix could not use, on average.
+pub(super) struct FreeCapacity {
+    /// The part that a pod drawn from the mix could not use, on average.
     pub(super) stranded: f64,
-    /// What the node has too little CPU or memory for.
+    /// The part for which the node has too little CPU or memory.
     pub(super) starved: f64,
-    /// What its gaps would add to the best packing of the mix.
-    pub(super) worth: f64,
-    /// What pods that need these very cards are expected to want of them.
+    /// The summed price of each card's free part; see `prices.rs`.
+    pub(super) price: f64,
+    /// The part that is expected to be wanted by pods that cannot use other card types.
     pub(super) scarce: f64,
 }
 
-/// What a placement adds to each kind of loss, in cards. Filling stranded room makes it negative.
+/// What a placement adds to each kind of loss, in cards. Using stranded capacity makes it negative.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cost {
     stranded: f64,
@@ -35,12 +35,13 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    /// The pod would use up `least_worth` even in a perfect fit.
-    pub(super) fn between(before: Stock, after: Stock, least_worth: f64) -> Self {
+    /// The cost of going from `before` to `after`. `least_price` is deducted, since even a perfect fit uses that
+    /// up.
+    pub(super) fn between(before: FreeCapacity, after: FreeCapacity, least_price: f64) -> Self {
         Self {
             stranded: after.stranded - before.stranded,
             starved: after.starved - before.starved,
-            gaps: before.worth - after.worth - least_worth,
+            gaps: before.price - after.price - least_price,
             scarce: before.scarce - after.scarce,
         }
     }
@@ -54,21 +55,22 @@ impl Cost {
         }
     }
 
-    fn grains(self) -> f64 {
+    fn rounded(self) -> f64 {
         let total = self.stranded + STARVED * self.starved + GAPS * self.gaps + SCARCE * self.scarce;
-        (total / GRAIN).round().clamp(-MOST_GRAINS, MOST_GRAINS)
+        (total / PRECISION).round().clamp(-MAX_ROUNDED, MAX_ROUNDED)
     }
 
-    pub(super) fn is_nil(self) -> bool {
-        self.grains() == 0.0
+    pub(super) fn is_zero(self) -> bool {
+        self.rounded() == 0.0
     }
 
-    /// Less is better. In turn: the fewest members of the pod's gang on its cards, the cost, the fewest replicas
-    /// on its cards, and the least `left` over.
-    pub(super) fn rank(self, kin: u32, is_gang: bool, left: f64) -> f64 {
-        let (kin, left) = (f64::from(kin.min(MOST_KIN)), (left / GRAIN).round() * GRAIN);
-        let (members, replicas) = if is_gang { (kin, 0.0) } else { (0.0, kin) };
-        (members * 4.0 * MOST_GRAINS + self.grains()) * f64::from(MOST_KIN + 1)
+    /// Orders placements, lowest first, by: the members of the pod's gang on its cards, then the cost, then the
+    /// replicas on its cards, then what is `left` free.
+    pub(super) fn rank(self, siblings: u32, is_gang: bool, left: f64) -> f64 {
+        let (siblings, left) =
+            (f64::from(siblings.min(MAX_SIBLINGS)), (left / PRECISION).round() * PRECISION);
+        let (members, replicas) = if is_gang { (siblings, 0.0) } else { (0.0, siblings) };
+        (members * 4.0 * MAX_ROUNDED + self.rounded()) * f64::from(MAX_SIBLINGS + 1)
             + replicas
             + left / (left + 1.0)
     }
@@ -77,7 +79,7 @@ impl Cost {
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Adding zero turns a negative zero into a plain one.
-        write!(f, "packing costs {:.3}", self.grains() * GRAIN + 0.0)?;
+        write!(f, "packing costs {:.3}", self.rounded() * PRECISION + 0.0)?;
         let terms = [
             (self.stranded, "stranded"),
             (self.starved, "short of CPU or memory"),

@@ -1,46 +1,43 @@
 //! The workload mix: what the latest pods asked of cards.
 //!
-//! This is a hint. It steers only scores, no trial touches it, and a restart learns it again from the pods present.
+//! It affects only scores. Trials do not change it, and a restart learns it again from the pods present.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use berth_model::{Amount, Role};
 
 use crate::devices::{
-    cards::{
-        Card, Family,
-        demand::{Demand, Memory, Wishes},
-    },
-    shapes::Room,
+    cards::{Card, CardRequest, CardSelector, Family, Memory},
+    shapes::CpuAndMemory,
 };
 
 /// How many requests are remembered.
 const WINDOW: usize = 8192;
-/// The mix is read again once an eighth of it is new, or this many requests are.
-const MOST_UNREAD: usize = 256;
+/// Forecasts are rebuilt once an eighth of the mix is new, or this many requests are.
+const MAX_UNREAD: usize = 256;
 
-/// Requests that are the same to packing. The order puts similar ones side by side.
+/// A class of requests that packing treats alike. Sorting puts similar classes side by side.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Class {
-    /// Only those that name models.
-    wishes: Option<Box<Wishes>>,
+    /// The request's selection of models, if it has one.
+    selector: Option<Box<CardSelector>>,
     pub(super) cards: usize,
     pub(super) memory: Memory,
     pub(super) cores: Amount,
-    pub(super) room: Room,
+    pub(super) room: CpuAndMemory,
 }
 
 impl Class {
-    /// Whole cards, and the least that could keep one busy.
+    /// A request for whole cards, with the least CPU and memory that could keep one busy.
     pub(super) const fn whole(cards: usize) -> Self {
-        Self { wishes: None, cards, memory: Memory::WHOLE, cores: 0, room: Room::LEAST }
+        Self { selector: None, cards, memory: Memory::WHOLE, cores: 0, room: CpuAndMemory::LEAST }
     }
 
     /// Whether it would fit on the card if that were empty.
     pub(super) fn suits(&self, card: &Card) -> bool {
         self.memory.of(card) <= card.total.memory
             && self.cores <= card.total.cores
-            && self.wishes.as_ref().is_none_or(|wishes| wishes.allow_model(card))
+            && self.selector.as_ref().is_none_or(|selector| selector.allows_model(card))
     }
 }
 
@@ -51,39 +48,40 @@ pub(super) struct Mix {
 }
 
 impl Mix {
-    /// Each container that keeps its cards counts as a request, with an equal part of the pod's CPU and memory.
-    pub(super) fn learn(&mut self, demand: &Demand, room: Room) {
-        let Wishes { models, barred_models, .. } = demand.wishes.clone();
-        let wishes = Wishes { models, barred_models, ..Wishes::default() };
-        let wishes = wishes.restrict().then(|| Box::new(wishes));
-        let asks = || demand.asks.iter().filter(|ask| ask.role != Role::Init);
-        let parts = Amount::try_from(asks().count().max(1)).unwrap_or(Amount::MAX);
-        let room = Room { cpu: room.cpu / parts, memory: room.memory / parts };
-        for ask in asks() {
+    /// Adds a pod to the mix. Each container but plain init containers counts as one request, with an equal part of
+    /// the pod's CPU and memory.
+    pub(super) fn learn(&mut self, request: &CardRequest, room: CpuAndMemory) {
+        let CardSelector { models, barred_models, .. } = request.selector.clone();
+        let selector = CardSelector { models, barred_models, ..CardSelector::default() };
+        let selector = selector.restricts().then(|| Box::new(selector));
+        let containers = || request.containers.iter().filter(|container| container.role != Role::Init);
+        let parts = Amount::try_from(containers().count().max(1)).unwrap_or(Amount::MAX);
+        let room = CpuAndMemory { cpu: room.cpu / parts, memory: room.memory / parts };
+        for container in containers() {
             if self.latest.len() == WINDOW {
                 self.latest.pop_front();
             }
             let class = Class {
-                wishes: wishes.clone(),
-                cards: ask.cards,
-                memory: ask.memory,
-                cores: ask.cores,
+                selector: selector.clone(),
+                cards: container.cards,
+                memory: container.memory,
+                cores: container.cores,
                 room,
             };
-            self.latest.push_back((demand.family.clone(), class));
+            self.latest.push_back((request.family.clone(), class));
             self.unread += 1;
         }
     }
 
-    pub(super) fn has_news(&self) -> bool {
-        self.unread >= (self.latest.len() / 8).clamp(1, MOST_UNREAD)
+    pub(super) fn has_changed(&self) -> bool {
+        self.unread >= (self.latest.len() / 8).clamp(1, MAX_UNREAD)
     }
 
     pub(super) fn mark_read(&mut self) {
         self.unread = 0;
     }
 
-    /// In order, each with its count.
+    /// A family's classes, sorted, each with its count.
     pub(super) fn classes(&self, family: &Family) -> Vec<(&Class, f64)> {
         tally(self.latest.iter().filter(|(other, _)| other == family).map(|(_, class)| (class, 1.0)))
     }
@@ -96,7 +94,8 @@ pub(super) fn tally<T: Ord>(items: impl Iterator<Item = (T, f64)>) -> Vec<(T, f6
     sums.into_iter().collect()
 }
 
-/// Merges neighbours until at most `most` items are left. The heaviest of a run stands for it, with its weight.
+/// Merges neighbours until at most `most` items are left. A merged run becomes its heaviest item, with the run's
+/// total weight.
 pub(super) fn thin<T: Copy>(items: &[(T, f64)], most: usize) -> Vec<(T, f64)> {
     let mut thinned = items.to_vec();
     let mut limit = items.iter().map(|(_, weight)| weight).sum::<f64>() / (64 * most) as f64;

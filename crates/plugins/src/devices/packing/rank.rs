@@ -1,220 +1,218 @@
-//! Packing's answers to the engine: which cards on a node, which node, and why.
+//! Chooses a pod's cards on a node, ranks the nodes, and explains both.
 
-use berth_engine::{CycleContext, NodeId, NodeSet, Scores};
+use berth_engine::{CardShare, CycleContext, NodeId, NodeSet, PerNode, Scores};
 use berth_model::Amount;
 
 use super::{
     cost::Cost,
-    kin::Kin,
-    outlook::{Outlook, Reading, are_one_kind, part},
+    forecast::{Forecast, FreeCard, part, same_type},
+    siblings::Siblings,
+    state::Packing,
 };
 use crate::{
     devices::{
-        Devices,
-        cards::{
-            Pool, Share,
-            choose::{Picks, choose},
-            demand::{Ask, Demand},
-            peak_by_card,
-            policy::NodePolicy,
-        },
-        shapes::Room,
+        cards::{CardChoice, CardRequest, ContainerRequest, NodePolicy, Pool, choose, peak_by_card},
+        ledger::Ledger,
+        shapes::{CpuAndMemory, Shapes},
     },
     words::some_of,
 };
 
-/// In millicores. Among nodes where it strands nothing, a pod without cards that is this large takes the one with
-/// the least CPU left, which keeps the large gaps for others like it. Smaller pods spread as usual.
+/// The size, in millicores, from which a pod without cards takes the node with the least CPU left, among those
+/// where it strands nothing. That keeps large gaps for other large pods. Smaller pods spread as usual.
 const LARGE_POD: Amount = 4000;
 
 /// One pod's cards on one node.
-struct Offer<'a> {
+struct ChosenCards<'a> {
     pool: &'a Pool,
-    picks: Picks,
-    /// What the pod holds of each, at its peak.
-    held: Vec<(usize, Share)>,
-    /// How many of its kin hold the same cards.
-    kin: u32,
+    choice: CardChoice,
+    /// What the pod holds of each card, at its peak.
+    held: Vec<(usize, CardShare)>,
+    /// How many of its siblings hold the same cards.
+    siblings: u32,
 }
 
-/// A node's cards and what it would have left with the pod.
-struct Site<'a> {
-    outlook: &'a Outlook,
+/// A node's cards, and the CPU and memory that it has left before and after the pod.
+struct NodeCards<'a> {
+    forecast: &'a Forecast,
     pool: &'a Pool,
-    before: Room,
-    after: Room,
+    before: CpuAndMemory,
+    after: CpuAndMemory,
 }
 
-impl Site<'_> {
-    fn readings(&self) -> Vec<Reading> {
-        self.pool.cards.iter().map(|card| self.outlook.read(card, card.used)).collect()
+impl NodeCards<'_> {
+    fn free_cards(&self) -> Vec<FreeCard> {
+        self.pool.cards.iter().map(|card| self.forecast.free_card(card, card.used)).collect()
     }
 
-    fn cost(&self, held: &[(usize, Share)], asks: &[Ask]) -> Cost {
-        let (outlook, mut readings) = (self.outlook, self.readings());
-        let before = outlook.stock(&readings, self.before);
+    fn cost(&self, held: &[(usize, CardShare)], containers: &[ContainerRequest]) -> Cost {
+        let (forecast, mut free_cards) = (self.forecast, self.free_cards());
+        let before = forecast.free_capacity(&free_cards, self.before);
         for &(at, share) in held {
             let card = &self.pool.cards[at];
-            readings[at] = outlook.read(card, card.used.plus(share));
+            free_cards[at] = forecast.free_card(card, card.used.plus(share));
         }
-        let least_worth = asks.iter().map(|ask| outlook.least_worth(ask)).sum();
-        Cost::between(before, outlook.stock(&readings, self.after), least_worth)
+        let least_price = containers.iter().map(|container| forecast.least_price(container)).sum();
+        Cost::between(before, forecast.free_capacity(&free_cards, self.after), least_price)
     }
 
-    /// For each card, the cost of putting one card's part of `ask` there. Only the differences mean anything.
-    fn cost_by_card(&self, ask: &Ask, used: &[Share]) -> Vec<Cost> {
-        let (outlook, cards) = (self.outlook, &self.pool.cards);
-        let mut readings: Vec<_> =
-            cards.iter().zip(used).map(|(card, &used)| outlook.read(card, used)).collect();
-        let before = outlook.stock(&readings, self.before);
+    /// For each card, the cost of putting the container's share there. Only the differences between cards are
+    /// meaningful.
+    fn cost_by_card(&self, container: &ContainerRequest, used: &[CardShare]) -> Vec<Cost> {
+        let (forecast, cards) = (self.forecast, &self.pool.cards);
+        let mut free_cards: Vec<_> =
+            cards.iter().zip(used).map(|(card, &used)| forecast.free_card(card, used)).collect();
+        let before = forecast.free_capacity(&free_cards, self.before);
         let mut costs = vec![Cost::default(); cards.len()];
         for (at, card) in cards.iter().enumerate() {
-            let with_ask = used[at].plus(ask.share_of(card));
+            let after = used[at].plus(container.share_of(card));
             if at > 0
                 && used[at] == used[at - 1]
                 && card.state == cards[at - 1].state
-                && are_one_kind(card, &cards[at - 1])
+                && same_type(card, &cards[at - 1])
             {
                 costs[at] = costs[at - 1];
-            } else if with_ask.memory <= card.total.memory {
-                let reading = std::mem::replace(&mut readings[at], outlook.read(card, with_ask));
-                costs[at] = Cost::between(before, outlook.stock(&readings, self.after), 0.0);
-                readings[at] = reading;
+            } else if after.memory <= card.total.memory {
+                let unchanged = std::mem::replace(&mut free_cards[at], forecast.free_card(card, after));
+                costs[at] = Cost::between(before, forecast.free_capacity(&free_cards, self.after), 0.0);
+                free_cards[at] = unchanged;
             }
         }
         costs
     }
 }
 
-/// Everything that is the same for all nodes, for one pod's demand.
-pub(in crate::devices) struct Packer<'a> {
-    devices: &'a Devices,
-    cycle: &'a CycleContext<'a>,
-    demand: &'a Demand,
-    room: Room,
-    kin: Kin<'a>,
+/// Chooses cards and ranks nodes for one request.
+pub(crate) struct Packer<'a> {
+    ranker: NodeRanker<'a>,
+    request: &'a CardRequest,
+    room: CpuAndMemory,
+    siblings: Siblings<'a>,
 }
 
 impl<'a> Packer<'a> {
-    fn site(&self, node: NodeId, pool: &'a Pool) -> Option<Site<'a>> {
-        let outlook = self.devices.packing.outlook(&self.demand.family)?;
-        let before = self.devices.shapes.room(self.cycle.cluster, node);
-        Some(Site { outlook, pool, before, after: before.minus(self.room) })
+    fn node_cards(&self, node: NodeId, pool: &'a Pool) -> Option<NodeCards<'a>> {
+        let forecast = self.ranker.packing.forecast(&self.request.family)?;
+        let before = self.ranker.shapes.room(self.ranker.cycle.cluster, node);
+        Some(NodeCards { forecast, pool, before, after: before.minus(self.room) })
     }
 
-    /// `None` where the pod does not fit, and on a node that serves whole devices.
-    fn offer(&self, node: NodeId) -> Option<Offer<'a>> {
-        let (demand, ledger) = (self.demand, &self.devices.ledgers[node]);
-        let pool = ledger.pool(&demand.family).ok()??;
-        let kin = self.kin.on_cards(node, ledger, demand, pool);
-        let kin_on = |at: usize| kin.get(at).copied().unwrap_or(0);
-        let ranks = |ask: &Ask, used: &[Share]| {
-            let costs = self.site(node, pool).map(|site| site.cost_by_card(ask, used)).unwrap_or_default();
-            let rank = |(at, cost): (_, Cost)| cost.rank(kin_on(at), self.kin.gang.is_some(), 0.0);
+    /// Chooses the pod's cards. `None` where the pod does not fit, and on a node that serves whole devices.
+    fn choose(&self, node: NodeId) -> Option<ChosenCards<'a>> {
+        let (request, ledger) = (self.request, &self.ranker.ledgers[node]);
+        let pool = ledger.pool(&request.family).ok()??;
+        let siblings = self.siblings.on_cards(node, ledger, request, pool);
+        let siblings_on = |at: usize| siblings.get(at).copied().unwrap_or(0);
+        let ranks = |container: &ContainerRequest, used: &[CardShare]| {
+            let costs =
+                self.node_cards(node, pool).map(|it| it.cost_by_card(container, used)).unwrap_or_default();
+            let rank = |(at, cost): (_, Cost)| cost.rank(siblings_on(at), self.siblings.gang.is_some(), 0.0);
             costs.into_iter().enumerate().map(rank).collect()
         };
-        let picks = choose(pool, demand, &ranks).ok()?;
-        let held = peak_by_card(demand.asks.iter().zip(&picks).flat_map(|(ask, cards)| {
-            cards.iter().map(move |&at| (ask.role, at, ask.share_of(&pool.cards[at])))
+        let choice = choose(pool, request, &ranks).ok()?;
+        let held = peak_by_card(request.containers.iter().zip(&choice).flat_map(|(container, cards)| {
+            cards.iter().map(move |&at| (container.role, at, container.share_of(&pool.cards[at])))
         }));
-        let kin = held.iter().map(|&(at, _)| kin_on(at)).sum();
-        Some(Offer { pool, picks, held, kin })
+        let siblings = held.iter().map(|&(at, _)| siblings_on(at)).sum();
+        Some(ChosenCards { pool, choice, held, siblings })
     }
 
-    fn cost(&self, node: NodeId, offer: &Offer<'a>) -> Cost {
-        self.site(node, offer.pool).map(|site| site.cost(&offer.held, &self.demand.asks)).unwrap_or_default()
+    fn cost(&self, node: NodeId, chosen: &ChosenCards<'a>) -> Cost {
+        self.node_cards(node, chosen.pool)
+            .map(|it| it.cost(&chosen.held, &self.request.containers))
+            .unwrap_or_default()
     }
 
-    /// The nodes whose shape does not tell all.
-    fn special<'s>(&'s self, nodes: &'s NodeSet) -> &'s NodeSet {
-        if self.demand.tells_cards_apart() { nodes } else { &self.kin.nodes }
+    /// The nodes whose result depends on more than their shape.
+    fn uncached<'s>(&'s self, nodes: &'s NodeSet) -> &'s NodeSet {
+        if self.request.tells_cards_apart() { nodes } else { &self.siblings.nodes }
     }
 
-    pub(in crate::devices) fn picks(&self, node: NodeId) -> Option<(&'a Pool, Picks)> {
-        self.offer(node).map(|offer| (offer.pool, offer.picks))
+    pub(crate) fn choice(&self, node: NodeId) -> Option<(&'a Pool, CardChoice)> {
+        self.choose(node).map(|chosen| (chosen.pool, chosen.choice))
     }
 
-    /// What the pod would hold on each node, over all its cards.
-    pub(in crate::devices) fn each_total(&self, nodes: &NodeSet, take: impl FnMut(NodeId, Share)) {
-        let total = |node| self.offer(node).iter().flat_map(|it| &it.held).map(|&(_, share)| share).sum();
-        let Devices { packing, shapes, .. } = self.devices;
-        packing.totals.ask(
-            (self.demand.clone(), self.room),
-            (shapes, self.special(nodes)),
-            nodes,
-            total,
-            take,
-        );
+    /// Passes to `take` what the pod would hold on each node, over all its cards.
+    pub(crate) fn each_total(&self, nodes: &NodeSet, take: impl FnMut(NodeId, CardShare)) {
+        let total = |node| self.choose(node).iter().flat_map(|it| &it.held).map(|&(_, share)| share).sum();
+        let NodeRanker { packing, shapes, .. } = self.ranker;
+        let key = (self.request.clone(), self.room);
+        packing.totals.for_each(key, (shapes, self.uncached(nodes)), nodes, total, take);
     }
 
-    pub(in crate::devices) fn rank(&self, nodes: &NodeSet, scores: &mut Scores) {
-        let (Devices { packing, shapes, ledgers, .. }, policy) = (self.devices, &self.demand.policy);
+    pub(crate) fn rank(&self, nodes: &NodeSet, scores: &mut Scores) {
+        let (NodeRanker { packing, shapes, ledgers, .. }, policy) = (self.ranker, &self.request.policy);
         let score = |node| match policy.node {
-            Some(NodePolicy::Packing) => self.offer(node).map_or(0.0, |offer| {
-                let cards = offer.pool.cards.iter();
+            Some(NodePolicy::Packing) => self.choose(node).map_or(0.0, |chosen| {
+                let cards = chosen.pool.cards.iter();
                 let free = cards.map(|card| part(card.total.minus(card.used).memory, card.total.memory));
-                -self.cost(node, &offer).rank(offer.kin, self.kin.gang.is_some(), free.sum())
+                -self.cost(node, &chosen).rank(chosen.siblings, self.siblings.gang.is_some(), free.sum())
             }),
-            _ => policy.rank_node(ledgers[node].pool(&self.demand.family).ok().flatten()),
+            _ => policy.rank_node(ledgers[node].pool(&self.request.family).ok().flatten()),
         };
-        let (question, special) = ((Some(self.demand.clone()), self.room), self.special(nodes));
-        packing.ranks.ask(question, (shapes, special), nodes, score, |node, score| scores.add(node, score));
+        let (key, uncached) = ((Some(self.request.clone()), self.room), self.uncached(nodes));
+        packing.ranks.for_each(key, (shapes, uncached), nodes, score, |node, score| scores.add(node, score));
     }
 
-    pub(in crate::devices) fn remark(&self, node: NodeId) -> Option<String> {
-        let (offer, policy) = (self.offer(node)?, &self.demand.policy);
-        let cards = some_of(offer.picks.concat().into_iter().map(|at| &offer.pool.cards[at].id));
-        let whose = if self.kin.gang.is_some() { "gang" } else { "workload" };
-        let beside =
-            if offer.kin > 0 { format!(", beside {} of its own {whose}", offer.kin) } else { String::new() };
+    pub(crate) fn remark(&self, node: NodeId) -> Option<String> {
+        let (chosen, policy) = (self.choose(node)?, &self.request.policy);
+        let cards = some_of(chosen.choice.concat().into_iter().map(|at| &chosen.pool.cards[at].id));
+        let whose = if self.siblings.gang.is_some() { "gang" } else { "workload" };
+        let beside = if chosen.siblings > 0 {
+            format!(", beside {} of its own {whose}", chosen.siblings)
+        } else {
+            String::new()
+        };
         let verdict = match policy.node {
-            Some(NodePolicy::Packing) => format!(", and {}", self.cost(node, &offer)),
-            Some(_) => format!(", and its node policy scores {:.1}", policy.rank_node(Some(offer.pool))),
+            Some(NodePolicy::Packing) => format!(", and {}", self.cost(node, &chosen)),
+            Some(_) => format!(", and its node policy scores {:.1}", policy.rank_node(Some(chosen.pool))),
             None => String::new(),
         };
         Some(format!("There is room on card {cards}{beside}{verdict}"))
     }
 }
 
-impl Devices {
-    pub(in crate::devices) fn packer<'a>(
-        &'a self,
-        cycle: &'a CycleContext<'a>,
-        demand: &'a Demand,
-    ) -> Packer<'a> {
-        let (room, kin) = (Room::taken_by(cycle.pod), Kin::of(cycle, demand, &self.packing.replicas));
-        Packer { devices: self, cycle, demand, room, kin }
+/// What packing reads in one cycle. By itself it ranks nodes for a pod that wants no cards.
+#[derive(Clone, Copy)]
+pub(crate) struct NodeRanker<'a> {
+    pub(crate) packing: &'a Packing,
+    pub(crate) shapes: &'a Shapes,
+    pub(crate) ledgers: &'a PerNode<Ledger>,
+    pub(crate) cycle: &'a CycleContext<'a>,
+}
+
+impl<'a> NodeRanker<'a> {
+    pub(crate) fn for_request(self, request: &'a CardRequest) -> Packer<'a> {
+        let siblings = Siblings::of(self.cycle, request, &self.packing.replicas);
+        Packer { ranker: self, request, room: CpuAndMemory::taken_by(self.cycle.pod), siblings }
     }
 
-    /// For a pod that wants no cards: its cost, and the CPU that it leaves. `None` on a node without cards.
-    fn cardless_cost(&self, cycle: &CycleContext, node: NodeId) -> Option<(Cost, Amount)> {
+    /// The cost of a pod that wants no cards, and the CPU that it leaves. `None` on a node without cards.
+    fn cardless_cost(&self, node: NodeId) -> Option<(Cost, Amount)> {
         let mut pools = self.ledgers[node].readable_pools().peekable();
-        let before = pools.peek().map(|_| self.shapes.room(cycle.cluster, node))?;
-        let after = before.minus(Room::taken_by(cycle.pod));
-        let sites = pools.filter_map(|(family, pool)| {
-            Some(Site { outlook: self.packing.outlook(family)?, pool, before, after })
+        let before = pools.peek().map(|_| self.shapes.room(self.cycle.cluster, node))?;
+        let after = before.minus(CpuAndMemory::taken_by(self.cycle.pod));
+        let families = pools.filter_map(|(family, pool)| {
+            Some(NodeCards { forecast: self.packing.forecast(family)?, pool, before, after })
         });
-        Some((sites.map(|site| site.cost(&[], &[])).fold(Cost::default(), Cost::plus), after.cpu))
+        Some((families.map(|it| it.cost(&[], &[])).fold(Cost::default(), Cost::plus), after.cpu))
     }
 
-    pub(in crate::devices) fn rank_cardless(
-        &self,
-        cycle: &CycleContext,
-        nodes: &NodeSet,
-        scores: &mut Scores,
-    ) {
-        let room = Room::taken_by(cycle.pod);
+    pub(crate) fn rank_cardless(&self, nodes: &NodeSet, scores: &mut Scores) {
+        let room = CpuAndMemory::taken_by(self.cycle.pod);
         let score = |node| {
-            self.cardless_cost(cycle, node).map_or(0.0, |(cost, cpu)| {
+            self.cardless_cost(node).map_or(0.0, |(cost, cpu)| {
                 -cost.rank(0, false, if room.cpu >= LARGE_POD { 1.0 + cpu as f64 / 1000.0 } else { 0.0 })
             })
         };
-        let shapes = (&self.shapes, &NodeSet::default());
-        self.packing.ranks.ask((None, room), shapes, nodes, score, |node, score| scores.add(node, score));
+        let shapes = (self.shapes, &NodeSet::default());
+        self.packing
+            .ranks
+            .for_each((None, room), shapes, nodes, score, |node, score| scores.add(node, score));
     }
 
-    pub(in crate::devices) fn remark_cardless(&self, cycle: &CycleContext, node: NodeId) -> Option<String> {
-        let (cost, _) = self.cardless_cost(cycle, node).filter(|(cost, _)| !cost.is_nil())?;
+    pub(crate) fn remark_cardless(&self, node: NodeId) -> Option<String> {
+        let (cost, _) = self.cardless_cost(node).filter(|(cost, _)| !cost.is_zero())?;
         Some(format!("The node's free cards need its CPU and memory, so {cost}"))
     }
 }

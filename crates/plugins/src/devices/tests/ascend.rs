@@ -1,9 +1,10 @@
+use berth_model::Kind;
 use serde_json::{Value, json};
 
 use super::running;
 use crate::{
-    devices::hami::catalog::Catalog,
-    testing::{Manifest, World, node, pod},
+    devices::vendors::read_device_config,
+    testing::{Manifest, World, node, object, pod},
 };
 
 const SOFT: &str = "huawei.com/vnpu-mode";
@@ -112,16 +113,21 @@ fn the_configuration_is_read_in_each_shape_and_the_users_chip_wins() {
     let list = json!([{"commonWord": "Ascend910B4-1", "memoryAllocatable": 65536, "aiCore": 20,
                        "templates": [{"name": "vir05_1c_8g", "memory": 16384}]}]);
     let old = json!({"vnpus": list});
-    let expected = Catalog::read_any(&old).unwrap();
-    let ours: Vec<_> = expected.chips.iter().filter(|chip| chip.common_word == "Ascend910B4-1").collect();
-    assert_eq!((ours.len(), &*ours[0].templates[0].name), (1, "vir05_1c_8g"));
+    let expected = read_device_config(&old).unwrap();
+    assert!(expected != read_device_config(&json!({"vnpus": []})).unwrap());
     for shape in [
         json!({"vnpus": {"hamiVnpuCore": false, "configs": list}}),
         json!({"kind": "ConfigMap", "data": {"ascend-config.yaml": old.to_string()}}),
         json!({"kind": "ConfigMap", "data": {"device-config.yaml": old.to_string()}}),
     ] {
-        assert_eq!(Catalog::read_any(&shape).unwrap(), expected);
+        assert!(read_device_config(&shape).unwrap() == expected, "{shape}");
     }
+
+    let mut config_map = object(Kind::core("ConfigMap", "configmaps"), "hami-scheduler-device");
+    config_map.json["data"] = json!({"device-config.yaml": old.to_string()});
+    let mut world = World::new([chips("Ascend910B4-1", 1, 65536, 20), config_map.namespace("kube-system")]);
+    let pod = whole("Ascend910B4-1", 1).resource("huawei.com/Ascend910B4-1-memory", "1");
+    assert_eq!(world.binding(pod, "huawei.com/Ascend910B4-1"), r#"[{"UUID":"U0","temp":"vir05_1c_8g"}]"#);
 }
 
 #[test]

@@ -1,10 +1,11 @@
-//! What the three vendors do with a request, seen through the planner. Hand-overs are tested in `e2e/`.
+//! What the vendors do with a request, seen through the planner. Hand-overs are tested in `e2e/`.
 
 mod ascend;
 mod gpushare;
 mod nvidia;
 mod packing;
 mod properties;
+mod vendors;
 
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{ALLOCATED, REGISTRATION, card, container, gpu_node, running, sidecar, slice, world};
 use crate::{
-    devices::hami::quota::RESOURCE_QUOTA,
+    devices::quota::RESOURCE_QUOTA,
     testing::{Manifest, World, node, object, pod},
 };
 

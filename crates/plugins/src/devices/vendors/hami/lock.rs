@@ -10,28 +10,28 @@ use serde_json::{Value, json};
 
 pub(crate) const KEY: &str = "hami.io/mutex.lock";
 
-/// On a pod: the lock that it has given up. Writing it moves the pod to a new version, so that a Binding sent
-/// under that lock, perhaps by a process that has since died, can no longer land.
+/// The pod annotation that names a lock which the pod has given up. Writing it moves the pod to a new version, so a
+/// Binding sent under that lock, perhaps by a process that has since died, can no longer land.
 pub(crate) const FENCED: &str = "berth.scheduler/fenced-lock";
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
-/// What happens to a lock's pod is no news on its node, unless the pod is there.
-pub(crate) const LOOK_AGAIN: SignedDuration = SECOND;
+/// How often a lock is checked. A change to its pod triggers no reconcile of the node unless the pod is on it.
+pub(crate) const RECHECK_AFTER: SignedDuration = SECOND;
 /// The watch of pods can be this far behind that of nodes.
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(3);
-/// HAMi's own patience with a lock.
+/// HAMi's own timeout for a lock.
 const ABANDONED_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
-/// `2024-12-07T08:24:26Z,default,my-pod`
+/// The parsed annotation, such as `2024-12-07T08:24:26Z,default,my-pod`.
 #[derive(Debug, Default)]
 pub(crate) struct Lock {
     pub(crate) text: Text,
     stamp: Option<Timestamp>,
     pub(crate) holder: Option<Key>,
-    // Hints, which after a restart only delay a clean-up.
+    // These three are lost in a restart, which only delays clearing the lock.
     first_seen: Cell<Option<Timestamp>>,
     /// The UID of the first pod seen under the holder's name.
-    taken_for: OnceCell<Text>,
+    holder_uid: OnceCell<Text>,
     is_void: Cell<bool>,
 }
 
@@ -46,7 +46,8 @@ impl Lock {
         Self { text: text.into(), stamp, holder, ..Self::default() }
     }
 
-    /// The latest that it can have been taken. Its stamp is cut to seconds, and its writer's clock may run ahead.
+    /// The latest time at which it can have been taken. Its stamp is cut to seconds, and its writer's clock may run
+    /// ahead.
     pub(crate) fn since(&self, now: Timestamp) -> Timestamp {
         let first_seen = self.first_seen.get().map_or(now, |seen| seen.min(now));
         self.first_seen.set(Some(first_seen));
@@ -55,24 +56,26 @@ impl Lock {
             .map_or(first_seen, |stamp| stamp.min(first_seen))
     }
 
-    /// Whether it was taken for this very pod, not for an earlier one of its name, and is still good for it.
+    /// Whether it was taken for this pod, not for an earlier one of the same name, and the pod has not given it up.
     pub(crate) fn is_held_by(&self, pod: &Pod) -> bool {
         self.holder.as_ref() == Some(&pod.key) && !self.is_void_for(pod)
     }
 
-    /// Once void, always: its removal may be on its way. The stamp alone cannot tell a pod from its namesake of
-    /// the same second, and a pod remembers only the last lock that it gave up.
+    /// Whether the pod may no longer bind under this lock. A yes is remembered, because the lock's removal may
+    /// already be sent. The stamp cannot tell two pods of one name created in the same second, and a pod records
+    /// only the last lock that it gave up.
     fn is_void_for(&self, pod: &Pod) -> bool {
         self.is_void.update(|was_void| {
             was_void
-                || *self.taken_for.get_or_init(|| pod.uid.clone()) != pod.uid
+                || *self.holder_uid.get_or_init(|| pod.uid.clone()) != pod.uid
                 || self.stamp < Some(pod.created)
                 || pod.annotations.get(FENCED) == Some(&self.text)
         });
         self.is_void.get()
     }
 
-    /// The pod of ours that a Binding sent under this lock could still bind, or may have bound unseen.
+    /// The lock's pod, if it is ours and a Binding sent under this lock could still bind it, or has without our
+    /// seeing it.
     pub(crate) fn unfenced_holder<'a>(&self, cluster: &'a Cluster) -> Option<&'a Pod> {
         let pod = cluster.pod(self.holder.as_ref()?)?;
         (cluster.serves(pod) && pod.needs_node() && !self.is_void_for(pod)).then_some(pod)
@@ -83,7 +86,7 @@ impl Lock {
     }
 
     /// Clears the lock once no plugin will. `is_quiet` says that no device pod on the node awaits admission.
-    pub(crate) fn tend(
+    pub(crate) fn reconcile(
         &self,
         cluster: &Cluster,
         id: NodeId,
@@ -96,7 +99,7 @@ impl Lock {
         let holder = self.holder.as_ref().map(|key| cluster.pod(key));
         let is_void = holder.flatten().is_some_and(|pod| self.is_void_for(pod));
         let is_stale = match holder {
-            Some(None) => self.taken_for.get().is_some() || age >= WATCH_LAG,
+            Some(None) => self.holder_uid.get().is_some() || age >= WATCH_LAG,
             Some(Some(pod)) if pod.node.is_some() => {
                 pod.node.as_ref() != Some(&node.name) || pod.phase != Phase::Pending
             }
@@ -113,12 +116,13 @@ impl Lock {
             self.is_void.set(true);
             result.patches.push(set(node, Value::Null));
         }
-        result.revisit_at(now + LOOK_AGAIN);
+        result.revisit_at(now + RECHECK_AFTER);
     }
 }
 
 pub(crate) fn take(node: &Node, pod: &Pod, now: Timestamp) -> Patch {
-    // Whatever our clock says, the new lock must not look older than its pod, or like the one that it gave up.
+    // Even if our clock is behind, the new lock must not be older than its pod, nor equal the one that the pod gave
+    // up.
     let fenced =
         pod.annotations.get(FENCED).and_then(|text| Lock::parse(text).stamp?.checked_add(SECOND).ok());
     let stamp = now
@@ -131,7 +135,7 @@ fn set(node: &Node, lock: Value) -> Patch {
     annotate(Kind::NODE, Key::cluster_wide(node.name.clone()), &node.version, KEY, lock)
 }
 
-/// Only if the object is still at `version`.
+/// A patch of one annotation that applies only if the object is still at `version`.
 fn annotate(kind: Kind, key: Key, version: &Text, annotation: &str, value: Value) -> Patch {
     let body = json!({"metadata": {"resourceVersion": version, "annotations": {annotation: value}}});
     Patch { kind, key, subresource: "", seen: version.clone(), body }

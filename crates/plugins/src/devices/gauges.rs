@@ -6,26 +6,26 @@ use berth_engine::{Cluster, Gauge, Gauges, NodeId};
 use berth_model::{Amount, Text};
 use jiff::Timestamp;
 
-use super::{catalog::Nvidia, list, quota::Quotas};
-use crate::devices::{cards::Family, ledger::Ledger};
+use super::{
+    ledger::Ledger,
+    quota::Quotas,
+    vendors::{FamilySpec, hami::list},
+};
 
 const ZONE: Text = Text::new_static("vGPU");
 const MIB: f64 = (1 << 20) as f64;
 
-/// The seven gauges of a card, given their names and the labels that all, most and two of them have.
-macro_rules! card_gauges {
-    ($names:expr, [$($card:literal),*], $model:literal, $cores:literal, [$($overview:literal),*]) => {{
-        const TYPED: &[&str] = &[$($card,)* $model];
-        [
-            Gauge::new($names[0], TYPED, "A card's memory, in bytes"),
-            Gauge::new($names[1], TYPED, "A card's cores"),
-            Gauge::new($names[2], &[$($card,)* $model, $cores], "Memory booked on a card, in bytes"),
-            Gauge::new($names[3], TYPED, "Cores booked on a card"),
-            Gauge::new($names[4], TYPED, "Containers that share a card"),
-            Gauge::new($names[5], &[$($card,)* $model, $cores, $($overview),*], "Memory booked on a card, in bytes"),
-            Gauge::new($names[6], &[$($card),*], "The share of a card's memory that is booked"),
-        ]
-    }};
+/// The seven gauges of a card. Each has the first few of `labels`.
+const fn card_gauges(names: [&'static str; 7], labels: &'static [&'static str]) -> [Gauge; 7] {
+    [
+        Gauge::new(names[0], labels.split_at(5).0, "A card's memory, in bytes"),
+        Gauge::new(names[1], labels.split_at(5).0, "A card's cores"),
+        Gauge::new(names[2], labels.split_at(6).0, "Memory booked on a card, in bytes"),
+        Gauge::new(names[3], labels.split_at(5).0, "Cores booked on a card"),
+        Gauge::new(names[4], labels.split_at(5).0, "Containers that share a card"),
+        Gauge::new(names[5], labels, "Memory booked on a card, in bytes"),
+        Gauge::new(names[6], labels.split_at(4).0, "The share of a card's memory that is booked"),
+    ]
 }
 
 const OLD_NAMES: [&str; 7] = [
@@ -46,21 +46,10 @@ const NEW_NAMES: [&str; 7] = [
     "hami_node_gpu_overview",
     "hami_node_gpu_memory_allocated_ratio",
 ];
+#[rustfmt::skip]
 const CARD: [[Gauge; 7]; 2] = [
-    card_gauges!(
-        OLD_NAMES,
-        ["zone", "nodeid", "deviceuuid", "deviceidx"],
-        "devicetype",
-        "devicecores",
-        ["sharedcontainers", "devicememorylimit"]
-    ),
-    card_gauges!(
-        NEW_NAMES,
-        ["zone", "node", "device_uuid", "device_index"],
-        "device_type",
-        "device_cores",
-        ["shared_containers", "device_memory_limit"]
-    ),
+    card_gauges(OLD_NAMES, &["zone", "nodeid", "deviceuuid", "deviceidx", "devicetype", "devicecores", "sharedcontainers", "devicememorylimit"]),
+    card_gauges(NEW_NAMES, &["zone", "node", "device_uuid", "device_index", "device_type", "device_cores", "shared_containers", "device_memory_limit"]),
 ];
 
 const OLD_CONTAINER: &[&str] = &["zone", "podnamespace", "nodename", "podname", "containeridx", "deviceuuid"];
@@ -72,31 +61,21 @@ const CONTAINER: [Gauge; 4] = [
     Gauge::new("hami_vgpu_core_allocated_ratio", NEW_CONTAINER, "Card cores booked for a container"),
 ];
 
+const USED: &str = "MiB or cores booked under a quota";
+const ALLOWED: &str = "MiB or cores that a quota allows";
 const QUOTA: [Gauge; 3] = [
-    Gauge::new(
-        "QuotaUsed",
-        &["zone", "quotanamespace", "quotaName", "limit"],
-        "MiB or cores booked under a quota",
-    ),
-    Gauge::new(
-        "hami_resource_quota_used",
-        &["zone", "namespace", "quota_name", "limit"],
-        "MiB or cores booked under a quota",
-    ),
-    Gauge::new(
-        "hami_resource_quota_limit",
-        &["zone", "namespace", "quota_name"],
-        "MiB or cores that a quota allows",
-    ),
+    Gauge::new("QuotaUsed", &["zone", "quotanamespace", "quotaName", "limit"], USED),
+    Gauge::new("hami_resource_quota_used", &["zone", "namespace", "quota_name", "limit"], USED),
+    Gauge::new("hami_resource_quota_limit", &["zone", "namespace", "quota_name"], ALLOWED),
 ];
 
 fn text(number: impl ToString) -> Text {
     number.to_string().into()
 }
 
-pub(in crate::devices) fn of_node(ledger: &Ledger, cluster: &Cluster, id: NodeId, into: &mut Gauges) {
+pub(super) fn of_node(ledger: &Ledger, cluster: &Cluster, id: NodeId, into: &mut Gauges) {
     let node = cluster.node_name(id);
-    let pools = ledger.readable_pools().filter(|(family, _)| **family != Family::GpuShare);
+    let pools = ledger.readable_pools().filter(|(family, _)| family.spec().hami_section.is_some());
     for card in pools.flat_map(|(_, pool)| &pool.cards) {
         let (total, used) = (card.total, card.used);
         let labels = [
@@ -122,10 +101,10 @@ pub(in crate::devices) fn of_node(ledger: &Ledger, cluster: &Cluster, id: NodeId
         CARD.iter().for_each(|gauges| into.add(gauges, labels.clone(), values));
     }
     for pod in cluster.pods_on(id) {
-        let lists = pod.annotations.iter().filter(|(key, _)| list::family_of(key).is_some());
+        let lists = pod.annotations.iter().filter(|(key, _)| list::stem_of(key).is_some());
         let segments =
             lists.filter_map(|(_, list)| list::decode(list).ok()).flat_map(|it| it.into_iter().enumerate());
-        // Two MIG instances of one card would be the same series.
+        // A card is listed once for a container, since two MIG instances of it would be the same series.
         let mut seen = BTreeSet::new();
         for (container, segment) in segments {
             for (card, share) in
@@ -139,17 +118,17 @@ pub(in crate::devices) fn of_node(ledger: &Ledger, cluster: &Cluster, id: NodeId
     }
 }
 
-pub(in crate::devices) fn of_quotas(quotas: &Quotas, config: &Nvidia, now: Timestamp, into: &mut Gauges) {
+pub(super) fn of_quotas(quotas: &Quotas, spec: &FamilySpec, now: Timestamp, into: &mut Gauges) {
     let namespaces: BTreeSet<_> = quotas.namespaces().collect();
     for namespace in namespaces {
-        let Some(allowance) = quotas.allowance(namespace, config, now) else { continue };
+        let Some(quota) = quotas.of(namespace, spec, now) else { continue };
         let mut add = |resource: &Text, cap: Option<(Text, Amount)>, used: Amount| {
             if let Some((_, cap)) = cap {
                 let labels = [ZONE, namespace.clone(), resource.clone(), text(cap)];
                 into.add(&QUOTA, labels, [used as f64, used as f64, cap as f64]);
             }
         };
-        add(&config.resource_memory_name, allowance.memory, allowance.used.memory);
-        add(&config.resource_core_name, allowance.cores, allowance.used.cores);
+        add(&spec.memory, quota.memory, quota.used.memory);
+        add(&spec.cores, quota.cores, quota.used.cores);
     }
 }

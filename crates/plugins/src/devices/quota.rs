@@ -1,35 +1,35 @@
-//! Namespace quotas on NVIDIA memory and cores, which the API server does not enforce.
+//! Namespace quotas on card memory and cores, which the API server does not enforce.
 
 use std::collections::BTreeMap;
 
-use berth_engine::{ClusterEvents, Reason};
+use berth_engine::{CardShare, ClusterEvents, Reason};
 use berth_model::{Amount, Key, Kind, OtherObject, Pod, Resources, Text, tree::Fault};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use super::catalog::Nvidia;
-use crate::devices::cards::Share;
+use super::{cards::Family, vendors::FamilySpec};
 
-pub(crate) const RESOURCE_QUOTA: Kind = Kind::core("ResourceQuota", "resourcequotas");
+pub(super) const RESOURCE_QUOTA: Kind = Kind::core("ResourceQuota", "resourcequotas");
 
 #[derive(Default)]
-pub(crate) struct Quotas {
+pub(super) struct Quotas {
     /// `spec.hard` of each quota that limits an extended resource.
     limits: BTreeMap<Key, Resources>,
-    usage: FxHashMap<Text, Usage>,
+    /// By namespace and family.
+    usage: FxHashMap<(Text, Family), Usage>,
 }
 
 #[derive(Default)]
 struct Usage {
-    total: Share,
+    total: CardShare,
     /// The parts of `total` that terminating pods hold, with the end of each one's grace period.
-    leaving: Vec<(Timestamp, Share)>,
+    leaving: Vec<(Timestamp, CardShare)>,
 }
 
 impl Quotas {
-    /// Returns whether anything that matters has changed.
-    pub(crate) fn set(&mut self, key: &Key, quota: Option<&OtherObject>) -> Result<bool, Fault> {
+    /// Stores or removes a ResourceQuota. Returns whether a limit on an extended resource may have changed.
+    pub(super) fn set(&mut self, key: &Key, quota: Option<&OtherObject>) -> Result<bool, Fault> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Quota {
@@ -41,24 +41,22 @@ impl Quotas {
             hard: Resources,
         }
         let hard = quota.map(OtherObject::decode::<Quota>).transpose()?.map(|quota| quota.spec.hard);
-        Ok(
-            match hard
-                .filter(|hard| hard.names().any(|name| name.starts_with("limits.") && name.contains('/')))
-            {
-                Some(hard) => self.limits.insert(key.clone(), hard.clone()) != Some(hard),
-                None => self.limits.remove(key).is_some(),
-            },
-        )
+        let is_extended_limit = |name: &Text| name.starts_with("limits.") && name.contains('/');
+        Ok(match hard.filter(|hard| hard.names().any(is_extended_limit)) {
+            Some(hard) => self.limits.insert(key.clone(), hard.clone()) != Some(hard),
+            None => self.limits.remove(key).is_some(),
+        })
     }
 
-    pub(crate) fn add(&mut self, pod: &Pod, held: Share) {
-        let usage = self.usage.entry(pod.key.namespace.clone()).or_default();
+    pub(super) fn add(&mut self, pod: &Pod, family: &Family, held: CardShare) {
+        let usage = self.usage.entry((pod.key.namespace.clone(), family.clone())).or_default();
         usage.total = usage.total.plus(held);
         usage.leaving.extend(pod.deletion.map(|end| (end, held)));
     }
 
-    pub(crate) fn remove(&mut self, pod: &Pod, held: Share) {
-        let Some(usage) = self.usage.get_mut(&pod.key.namespace) else { return };
+    pub(super) fn remove(&mut self, pod: &Pod, family: &Family, held: CardShare) {
+        let key = (pod.key.namespace.clone(), family.clone());
+        let Some(usage) = self.usage.get_mut(&key) else { return };
         usage.total = usage.total.minus(held);
         if let Some(at) =
             usage.leaving.iter().position(|&(end, share)| (Some(end), share) == (pod.deletion, held))
@@ -66,17 +64,17 @@ impl Quotas {
             usage.leaving.swap_remove(at);
         }
         if usage.total.slots == 0 {
-            self.usage.remove(&pod.key.namespace);
+            self.usage.remove(&key);
         }
     }
 
-    /// Once for each of their quotas.
+    /// The namespace of each quota, with repeats.
     pub(super) fn namespaces(&self) -> impl Iterator<Item = &Text> {
         self.limits.keys().map(|key| &key.namespace)
     }
 
-    /// What a namespace may still take, if any quota applies to it.
-    pub(crate) fn allowance(&self, namespace: &Text, config: &Nvidia, now: Timestamp) -> Option<Allowance> {
+    /// The namespace's limits on one family and its use of it. `None` if the namespace has no quota.
+    pub(super) fn of(&self, namespace: &Text, spec: &FamilySpec, now: Timestamp) -> Option<NamespaceQuota> {
         let quotas = || {
             self.limits
                 .range(Key::new(namespace.clone(), "")..)
@@ -90,34 +88,35 @@ impl Quotas {
                 .min_by_key(|it| it.1)?;
             Some((key.name.clone(), cap))
         };
-        let factor = Amount::from(config.memory_factor.max(1));
-        let memory =
-            cap(&config.resource_memory_name).map(|(quota, cap)| (quota, cap.saturating_mul(factor)));
+        let factor = Amount::from(spec.memory_factor.max(1));
+        let memory = cap(&spec.memory).map(|(quota, cap)| (quota, cap.saturating_mul(factor)));
 
-        // A pod on a dead node never finishes terminating, and must not keep its own replacement out.
-        let usage = self.usage.get(namespace);
+        // A pod past its grace period does not count. On a dead node it never goes, and would block its own
+        // replacement.
+        let usage = self.usage.get(&(namespace.clone(), spec.family.clone()));
         let leaving = || usage.into_iter().flat_map(|usage| &usage.leaving);
         let overdue = leaving().filter(|(end, _)| *end <= now).map(|&(_, share)| share).sum();
-        Some(Allowance {
+        Some(NamespaceQuota {
             memory,
-            cores: cap(&config.resource_core_name),
+            cores: cap(&spec.cores),
             used: usage.map(|usage| usage.total).unwrap_or_default().minus(overdue),
             grows_at: leaving().map(|&(end, _)| end).filter(|&end| end > now).min(),
         })
     }
 }
 
-pub(crate) struct Allowance {
-    /// The tightest quota's name and cap, like `cores`.
+pub(super) struct NamespaceQuota {
+    /// The name and limit of the tightest quota, for `memory` and for `cores`.
     pub(super) memory: Option<(Text, Amount)>,
     pub(super) cores: Option<(Text, Amount)>,
-    pub(super) used: Share,
+    pub(super) used: CardShare,
+    /// When the next terminating pod stops counting.
     grows_at: Option<Timestamp>,
 }
 
-impl Allowance {
-    /// The first cap that `need` would break: its quota, unit, need, use and size.
-    fn broken(&self, need: Share) -> Option<(&Text, &'static str, [Amount; 3])> {
+impl NamespaceQuota {
+    /// The first limit that `need` would exceed: the quota's name, the unit, and the need, use and limit.
+    fn exceeded(&self, need: CardShare) -> Option<(&Text, &'static str, [Amount; 3])> {
         let caps = [
             (&self.memory, "MiB", need.memory, self.used.memory),
             (&self.cores, "cores", need.cores, self.used.cores),
@@ -128,16 +127,16 @@ impl Allowance {
         })
     }
 
-    pub(crate) fn covers(&self, need: Share) -> bool {
-        self.broken(need).is_none()
+    pub(super) fn covers(&self, need: CardShare) -> bool {
+        self.exceeded(need).is_none()
     }
 
-    pub(crate) fn reason(&self, summary: &str, need: Share) -> Reason {
+    pub(super) fn reason(&self, summary: &str, need: CardShare) -> Reason {
         let mut reason = Reason::new(summary)
             .retry_on(ClusterEvents::OBJECT | ClusterEvents::POD_REMOVED)
             .wait()
             .unpreemptable();
-        if let Some((quota, unit, [need, used, cap])) = self.broken(need) {
+        if let Some((quota, unit, [need, used, cap])) = self.exceeded(need) {
             reason = reason.detail(format!(
                 "The pod needs {need} {unit}; ResourceQuota {quota} allows {cap}, and {used} are booked"
             ));

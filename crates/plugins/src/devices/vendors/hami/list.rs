@@ -1,67 +1,59 @@
 //! The device list on a pod: `GPU-a,NVIDIA,1000,10:;;`.
 //!
-//! One segment for each init container and then each container, empty for one without devices. That is the only
-//! encoding that every plugin version reads correctly; a placeholder device in an empty segment makes the
-//! plugin fail with "unknown uuid", or hand a container its neighbour's card.
+//! A list has one segment for each init container and then each container, empty for one without devices. That is
+//! the only encoding that every plugin version reads correctly; a placeholder device in an empty segment makes the
+//! plugin fail with "unknown uuid", or give a container its neighbour's card.
 
 use std::fmt::Write;
 
+use berth_engine::CardShare;
 use berth_model::{Container, Role, Text};
 
-use crate::devices::cards::{Family, Share, peak_by_card};
-
-pub(crate) type Segment = Vec<(Text, Share)>;
+use crate::devices::cards::{Shares, peak_by_card};
 
 const PREFIX: &str = "hami.io/";
 const ALLOCATED: &str = "-devices-allocated";
 const TO_ALLOCATE: &str = "-devices-to-allocate";
 
-fn key(family: &Family, suffix: &str) -> Text {
-    match family {
-        Family::Nvidia => format!("{PREFIX}vgpu{suffix}").into(),
-        other => format!("{PREFIX}{other}{suffix}").into(),
-    }
+/// The key of the record, which the plugin leaves intact.
+pub(crate) fn allocated_key(stem: &str) -> Text {
+    format!("{PREFIX}{stem}{ALLOCATED}").into()
 }
 
-/// The record, which stays intact.
-pub(crate) fn allocated_key(family: &Family) -> Text {
-    key(family, ALLOCATED)
+/// The key of the copy from which the plugin removes the devices that it has served.
+pub(crate) fn to_allocate_key(stem: &str) -> Text {
+    format!("{PREFIX}{stem}{TO_ALLOCATE}").into()
 }
 
-/// The copy that the plugin uses up.
-pub(crate) fn to_allocate_key(family: &Family) -> Text {
-    key(family, TO_ALLOCATE)
-}
-
-/// The family whose record an annotation is. Other vendors' records read as an Ascend chip that no node has.
-pub(crate) fn family_of(key: &str) -> Option<Family> {
-    let word = key.strip_prefix(PREFIX)?.strip_suffix(ALLOCATED)?;
-    Some(if word == "vgpu" { Family::Nvidia } else { Family::Ascend(word.into()) })
+/// The inverse of [`allocated_key`].
+pub(crate) fn stem_of(key: &str) -> Option<&str> {
+    key.strip_prefix(PREFIX)?.strip_suffix(ALLOCATED)
 }
 
 pub(crate) fn is_list(key: &str) -> bool {
     key.starts_with(PREFIX) && (key.ends_with(ALLOCATED) || key.ends_with(TO_ALLOCATE))
 }
 
-pub(crate) fn encode(family: &Family, segments: &[Segment]) -> String {
+pub(crate) fn encode(chip: &str, segments: &[Shares]) -> String {
     let mut list = String::new();
     for segment in segments {
-        for (id, Share { memory, cores, .. }) in segment {
-            _ = write!(list, "{id},{family},{memory},{cores}:");
+        for (id, CardShare { memory, cores, .. }) in segment {
+            _ = write!(list, "{id},{chip},{memory},{cores}:");
         }
         list.push(';');
     }
     list
 }
 
-/// Skips the placeholders that HAMi 2.4 and 2.5 wrote, and reads a MIG instance as its card.
-pub(crate) fn decode(list: &str) -> Result<Vec<Segment>, String> {
+/// Reads each container's shares. Skips the placeholders that HAMi 2.4 and 2.5 wrote, and reads a MIG instance as
+/// its card.
+pub(crate) fn decode(list: &str) -> Result<Vec<Shares>, String> {
     let device = |piece: &str| {
         let amount =
             |text: &str| text.trim().parse::<i32>().ok().filter(|&amount| amount >= 0).map(i64::from);
         let [id, _, memory, cores, ..] = piece.split(',').collect::<Vec<_>>()[..] else { return None };
         let id = id.split('[').next().unwrap_or(id).trim();
-        Some((Text::from(id), Share { slots: 1, memory: amount(memory)?, cores: amount(cores)? }))
+        Some((Text::from(id), CardShare { slots: 1, memory: amount(memory)?, cores: amount(cores)? }))
     };
     let segment = |segment: &str| {
         let pieces = segment.split(':').filter(|piece| !piece.trim().is_empty());
@@ -72,9 +64,9 @@ pub(crate) fn decode(list: &str) -> Result<Vec<Segment>, String> {
     list.split_terminator(';').map(segment).collect()
 }
 
-/// What a pod holds of each card. Older schedulers wrote no segments for init containers, so positions are
-/// trusted only if the numbers agree; otherwise everything is added up.
-pub(crate) fn charges(segments: Vec<Segment>, containers: &[Container]) -> Vec<(Text, Share)> {
+/// The most that a pod holds of each card. Older schedulers wrote no segments for init containers, so all segments
+/// are added up unless there is one for each container.
+pub(crate) fn peak(segments: Vec<Shares>, containers: &[Container]) -> Shares {
     let trusted = segments.len() == containers.len();
     peak_by_card(segments.into_iter().enumerate().flat_map(|(at, segment)| {
         let role = if trusted { containers[at].role } else { Role::App };
@@ -90,7 +82,7 @@ mod tests {
 
     #[test]
     fn placeholders_are_skipped_and_a_mig_instance_is_its_card() {
-        let share = Share { slots: 1, memory: 1000, cores: 10 };
+        let share = CardShare { slots: 1, memory: 1000, cores: 10 };
         assert_eq!(
             decode("GPU-a[1-0],NVIDIA,1000,10:;,,0,0:;"),
             Ok(vec![vec![("GPU-a".into(), share)], vec![]])
@@ -110,16 +102,16 @@ mod tests {
         #[test]
         fn a_list_reads_back_as_written(segments in vec(vec(("GPU-[a-f0-9-]{1,9}", 0..=i32::MAX, 0..=100), 0..3), 0..5)) {
             let device = |(id, memory, cores): (String, i32, i32)| {
-                (Text::from(id), Share { slots: 1, memory: memory.into(), cores: cores.into() })
+                (Text::from(id), CardShare { slots: 1, memory: memory.into(), cores: cores.into() })
             };
-            let segments: Vec<Segment> = segments.into_iter().map(|it| it.into_iter().map(device).collect()).collect();
-            prop_assert_eq!(decode(&encode(&Family::Nvidia, &segments)), Ok(segments));
+            let segments: Vec<Shares> = segments.into_iter().map(|it| it.into_iter().map(device).collect()).collect();
+            prop_assert_eq!(decode(&encode("NVIDIA", &segments)), Ok(segments));
         }
 
         #[test]
         fn whatever_decodes_is_stable(list in "[,,,:;0-9a\\[é -]{0,30}") {
             if let Ok(segments) = decode(&list) {
-                prop_assert_eq!(decode(&encode(&Family::Nvidia, &segments)), Ok(segments));
+                prop_assert_eq!(decode(&encode("NVIDIA", &segments)), Ok(segments));
             }
         }
     }

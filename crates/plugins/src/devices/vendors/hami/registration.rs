@@ -2,22 +2,19 @@
 //!
 //! The handshake annotations are ignored: plugins never read them, and a leftover one can stay for ever.
 
-use std::collections::BTreeMap;
-
-use berth_model::{Labels, Text};
+use berth_engine::{CardShare, CardState};
+use berth_model::{Node, Text};
 use serde::Deserialize;
 
-use crate::devices::cards::{Card, CardState, Family, Pool, Share, demand::entries};
+use crate::devices::{
+    cards::{Card, Pool},
+    vendors::vendor::entries,
+};
 
-const NVIDIA: &str = "hami.io/node-nvidia-register";
-const LINKS: &str = "hami.io/node-nvidia-score";
 const CORDON: &str = "hami.io/device-cordon";
-pub(crate) const ASCEND_PREFIX: &str = "hami.io/node-register-";
-pub(crate) const SOFT_MODE: &str = "hami-vnpu-core";
+const MAX_CARDS: usize = 256;
 
-const MOST_CARDS: usize = 256;
-
-/// JSON leaves zero values out, so a card without `health` is unhealthy.
+/// One registered card. The JSON form leaves zero values out, so a card without `health` is unhealthy.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Entry {
@@ -39,43 +36,17 @@ struct CustomInfo {
     network: Option<i32>,
 }
 
-#[derive(Deserialize)]
-struct Links {
-    uuid: Text,
-    score: Option<BTreeMap<Text, i32>>,
-}
-
-/// Each family that the node has registered. The error names the annotation and the cause.
-pub(crate) fn read(annotations: &Labels) -> impl Iterator<Item = (Family, Result<Pool, String>)> {
-    annotations.iter().filter_map(|(key, text)| {
-        let family = match key.strip_prefix(ASCEND_PREFIX) {
-            Some("xpu") => return None,
-            Some(word) => Family::Ascend(word.into()),
-            None => (key == NVIDIA).then_some(Family::Nvidia)?,
-        };
-        let pool = cards(text).map(|cards| complete(&family, cards, annotations));
-        Some((family, pool.map_err(|cause| format!("{key} cannot be read: {cause}"))))
-    })
-}
-
-fn complete(family: &Family, mut cards: Vec<Card>, annotations: &Labels) -> Pool {
-    if *family == Family::Nvidia {
-        // Links only steer a preference, so unreadable ones are as good as none.
-        let links = annotations.get(LINKS).and_then(|text| serde_json::from_str::<Vec<Links>>(text).ok());
-        for Links { uuid, score } in links.into_iter().flatten() {
-            if let Some(card) = cards.iter_mut().find(|card| card.id == uuid) {
-                card.links = score.into_iter().flatten().collect();
-            }
-        }
-    }
-    for card in cards.iter_mut().filter(|card| entries(annotations.get(CORDON)).any(|id| id == card.id)) {
+/// Reads the cards in one annotation, if the node has it. The error names the annotation and the cause.
+pub(crate) fn read(node: &Node, key: &str) -> Option<Result<Pool, String>> {
+    let mut cards = match cards(node.annotations.get(key)?) {
+        Ok(cards) => cards,
+        Err(cause) => return Some(Err(format!("{key} cannot be read: {cause}"))),
+    };
+    for card in cards.iter_mut().filter(|card| entries(node.annotations.get(CORDON)).any(|id| id == card.id))
+    {
         card.state = CardState::Cordoned;
     }
-    let soft = *family != Family::Nvidia && annotations.get(SOFT_MODE) == Some("true");
-    // Plugin 1.3 counts AI cores even in soft mode, and is the one that needs the limiter.
-    let needs_limiter = soft && cards.iter().any(|card| card.total.cores != 100);
-    cards.iter_mut().filter(|_| soft).for_each(|card| card.total.cores = 100);
-    Pool { cards, soft, needs_limiter }
+    Some(Ok(Pool { cards, ..Pool::default() }))
 }
 
 fn cards(text: &str) -> Result<Vec<Card>, String> {
@@ -90,8 +61,8 @@ fn cards(text: &str) -> Result<Vec<Card>, String> {
         };
         pieces.zip(0..).map(entry).collect::<Result<_, _>>()?
     };
-    if entries.len() > MOST_CARDS {
-        return Err(format!("{} cards are more than the limit of {MOST_CARDS}", entries.len()));
+    if entries.len() > MAX_CARDS {
+        return Err(format!("{} cards are more than the limit of {MAX_CARDS}", entries.len()));
     }
     // Plugins list cards in no fixed order.
     entries.sort_by(|a, b| (a.index, &a.id).cmp(&(b.index, &b.id)));
@@ -109,7 +80,7 @@ fn cards(text: &str) -> Result<Vec<Card>, String> {
     Ok(entries.into_iter().map(Card::from).collect())
 }
 
-/// `id,count,devmem,devcore,type,numa,health`, and from 2.5 also `index,mode`.
+/// Reads `id,count,devmem,devcore,type,numa,health`, followed from HAMi 2.5 by `index,mode`.
 fn comma_entry(piece: &str, position: u32) -> Option<Entry> {
     let fields: Vec<_> = piece.split(',').map(str::trim).collect();
     let ([id, count, devmem, devcore, model, numa, health], rest) = fields.split_first_chunk()?;
@@ -135,7 +106,7 @@ fn comma_entry(piece: &str, position: u32) -> Option<Entry> {
 impl From<Entry> for Card {
     fn from(entry: Entry) -> Self {
         Self {
-            total: Share {
+            total: CardShare {
                 slots: entry.count.into(),
                 memory: entry.devmem.into(),
                 cores: entry.devcore.into(),
@@ -166,7 +137,7 @@ mod tests {
     fn every_format_gives_the_same_card() {
         let json = r#"[{"id":"GPU-a","count":10,"devmem":15360,"devcore":100,"type":"NVIDIA-Tesla T4","health":true,"new":{}}]"#;
         let expected = cards(json).unwrap();
-        assert_eq!(expected[0].total, Share { slots: 10, memory: 15360, cores: 100 });
+        assert_eq!(expected[0].total, CardShare { slots: 10, memory: 15360, cores: 100 });
         assert_eq!(cards("GPU-a,10,15360,100,NVIDIA-Tesla T4,0,true:").unwrap(), expected);
         assert_eq!(cards("GPU-a,10,15360,100,NVIDIA-Tesla T4,0,true,0,hami-core:").unwrap(), expected);
     }
@@ -197,11 +168,11 @@ mod tests {
 
         #[test]
         fn every_id_that_is_accepted_survives_a_device_list(text in "([a-c;\\[é ]{0,2}(,-?[0-9]{1,3}){5},true(,[0-9],mig)?:){0,3}") {
-            use crate::devices::hami::list;
-            let segment: list::Segment =
-                cards(&text).into_iter().flatten().map(|card| (card.id, Share { slots: 1, ..card.total })).collect();
+            use crate::devices::vendors::hami::list;
+            let segment: Vec<_> =
+                cards(&text).into_iter().flatten().map(|card| (card.id, CardShare { slots: 1, ..card.total })).collect();
             let segments = vec![segment];
-            prop_assert_eq!(list::decode(&list::encode(&Family::Nvidia, &segments)), Ok(segments));
+            prop_assert_eq!(list::decode(&list::encode("NVIDIA", &segments)), Ok(segments));
         }
     }
 }

@@ -1,0 +1,89 @@
+//! What packing keeps between cycles: the mix, the forecasts made from it, and cached ranks.
+
+use berth_engine::{CardShare, CardState, Cluster, PerNode};
+use berth_model::Pod;
+
+use super::{
+    forecast::{Forecast, Supply, part, same_type},
+    mix::Mix,
+    siblings::Replicas,
+};
+use crate::devices::{
+    cards::{CardRequest, Family},
+    ledger::Ledger,
+    shapes::{CpuAndMemory, ShapeCache},
+};
+
+#[derive(Default)]
+pub(crate) struct Packing {
+    mix: Mix,
+    pub(crate) replicas: Replicas,
+    /// One for each family of which some node has cards.
+    forecasts: Vec<(Family, Forecast)>,
+    has_new_inventory: bool,
+    /// Node scores. The request is `None` for a pod that wants no cards.
+    pub(super) ranks: ShapeCache<(Option<CardRequest>, CpuAndMemory), f64>,
+    /// What a pod would hold over all its cards, for quotas.
+    pub(super) totals: ShapeCache<(CardRequest, CpuAndMemory), CardShare>,
+}
+
+impl Packing {
+    pub(crate) fn learn(&mut self, pod: &Pod, requests: &[CardRequest]) {
+        requests.iter().for_each(|request| self.mix.learn(request, CpuAndMemory::taken_by(pod)));
+    }
+
+    pub(crate) fn inventory_changed(&mut self) {
+        self.has_new_inventory = true;
+    }
+
+    /// Rebuilds the forecasts if the mix or the cards have changed.
+    pub(crate) fn refresh(&mut self, cluster: &Cluster, ledgers: &PerNode<Ledger>) {
+        if !(std::mem::take(&mut self.has_new_inventory) || self.mix.has_changed()) {
+            return;
+        }
+        self.mix.mark_read();
+        let forecast = |(family, supplies): (&Family, Vec<_>)| {
+            (family.clone(), Forecast::new(&supplies, self.mix.classes(family)))
+        };
+        self.forecasts = supplies(cluster, ledgers).into_iter().map(forecast).collect();
+        self.ranks.clear();
+        self.totals.clear();
+    }
+
+    /// Whether packing ranks nodes for a pod that wants no cards, to keep it from stranding any. A pod with
+    /// preferences of its own is scored as upstream scores it instead.
+    pub(crate) fn ranks_without_cards(&self, pod: &Pod) -> bool {
+        let (spec, affinity) = (&pod.spec, &pod.spec.affinity);
+        !self.forecasts.is_empty()
+            && CpuAndMemory::taken_by(pod) != CpuAndMemory::default()
+            && affinity.node.preferred.is_empty()
+            && [&affinity.near, &affinity.apart].iter().all(|rules| rules.preferred.is_empty())
+            && spec.spread.iter().all(|constraint| constraint.is_hard())
+    }
+
+    pub(super) fn forecast(&self, family: &Family) -> Option<&Forecast> {
+        self.forecasts.iter().find(|(known, _)| known == family).map(|(_, forecast)| forecast)
+    }
+}
+
+/// The cards in service, by family and type.
+fn supplies<'a>(cluster: &Cluster, ledgers: &'a PerNode<Ledger>) -> Vec<(&'a Family, Vec<Supply<'a>>)> {
+    let mut families = Vec::<(_, Vec<Supply>)>::new();
+    for (family, pool) in cluster.nodes().iter().flat_map(|node| ledgers[node].readable_pools()) {
+        for card in pool.cards.iter().filter(|card| card.state == CardState::Usable && card.total.memory > 0)
+        {
+            let supplies = match families.iter().position(|&(known, _)| known == family) {
+                Some(at) => &mut families[at].1,
+                None => &mut families.push_mut((family, Vec::new())).1,
+            };
+            let supply = match supplies.iter().position(|supply| same_type(supply.sample, card)) {
+                Some(at) => &mut supplies[at],
+                None => supplies.push_mut(Supply { sample: card, count: 0.0, free: 0.0, most_on_a_node: 0 }),
+            };
+            supply.count += 1.0;
+            supply.most_on_a_node = supply.most_on_a_node.max(pool.cards.len());
+            supply.free += part(card.total.minus(card.used).memory, card.total.memory);
+        }
+    }
+    families
+}

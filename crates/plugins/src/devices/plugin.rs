@@ -1,0 +1,249 @@
+//! The devices plugin's state, and how it follows nodes, pods, quotas and ConfigMaps.
+
+use berth_engine::{
+    Affects, Cluster, CycleContext, ExtensionPoints, NodeId, NodeSet, PerNode, Plugin, PodClass, Watch,
+};
+use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Resources, Text, is_extended, tree::Fault};
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::{
+    cards::{CardRequest, Shortfall},
+    ledger::{self, Holder, Ledger, Stage},
+    packing::{NodeRanker, Packing},
+    quota::{Quotas, RESOURCE_QUOTA},
+    shapes::{ShapeCache, Shapes},
+    vendors::{
+        self, ConfigSource, FamilySpec, Settings, VENDORS, Vendors, entries,
+        hami::lock::{self, Lock},
+    },
+};
+use crate::config::{Args, per_profile};
+
+const CONFIG_MAP: Kind = Kind::core("ConfigMap", "configmaps");
+
+#[derive(Default)]
+pub(crate) struct Devices {
+    /// By profile.
+    pub(super) settings: Vec<Settings>,
+    /// The ConfigMap with HAMi's device configuration, unless that came from a file.
+    config_map: Option<Key>,
+    pub(super) vendors: Vendors,
+    pub(super) ledgers: PerNode<Ledger>,
+    pub(super) shapes: Shapes,
+    /// Whether a node has room for a request.
+    pub(super) fits: ShapeCache<CardRequest, Result<(), Shortfall>>,
+    /// Whether a node has exactly the model that a request names.
+    pub(super) has_model: ShapeCache<CardRequest, bool>,
+    packing: Packing,
+    /// The nodes with a lock, or with a pod whose hand-over is not finished.
+    pub(super) handing_over: NodeSet,
+    pub(super) quotas: Quotas,
+    /// The numbers of the cards to leave alone, by node name.
+    excluded: FxHashMap<Text, Vec<u32>>,
+}
+
+pub(crate) fn build(args: &[Args]) -> Result<Devices, Fault> {
+    let settings = per_profile(args, vendors::read_settings)?;
+    let (vendors, config_map) = ConfigSource::read(args)?;
+    Ok(Devices { settings, vendors, config_map, ..Devices::default() })
+}
+
+impl Plugin for Devices {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints {
+            filter: Some(self),
+            score: Some(self),
+            pre_bind: Some(self),
+            reconcile: Some(self),
+            describe: Some(self),
+            ..Default::default()
+        }
+    }
+
+    fn reads_annotation(&self, key: &str) -> bool {
+        vendors::reads_annotation(key)
+    }
+
+    fn watches(&self) -> Vec<Watch> {
+        let config_maps = |namespace: &str| Watch { kind: CONFIG_MAP, namespace: Some(namespace.into()) };
+        let mut watches = Vec::new();
+        for (vendor, spec) in VENDORS.iter().enumerate() {
+            if self.settings.iter().any(|settings| settings.enables(vendor)) {
+                let config = spec.hami_section.and(self.config_map.as_ref());
+                watches.extend(config.map(|key| config_maps(&key.namespace)));
+                watches.extend(spec.exclusions.map(|(namespace, _)| config_maps(namespace)));
+                watches.extend(spec.has_quota.then_some(Watch { kind: RESOURCE_QUOTA, namespace: None }));
+            }
+        }
+        watches
+    }
+
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
+        // The cards are read again only if they may have changed. The lock and load readings change far more often.
+        fn inventory(node: &Node) -> (Vec<(&str, &str)>, &Resources) {
+            let describes_cards = |key: &str| vendors::reads_annotation(key) && key != lock::KEY;
+            (node.annotations.iter().filter(|(key, _)| describes_cards(key)).collect(), &node.capacity)
+        }
+        if old.map(inventory) != new.map(inventory) {
+            self.register(id, new);
+        }
+        self.shapes.invalidate(id);
+        let ledger = &mut self.ledgers[id];
+        let lock = new.and_then(|node| node.annotations.get(lock::KEY));
+        if lock != ledger.lock.as_ref().map(|lock| lock.text.as_str()) {
+            ledger.lock = lock.map(Lock::parse);
+        }
+        if old.is_none() {
+            ledger.inherited_lock = lock.map(Lock::parse);
+        }
+        if new.is_none() {
+            ledger.pause = Default::default();
+        }
+        self.update_handing_over(id);
+    }
+
+    fn add_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.shapes.invalidate(node);
+        if let Some(vendor) = ledger::plugin_of(pod) {
+            self.ledgers[node].plugin_pods[vendor] += 1;
+        }
+        if let Some(holder) = Holder::of(pod, &self.vendors) {
+            for FamilySpec { family, .. } in self.vendors.families_with_quota() {
+                self.quotas.add(pod, family, holder.total(family));
+            }
+            self.packing.replicas.add(pod, node);
+            self.ledgers[node].add(holder);
+            self.update_handing_over(node);
+        }
+    }
+
+    fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
+        self.shapes.invalidate(node);
+        if let Some(vendor) = ledger::plugin_of(pod) {
+            self.ledgers[node].plugin_pods[vendor] -= 1;
+        }
+        if let Some(holder) = self.ledgers[node].remove(&pod.key) {
+            for FamilySpec { family, .. } in self.vendors.families_with_quota() {
+                self.quotas.remove(pod, family, holder.total(family));
+            }
+            self.packing.replicas.remove(pod, node);
+            self.update_handing_over(node);
+        }
+    }
+
+    fn pod_changed(&mut self, old: Option<&Pod>, pod: &Pod, node: Option<NodeId>, now: Timestamp) {
+        if old.is_none() {
+            self.packing.learn(pod, &self.vendors.requests(pod, &Settings::default()).unwrap_or_default());
+        }
+        let left_pending = old.is_some_and(|old| old.phase == Phase::Pending) && pod.phase != Phase::Pending;
+        if let Some(node) = node
+            && left_pending
+            && Holder::of(pod, &self.vendors).is_some()
+        {
+            self.ledgers[node].pause.observe(pod, now);
+        }
+    }
+
+    fn object_changed(
+        &mut self,
+        cluster: &Cluster,
+        kind: Kind,
+        key: &Key,
+        object: Option<&OtherObject>,
+    ) -> Result<Affects, String> {
+        let json = || object.map(OtherObject::decode::<Value>).transpose().map_err(|fault| fault.to_string());
+        let exclusions = VENDORS.iter().filter_map(|spec| spec.exclusions).find(|it| key.namespace == it.0);
+        let excludes = exclusions.and_then(|(_, prefix)| key.name.strip_prefix(prefix));
+        match (kind, excludes) {
+            (RESOURCE_QUOTA, _) => match self.quotas.set(key, object) {
+                Ok(changed) => Ok(if changed { Affects::Pods } else { Affects::Nothing }),
+                Err(fault) => Err(fault.to_string()),
+            },
+            (CONFIG_MAP, _) if self.config_map.as_ref() == Some(key) => self.reconfigure(cluster, json()?),
+            (CONFIG_MAP, Some(node)) => self.exclude(cluster, node, &json()?.unwrap_or_default()),
+            _ => Ok(Affects::Nothing),
+        }
+    }
+
+    fn prepare(&mut self, cluster: &Cluster, _: &Pod, profile: usize) {
+        self.shapes.refresh(cluster, &self.ledgers);
+        if self.settings[profile].packs {
+            self.packing.refresh(cluster, &self.ledgers);
+        }
+    }
+
+    fn classify(&self, pod: &Pod, profile: usize, class: &mut PodClass) {
+        let settings = &self.settings[profile];
+        class.picks_devices |= self.vendors.requests(pod, settings).is_ok_and(|it| !it.is_empty());
+        class.tiered |= class.picks_devices || (settings.packs && self.packing.ranks_without_cards(pod));
+        for name in pod.spec.requests.names().filter(|name| is_extended(name)) {
+            let mut unlisted =
+                self.vendors.enabled(settings).flat_map(|it| it.families()).flat_map(FamilySpec::unlisted);
+            class.managed_resources.extend(unlisted.find(|&unlisted| unlisted == name).cloned());
+        }
+    }
+}
+
+impl Devices {
+    /// Whether some profile books this resource on cards.
+    pub(crate) fn serves(&self, resource: &str) -> bool {
+        self.settings.iter().any(|settings| self.vendors.serves(resource, settings))
+    }
+
+    /// The pod's requests. Empty for a pod that wants no cards, or that the prefilter refuses.
+    pub(super) fn requests(&self, cycle: &CycleContext) -> Vec<CardRequest> {
+        self.vendors.requests(cycle.pod, &self.settings[cycle.profile]).unwrap_or_default()
+    }
+
+    pub(super) fn ranker<'a>(&'a self, cycle: &'a CycleContext<'a>) -> NodeRanker<'a> {
+        NodeRanker { packing: &self.packing, shapes: &self.shapes, ledgers: &self.ledgers, cycle }
+    }
+
+    /// Reads a node's cards anew.
+    fn register(&mut self, id: NodeId, node: Option<&Node>) {
+        let excluded = node.and_then(|node| self.excluded.get(&node.name));
+        self.ledgers[id].register(node, &self.vendors, excluded.map_or(&[], Vec::as_slice));
+        self.shapes.invalidate(id);
+        self.packing.inventory_changed();
+    }
+
+    fn update_handing_over(&mut self, node: NodeId) {
+        let Ledger { lock, holders, .. } = &self.ledgers[node];
+        self.handing_over.set(node, lock.is_some() || holders.iter().any(|it| it.stage != Stage::Settled));
+    }
+
+    fn reconfigure(&mut self, cluster: &Cluster, config_map: Option<Value>) -> Result<Affects, String> {
+        let vendors = config_map.as_ref().map(vendors::read_device_config).transpose();
+        let vendors = vendors
+            .map_err(|fault| format!("{fault}; keeping the device configuration that was in force"))?;
+        let vendors = vendors.unwrap_or_default();
+        if vendors == self.vendors {
+            return Ok(Affects::Nothing);
+        }
+        // What a pod without a record is assumed to hold depends on the resource names.
+        let placed = || cluster.pods().filter_map(|pod| cluster.placement(&pod.key));
+        placed().for_each(|placed| self.remove_pod(&placed.pod, placed.node));
+        self.vendors = vendors;
+        placed().for_each(|placed| self.add_pod(&placed.pod, placed.node));
+        self.vendors.isolation_warning().map_or(Ok(Affects::PodsAndNodes), |warning| Err(warning.into()))
+    }
+
+    fn exclude(&mut self, cluster: &Cluster, node: &str, config_map: &Value) -> Result<Affects, String> {
+        let listed = || entries(config_map["data"]["gpus"].as_str());
+        let cards: Vec<_> = listed().filter_map(|entry| entry.parse().ok()).collect();
+        let bad_entry = listed().find(|entry| entry.parse::<u32>().is_err());
+        if cards.is_empty() {
+            self.excluded.remove(node);
+        } else {
+            self.excluded.insert(node.into(), cards);
+        }
+        if let Some(id) = cluster.node_id(node) {
+            self.register(id, cluster.node(id));
+        }
+        bad_entry.map_or(Ok(Affects::Pods), |entry| {
+            Err(format!("skipping {entry:?}, which is not a card's number"))
+        })
+    }
+}

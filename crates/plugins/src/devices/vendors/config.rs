@@ -1,0 +1,134 @@
+//! Reads the arguments of the device plugins in a profile, and HAMi's `device-config.yaml`.
+
+use berth_model::{Key, tree::Fault, yaml};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    ascend, gpushare, nvidia,
+    settings::Settings,
+    table::{VENDORS, Vendors},
+};
+use crate::{
+    config::Args,
+    devices::cards::{CardPolicy, NodePolicy, Policy},
+};
+
+const HAMI: &str = nvidia::SPEC.name;
+const GPU_SHARE: &str = gpushare::SPEC.name;
+const GPU_PACKING: &str = "GPUPacking";
+/// The names that the devices plugin has in a profile.
+pub(crate) const NAMES: &[&str] = &[HAMI, ascend::SPEC.name, GPU_SHARE, GPU_PACKING];
+
+/// The scheduler extenders that the devices plugin replaces, as words for a message.
+pub(crate) const REPLACED_EXTENDERS: &str = "HAMi's or gpushare's";
+
+/// The keys of HAMi's ConfigMap: since 2.4.1, and in 2.4.0.
+const CONFIG_MAP_KEYS: [&str; 2] = ["device-config.yaml", "ascend-config.yaml"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HamiArgs {
+    device_config_file: Option<String>,
+    device_config_map: Option<String>,
+    node_policy: Option<NodePolicy>,
+    card_policy: Option<CardPolicy>,
+    exact_models: bool,
+    metrics: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct GpuShareArgs {
+    multiple_containers: bool,
+}
+
+pub(crate) fn read_settings(args: &Args) -> Result<Settings, Fault> {
+    let (hami, gpushare): (HamiArgs, GpuShareArgs) = (args.read(HAMI)?, args.read(GPU_SHARE)?);
+    for name in NAMES.iter().filter(|name| ![HAMI, GPU_SHARE].contains(name)) {
+        args.expect_none(name)?;
+    }
+    let packs = args.scores_as(GPU_PACKING);
+    let default = if packs { Policy::packing() } else { Policy::default() };
+    Ok(Settings {
+        disabled: VENDORS.iter().enumerate().map(|(at, it)| u64::from(!args.filters_as(it.name)) << at).sum(),
+        packs,
+        policy: Policy::new(hami.node_policy.or(default.node), hami.card_policy.unwrap_or(default.card)),
+        exact_models: hami.exact_models,
+        multiple_containers: gpushare.multiple_containers,
+        hami_metrics: hami.metrics,
+    })
+}
+
+/// Reads `device-config.yaml`, or a ConfigMap that holds it. Unknown keys and vendors are ignored.
+pub(crate) fn read_device_config(value: &Value) -> Result<Vendors, Fault> {
+    if value.get("data").is_none() && value["kind"] != "ConfigMap" {
+        let sections = || VENDORS.iter().filter_map(|spec| spec.hami_section);
+        if sections().any(|key| value.get(key).is_some()) {
+            return Vendors::build(value);
+        }
+        let keys: Vec<_> = sections().map(|key| format!("{key:?}")).collect();
+        return Err(Fault::new(format_args!("expected the key {}", keys.join(" or "))));
+    }
+    let found = CONFIG_MAP_KEYS.into_iter().find_map(|key| Some((key, value["data"][key].as_str()?)));
+    let (key, text) =
+        found.ok_or_else(|| Fault::new(format_args!("the key {:?} is missing", CONFIG_MAP_KEYS[0])))?;
+    let config = yaml::documents(text).map_err(Fault::new).and_then(|documents| {
+        read_device_config(&documents.into_iter().find(|document| !document.is_null()).unwrap_or_default())
+    });
+    config.map_err(|fault| fault.under(key).under("data"))
+}
+
+/// Where `device-config.yaml` comes from. There is one ledger, so all profiles must agree.
+#[derive(PartialEq)]
+pub(crate) enum ConfigSource {
+    File(Vendors),
+    ConfigMap(Key),
+}
+
+impl ConfigSource {
+    /// Returns the vendors to start with, and the ConfigMap to watch unless they came from a file.
+    pub(crate) fn read(profiles: &[Args]) -> Result<(Vendors, Option<Key>), Fault> {
+        let mut chosen = None;
+        for args in profiles {
+            let Some(source) = Self::stated(args)? else { continue };
+            if chosen.as_ref().is_some_and(|chosen| *chosen != source) {
+                let fault = Fault::new("all profiles must use the same device configuration");
+                return Err(args.locate(HAMI, fault));
+            }
+            chosen = Some(source);
+        }
+        Ok(match chosen {
+            Some(Self::File(vendors)) => (vendors, None),
+            Some(Self::ConfigMap(key)) => (Vendors::default(), Some(key)),
+            None => (Vendors::default(), Some(Key::new("kube-system", "hami-scheduler-device"))),
+        })
+    }
+
+    fn stated(args: &Args) -> Result<Option<Self>, Fault> {
+        let fault =
+            |key: &str, cause: &dyn std::fmt::Display| args.locate(HAMI, Fault::new(cause).under(key));
+        let HamiArgs { device_config_file, device_config_map, .. } = args.read(HAMI)?;
+        match (device_config_file, device_config_map) {
+            (None, None) => Ok(None),
+            (Some(_), Some(_)) => Err(fault("deviceConfigMap", &"set either this or deviceConfigFile")),
+            (None, Some(name)) => match name.split('/').collect::<Vec<_>>()[..] {
+                [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+                    Ok(Some(Self::ConfigMap(Key::new(namespace, name))))
+                }
+                _ => Err(fault("deviceConfigMap", &"expected namespace/name")),
+            },
+            (Some(path), None) => {
+                let fault = |cause: &dyn std::fmt::Display| fault("deviceConfigFile", cause);
+                let file = (args.read_file)(&path).map_err(|cause| fault(&cause))?;
+                let file = file.ok_or_else(|| fault(&format_args!("there is no file {path}")))?;
+                let vendors =
+                    read_device_config(&file).map_err(|cause| fault(&format_args!("{path}: {cause}")))?;
+                if let Some(warning) = vendors.isolation_warning() {
+                    args.warn(fault(&warning));
+                }
+                Ok(Some(Self::File(vendors)))
+            }
+        }
+    }
+}

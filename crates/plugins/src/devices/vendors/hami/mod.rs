@@ -1,0 +1,13 @@
+//! The wire formats and rules that all of HAMi's device plugins share.
+
+pub(crate) mod list;
+pub(crate) mod lock;
+mod record;
+pub(super) mod registration;
+mod request;
+
+pub(super) use record::{held, is_record, reads_annotation, write};
+pub(crate) use record::{is_allocating, missing_label};
+pub(super) use request::{
+    bad_annotation, fill, lacks_count, listed, memory_in_mib, whole_number, with_policy,
+};

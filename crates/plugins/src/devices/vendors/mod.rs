@@ -1,0 +1,23 @@
+//! Each vendor's resource names, annotations and rules. No code outside this folder names a vendor.
+//!
+//! `vendor.rs` says what a vendor provides, and `table.rs` lists them. `rows.rs` lists those that Berth refuses
+//! by name. `docs/extending.md` adds one.
+
+mod ascend;
+mod config;
+mod container_patch;
+mod gpushare;
+pub(super) mod hami;
+mod nvidia;
+pub(super) mod rows;
+mod settings;
+mod table;
+mod vendor;
+
+pub(super) use config::{ConfigSource, read_device_config, read_settings};
+pub(crate) use config::{NAMES, REPLACED_EXTENDERS};
+pub(super) use container_patch::ContainerPatch;
+pub(super) use settings::Settings;
+pub(super) use table::{VENDORS, Vendors, blank_stale_records, reads_annotation};
+pub use table::{hook_commands, plugins_with_expiring_tokens};
+pub(super) use vendor::{Allocation, FamilySpec, HandoverKind, Record, entries};

@@ -1,0 +1,97 @@
+//! A row for each of HAMi's vendors whose annotations Berth does not write. Their pods are refused by name.
+//!
+//! Bound without the annotations, a pod fails admission or takes another pod's devices. Most of these resources
+//! are allocatable, so `NodeResourcesFit` alone would let it through.
+
+use berth_engine::{Candidates, ClusterEvents, CycleContext, Reason};
+use berth_model::{Pod, is_extended};
+
+use super::{table::Vendors, vendor::invalid};
+
+/// In a resource name or an annotation, a `*` stands for a chip's name.
+pub(crate) struct Row {
+    /// The prefix of its resource names.
+    pub(crate) domain: &'static str,
+    /// The resources that only HAMi serves.
+    pub(crate) shared: &'static [&'static str],
+    /// A resource that counts whole devices, and the annotation of the nodes where HAMi serves it instead.
+    pub(crate) registered: Option<(&'static str, &'static str)>,
+    /// Replaces the usual advice in a refusal.
+    fix: Option<&'static str>,
+}
+
+const fn row(domain: &'static str, shared: &'static [&'static str]) -> Row {
+    Row { domain, shared, registered: None, fix: None }
+}
+
+pub(crate) const ROWS: &[Row] = &[
+    row("cambricon.com/", &["vmlu", "mlu.smlu.vmemory", "mlu.smlu.vcore"]),
+    row("hygon.com/", &["dcunum", "dcumem", "dcucores"]),
+    row("iluvatar.ai/", &["*-vgpu", "*.vMem", "*.vCore", "vgpu", "vcuda-memory", "vcuda-core"]),
+    row("mthreads.com/", &["vgpu", "sgpu-memory", "sgpu-core"]),
+    row("metax-tech.com/", &["sgpu", "vmemory", "vcore"]),
+    row("enflame.com/", &["drs-gcu", "gcu-memory", "gcu-core", "vgcu", "vgcu-percentage"]),
+    row("kunlunxin.com/", &["vxpu", "vxpu-memory"]),
+    Row {
+        registered: Some(("gpu", "hami.io/node-amd-register")),
+        ..row("amd.com/", &["gpumem", "gpucores", "gpu-memory"])
+    },
+    Row { registered: Some(("gpu", "hami.io/node-biren-register")), ..row("birentech.com/", &[]) },
+    Row { registered: Some(("va", "hami.io/node-va-register")), ..row("vastaitech.com/", &[]) },
+    // Huawei's own plugin offers this only when Volcano chooses its cards.
+    row("huawei.com/", &["npu-core"]),
+    // Ascend chips that are neither built in nor configured.
+    Row {
+        registered: Some(("*", "hami.io/node-register-*")),
+        fix: Some("Add the chip to HAMi's device-config.yaml"),
+        ..row("huawei.com/", &["Ascend*-memory", "Ascend*-core"])
+    },
+];
+
+impl Row {
+    /// If the resource matches one of this row's names, the text that the `*` stands for.
+    fn matches<'a>(&self, name: &str, resource: &'a str) -> Option<&'a str> {
+        let resource = resource.strip_prefix(self.domain)?;
+        match name.split_once('*') {
+            Some((start, end)) => resource.strip_prefix(start)?.strip_suffix(end),
+            None => (resource == name).then_some(""),
+        }
+    }
+}
+
+/// Each row, with each extended resource of the pod that belongs to no family that Berth serves.
+fn with_unserved<'a>(pod: &'a Pod, vendors: &Vendors) -> impl Iterator<Item = (&'static Row, &'a str)> {
+    let names = pod.spec.requests.amounts().map(|(name, _)| name.as_str());
+    let unserved =
+        names.filter(|name| is_extended(name) && !vendors.families().any(|it| it.has_resource(name)));
+    unserved.flat_map(|resource| ROWS.iter().map(move |row| (row, resource)))
+}
+
+/// Refuses a pod that asks for a resource which only HAMi serves.
+pub(crate) fn check(pod: &Pod, vendors: &Vendors) -> Result<(), Reason> {
+    for (row, resource) in with_unserved(pod, vendors) {
+        if row.shared.iter().any(|name| row.matches(name, resource).is_some()) {
+            let fix = row.fix.unwrap_or("Leave this pod to that vendor's own scheduler");
+            return Err(invalid(format!("pod asks for {resource}, which Berth does not serve"), fix));
+        }
+    }
+    Ok(())
+}
+
+/// Rejects the nodes where HAMi serves a count that the pod asks for.
+pub(crate) fn filter(cycle: &CycleContext, vendors: &Vendors, candidates: &mut Candidates) {
+    for (row, resource) in with_unserved(cycle.pod, vendors) {
+        let Some((name, annotation)) = row.registered else { continue };
+        let Some(chip) = row.matches(name, resource) else { continue };
+        let annotation = annotation.replace('*', chip);
+        candidates.reject_if(
+            |node| cycle.cluster.node(node).is_some_and(|node| node.annotations.has(&annotation)),
+            |_| {
+                let what =
+                    format!("node(s) shared {resource} through a HAMi plugin that Berth does not serve");
+                invalid(what, row.fix.unwrap_or("Leave those nodes to HAMi's scheduler"))
+                    .retry_on(ClusterEvents::NODE_ANNOTATIONS)
+            },
+        );
+    }
+}

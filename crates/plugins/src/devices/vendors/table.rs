@@ -1,0 +1,151 @@
+//! The list of vendors, and the rules that hold for all of them.
+
+use berth_engine::{Assignment, Reason};
+use berth_model::{Amount, Labels, Node, Pod, is_extended, tree::Fault};
+use serde_json::Value;
+
+use super::{
+    ascend, gpushare, hami, nvidia,
+    settings::Settings,
+    vendor::{Allocation, FamilySpec, HandoverKind, Vendor, VendorSpec, invalid},
+};
+use crate::devices::cards::{CardRequest, ContainerRequest, Family};
+
+/// Every vendor that Berth serves. [`Family::vendor`] is an index into this.
+pub(crate) const VENDORS: &[VendorSpec] = &[nvidia::SPEC, ascend::SPEC, gpushare::SPEC];
+
+impl Family {
+    pub(crate) fn spec(&self) -> &'static VendorSpec {
+        &VENDORS[self.vendor]
+    }
+}
+
+pub(crate) fn reads_annotation(key: &str) -> bool {
+    hami::reads_annotation(key)
+        || has_record_prefix(key)
+        || VENDORS.iter().any(|it| it.annotations.contains(&key))
+}
+
+fn has_record_prefix(key: &str) -> bool {
+    VENDORS.iter().filter_map(|spec| spec.record_prefix).any(|prefix| key.starts_with(prefix))
+}
+
+/// Empty values for the records that an unbound pod already carries, which would count once it is bound.
+pub(crate) fn blank_stale_records(pod: &Pod) -> Labels {
+    let keys = pod.annotations.iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| key);
+    keys.filter(|key| hami::is_record(key) || has_record_prefix(key)).map(|key| (key, "")).collect()
+}
+
+/// The commands in a container's `postStart` hook that affect scheduling.
+pub fn hook_commands() -> impl Iterator<Item = &'static str> {
+    VENDORS.iter().filter_map(|spec| spec.hook_command)
+}
+
+/// A word in the pod name or labels of each device plugin that reads its service account token only once.
+pub fn plugins_with_expiring_tokens() -> impl Iterator<Item = &'static str> {
+    VENDORS.iter().filter_map(|spec| spec.expiring_token)
+}
+
+/// All of [`VENDORS`], built from one device configuration.
+#[derive(PartialEq)]
+pub(crate) struct Vendors(Vec<Box<dyn Vendor>>);
+
+impl Default for Vendors {
+    fn default() -> Self {
+        Self::build(&Value::Null).expect("the built-in configuration is valid")
+    }
+}
+
+impl Vendors {
+    pub(super) fn build(config: &Value) -> Result<Self, Fault> {
+        let build = |(vendor, spec): (usize, &VendorSpec)| match spec.hami_section {
+            Some(key) => (spec.build)(vendor, &config[key]).map_err(|fault| fault.under(key)),
+            None => (spec.build)(vendor, &Value::Null),
+        };
+        VENDORS.iter().enumerate().map(build).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &dyn Vendor> {
+        self.0.iter().map(Box::as_ref)
+    }
+
+    pub(crate) fn enabled(&self, settings: &Settings) -> impl Iterator<Item = &dyn Vendor> {
+        self.iter().enumerate().filter(|&(at, _)| settings.enables(at)).map(|(_, vendor)| vendor)
+    }
+
+    pub(crate) fn families(&self) -> impl Iterator<Item = &FamilySpec> {
+        self.iter().flat_map(Vendor::families)
+    }
+
+    pub(crate) fn families_with_quota(&self) -> impl Iterator<Item = &FamilySpec> {
+        self.iter().zip(VENDORS).filter(|(_, spec)| spec.has_quota).flat_map(|(vendor, _)| vendor.families())
+    }
+
+    pub(crate) fn family_of(&self, request: &CardRequest) -> Option<&FamilySpec> {
+        self.0[request.family.vendor].families().iter().find(|it| it.counts.contains(&request.resource))
+    }
+
+    /// One request for each family that the pod asks for. The error is a request that can never work.
+    pub(crate) fn requests(&self, pod: &Pod, settings: &Settings) -> Result<Vec<CardRequest>, Reason> {
+        let mut requests = Vec::new();
+        if !pod.spec.requests.names().any(|name| is_extended(name)) {
+            return Ok(requests);
+        }
+        self.enabled(settings).try_for_each(|vendor| vendor.request(pod, settings, &mut requests))?;
+        if let [first, second, ..] = requests.as_slice() {
+            let what = format!("pod asks for both {} and {}", first.resource, second.resource);
+            let mixed = invalid(what, "Sharing plugins hand over one kind of card to a pod; split it in two");
+            if requests.iter().any(|request| request.is_slice) {
+                return Err(mixed);
+            }
+            requests.iter_mut().for_each(|request| request.unshareable = Some(mixed.clone()));
+        }
+        // An unshareable slice fits no node, except that a plugin that matches by size serves it on a lone card.
+        let slices = requests.iter().filter(|request| request.is_slice && request.family.spec().uses_lock());
+        slices.filter_map(|request| request.unshareable.clone()).next().map_or(Ok(requests), Err)
+    }
+
+    /// What a placed pod is assumed to hold if it has no record, whichever scheduler placed it.
+    pub(crate) fn assumed_requests(&self, pod: &Pod) -> Vec<(Family, Vec<ContainerRequest>)> {
+        if let Ok(requests) = self.requests(pod, &Settings::default()) {
+            return requests.into_iter().map(|request| (request.family, request.containers)).collect();
+        }
+        let mut assumed = Vec::new();
+        self.iter().for_each(|vendor| vendor.assume(pod, &mut assumed));
+        assumed
+    }
+
+    /// Whether the resource belongs to a vendor that the profile enables.
+    pub(crate) fn serves(&self, resource: &str, settings: &Settings) -> bool {
+        let mut enabled = VENDORS.iter().enumerate().filter(|&(at, _)| settings.enables(at));
+        enabled.any(|(at, spec)| {
+            matches!(spec.handover, HandoverKind::BySize { resource: size, .. } if size == resource)
+                || self.0[at].families().iter().any(|family| family.has_resource(resource))
+        })
+    }
+
+    /// The count resource that a node lists for a family, with its capacity.
+    pub(crate) fn count_capacity(&self, family: &Family, node: &Node) -> Option<(&str, Amount)> {
+        let names = self.families().filter(|it| it.family == *family).flat_map(|it| &it.counts);
+        let listed = names.map(|name| (name.as_str(), node.capacity.amount(name)));
+        listed.filter(|&(_, capacity)| capacity > 0).max_by_key(|&(_, capacity)| capacity)
+    }
+
+    /// Writes the Binding's annotations. Warns of a missing runtime class, which only a webhook can set.
+    pub(crate) fn write(&self, allocation: &Allocation, into: &mut Assignment) {
+        let class = self.family_of(allocation.request).map_or("", |family| &family.runtime_class);
+        if !class.is_empty() && allocation.pod.spec.runtime_class.is_empty() {
+            let warning =
+                format!("HAMi's configuration expects runtimeClassName: {class}, which this pod lacks");
+            into.warnings.push(warning);
+        }
+        self.0[allocation.request.family.vendor].write(allocation, into);
+    }
+
+    /// A warning if the configuration asks for isolation that only a webhook can give.
+    pub(crate) fn isolation_warning(&self) -> Option<&'static str> {
+        self.families().any(|family| family.overwrite_env).then_some(
+            "overwriteEnv needs HAMi's webhook or Berth's; without one, a container that asks for no card may see them all",
+        )
+    }
+}

@@ -1,0 +1,208 @@
+//! What a vendor provides: fixed facts, configured resource names, and code for its wire format.
+
+use std::any::Any;
+
+use berth_engine::{Assignment, ClusterEvents, Reason};
+use berth_model::{Amount, Node, Pod, PodSpec, Role, Text, tree::Fault};
+use serde_json::Value;
+
+use super::{container_patch::ContainerPatch, settings::Settings};
+use crate::devices::cards::{Card, CardChoice, CardRequest, ContainerRequest, Family, Memory, Pool, Shares};
+
+/// Reads and writes one vendor's wire format. It is built anew whenever HAMi's device configuration changes.
+pub(crate) trait Vendor: DynEq + Send + Sync {
+    /// The families that pods request by a count of cards.
+    fn families(&self) -> &[FamilySpec];
+
+    /// Reads a node's cards. An error says what could not be read.
+    fn cards(&self, node: &Node) -> Vec<(Family, Result<Pool, String>)>;
+
+    /// Adds a request for each family that the pod asks for. An error is a request that can never work.
+    fn request(&self, pod: &Pod, settings: &Settings, into: &mut Vec<CardRequest>) -> Result<(), Reason>;
+
+    /// Adds what the pod's annotations say that it holds. It must read back what [`Self::write`] writes.
+    fn held(&self, pod: &Pod, into: &mut Vec<Record>);
+
+    /// Writes the annotations that tell the device plugin which cards the pod gets.
+    fn write(&self, allocation: &Allocation, into: &mut Assignment);
+
+    /// Whether a bound pod's annotations show that the device plugin has not served it yet.
+    fn is_unserved(&self, _pod: &Pod) -> bool {
+        false
+    }
+
+    /// Completes one container of a new pod, in the webhook. A second call must change nothing.
+    fn admit(&self, _pod: &Pod, _container: &mut ContainerPatch) {}
+
+    /// Adds what a placed pod is assumed to hold if its request is invalid: whole cards, as many as it counts.
+    fn assume(&self, pod: &Pod, into: &mut Vec<(Family, Vec<ContainerRequest>)>) {
+        for FamilySpec { family, counts, .. } in self.families() {
+            for count in counts.iter().filter(|count| pod.spec.requests.amount(count) > 0) {
+                let whole = pod.spec.containers.iter().enumerate().filter_map(|(at, container)| {
+                    let cards = Some(container.requests.amount(count)).filter(|&cards| cards > 0)?;
+                    Some(ContainerRequest::new(at, container.role, cards, Memory::WHOLE, 0))
+                });
+                into.extend(Some((family.clone(), Vec::from_iter(whole))).filter(|it| !it.1.is_empty()));
+            }
+        }
+    }
+}
+
+/// Builds a vendor from its index and its section of HAMi's device configuration, which may be null.
+type Build = fn(usize, &Value) -> Result<Box<dyn Vendor>, Fault>;
+
+/// The facts about a vendor that no configuration changes.
+pub(crate) struct VendorSpec {
+    pub(super) build: Build,
+    /// The plugin name that turns it on and off in a profile.
+    pub(super) name: &'static str,
+    /// Its key in HAMi's `device-config.yaml`. `None` if it is not one of HAMi's vendors.
+    pub(crate) hami_section: Option<&'static str>,
+    /// The annotations that it reads, besides those under `hami.io/` and `record_prefix`.
+    pub(super) annotations: &'static [&'static str],
+    /// The prefix of the annotations that record a pod's cards, if those are not HAMi's device lists.
+    pub(super) record_prefix: Option<&'static str>,
+    /// Whether memory is in MiB. Otherwise only the device plugin knows the unit.
+    pub(crate) in_mib: bool,
+    /// Whether Berth enforces ResourceQuotas on its memory and cores.
+    pub(crate) has_quota: bool,
+    pub(crate) handover: HandoverKind,
+    /// The `app.kubernetes.io/component` label of a plugin that advertises its count before it registers cards.
+    pub(crate) plugin_label: Option<&'static str>,
+    /// The namespace and name prefix of the ConfigMaps that list, for one node each, card numbers to leave alone.
+    pub(crate) exclusions: Option<(&'static str, &'static str)>,
+    /// A command that it looks for in `postStart` hooks, which snapshots must therefore keep.
+    pub(super) hook_command: Option<&'static str>,
+    /// A word in the pod name or labels of a plugin that never renews its service account token.
+    pub(super) expiring_token: Option<&'static str>,
+}
+
+impl VendorSpec {
+    /// The defaults, which suit a plugin that follows HAMi's protocol.
+    pub(super) const fn new(build: Build) -> Self {
+        Self {
+            build,
+            name: "HAMi",
+            hami_section: None,
+            annotations: &[],
+            record_prefix: None,
+            in_mib: true,
+            has_quota: false,
+            handover: HandoverKind::NodeLock,
+            plugin_label: None,
+            exclusions: None,
+            hook_command: None,
+            expiring_token: None,
+        }
+    }
+
+    pub(crate) fn uses_lock(&self) -> bool {
+        matches!(self.handover, HandoverKind::NodeLock)
+    }
+}
+
+/// How a device plugin finds the pod that an `Allocate` call is for. The kubelet does not name it.
+#[derive(PartialEq)]
+pub(crate) enum HandoverKind {
+    /// It serves the pod that HAMi's node lock names. All such vendors on a node share that lock.
+    NodeLock,
+    /// It serves a waiting pod that asks for as much of `resource` as the call does.
+    /// `stuck_hint` is the likely cause when it does not.
+    BySize { resource: &'static str, stuck_hint: &'static str },
+}
+
+impl HandoverKind {
+    /// The size of each `Allocate` call that the kubelet makes for a pod.
+    pub(crate) fn call_sizes(spec: &PodSpec, resource: &str) -> impl Iterator<Item = Amount> {
+        let amounts = spec.containers.iter().map(move |container| container.requests.amount(resource));
+        amounts.filter(|&amount| amount > 0)
+    }
+
+    /// The size of a pod to a plugin that matches by size: the sum over its app containers.
+    pub(crate) fn pod_size(spec: &PodSpec, resource: &str) -> Amount {
+        let apps = spec.containers.iter().filter(|container| container.role == Role::App);
+        apps.map(|container| container.requests.amount(resource)).fold(0, Amount::saturating_add)
+    }
+}
+
+/// One family's resource names and settings, as HAMi's device configuration gives them.
+#[derive(Default, PartialEq)]
+pub(crate) struct FamilySpec {
+    pub(crate) family: Family,
+    /// The resources that count cards, at least one, and the usual one first. Nodes list only these.
+    pub(crate) counts: Vec<Text>,
+    pub(crate) memory: Text,
+    pub(crate) cores: Text,
+    pub(super) other_resources: Vec<Text>,
+    /// The MiB in one unit of `memory`. Zero means one.
+    pub(crate) memory_factor: u32,
+    /// Empty if its pods need none.
+    pub(crate) runtime_class: Text,
+    /// Whether the webhook hides these cards from containers that ask for none.
+    pub(super) overwrite_env: bool,
+}
+
+impl FamilySpec {
+    /// The count resource that the pod uses, or else the usual one.
+    pub(crate) fn count_for(&self, pod: &Pod) -> &Text {
+        self.counts.iter().rfind(|count| pod.spec.requests.amount(count) > 0).unwrap_or(&self.counts[0])
+    }
+
+    /// The resources that nodes do not list, because the ledger accounts for them.
+    pub(crate) fn unlisted(&self) -> impl Iterator<Item = &Text> {
+        [&self.memory, &self.cores].into_iter().chain(&self.other_resources)
+    }
+
+    pub(super) fn has_resource(&self, resource: &str) -> bool {
+        self.counts.iter().chain(self.unlisted()).any(|name| name == resource)
+    }
+}
+
+/// What a pod's annotations say that it holds of one family. An error says what could not be read.
+pub(crate) type Record = (Family, Result<Shares, String>);
+
+/// The cards that were chosen for a pod.
+pub(crate) struct Allocation<'a> {
+    pub(crate) pod: &'a Pod,
+    pub(crate) request: &'a CardRequest,
+    pub(crate) node: &'a Text,
+    pub(crate) pool: &'a Pool,
+    pub(crate) choice: &'a CardChoice,
+}
+
+impl Allocation<'_> {
+    /// Each container's request with each of its cards, in spec order.
+    pub(super) fn cards(&self) -> impl Iterator<Item = (&ContainerRequest, &Card)> {
+        let by_container = self.request.containers.iter().zip(self.choice);
+        by_container.flat_map(move |(container, cards)| {
+            cards.iter().map(move |&at| (container, &self.pool.cards[at]))
+        })
+    }
+}
+
+/// `PartialEq` for trait objects, to tell whether a new device configuration changes anything.
+pub(crate) trait DynEq: Any {
+    fn dyn_eq(&self, other: &dyn Any) -> bool;
+}
+
+impl<T: Any + PartialEq> DynEq for T {
+    fn dyn_eq(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+}
+
+impl PartialEq for dyn Vendor {
+    fn eq(&self, other: &Self) -> bool {
+        self.dyn_eq(other)
+    }
+}
+
+/// The reason for a request that can never work, with what to change.
+pub(super) fn invalid(what: String, fix: impl Into<String>) -> Reason {
+    Reason::new(what).detail(fix).retry_on(ClusterEvents::OBJECT)
+}
+
+/// The entries of a comma-separated list, trimmed.
+pub(crate) fn entries(list: Option<&str>) -> impl Iterator<Item = &str> {
+    list.unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty())
+}
