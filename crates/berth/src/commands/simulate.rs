@@ -52,8 +52,13 @@ pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Resul
     let mut unbound = Vec::new();
     for object in objects {
         match object {
-            // Held back, so that no plugin sees a pod before its turn.
-            Object::Pod(pod) if pod.node.is_none() && !pod.is_finished() => unbound.push(*pod),
+            // No plugin sees a pod before its turn, unless the pod is nominated: its room is kept from the start.
+            Object::Pod(pod) if pod.node.is_none() && !pod.is_finished() => {
+                if pod.nominated.is_some() {
+                    loaded.planner.apply(Object::Pod(pod.clone()), now);
+                }
+                unbound.push(*pod);
+            }
             object => loaded.planner.apply(object, now),
         }
     }

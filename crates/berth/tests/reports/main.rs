@@ -105,6 +105,13 @@ fn a_simulation_ends_with_what_a_new_node_would_take() {
 }
 
 #[test]
+fn a_simulation_keeps_a_nominated_pods_room_for_it() {
+    let nominee = with(pod("nominee", 16000), "status", json!({"nominatedNodeName": "n1"}));
+    let output = berth("simulate -", &[node("n1"), pod("earlier", 16000), nominee]);
+    assert_says(&output, &["earlier", "<none>", "room kept for a preempting pod", "nominee", "n1"]);
+}
+
+#[test]
 fn a_verdict_without_the_outside_servers_says_so() {
     for (config, server) in [("advisor", "(advisor http"), ("extender", "(extender 1)")] {
         for words in ["simulate", "explain --from"] {
