@@ -8,6 +8,7 @@ mod devices;
 
 mod dra;
 mod gangs;
+mod index;
 pub mod load;
 mod nodes;
 mod preemption;

@@ -6,7 +6,10 @@ use berth_engine::{Affects, Cluster, Disruption, ExtensionPoints, Plugin, Preemp
 use berth_model::{Key, Kind, LabelSelector, OtherObject, Pod, Text};
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::config::{Args, Built, per_profile};
+use crate::{
+    config::{Args, Built, per_profile},
+    index::decode,
+};
 
 const NAME: &str = "DefaultPreemption";
 const BUDGET: Kind =
@@ -37,7 +40,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     disruptions_allowed: i32,
-    /// Already taken out of `disruptions_allowed`.
+    /// Pods whose eviction is already subtracted from `disruptions_allowed`.
     disrupted_pods: BTreeMap<Text, IgnoredAny>,
 }
 
@@ -78,12 +81,12 @@ impl Plugin for DefaultPreemption {
         budget: Option<&OtherObject>,
     ) -> Result<Affects, String> {
         if kind == BUDGET {
-            match budget.map(OtherObject::decode).transpose().map_err(|fault| fault.to_string())? {
+            match decode(budget)? {
                 Some(budget) => self.budgets.insert(key.clone(), budget),
                 None => self.budgets.remove(key),
             };
         }
-        // A budget changes who goes, never whether anyone can.
+        // A budget changes which pods are evicted, never whether preemption is possible, so no pod is retried.
         Ok(Affects::Nothing)
     }
 }
@@ -95,7 +98,7 @@ impl Disruption for DefaultPreemption {
 
     fn protect(&self, pods: &[&Pod], protected: &mut [bool]) {
         let mut allowed = BTreeMap::new();
-        // As upstream has it, an empty selector and an unlabelled pod match nothing.
+        // As in kube-scheduler's preemption, an empty selector and a pod without labels match nothing.
         for (pod, protected) in pods.iter().zip(protected).filter(|(pod, _)| !pod.labels.is_empty()) {
             let namespace = &pod.key.namespace;
             let budgets = self

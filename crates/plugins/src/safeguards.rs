@@ -1,4 +1,4 @@
-//! What Berth cannot judge, it refuses rather than ignores: unreadable objects, and hard rules that it lacks.
+//! Safeguards: rejects pods and nodes that cannot be read, and pods with a hard rule that Berth does not implement.
 
 use berth_engine::{
     Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, PerNode,
@@ -9,7 +9,8 @@ use jiff::Timestamp;
 
 use crate::config::{Args, Built};
 
-/// Ways to declare a gang that `Coscheduling` does not read, each with whose it is.
+/// Labels and annotations that declare a gang in a dialect that `Coscheduling` does not read, and that dialect's
+/// name.
 const GANG_LABELS: [(&str, &str); 1] =
     [("pod-group.scheduling.sigs.k8s.io", "scheduler-plugins' older PodGroup")];
 const GANG_ANNOTATIONS: [(&str, &str); 4] = [

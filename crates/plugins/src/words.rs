@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
-/// The first few distinct items in order, and how many more there are.
+/// Lists the first three distinct items in sorted order, and says how many more there are.
 pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     berth_model::some_of(items.into_iter().map(|item| item.to_string()).collect::<BTreeSet<_>>(), 3)
 }

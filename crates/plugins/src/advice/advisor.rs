@@ -8,7 +8,7 @@ use berth_engine::{
 use berth_model::{Text, tree::Fault};
 use serde::Deserialize;
 
-use super::{Timeout, excerpt, names, split_url};
+use super::http::{Timeout, excerpt, node_names, split_url};
 use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "Advisor";
@@ -65,9 +65,11 @@ impl Extender for Advisor {
     }
 
     fn ask(&self, cycle: &CycleContext, feasible: &NodeSet, answered: usize) -> Option<Question> {
-        let (server, path) =
-            self.servers[cycle.profile].clone().filter(|_| answered == 0 && feasible.len() > 1)?;
-        let (pod, nodes) = (cycle.pod, names(cycle, feasible));
+        if answered > 0 || feasible.len() <= 1 {
+            return None;
+        }
+        let (server, path) = self.servers[cycle.profile].clone()?;
+        let (pod, nodes) = (cycle.pod, node_names(cycle, feasible));
         let form = form_urlencoded::Serializer::new(String::new())
             .append_pair("podname", &pod.key.name)
             .append_pair("namespace", &pod.key.namespace)
@@ -89,7 +91,7 @@ impl Extender for Advisor {
     }
 }
 
-/// The reply is a bare node name.
+/// Reads the reply, which must be the name of a feasible node.
 fn choice(reply: &[u8], feasible: Vec<Text>) -> Result<Text, String> {
     let reply = String::from_utf8_lossy(reply);
     let node = feasible.into_iter().find(|node| node == reply.trim());

@@ -174,10 +174,9 @@ impl ProfileConfig {
                     // As in kube-scheduler, listing a plugin without a weight gives it weight 1.
                     let weight = (*weight).max(1);
                     weights.insert(name, weight);
-                    weights
-                        .iter_mut()
-                        .filter(|(on, _)| entry.names.contains(on))
-                        .for_each(|(_, w)| *w = weight);
+                    for (_, other) in weights.iter_mut().filter(|(on, _)| entry.names.contains(on)) {
+                        *other = weight;
+                    }
                 }
             }
         }

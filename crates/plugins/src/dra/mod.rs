@@ -1,23 +1,30 @@
-//! DynamicResources, without an allocator: a pod follows the claims that are allocated, and is refused for others.
+//! DynamicResources: places a pod on a node that can reach its allocated ResourceClaims. It has no allocator, so a
+//! pod with an unallocated claim is refused.
+
+mod claim;
 
 use berth_engine::{
     Affects, BindStep, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId,
     Patch, Plugin, PreBind, Reason, Watch,
 };
-use berth_model::{Key, Kind, Metadata, NodeSelector, OtherObject, Pod, ResourceClaim, Text};
+use berth_model::{Key, Kind, OtherObject, Pod, ResourceClaim};
+use claim::{Claim, Consumer};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
-use crate::config::{Args, Built, per_profile};
+use crate::{
+    config::{Args, Built, per_profile},
+    index::decode,
+};
 
 const CLAIM: Kind =
     Kind::grouped("resource.k8s.io", "ResourceClaim", "resourceclaims").at(&["v1", "v1beta2", "v1beta1"]);
 
 /// The API server's limit on `reservedFor`.
-const MOST_CONSUMERS: usize = 256;
+const MAX_CONSUMERS: usize = 256;
 
-/// Upstream's arguments all concern allocating.
+/// kube-scheduler's arguments, accepted and ignored: they only concern allocation.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {
@@ -25,115 +32,6 @@ struct Settings {
     _filter_timeout: Option<IgnoredAny>,
     #[serde(rename = "bindingTimeout")]
     _binding_timeout: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-#[serde(from = "WireClaim")]
-struct Claim {
-    version: Text,
-    controller: Option<Text>,
-    is_deleted: bool,
-    is_allocated: bool,
-    /// `None` admits every node.
-    nodes: Option<NodeSelector>,
-    /// A binding condition that one of its devices has yet to meet.
-    unmet: Option<Text>,
-    /// A condition by which one of its devices says that it never will.
-    failure: Option<Text>,
-    consumers: Vec<Consumer>,
-}
-
-#[derive(Clone, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Consumer {
-    api_group: Text,
-    resource: Text,
-    name: Text,
-    uid: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireClaim {
-    metadata: Metadata,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    allocation: Option<Allocation>,
-    reserved_for: Vec<Consumer>,
-    devices: Vec<Device>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Allocation {
-    node_selector: Option<NodeSelector>,
-    devices: Results,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Results {
-    results: Vec<Device>,
-}
-
-/// An allocation names the conditions, and the status reports on them.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Device {
-    driver: Text,
-    pool: Text,
-    device: Text,
-    binding_conditions: Vec<Text>,
-    binding_failure_conditions: Vec<Text>,
-    conditions: Vec<Condition>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: Text,
-    status: Text,
-}
-
-impl Device {
-    fn meets(&self, allocated: &Self, condition: &Text) -> bool {
-        (&self.driver, &self.pool, &self.device) == (&allocated.driver, &allocated.pool, &allocated.device)
-            && self.conditions.iter().any(|shown| shown.r#type == *condition && shown.status == "True")
-    }
-}
-
-impl From<WireClaim> for Claim {
-    fn from(WireClaim { metadata, status }: WireClaim) -> Self {
-        let first = |conditions: fn(&Device) -> &[Text], met: bool| {
-            status.allocation.iter().flat_map(|it| &it.devices.results).find_map(|allocated| {
-                let is_met =
-                    |condition| status.devices.iter().any(|device| device.meets(allocated, condition));
-                conditions(allocated).iter().find(|condition| is_met(condition) == met).cloned()
-            })
-        };
-        let unmet = first(|device| &device.binding_conditions, false);
-        let failure = first(|device| &device.binding_failure_conditions, true);
-        Self {
-            controller: metadata.controller(),
-            is_deleted: metadata.deletion_timestamp.is_some(),
-            version: metadata.resource_version,
-            is_allocated: status.allocation.is_some(),
-            nodes: status.allocation.and_then(|allocation| allocation.node_selector),
-            unmet,
-            failure,
-            consumers: status.reserved_for,
-        }
-    }
-}
-
-impl Claim {
-    fn is_reserved_for(&self, pod: &Pod) -> bool {
-        self.consumers.iter().any(|consumer| consumer.uid == pod.uid)
-    }
 }
 
 #[derive(Default)]
@@ -147,8 +45,8 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl DynamicResources {
-    /// The claim behind an entry, if the pod can use it.
-    fn usable(&self, pod: &Pod, entry: &ResourceClaim) -> Result<(Key, &Claim), Reason> {
+    /// Looks up the claim of an entry of `spec.resourceClaims`, or says why the pod cannot use it.
+    fn usable_claim(&self, pod: &Pod, entry: &ResourceClaim) -> Result<(Key, &Claim), Reason> {
         let (name, is_generated) = match entry {
             ResourceClaim::Named(name) => (name, false),
             ResourceClaim::Generated(name) => (name, true),
@@ -174,19 +72,19 @@ impl DynamicResources {
                 "resourceclaim {name:?} is not allocated, and Berth allocates no claims"
             ))
             .detail("Leave this pod, or the first one that uses the claim, to kube-scheduler"))
-        } else if let Some(condition) = &claim.failure {
+        } else if let Some(condition) = &claim.failure_condition {
             Err(Reason::new(format!("a device of resourceclaim {name:?} failed to bind"))
                 .detail(format!("It reports {condition}, and the claim must be allocated anew")))
-        } else if claim.consumers.len() >= MOST_CONSUMERS && !claim.is_reserved_for(pod) {
+        } else if claim.consumers.len() >= MAX_CONSUMERS && !claim.is_reserved_for(pod) {
             Err(Reason::new("resourceclaim in use")
-                .detail(format!("Claim {name} is reserved for {MOST_CONSUMERS} pods, which is the limit")))
+                .detail(format!("Claim {name} is reserved for {MAX_CONSUMERS} pods, which is the limit")))
         } else {
             Ok((key, claim))
         }
     }
 
     fn claims_of(&self, pod: &Pod) -> impl Iterator<Item = Result<(Key, &Claim), Reason>> {
-        pod.spec.resource_claims.iter().map(|entry| self.usable(pod, entry))
+        pod.spec.resource_claims.iter().map(|entry| self.usable_claim(pod, entry))
     }
 }
 
@@ -210,8 +108,8 @@ impl Plugin for DynamicResources {
             return Ok(Affects::Nothing);
         }
         self.claims.remove(key);
-        if let Some(object) = object {
-            self.claims.insert(key.clone(), object.decode().map_err(|fault| fault.to_string())?);
+        if let Some(claim) = decode(object)? {
+            self.claims.insert(key.clone(), claim);
         }
         Ok(Affects::Pods)
     }
@@ -240,13 +138,14 @@ impl Filter for DynamicResources {
 }
 
 impl PreBind for DynamicResources {
-    /// A kubelet starts no pod that its claims are not reserved for.
+    /// Adds the pod to each claim's `reservedFor`, without which the kubelet does not start it. Then waits for the
+    /// devices' binding conditions.
     fn pre_bind(&self, CycleContext { pod, .. }: &CycleContext, _: NodeId) -> BindStep {
         for (key, claim) in self.claims_of(pod).flatten() {
             if !claim.is_reserved_for(pod) {
                 let (name, uid) = (pod.key.name.clone(), pod.uid.clone());
-                let us = Consumer { resource: "pods".into(), name, uid, ..Consumer::default() };
-                let consumers: Vec<_> = claim.consumers.iter().chain([&us]).collect();
+                let consumer = Consumer { resource: "pods".into(), name, uid, ..Consumer::default() };
+                let consumers: Vec<_> = claim.consumers.iter().chain([&consumer]).collect();
                 let body = json!({"metadata": {"resourceVersion": claim.version}, "status": {"reservedFor": consumers}});
                 return BindStep::Write(Patch {
                     kind: CLAIM,
@@ -256,7 +155,7 @@ impl PreBind for DynamicResources {
                     body,
                 });
             }
-            if let Some(condition) = &claim.unmet {
+            if let Some(condition) = &claim.unmet_condition {
                 return BindStep::Wait {
                     why: format!("a device of resourceclaim {} to be {condition}", key.name),
                     until: None,
@@ -298,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_claim_that_is_full_takes_only_the_pods_that_it_is_reserved_for() {
-        let consumers: Vec<_> = (0..MOST_CONSUMERS).map(|uid| json!({"uid": uid.to_string()})).collect();
+        let consumers: Vec<_> = (0..MAX_CONSUMERS).map(|uid| json!({"uid": uid.to_string()})).collect();
         let mut world = World::new([node("n1"), claim(json!({"allocation": {}, "reservedFor": consumers}))]);
         assert!(world.refusal(user()).contains("resourceclaim in use"));
         let mut reserved = user();
@@ -333,14 +232,14 @@ mod tests {
 
     #[test]
     fn a_binding_condition_is_met_only_by_its_own_device() {
-        let unmet = |device: &str| {
+        let unmet_condition = |device: &str| {
             let allocation =
                 json!({"devices": {"results": [{"device": "a", "bindingConditions": ["Attached"]}]}});
             let devices = json!([{"device": device, "conditions": [{"type": "Attached", "status": "True"}]}]);
             serde_json::from_value::<Claim>(claim(json!({"allocation": allocation, "devices": devices})).json)
                 .unwrap()
-                .unmet
+                .unmet_condition
         };
-        assert_eq!((unmet("a"), unmet("b")), (None, Some("Attached".into())));
+        assert_eq!((unmet_condition("a"), unmet_condition("b")), (None, Some("Attached".into())));
     }
 }

@@ -14,13 +14,16 @@ use jiff::SignedDuration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::config::{Args, Built, per_profile};
+use crate::{
+    config::{Args, Built, per_profile},
+    index::{decode, replace},
+};
 
 const NAME: &str = "Coscheduling";
 const POD_GROUP: Kind = Kind::grouped("scheduling.x-k8s.io", "PodGroup", "podgroups").at(&["v1alpha1"]);
 
 const GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
-/// The labels that need no CRD, in both spellings: a gang's name, and its minimum.
+/// The labels that declare a gang's name and minimum without a PodGroup, each with both of its prefixes.
 const NAME_LABELS: [&str; 2] =
     ["pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.x-k8s.io/name"];
 const MINIMUM_LABELS: [&str; 2] =
@@ -30,7 +33,8 @@ const MINIMUM_LABELS: [&str; 2] =
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     hold_after_seconds: Option<NonZeroU32>,
-    // scheduler-plugins' own. They limit how long a part of a gang keeps its room, which here it never has.
+    // Arguments of scheduler-plugins, accepted and ignored. They limit how long an incomplete gang keeps its room,
+    // and Berth books none for an incomplete gang.
     permit_waiting_time_seconds: Option<IgnoredAny>,
     pod_group_backoff_seconds: Option<IgnoredAny>,
 }
@@ -76,7 +80,7 @@ fn name_of(pod: &Pod) -> Option<(&'static str, &str)> {
 }
 
 impl Coscheduling {
-    /// `label` is the one that gave the gang its `name`.
+    /// The gang's minimum, from the pod's labels or else its PodGroup. `label` is the label that `name` came from.
     fn minimum(&self, pod: &Pod, label: &str, name: &str) -> Result<usize, Reason> {
         if let Some((key, value)) = first_label(pod, &MINIMUM_LABELS) {
             return value.parse().map(NonZeroUsize::get).map_err(|_| {
@@ -120,21 +124,13 @@ impl Plugin for Coscheduling {
         if kind != POD_GROUP {
             return Ok(Affects::Nothing);
         }
-        let minimum = |group: &OtherObject| match group.decode() {
-            Ok(PodGroup { spec }) => Ok(spec.min_member.max(1)),
-            Err(fault) => Err(fault.to_string()),
-        };
-        let new = group.map(minimum);
-        let old = match new.clone() {
-            Some(new) => self.groups.insert(key.clone(), new),
-            None => self.groups.remove(key),
-        };
-        match new {
-            // Its controller rewrites the status whenever a member changes.
-            _ if old == new => Ok(Affects::Nothing),
-            Some(Err(cause)) => Err(cause),
-            _ => Ok(Affects::Pods),
+        let new =
+            decode(group).transpose().map(|group| group.map(|PodGroup { spec }| spec.min_member.max(1)));
+        // The PodGroup's controller rewrites its status whenever a member changes, which must retry no pod.
+        if !replace(&mut self.groups, key, new.clone()) {
+            return Ok(Affects::Nothing);
         }
+        new.transpose().map(|_| Affects::Pods)
     }
 }
 

@@ -13,8 +13,8 @@ fn owned(mut pod: Manifest, job: &str) -> Manifest {
     pod
 }
 
-/// Each placed member as `name@node`, or the message that all get.
-fn seats(objects: impl IntoIterator<Item = Manifest>) -> Result<Vec<String>, String> {
+/// Decides the gang of pod `a`. Returns each placed member as `name@node`, or the gang's refusal.
+fn placements(objects: impl IntoIterator<Item = Manifest>) -> Result<Vec<String>, String> {
     let World { mut planner, now } = World::new(objects);
     let first = planner.cluster().pod(&Key::new("default", "a")).unwrap().clone();
     let decision = planner.decide(&planner.group_of(&first), now);
@@ -35,7 +35,7 @@ fn seats(objects: impl IntoIterator<Item = Manifest>) -> Result<Vec<String>, Str
 #[test]
 fn a_refusal_says_how_many_exist_how_many_fit_and_what_is_short() {
     let gang = |names: &[&str]| {
-        seats(names.iter().map(|name| member(name, 3).cpu("3")).chain([node("n1")])).unwrap_err()
+        placements(names.iter().map(|name| member(name, 3).cpu("3")).chain([node("n1")])).unwrap_err()
     };
     assert_eq!(
         gang(&["a", "b"]),
@@ -51,15 +51,15 @@ fn a_refusal_says_how_many_exist_how_many_fit_and_what_is_short() {
 #[test]
 fn only_the_minimum_must_fit() {
     let gang = ["a", "b", "c"].map(|name| member(name, 2).cpu("4"));
-    assert_eq!(seats(gang.into_iter().chain([node("n1")])).unwrap(), ["a@n1", "b@n1"]);
+    assert_eq!(placements(gang.into_iter().chain([node("n1")])).unwrap(), ["a@n1", "b@n1"]);
     let uneven = [member("a", 2).cpu("8"), member("b", 2).cpu("1"), member("c", 2).cpu("1"), node("n1")];
-    assert_eq!(seats(uneven).unwrap(), ["b@n1", "c@n1"]);
+    assert_eq!(placements(uneven).unwrap(), ["b@n1", "c@n1"]);
 }
 
 #[test]
 fn a_small_member_does_not_take_the_only_node_of_a_large_one() {
     let objects = [member("a", 2).cpu("1"), member("b", 2).cpu("8"), node("large"), node("small").cpu("1")];
-    assert_eq!(seats(objects).unwrap(), ["a@small", "b@large"]);
+    assert_eq!(placements(objects).unwrap(), ["a@small", "b@large"]);
 }
 
 #[test]
@@ -71,23 +71,23 @@ fn members_see_each_other_in_their_affinity() {
     let nodes = || [node("n1").label("host", "n1"), node("n2").label("host", "n2").cpu("1")];
     let follower = member("a", 2).spec("affinity", rule("podAffinity", "head"));
     let head = member("b", 2).label("app", "head").cpu("2");
-    assert_eq!(seats(nodes().into_iter().chain([follower, head])).unwrap(), ["a@n1", "b@n1"]);
+    assert_eq!(placements(nodes().into_iter().chain([follower, head])).unwrap(), ["a@n1", "b@n1"]);
 
     let loner = |name| member(name, 3).label("app", "x").spec("affinity", rule("podAntiAffinity", "x"));
-    let message = seats(nodes().into_iter().chain(["a", "b", "c"].map(loner))).unwrap_err();
+    let message = placements(nodes().into_iter().chain(["a", "b", "c"].map(loner))).unwrap_err();
     assert!(message.contains("3 exist and 2 fit") && message.contains("anti-affinity"), "{message}");
 }
 
 #[test]
-fn no_seat_rests_on_a_member_that_has_lost_its_own() {
+fn no_placement_depends_on_a_member_that_was_left_out() {
     let in_zone = |name, zone| member(name, 3).spec("nodeSelector", json!({"zone": zone}));
     let spreading = |pod: Manifest, key: &str| {
         let rule = json!({"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule",
             "nodeAffinityPolicy": "Ignore", "labelSelector": {"matchLabels": {key: "1"}}});
         pod.spec("topologySpreadConstraints", json!([rule]))
     };
-    // Beside c, a needs b in the other zone, and d rules b out.
-    let message = seats([
+    // Once `c` is placed, `a` fits only if `b` is in the other zone. Once `d` is placed, `b` no longer fits there.
+    let message = placements([
         node("n1").label("zone", "1"),
         node("n2").label("zone", "2"),
         spreading(in_zone("a", "1").label("x", "1"), "x"),
@@ -108,7 +108,7 @@ fn gated_terminating_and_foreign_pods_do_not_make_a_gang_complete() {
         member("b", 2).on("n1").terminating(30),
         member("b", 2).on("n1").status("phase", "Failed"),
     ] {
-        let message = seats([node("n1"), member("a", 2), other.clone()]).unwrap_err();
+        let message = placements([node("n1"), member("a", 2), other.clone()]).unwrap_err();
         assert!(message.contains("1 exist and 1 fit"), "{other:?}: {message}");
     }
 }
@@ -151,7 +151,7 @@ fn a_pod_group_gives_the_minimum_and_is_waited_for() {
 }
 
 #[test]
-fn a_missing_or_senseless_minimum_is_named() {
+fn a_missing_or_invalid_minimum_is_named() {
     let mut world = World::new([node("n1")]);
     let named = pod("a").label(NAME_LABELS[1], "job");
     assert!(world.refusal(named.clone()).ends_with(&format!("the label {}.", MINIMUM_LABELS[1])));

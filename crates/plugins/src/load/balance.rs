@@ -12,17 +12,16 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    DISK_READ, DISK_WRITE, NETWORK_IN, NETWORK_OUT,
+    estimator::{self, Column, Correction, Estimator, Metric},
     footprint::Resource,
-    meter::{self, Column, Meter, Metric, Model},
-    policy::{CPU_MEAN, MEMORY_MEAN},
+    policy::{CPU_MEAN, DISK_READ, DISK_WRITE, MEMORY_MEAN, NETWORK_IN, NETWORK_OUT},
     settings::Settings,
 };
 use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "LoadBalance";
 
-/// Differences below this are rounding, which must not be stretched into a preference.
+/// Differences below this are rounding errors, which normalizing must not turn into a preference.
 const NEGLIGIBLE: f64 = 1e-12;
 
 /// The rates, in bytes a second, that weigh as much as a node's whole CPU.
@@ -41,15 +40,15 @@ impl Default for Arguments {
     }
 }
 
-/// A meter for each profile that scores with it.
-struct LoadBalance(Vec<Option<Meter>>);
+/// An estimator for each profile that scores with LoadBalance.
+struct LoadBalance(Vec<Option<Estimator>>);
 
 pub(crate) fn build(args: &[Args]) -> Built {
-    let meters = per_profile(args, |args| Ok(Some(new_meter(args)?).filter(|_| args.scores_as(NAME))))?;
-    Ok(Box::new(LoadBalance(meters)))
+    let estimators = per_profile(args, |args| Ok(args.scores_as(NAME).then_some(new_estimator(args)?)))?;
+    Ok(Box::new(LoadBalance(estimators)))
 }
 
-fn new_meter(args: &Args) -> Result<Meter, Fault> {
+fn new_estimator(args: &Args) -> Result<Estimator, Fault> {
     let Arguments { network_capacity, disk_capacity } = args.read(NAME)?;
     let full_scale = |key: &str, capacity: Quantity| match capacity.units() {
         0 => Err(args.locate(NAME, Fault::new("must be above zero").under(key))),
@@ -69,21 +68,21 @@ fn new_meter(args: &Args) -> Result<Meter, Fault> {
     let metric = |(key, resource, full_scale): (&str, _, Option<_>)| Metric {
         key: key.into(),
         period: policy.period(key),
-        model: Model::Mean { resource, full_scale },
-        // LoadAware reports on CPU and memory.
+        correction: Correction::Mean { resource, full_scale },
+        // Reports only network and disk, since LoadAware reports CPU and memory.
         reported: full_scale.is_some(),
     };
-    Ok(Meter::new(metrics.map(metric), zone, footprints))
+    Ok(Estimator::new(metrics.map(metric), zone, footprints))
 }
 
-/// How the levels of one resource are spread over the nodes that have one.
-struct Spread {
+/// The distribution of one resource's levels, over the nodes that have a fresh reading.
+struct Distribution {
     count: f64,
     mean: f64,
     variance: f64,
 }
 
-impl Spread {
+impl Distribution {
     fn of(column: &Column) -> Self {
         let (levels, count) =
             (|| column.fresh.iter().map(|node| column.levels[node]), column.fresh.len() as f64);
@@ -99,7 +98,7 @@ impl Spread {
 }
 
 impl LoadBalance {
-    fn meters(&mut self) -> impl Iterator<Item = &mut Meter> {
+    fn estimators(&mut self) -> impl Iterator<Item = &mut Estimator> {
         self.0.iter_mut().flatten()
     }
 }
@@ -115,32 +114,34 @@ impl Plugin for LoadBalance {
     }
 
     fn reads_annotation(&self, key: &str) -> bool {
-        self.0.iter().flatten().any(|meter| meter.reads(key))
+        self.0.iter().flatten().any(|estimator| estimator.reads(key))
     }
 
     fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {
-        self.meters().for_each(|meter| meter.node_changed(id, old, new, now));
+        self.estimators().for_each(|estimator| estimator.node_changed(id, old, new, now));
     }
 
     fn add_pod(&mut self, _: &Pod, node: NodeId) {
-        self.meters().for_each(|meter| meter.pods_changed(node));
+        self.estimators().for_each(|estimator| estimator.pods_changed(node));
     }
 
     fn remove_pod(&mut self, _: &Pod, node: NodeId) {
-        self.meters().for_each(|meter| meter.pods_changed(node));
+        self.estimators().for_each(|estimator| estimator.pods_changed(node));
     }
 }
 
 impl Score for LoadBalance {
-    /// One pod moves a large cluster's imbalance by next to nothing, so the changes are stretched from 0 to 100.
+    /// Scores by the change in imbalance, normalized to 0..=100 because one pod barely changes it in a large
+    /// cluster.
     fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
-        let Some(meter) = &self.0[cycle.profile] else { return };
-        let Some(columns) = meter.columns(cycle.cluster, cycle.now) else { return };
-        let (footprint, mut changes) = (meter.footprints.expected(cycle.pod), PerNode::default());
+        let Some(estimator) = &self.0[cycle.profile] else { return };
+        let Some(columns) = estimator.columns(cycle.cluster, cycle.now) else { return };
+        let (footprint, mut changes) = (estimator.footprints.expected(cycle.pod), PerNode::default());
         for column in columns.iter().filter(|column| !column.fresh.is_empty()) {
-            let (spread, share) = (Spread::of(column), column.share(footprint));
-            column
-                .add_or_average(nodes, &mut changes, |node| spread.change(column.levels[node], share(node)));
+            let (distribution, share) = (Distribution::of(column), column.share(footprint));
+            column.add_or_average(nodes, &mut changes, |node| {
+                distribution.change(column.levels[node], share(node))
+            });
         }
         let extreme = |pick| nodes.iter().map(|node| changes[node]).reduce(pick).unwrap_or_default();
         let [best, worst] = [f64::min, f64::max].map(extreme);
@@ -152,21 +153,21 @@ impl Score for LoadBalance {
 
 impl Reconcile for LoadBalance {
     fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, result: &mut ReconcileResult) {
-        self.0.iter().flatten().for_each(|meter| meter.reconcile(cluster, node, now, result));
+        self.0.iter().flatten().for_each(|estimator| estimator.reconcile(cluster, node, now, result));
     }
 }
 
 impl Describe for LoadBalance {
     fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {
-        let Some(meter) = &self.0[cycle.profile] else { return };
-        match meter.columns(cycle.cluster, cycle.now) {
-            Some(columns) => remarks.extend(meter::problems(&columns, node).map(|problem| problem.text)),
+        let Some(estimator) = &self.0[cycle.profile] else { return };
+        match estimator.columns(cycle.cluster, cycle.now) {
+            Some(columns) => remarks.extend(estimator::problems(&columns, node).map(|problem| problem.text)),
             None => remarks.push("LoadBalance has no effect: no node has load annotations".into()),
         }
     }
 
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
-        self.0.iter().flatten().for_each(|meter| meter.report(cluster, node, now, |_| None, report));
+        self.0.iter().flatten().for_each(|estimator| estimator.report(cluster, node, now, |_| None, report));
     }
 }
 
@@ -190,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn scores_are_the_imbalance_recomputed_for_each_choice_and_stretched() {
+    fn scores_are_the_imbalance_recomputed_for_each_choice_and_normalized() {
         let deviation = |levels: Vec<f64>| {
             let mean = levels.iter().sum::<f64>() / levels.len() as f64;
             (levels.iter().map(|level| (level - mean).powi(2)).sum::<f64>() / levels.len() as f64).sqrt()

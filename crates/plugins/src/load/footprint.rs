@@ -1,4 +1,4 @@
-//! What a pod is expected to use.
+//! A pod's footprint: what it is expected to use of each resource.
 
 use berth_model::{
     Amount, CPU, Labels, MEMORY, Pod, Quantity, Resources, Text,
@@ -18,7 +18,7 @@ pub(crate) enum Resource {
     DiskWrite,
 }
 
-/// Amounts that someone has stated. Network and disk are in bytes a second.
+/// Amounts from a pod's annotation or the configuration. Network and disk are in bytes a second.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Usage {
@@ -42,7 +42,7 @@ impl Usage {
         tree::read_strictly(&entries.collect::<Result<_, Fault>>()?)
     }
 
-    /// In the order of [`Resource`].
+    /// The amounts, in the order of [`Resource`].
     fn amounts(self) -> [Option<Amount>; 6] {
         let [memory, network_in, network_out, disk_read, disk_write] =
             [self.memory, self.network_in, self.network_out, self.disk_read, self.disk_write]
@@ -51,10 +51,10 @@ impl Usage {
     }
 }
 
-/// The usage of the pods that meet both conditions.
+/// An entry of the `footprints` argument: the usage of pods that match both its name and its labels.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Profile {
+struct FootprintRule {
     #[serde(default)]
     name_contains: Text,
     #[serde(default)]
@@ -62,10 +62,10 @@ struct Profile {
     usage: Usage,
 }
 
-/// The configured profiles. The first that matches a pod applies.
+/// The `footprints` argument. The first rule that matches a pod applies.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Footprints(Vec<Profile>);
+pub(super) struct Footprints(Vec<FootprintRule>);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Footprint([Amount; 6]);
@@ -77,19 +77,20 @@ impl Footprint {
 }
 
 impl Footprints {
-    /// A pod that asks for nothing counts a little, or a burst of them would go unnoticed.
+    /// The footprint for estimates. A pod without requests gets the default scoring requests, so that a burst of
+    /// such pods still raises a node's level.
     pub(super) fn expected(&self, pod: &Pod) -> Footprint {
         self.or_requests(pod, &pod.spec.scoring_requests)
     }
 
-    /// Without that guess, which is no ground for turning a pod away.
+    /// The footprint for filtering. It has no default requests, since a guess must not reject a pod.
     pub(super) fn stated(&self, pod: &Pod) -> Footprint {
         self.or_requests(pod, &pod.spec.requests)
     }
 
-    /// Each resource comes from the annotation, else from a profile, else from `requests`.
+    /// Takes each resource from the annotation, else from the first matching rule, else from `requests`.
     fn or_requests(&self, pod: &Pod, requests: &Resources) -> Footprint {
-        let matches = |it: &&Profile| {
+        let matches = |it: &&FootprintRule| {
             pod.key.name.contains(&*it.name_contains) && pod.labels.contains_all(&it.match_labels)
         };
         let sources = [
@@ -102,8 +103,8 @@ impl Footprints {
     }
 }
 
-/// What is wrong with the pod's annotation, as a sentence.
-pub(super) fn complaint(pod: &Pod) -> Option<String> {
+/// A warning if the pod's footprint annotation cannot be read.
+pub(super) fn annotation_warning(pod: &Pod) -> Option<String> {
     Usage::annotated(pod).err().map(|fault| format!("The annotation {ANNOTATION} is ignored: {fault}"))
 }
 
@@ -132,12 +133,12 @@ mod tests {
     }
 
     #[test]
-    fn a_garbled_annotation_is_passed_over_with_its_cause() {
+    fn a_garbled_annotation_is_ignored_with_a_warning() {
         for (text, cause) in [("cpu", "name=amount"), ("cpus=1", "did you mean \"cpu\""), ("cpu=-1", "cpu: ")]
         {
             let pod = pod("a").cpu("1").annotation(ANNOTATION, text).to_pod();
             assert_eq!(Footprints::default().stated(&pod).of(Resource::Cpu), 1000);
-            assert!(complaint(&pod).unwrap().contains(cause), "{:?}", complaint(&pod));
+            assert!(annotation_warning(&pod).unwrap().contains(cause), "{:?}", annotation_warning(&pod));
         }
     }
 }

@@ -1,17 +1,18 @@
 //! Placing by measured load, read from node annotations in crane-scheduler's format.
 //!
-//! A `meter` turns readings, and the `footprint`s of the pods that they miss, into each node's present level.
-//! LoadAware and LoadBalance judge those levels. What is public here is what the annotator must agree on.
+//! The `estimator` computes each node's present level of each metric: its last reading, plus the `footprint`s
+//! (expected usage) of pods placed since. LoadAware and LoadBalance filter and score by those levels. The public
+//! items are shared with `berth annotate`, which writes the readings.
 
+mod annotation;
 pub(crate) mod aware;
 pub(crate) mod balance;
+mod estimator;
 mod footprint;
-mod meter;
 mod policy;
 mod settings;
-mod stamp;
 #[cfg(test)]
 mod testing;
 
+pub use annotation::{format_reading, time_zone};
 pub use policy::{DISK_READ, DISK_WRITE, NETWORK_IN, NETWORK_OUT, Policy};
-pub use stamp::{stamped, time_zone};

@@ -1,4 +1,4 @@
-//! crane's `DynamicSchedulerPolicy`: which metrics there are, how often they are written, and what they count for.
+//! crane's `DynamicSchedulerPolicy`: the metrics, with the sync period, limit and weight of each.
 
 use std::time::Duration;
 
@@ -27,16 +27,16 @@ const KIND: &str = "DynamicSchedulerPolicy";
 
 const MINUTE: u32 = 60;
 
-/// The default is the policy that crane ships.
+/// A validated policy. The default is the one that crane ships.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub(super) metrics: Vec<Rule>,
     pub(super) hot_value: Vec<HotRule>,
-    /// Names that have a limit or a weight but no period. crane skips them, and so do we.
+    /// Metrics that have a limit or a weight but no sync period. They are ignored, as in crane.
     pub(super) unsynced: Vec<Text>,
 }
 
-/// All that a policy says of one metric.
+/// One metric's entries in `syncPolicy`, `predicate` and `priority`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Rule {
     pub(super) name: Text,
@@ -53,7 +53,7 @@ pub(crate) struct HotRule {
     pub(super) count: u32,
 }
 
-/// A policy file cannot give less than one.
+/// A duration in seconds. One from a policy file is at least 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Seconds(pub(super) u32);
@@ -111,7 +111,7 @@ impl Policy {
             .map(|name| (name, Duration::from_secs(self.period(name).0.into())))
     }
 
-    /// A metric that is not listed goes with the most frequent one.
+    /// A metric's sync period. One that the policy does not list gets the shortest period.
     pub(super) fn period(&self, name: &str) -> Seconds {
         let listed = self.metrics.iter().find(|rule| rule.name == name);
         let rule = listed.or_else(|| self.metrics.iter().min_by_key(|rule| rule.period));

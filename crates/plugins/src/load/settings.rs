@@ -1,18 +1,18 @@
-//! LoadAware's arguments. They say how to read load, so LoadBalance follows them too.
+//! LoadAware's arguments. LoadBalance uses them too, since they say how to read the annotations.
 
 use berth_model::tree::Fault;
 use serde::Deserialize;
 
 use super::{
-    Policy,
+    annotation::{WriterZone, time_zone},
     footprint::Footprints,
-    stamp::{WriterZone, time_zone},
+    policy::Policy,
 };
 use crate::config::Args;
 
 pub(super) const NAMES: [&str; 2] = ["LoadAware", "Dynamic"];
 
-/// Where crane's scheduler looks when it is given no path.
+/// crane-scheduler's default for `policyConfigPath`.
 const CRANE_POLICY_PATH: &str = "/etc/kubernetes/dynamic-scheduler-policy.yaml";
 
 #[derive(Default, Deserialize)]

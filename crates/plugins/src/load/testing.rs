@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
-use super::stamped;
+use super::format_reading;
 use crate::testing::{Manifest, World, node, pod};
 
 pub(super) fn ago(seconds: i64) -> Timestamp {
@@ -11,7 +11,7 @@ pub(super) fn ago(seconds: i64) -> Timestamp {
     START.with(|start| *start - SignedDuration::from_secs(seconds))
 }
 
-/// Has 10 CPUs, so that one is a tenth of it.
+/// A node with 10 CPUs, so that one CPU is a level of 0.1.
 pub(super) fn machine(name: &str) -> Manifest {
     node(name).cpu("10").memory("1000Gi")
 }
@@ -22,10 +22,10 @@ pub(super) fn policy(spec: Value) -> Value {
 
 impl Manifest {
     pub(super) fn reading(self, key: &str, value: f64, age: i64) -> Self {
-        self.annotation(key, &stamped(value, ago(age), &TimeZone::UTC))
+        self.annotation(key, &format_reading(value, ago(age), &TimeZone::UTC))
     }
 
-    /// Bound by some other scheduler.
+    /// Marks the pod as bound by another scheduler, `age` seconds ago.
     pub(super) fn bound(self, node: &str, age: i64) -> Self {
         let condition = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": ago(age)});
         self.spec("schedulerName", "other").on(node).status("conditions", json!([condition]))

@@ -6,7 +6,7 @@ use berth_engine::{
 use berth_model::{Node, NodeSelector, PodSpec};
 use serde::Deserialize;
 
-use super::shares_of_highest;
+use super::normalize::normalize_scores;
 use crate::config::{Args, Built, per_profile};
 
 #[derive(Default, Deserialize)]
@@ -54,7 +54,9 @@ impl Filter for NodeAffinity {
             return candidates.refuse_pod(Reason::new("pod affinity terms conflict"));
         }
         let mut others = candidates.nodes().clone();
-        names.iter().filter_map(|name| cycle.cluster.node_id(name)).for_each(|node| others.set(node, false));
+        for node in names.iter().filter_map(|name| cycle.cluster.node_id(name)) {
+            others.set(node, false);
+        }
         candidates.reject(others, |_| Reason::new("node(s) didn't satisfy plugin(s) [NodeAffinity]"));
     }
 
@@ -92,7 +94,7 @@ impl Score for NodeAffinity {
                     preferred().filter(|term| !fails(cycle, node, |node| term.preference.matches(node)));
                 met.map(|term| u32::from(term.weight)).sum()
             };
-            shares_of_highest(nodes, weight).for_each(|(node, share)| scores.add(node, share));
+            normalize_scores(nodes, weight).for_each(|(node, share)| scores.add(node, share));
         }
     }
 
@@ -140,7 +142,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pinned_pod_hears_only_about_its_own_node() {
+    fn a_pinned_pods_message_gives_the_reasons_of_its_own_node() {
         let pin = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]);
         let daemon = pod("a").cpu("99").spec("affinity", json!({"nodeAffinity": required(pin)}));
         assert!(World::new(nodes()).refusal(daemon).starts_with(

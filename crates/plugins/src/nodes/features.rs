@@ -1,4 +1,4 @@
-//! NodeDeclaredFeatures: a pod that needs a new ability of the kubelet goes to a node that declares it.
+//! NodeDeclaredFeatures: a pod that needs a kubelet feature goes only to a node that declares it.
 
 use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, Plugin, Reason};
 

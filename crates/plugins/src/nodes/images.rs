@@ -10,13 +10,15 @@ use rustc_hash::FxHashMap;
 use crate::config::{Args, Built, per_profile};
 
 const MIB: i64 = 1 << 20;
-const WORTH_NOTHING: i64 = 23 * MIB;
-const WORTH_MOST_PER_CONTAINER: i64 = 1000 * MIB;
+/// Up to this many bytes of the pod's images score 0.
+const MIN_THRESHOLD: i64 = 23 * MIB;
+/// This many bytes for each container score 100.
+const MAX_CONTAINER_THRESHOLD: i64 = 1000 * MIB;
 
 #[derive(Default)]
 struct ImageLocality {
     /// The size of each image on each node that holds it.
-    holders: FxHashMap<ImageId, BTreeMap<NodeId, i64>>,
+    sizes: FxHashMap<ImageId, BTreeMap<NodeId, i64>>,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
@@ -35,15 +37,15 @@ impl Plugin for ImageLocality {
             return;
         }
         for &(image, _) in old {
-            if let hash_map::Entry::Occupied(mut holders) = self.holders.entry(image) {
-                holders.get_mut().remove(&id);
-                if holders.get().is_empty() {
-                    holders.remove();
+            if let hash_map::Entry::Occupied(mut sizes) = self.sizes.entry(image) {
+                sizes.get_mut().remove(&id);
+                if sizes.get().is_empty() {
+                    sizes.remove();
                 }
             }
         }
         for &(image, size) in new {
-            self.holders.entry(image).or_default().insert(id, size);
+            self.sizes.entry(image).or_default().insert(id, size);
         }
     }
 }
@@ -51,23 +53,24 @@ impl Plugin for ImageLocality {
 impl Score for ImageLocality {
     fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         let containers = &cycle.pod.spec.containers;
-        let mut held =
-            containers.iter().filter_map(|container| self.holders.get(&container.image)).peekable();
-        if held.peek().is_none() {
+        let mut images =
+            containers.iter().filter_map(|container| self.sizes.get(&container.image)).peekable();
+        if images.peek().is_none() {
             return;
         }
         let all_nodes = cycle.cluster.nodes().len() as f64;
         let mut bytes = PerNode::<i64>::default();
-        for holders in held {
-            // An image that few nodes hold counts for little, or all its pods would pile onto those.
-            let spread = holders.len() as f64 / all_nodes;
-            for (&node, &size) in holders {
+        for sizes in images {
+            // Scales the size by the share of nodes that have the image, so that its pods do not all go to a few
+            // nodes.
+            let spread = sizes.len() as f64 / all_nodes;
+            for (&node, &size) in sizes {
                 bytes[node] = bytes[node].saturating_add((size as f64 * spread) as i64);
             }
         }
-        let range = WORTH_MOST_PER_CONTAINER * containers.len() as i64 - WORTH_NOTHING;
-        for node in nodes.iter().filter(|&node| bytes[node] > WORTH_NOTHING) {
-            scores.add(node, (100 * (bytes[node] - WORTH_NOTHING).min(range) / range) as f64);
+        let range = MAX_CONTAINER_THRESHOLD * containers.len() as i64 - MIN_THRESHOLD;
+        for node in nodes.iter().filter(|&node| bytes[node] > MIN_THRESHOLD) {
+            scores.add(node, (100 * (bytes[node] - MIN_THRESHOLD).min(range) / range) as f64);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! NodeName: a pod that names its node fits only there. Only `explain` meets such a pod.
+//! NodeName: a pod with `spec.nodeName` fits only on that node. Only `explain` runs the filters on such a pod.
 
 use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, Plugin, Reason};
 

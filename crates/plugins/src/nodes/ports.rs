@@ -12,8 +12,8 @@ use crate::{
 
 #[derive(Default)]
 struct NodePorts {
-    /// A port appears once for each holder, since pods that we did not place may clash.
-    held: PerNode<Vec<HostPort>>,
+    /// The host ports in use, once for each pod that uses one: pods that Berth did not place may share a port.
+    used: PerNode<Vec<HostPort>>,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
@@ -21,7 +21,7 @@ pub(crate) fn build(args: &[Args]) -> Built {
     Ok(Box::new(NodePorts::default()))
 }
 
-fn clash(a: &HostPort, b: &HostPort) -> bool {
+fn conflicts(a: &HostPort, b: &HostPort) -> bool {
     (a.port, &a.protocol) == (b.port, &b.protocol)
         && (a.address.is_none() || b.address.is_none() || a.address == b.address)
 }
@@ -32,13 +32,13 @@ impl Plugin for NodePorts {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.held[node].extend_from_slice(&pod.spec.host_ports);
+        self.used[node].extend_from_slice(&pod.spec.host_ports);
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
         for port in &pod.spec.host_ports {
-            if let Some(at) = self.held[node].iter().position(|held| held == port) {
-                self.held[node].swap_remove(at);
+            if let Some(at) = self.used[node].iter().position(|used| used == port) {
+                self.used[node].swap_remove(at);
             }
         }
     }
@@ -55,7 +55,7 @@ impl Filter for NodePorts {
             return;
         }
         let taken =
-            |node| wanted.iter().filter(move |port| self.held[node].iter().any(|held| clash(port, held)));
+            |node| wanted.iter().filter(move |port| self.used[node].iter().any(|used| conflicts(port, used)));
         candidates.reject_if(
             |node| taken(node).next().is_some(),
             |nodes| {

@@ -6,7 +6,7 @@ use berth_engine::{
 use berth_model::{Effect, Node, Taint};
 use jiff::Timestamp;
 
-use super::shares_of_highest;
+use super::normalize::normalize_scores;
 use crate::{
     config::{Args, Built, per_profile},
     words::some_of,
@@ -14,8 +14,8 @@ use crate::{
 
 #[derive(Default)]
 struct TaintToleration {
-    forbidding: NodeSet,
-    discouraging: NodeSet,
+    hard_tainted: NodeSet,
+    soft_tainted: NodeSet,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
@@ -39,8 +39,8 @@ impl Plugin for TaintToleration {
 
     fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         let taints = new.map_or(&[][..], |node| &node.taints);
-        self.forbidding.set(id, taints.iter().any(is_hard));
-        self.discouraging.set(id, !taints.iter().all(is_hard));
+        self.hard_tainted.set(id, taints.iter().any(is_hard));
+        self.soft_tainted.set(id, !taints.iter().all(is_hard));
     }
 }
 
@@ -52,7 +52,7 @@ impl Filter for TaintToleration {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         let blocking = |node| untolerated(cycle, node).filter(|taint| is_hard(taint));
         candidates.reject_among(
-            &self.forbidding,
+            &self.hard_tainted,
             |node| blocking(node).next().is_some(),
             |nodes| {
                 Reason::new("node(s) had untolerated taint(s)")
@@ -66,7 +66,7 @@ impl Score for TaintToleration {
     fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         scores.add_to_all(100.0);
         let count = |node| untolerated(cycle, node).filter(|taint| !is_hard(taint)).count() as u32;
-        shares_of_highest(&nodes.and(&self.discouraging), count)
+        normalize_scores(&nodes.and(&self.soft_tainted), count)
             .for_each(|(node, share)| scores.add(node, -share));
     }
 

@@ -5,7 +5,10 @@ use berth_model::{Node, Pod};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Scored, floor, is_scored, keep_if, ledger::Ledger, or_cpu_and_memory};
+use super::{
+    scoring::{ResourceSpec, floor, is_scored, keep_if, or_cpu_and_memory},
+    table::ResourceTable,
+};
 use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "NodeResourcesBalancedAllocation";
@@ -13,17 +16,17 @@ const NAME: &str = "NodeResourcesBalancedAllocation";
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {
-    resources: Vec<Scored>,
+    resources: Vec<ResourceSpec>,
 }
 
 struct BalancedAllocation {
-    resources: Vec<Vec<Scored>>,
-    requests: Ledger,
+    resources: Vec<Vec<ResourceSpec>>,
+    requests: ResourceTable,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
     let resources = per_profile(args, |args| Ok(or_cpu_and_memory(args.read::<Settings>(NAME)?.resources)))?;
-    Ok(Box::new(BalancedAllocation { resources, requests: Ledger::default() }))
+    Ok(Box::new(BalancedAllocation { resources, requests: ResourceTable::default() }))
 }
 
 impl Plugin for BalancedAllocation {
@@ -36,11 +39,11 @@ impl Plugin for BalancedAllocation {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.requests.count(node, pod.spec.requests.amounts(), 1);
+        self.requests.update_pod(node, pod.spec.requests.amounts(), 1);
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.requests.count(node, pod.spec.requests.amounts(), -1);
+        self.requests.update_pod(node, pod.spec.requests.amounts(), -1);
     }
 }
 
@@ -53,24 +56,24 @@ impl Score for BalancedAllocation {
         let resources: Vec<_> = (self.resources[cycle.profile].iter())
             .map(|resource| (&resource.name, cycle.pod.spec.requests.amount(&resource.name)))
             .filter(|&(name, request)| is_scored(name, request))
-            .map(|(name, request)| (&self.requests.column(name).levels, request as f64))
+            .map(|(name, request)| (&self.requests.column(name).float_usage, request as f64))
             .collect();
-        // Pods that ask for nothing would all pile onto the best-balanced node, since they never unbalance it.
+        // Skips pods without requests. They change no node's balance, so all would go to the best-balanced node.
         if resources.iter().all(|&(_, request)| request == 0.0) {
             return;
         }
         let score = |deviation: f64| floor((1.0 - deviation) * 100.0);
         if let [(first, first_request), (second, second_request)] = resources[..] {
-            // The usual case, spelled out because it is most of the cost of a decision.
+            // Fast path for two resources, the default. Scoring them is most of the cost of a decision.
             scores.add_from(nodes, [first, second], |a, b| {
                 let gap = a.share_with(first_request) - b.share_with(second_request);
                 score(keep_if((a.allocatable > 0.0) & (b.allocatable > 0.0), (gap / 2.0).abs()))
             });
         } else {
             for node in nodes.iter() {
-                let listed = resources.iter().filter(|(levels, _)| levels[node].allocatable > 0.0);
+                let listed = resources.iter().filter(|(float_usage, _)| float_usage[node].allocatable > 0.0);
                 let shares: Vec<_> =
-                    listed.map(|&(levels, request)| levels[node].share_with(request)).collect();
+                    listed.map(|&(float_usage, request)| float_usage[node].share_with(request)).collect();
                 scores.add(node, score(deviation(&shares)));
             }
         }

@@ -9,18 +9,19 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    Scored, is_scored,
-    ledger::{Column, Ledger},
-    strategy::{Kind, Strategy, Term},
+    scoring::{ResourceSpec, is_scored},
+    strategy::{Strategy, StrategyType, Term},
+    table::{Column, ResourceTable},
 };
 use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "NodeResourcesFit";
 
-/// In `v1beta1` each strategy was a plugin.
+/// The `v1beta1` plugins that each became a scoring strategy.
 pub(crate) const FORMER_NAMES: &[&str] =
     &["NodeResourcesMostAllocated", "RequestedToCapacityRatio", "NodeResourcesLeastAllocated"];
-const FORMER_KINDS: [Kind; 3] = [Kind::MostAllocated, Kind::RequestedToCapacityRatio, Kind::LeastAllocated];
+const FORMER_TYPES: [StrategyType; 3] =
+    [StrategyType::MostAllocated, StrategyType::RequestedToCapacityRatio, StrategyType::LeastAllocated];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,7 +40,7 @@ impl Settings {
             args.warn(args.locate(NAME, Fault::new(cause)));
         }
         let former =
-            FORMER_NAMES.iter().zip(FORMER_KINDS).find(|(name, _)| args.scores_as(name) || args.has(name));
+            FORMER_NAMES.iter().zip(FORMER_TYPES).find(|(name, _)| args.scores_as(name) || args.has(name));
         settings.scoring_strategy = match former {
             Some((name, kind)) => {
                 Strategy::former(kind, args.read(name)?).checked().map_err(|f| args.locate(name, f))?
@@ -63,8 +64,8 @@ impl Settings {
 #[derive(Default)]
 struct NodeResourcesFit {
     settings: Vec<Settings>,
-    requests: Ledger,
-    scoring_requests: Ledger,
+    requests: ResourceTable,
+    scoring_requests: ResourceTable,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
@@ -72,9 +73,9 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl NodeResourcesFit {
-    fn count(&mut self, pod: &Pod, node: NodeId, sign: i128) {
-        self.requests.count(node, pod.spec.requests.amounts().chain([(&PODS.into(), 1)]), sign);
-        self.scoring_requests.count(node, pod.spec.scoring_requests.amounts(), sign);
+    fn update_pod(&mut self, pod: &Pod, node: NodeId, sign: i128) {
+        self.requests.update_pod(node, pod.spec.requests.amounts().chain([(&PODS.into(), 1)]), sign);
+        self.scoring_requests.update_pod(node, pod.spec.scoring_requests.amounts(), sign);
     }
 }
 
@@ -89,11 +90,11 @@ impl Plugin for NodeResourcesFit {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.count(pod, node, 1);
+        self.update_pod(pod, node, 1);
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.count(pod, node, -1);
+        self.update_pod(pod, node, -1);
     }
 }
 
@@ -105,7 +106,7 @@ impl Filter for NodeResourcesFit {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         // A node reports every resource that it lacks, so each is checked on all the nodes that came in.
         let nodes = candidates.nodes().clone();
-        let pods = &self.requests.column(PODS).cells;
+        let pods = &self.requests.column(PODS).usage;
         candidates.reject(nodes.select(|node| pods[node].free() < 1), |_| {
             Reason::new("Too many pods").retry_on(ClusterEvents::POD_REMOVED)
         });
@@ -113,7 +114,7 @@ impl Filter for NodeResourcesFit {
         let is_counted = |name| !settings.ignores(name) && !cycle.class.ignored_resources.contains(name);
         for (resource, need) in cycle.pod.spec.requests.amounts().filter(|(name, _)| is_counted(name)) {
             let column = self.requests.column(resource);
-            let mut short = nodes.select(|node| column.cells[node].free() < need);
+            let mut short = nodes.select(|node| column.usage[node].free() < need);
             if cycle.class.managed_resources.contains(resource) {
                 // The kubelet skips a resource that the node does not list, but not one that it lists as 0.
                 short = short.and(&column.listed);
@@ -133,8 +134,8 @@ impl Score for NodeResourcesFit {
         let requests = &cycle.pod.spec.scoring_requests;
         let terms: Vec<_> = (strategy.resources.iter())
             .filter(|resource| is_scored(&resource.name, requests.amount(&resource.name)))
-            .map(|Scored { name, weight }| Term {
-                levels: &self.scoring_requests.column(name).levels,
+            .map(|ResourceSpec { name, weight }| Term {
+                float_usage: &self.scoring_requests.column(name).float_usage,
                 request: requests.amount(name) as f64,
                 weight: f64::from(*weight),
             })
@@ -144,9 +145,9 @@ impl Score for NodeResourcesFit {
 }
 
 fn insufficient(resource: &str, need: Amount, column: &Column, nodes: &NodeSet) -> Reason {
-    let cells = || nodes.iter().map(|node| column.cells[node]);
-    let most_free = cells().map(|cell| cell.free()).fold(0, Amount::max);
-    let largest = cells().map(|cell| cell.allocatable).fold(0, Amount::max);
+    let usage = || nodes.iter().map(|node| column.usage[node]);
+    let most_free = usage().map(|usage| usage.free()).fold(0, Amount::max);
+    let largest = usage().map(|usage| usage.allocatable).fold(0, Amount::max);
     let show = |amount| show_amount(resource, amount);
     let reason = Reason::new(format!("Insufficient {resource}")).shortage();
     let detail = format!("The pod needs {} {resource}; the most free is {}", show(need), show(most_free));

@@ -1,32 +1,35 @@
-//! NodeResourcesFit's three ways to score, with upstream's rounding.
+//! NodeResourcesFit's three scoring strategies, with kube-scheduler's rounding.
 
 use berth_engine::{NodeSet, PerNode, Scores};
 use berth_model::tree::Fault;
 use serde::Deserialize;
 
-use super::{Scored, floor, keep_if, ledger::Level, or_cpu_and_memory};
+use super::{
+    scoring::{ResourceSpec, floor, keep_if, or_cpu_and_memory},
+    table::FloatUsage,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Strategy {
-    r#type: Kind,
-    pub(super) resources: Vec<Scored>,
+    r#type: StrategyType,
+    pub(super) resources: Vec<ResourceSpec>,
     requested_to_capacity_ratio: Curve,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-pub(super) enum Kind {
+pub(super) enum StrategyType {
     #[default]
     LeastAllocated,
     MostAllocated,
     RequestedToCapacityRatio,
 }
 
-/// The arguments of the three plugins that did this job in `v1beta1`.
+/// The arguments of the `v1beta1` plugins that each became a scoring strategy.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct FormerArgs {
-    resources: Vec<Scored>,
+    resources: Vec<ResourceSpec>,
     shape: Vec<Point>,
 }
 
@@ -45,13 +48,13 @@ struct Point {
 
 /// One resource's part in a pod's score.
 pub(super) struct Term<'a> {
-    pub(super) levels: &'a PerNode<Level>,
+    pub(super) float_usage: &'a PerNode<FloatUsage>,
     pub(super) request: f64,
     pub(super) weight: f64,
 }
 
 impl Strategy {
-    pub(super) fn former(kind: Kind, FormerArgs { resources, shape }: FormerArgs) -> Self {
+    pub(super) fn former(kind: StrategyType, FormerArgs { resources, shape }: FormerArgs) -> Self {
         Self { r#type: kind, resources, requested_to_capacity_ratio: Curve { shape } }
     }
 
@@ -68,7 +71,7 @@ impl Strategy {
             }
         }
         let shape = &self.requested_to_capacity_ratio.shape;
-        let cause = if shape.is_empty() && self.r#type == Kind::RequestedToCapacityRatio {
+        let cause = if shape.is_empty() && self.r#type == StrategyType::RequestedToCapacityRatio {
             "needs at least one point"
         } else if shape.iter().any(|point| point.utilization > 100 || point.score > 10) {
             "utilization runs from 0 to 100, and score from 0 to 10"
@@ -83,13 +86,13 @@ impl Strategy {
     pub(super) fn score(&self, terms: &[Term], nodes: &NodeSet, scores: &mut Scores) {
         let percent = |part: f64, whole: f64| floor(part * 100.0 / whole);
         match self.r#type {
-            Kind::LeastAllocated => {
+            StrategyType::LeastAllocated => {
                 add_means(terms, nodes, scores, 0.0, |used, all| (percent(all - used, all), true))
             }
-            Kind::MostAllocated => {
+            StrategyType::MostAllocated => {
                 add_means(terms, nodes, scores, 0.0, |used, all| (percent(used, all), true))
             }
-            Kind::RequestedToCapacityRatio => add_means(terms, nodes, scores, 0.5, |used, all| {
+            StrategyType::RequestedToCapacityRatio => add_means(terms, nodes, scores, 0.5, |used, all| {
                 let score = self.requested_to_capacity_ratio.at(percent(used, all) as i32);
                 (score.into(), score != 0)
             }),
@@ -106,28 +109,28 @@ fn add_means(
     bias: f64,
     rate: impl Fn(f64, f64) -> (f64, bool),
 ) {
-    let weigh = |term: &Term, level: Level| {
-        let (score, counts) = rate(level.used_with(term.request), level.allocatable);
-        let is_counted = counts & (level.allocatable > 0.0);
+    let weigh = |term: &Term, usage: FloatUsage| {
+        let (score, counts) = rate(usage.used_with(term.request), usage.allocatable);
+        let is_counted = counts & (usage.allocatable > 0.0);
         (keep_if(is_counted, score * term.weight), keep_if(is_counted, term.weight))
     };
     let plus = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
     let mean = |(sum, weights): (f64, f64)| floor(sum / weights.max(1.0) + bias);
     if let [first, second] = terms {
-        // The usual case, spelled out because it is most of the cost of a decision.
-        scores.add_from(nodes, [first.levels, second.levels], |a, b| {
+        // Fast path for two resources, the default. Scoring them is most of the cost of a decision.
+        scores.add_from(nodes, [first.float_usage, second.float_usage], |a, b| {
             mean(plus(weigh(first, a), weigh(second, b)))
         });
     } else {
         for node in nodes.iter() {
-            let weighed = terms.iter().map(|term| weigh(term, term.levels[node]));
+            let weighed = terms.iter().map(|term| weigh(term, term.float_usage[node]));
             scores.add(node, mean(weighed.fold((0.0, 0.0), plus)));
         }
     }
 }
 
 impl Curve {
-    /// Straight lines between the points, level beyond them.
+    /// The score at a utilization: linear between the points, and constant before the first and after the last.
     fn at(&self, utilization: i32) -> i32 {
         let mut points =
             self.shape.iter().map(|point| (i32::from(point.utilization), i32::from(point.score) * 10));

@@ -6,7 +6,7 @@ use berth_engine::{Action, Engine, Event, Request, WaitVerdict};
 use serde_json::json;
 
 use super::testing::{Manifest, World, node, pod};
-use crate::load::stamped;
+use crate::load::format_reading;
 
 /// The node on which the live engine holds room for `waiting`, and what `explain` says of its wait.
 fn hold_and_verdict(cluster: &[Manifest], waiting: Manifest) -> (Option<String>, WaitVerdict) {
@@ -55,8 +55,9 @@ fn a_pod_waits_for_room_that_a_nominated_pod_takes_first() {
 #[test]
 fn no_room_is_held_on_a_node_that_would_then_be_refused_for_load() {
     let now = World::new([]).now;
-    let loaded =
-        |name, load| node(name).annotation("cpu_usage_avg_5m", &stamped(load, now, &jiff::tz::TimeZone::UTC));
+    let loaded = |name, load| {
+        node(name).annotation("cpu_usage_avg_5m", &format_reading(load, now, &jiff::tz::TimeZone::UTC))
+    };
     let scheduled =
         json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}]);
     let job = pod("job").cpu("5").on("small").status("conditions", scheduled);

@@ -1,4 +1,4 @@
-//! What holds for the default plugins together, over random histories.
+//! Property tests of the default plugins together, over random sequences of events.
 
 use std::collections::BTreeMap;
 
@@ -20,8 +20,8 @@ fn random_node(rng: &mut Rng, name: &str) -> Manifest {
         .status("images", json!([{"names": [format!("image-{}", rng.u8(..2))], "sizeBytes": 900 << 20}]))
 }
 
-/// Drawn from few shapes, so that most pods are replicas of an earlier one. Labels and disks are outside the spec
-/// that replicas share, and a pod that outranks others tries evicting them when it does not fit.
+/// A pod with one of six specs, so that most are replicas of an earlier pod and hit the replica cache. Labels and
+/// disks vary between replicas, and priorities vary so that preemption runs.
 fn random_pod(rng: &mut Rng, name: &str) -> Manifest {
     let shape = rng.u8(..6);
     let port = json!([{"hostPort": if shape == 0 { 80 } else { 0 }}]);

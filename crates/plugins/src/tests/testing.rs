@@ -13,7 +13,7 @@ pub(crate) struct Manifest {
     pub(crate) json: Value,
 }
 
-/// Has 8 CPUs, 16Gi and room for 110 pods.
+/// A node with 8 CPUs, 16Gi and room for 110 pods.
 pub(crate) fn node(name: &str) -> Manifest {
     let allocatable = json!({"cpu": "8", "memory": "16Gi", "pods": "110"});
     Manifest {
@@ -22,7 +22,7 @@ pub(crate) fn node(name: &str) -> Manifest {
     }
 }
 
-/// Ours, with one container that asks for nothing.
+/// A pod for the scheduler `berth`, with one container that requests nothing.
 pub(crate) fn pod(name: &str) -> Manifest {
     let spec = json!({"schedulerName": "berth", "containers": [{"name": "app"}]});
     Manifest {
@@ -31,7 +31,7 @@ pub(crate) fn pod(name: &str) -> Manifest {
     }
 }
 
-/// In the namespace `default`.
+/// An empty object in the namespace `default`.
 pub(crate) fn object(kind: Kind, name: &str) -> Manifest {
     Manifest { kind, json: json!({"metadata": {"namespace": "default", "name": name}}) }
 }
@@ -39,7 +39,7 @@ pub(crate) fn object(kind: Kind, name: &str) -> Manifest {
 const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
 
 impl Manifest {
-    /// With this many seconds of grace from the start of a [`World`].
+    /// Marks the pod as terminating, with a grace period that ends this many seconds after a [`World`] starts.
     pub(crate) fn terminating(mut self, grace: i64) -> Self {
         self.json["metadata"]["deletionTimestamp"] = json!(START + jiff::SignedDuration::from_secs(grace));
         self
@@ -70,7 +70,7 @@ impl Manifest {
         self
     }
 
-    /// Allocatable on a node; a limit of a pod's first container.
+    /// Sets a node's allocatable, or a limit of a pod's first container.
     pub(crate) fn resource(mut self, name: &str, quantity: &str) -> Self {
         match self.kind {
             Kind::NODE => self.json["status"]["allocatable"][name] = quantity.into(),

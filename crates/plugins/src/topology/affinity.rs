@@ -1,4 +1,4 @@
-//! InterPodAffinity: the pod's terms about other pods, and their terms about it.
+//! InterPodAffinity: the incoming pod's affinity and anti-affinity terms, and those of existing pods that match it.
 
 use std::slice;
 
@@ -11,14 +11,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    census::Census,
-    directory::Directory,
-    domains::Topologies,
-    query::Query,
-    tally::{Step, Tally},
+    domains::Topologies, match_counts::MatchCounts, node_counts::NodeCounts, query::PodQuery,
+    query_index::QueryIndex,
 };
 use crate::{
     config::{Args, Built, per_profile},
+    index::{Delta, decode},
     words::some_of,
 };
 
@@ -42,45 +40,45 @@ impl Settings {
     }
 }
 
-/// What a term asks for.
+/// Which list of a pod's affinity a term is in.
 #[derive(Clone, Copy, PartialEq)]
-enum Wish {
-    Near,
-    Apart,
-    /// Negative for anti-affinity.
+enum TermKind {
+    Affinity,
+    AntiAffinity,
+    /// The term's weight, negated for anti-affinity.
     Preferred(i16),
 }
 
-fn wishes(pod: &Pod) -> impl Iterator<Item = (Wish, &PodAffinityTerm)> {
+fn all_terms(pod: &Pod) -> impl Iterator<Item = (TermKind, &PodAffinityTerm)> {
     let affinity = &pod.spec.affinity;
-    [(&affinity.near, Wish::Near, 1), (&affinity.apart, Wish::Apart, -1)].into_iter().flat_map(
-        |(terms, required, sign)| {
+    [(&affinity.near, TermKind::Affinity, 1), (&affinity.apart, TermKind::AntiAffinity, -1)]
+        .into_iter()
+        .flat_map(|(terms, required, sign)| {
             let preferred = terms
                 .preferred
                 .iter()
-                .map(move |it| (Wish::Preferred(sign * i16::from(it.weight)), &it.term));
+                .map(move |it| (TermKind::Preferred(sign * i16::from(it.weight)), &it.term));
             terms.required.iter().map(move |term| (required, term)).chain(preferred)
-        },
-    )
+        })
 }
 
-fn query(owner: &Pod, term: &PodAffinityTerm) -> Option<Query> {
-    Query::of_terms(owner, slice::from_ref(term))
+fn query(owner: &Pod, term: &PodAffinityTerm) -> Option<PodQuery> {
+    PodQuery::of_terms(owner, slice::from_ref(term))
 }
 
-/// The placed pods that have one term in common.
-struct Holders {
-    wish: Wish,
+/// A term of existing pods, and how many pods on each node have it.
+struct ExistingTerm {
+    kind: TermKind,
     key: Text,
-    tally: Tally,
+    per_node: NodeCounts,
 }
 
 #[derive(Default)]
 struct InterPodAffinity {
     settings: Vec<Settings>,
-    census: Census,
-    /// Filed under the pods that their term is about.
-    holders: Directory<Vec<Holders>>,
+    match_counts: MatchCounts,
+    /// The terms of existing pods, indexed by the pods that they select.
+    existing: QueryIndex<Vec<ExistingTerm>>,
     topologies: Topologies,
 }
 
@@ -89,44 +87,50 @@ pub(crate) fn build(args: &[Args]) -> Built {
 }
 
 impl InterPodAffinity {
-    fn step(&mut self, pod: &Pod, node: NodeId, step: Step) {
-        self.census.step(pod, node, step);
-        for (wish, term) in wishes(pod) {
+    fn update(&mut self, pod: &Pod, node: NodeId, delta: Delta) {
+        self.match_counts.update(pod, node, delta);
+        for (kind, term) in all_terms(pod) {
             let Some(query) = query(pod, term) else { continue };
-            let (key, all) = (&term.topology_key, self.holders.get_or_insert_with(&query, Vec::new));
-            match all.iter_mut().find(|holders| holders.wish == wish && holders.key == *key) {
-                Some(holders) => holders.tally.step(node, step),
-                None => all.push(Holders { wish, key: key.clone(), tally: [node].into_iter().collect() }),
+            let (key, all) = (&term.topology_key, self.existing.get_or_insert_with(&query, Vec::new));
+            match all.iter_mut().find(|existing| existing.kind == kind && existing.key == *key) {
+                Some(existing) => existing.per_node.update(node, delta),
+                None => {
+                    all.push(ExistingTerm { kind, key: key.clone(), per_node: [node].into_iter().collect() })
+                }
             }
-            all.retain(|holders| !holders.tally.is_empty());
+            all.retain(|existing| !existing.per_node.is_empty());
             if all.is_empty() {
-                self.holders.remove(&query);
+                self.existing.remove(&query);
             }
         }
     }
 
-    fn holders_about(&self, pod: &Pod) -> impl Iterator<Item = &Holders> {
-        self.holders.matching(pod, self.census.namespaces()).flat_map(|(_, holders)| holders)
+    fn existing_terms_matching(&self, pod: &Pod) -> impl Iterator<Item = &ExistingTerm> {
+        self.existing.matching(pod, self.match_counts.namespaces()).flat_map(|(_, existing)| existing)
     }
 
-    /// Only a pod that matches all the terms counts for any of them.
-    fn require_company(&self, CycleContext { pod, cluster, .. }: &CycleContext, candidates: &mut Candidates) {
+    /// Filters by required pod affinity. As in kube-scheduler, an existing pod counts only if it matches all terms.
+    fn filter_affinity(&self, CycleContext { pod, cluster, .. }: &CycleContext, candidates: &mut Candidates) {
         let terms = &pod.spec.affinity.near.required;
         if terms.is_empty() {
             return;
         }
-        let query = Query::of_terms(pod, terms);
-        let tally = query.as_ref().map(|query| self.census.tally(query, cluster)).unwrap_or_default();
+        let query = PodQuery::of_terms(pod, terms);
+        let per_node =
+            query.as_ref().map(|query| self.match_counts.per_node(query, cluster)).unwrap_or_default();
         let topologies: Vec<_> =
             terms.iter().map(|term| self.topologies.of(cluster, &term.topology_key)).collect();
-        let near: Vec<_> = topologies.iter().map(|topology| topology.near(&tally)).collect();
-        let is_own_kind = query.as_ref().is_some_and(|query| query.matches(pod, self.census.namespaces()));
-        let is_alone = near.iter().all(NodeSet::is_empty);
+        let near: Vec<_> =
+            topologies.iter().map(|topology| topology.nodes_in_same_domain(&per_node)).collect();
+        let matches_itself =
+            query.as_ref().is_some_and(|query| query.matches(pod, self.match_counts.namespaces()));
+        let none_match = near.iter().all(NodeSet::is_empty);
 
         let mut unfit = NodeSet::default();
         for (topology, near) in topologies.iter().zip(&near) {
-            // The first of a group that keeps together must be able to start somewhere.
-            if is_alone && is_own_kind {
+            // A pod that matches its own terms may go anywhere while no other pod matches, or the first replica
+            // could never be placed.
+            if none_match && matches_itself {
                 unfit.add_all(&topology.unlabelled);
             } else {
                 unfit.add_all(&candidates.nodes().select(|node| !near.contains(node)));
@@ -136,15 +140,20 @@ impl InterPodAffinity {
             let keys = some_of(terms.iter().map(|term| &term.topology_key));
             let detail = match &query {
                 None => "A podAffinity term has no labelSelector, and so matches no pod".to_owned(),
-                Some(_) if is_alone && is_own_kind => format!("The pod needs a node with the label {keys}"),
-                Some(query) if is_alone => {
+                Some(_) if none_match && matches_itself => {
+                    format!("The pod needs a node with the label {keys}")
+                }
+                Some(query) if none_match => {
                     format!("The pod must share a {keys} with {query}, and no node with that label holds any")
                 }
                 Some(query) => format!("The pod must share a {keys} with {query}"),
             };
-            // When the last of its kind goes, the pod may start anywhere.
-            let emptied =
-                if is_own_kind && !is_alone { ClusterEvents::POD_REMOVED } else { ClusterEvents::empty() };
+            // Removing the last matching pod lets a pod that matches its own terms go anywhere.
+            let emptied = if matches_itself && !none_match {
+                ClusterEvents::POD_REMOVED
+            } else {
+                ClusterEvents::empty()
+            };
             Reason::new("node(s) didn't match pod affinity rules")
                 .detail(detail)
                 .retry_on(ClusterEvents::POD_ADDED | ClusterEvents::OBJECT | emptied)
@@ -153,28 +162,28 @@ impl InterPodAffinity {
     }
 
     /// Scores `nodes` by the pod's preferred terms, and by `others`, each with its weight.
-    fn weigh<'a>(
+    fn score_terms<'a>(
         &self,
         CycleContext { pod, cluster, .. }: &CycleContext,
-        others: impl Iterator<Item = (&'a Holders, i16)>,
+        others: impl Iterator<Item = (&'a ExistingTerm, i16)>,
         nodes: &NodeSet,
         scores: &mut Scores,
     ) {
         let (mut sums, mut touched) = (PerNode::<i64>::default(), NodeSet::default());
-        let mut add = |key: &Text, tally: &Tally, weight: i16| {
-            for (members, pods) in self.topologies.of(cluster, key).occupied(tally) {
+        let mut add = |key: &Text, per_node: &NodeCounts, weight: i16| {
+            for (members, pods) in self.topologies.of(cluster, key).occupied(per_node) {
                 for &node in members {
                     sums[node] += i64::from(weight) * i64::from(pods);
                     touched.insert(node);
                 }
             }
         };
-        others.for_each(|(holders, weight)| add(&holders.key, &holders.tally, weight));
-        for (wish, term) in wishes(pod) {
-            if let Wish::Preferred(weight) = wish
+        others.for_each(|(existing, weight)| add(&existing.key, &existing.per_node, weight));
+        for (kind, term) in all_terms(pod) {
+            if let TermKind::Preferred(weight) = kind
                 && let Some(query) = query(pod, term)
             {
-                add(&term.topology_key, &self.census.tally(&query, cluster), weight);
+                add(&term.topology_key, &self.match_counts.per_node(&query, cluster), weight);
             }
         }
         if touched.is_empty() {
@@ -208,11 +217,11 @@ impl Plugin for InterPodAffinity {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.step(pod, node, Step::Add);
+        self.update(pod, node, Delta::Add);
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.step(pod, node, Step::Remove);
+        self.update(pod, node, Delta::Remove);
     }
 
     fn object_changed(
@@ -229,45 +238,59 @@ impl Plugin for InterPodAffinity {
         if kind != NAMESPACE {
             return Ok(Affects::Nothing);
         }
-        let namespace =
-            object.map(OtherObject::decode::<Namespace>).transpose().map_err(|it| it.to_string())?;
-        let changed = self.census.label_namespace(&key.name, namespace.map(|it| it.metadata.labels));
+        let namespace = decode::<Namespace>(object)?;
+        let changed =
+            self.match_counts.set_namespace_labels(&key.name, namespace.map(|it| it.metadata.labels));
         Ok(if changed { Affects::Pods } else { Affects::Nothing })
     }
 
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, _: usize) {
         let near = &pod.spec.affinity.near.required;
-        let together = (!near.is_empty()).then(|| Query::of_terms(pod, near));
-        let singly = wishes(pod).filter(|&(wish, _)| wish != Wish::Near).map(|(_, term)| query(pod, term));
-        singly.chain(together).flatten().for_each(|query| self.census.follow(&query, cluster));
+        let together = (!near.is_empty()).then(|| PodQuery::of_terms(pod, near));
+        let singly =
+            all_terms(pod).filter(|&(kind, _)| kind != TermKind::Affinity).map(|(_, term)| query(pod, term));
+        for query in singly.chain(together).flatten() {
+            self.match_counts.track(&query, cluster);
+        }
     }
 }
 
 impl Filter for InterPodAffinity {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         let CycleContext { pod, cluster, .. } = cycle;
-        self.require_company(cycle, candidates);
-        let mut keep_from = |key: &Text, tally: &Tally, summary: &str, detail: &dyn Fn() -> String| {
-            candidates.reject(candidates.nodes().and(&self.topologies.of(cluster, key).near(tally)), |_| {
-                Reason::new(summary)
-                    .detail(detail())
-                    .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
-            });
-        };
+        self.filter_affinity(cycle, candidates);
+        let mut reject_domains =
+            |key: &Text, per_node: &NodeCounts, summary: &str, detail: &dyn Fn() -> String| {
+                candidates.reject(
+                    candidates.nodes().and(&self.topologies.of(cluster, key).nodes_in_same_domain(per_node)),
+                    |_| {
+                        Reason::new(summary)
+                            .detail(detail())
+                            .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
+                    },
+                );
+            };
         for term @ PodAffinityTerm { topology_key: key, .. } in &pod.spec.affinity.apart.required {
             let Some(query) = query(pod, term) else { continue };
             let detail = || format!("The pod may not share a {key} with {query}");
-            keep_from(
+            reject_domains(
                 key,
-                &self.census.tally(&query, cluster),
+                &self.match_counts.per_node(&query, cluster),
                 "node(s) didn't match pod anti-affinity rules",
                 &detail,
             );
         }
-        for (query, holders) in self.holders.matching(pod, self.census.namespaces()) {
-            for Holders { key, tally, .. } in holders.iter().filter(|holders| holders.wish == Wish::Apart) {
+        for (query, existing) in self.existing.matching(pod, self.match_counts.namespaces()) {
+            for ExistingTerm { key, per_node, .. } in
+                existing.iter().filter(|existing| existing.kind == TermKind::AntiAffinity)
+            {
                 let detail = || format!("Other pods will not share a {key} with {query}");
-                keep_from(key, tally, "node(s) didn't satisfy existing pods anti-affinity rules", &detail);
+                reject_domains(
+                    key,
+                    per_node,
+                    "node(s) didn't satisfy existing pods anti-affinity rules",
+                    &detail,
+                );
             }
         }
     }
@@ -276,20 +299,20 @@ impl Filter for InterPodAffinity {
 impl Score for InterPodAffinity {
     fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         let settings = &self.settings[cycle.profile];
-        let prefers = wishes(cycle.pod).any(|(wish, _)| matches!(wish, Wish::Preferred(_)));
+        let prefers = all_terms(cycle.pod).any(|(kind, _)| matches!(kind, TermKind::Preferred(_)));
         if prefers || !settings.ignore_preferred_terms_of_existing_pods {
-            let others = self.holders_about(cycle.pod).filter_map(|holders| match holders.wish {
-                Wish::Near => Some((holders, settings.hard_pod_affinity_weight.unwrap_or(1).into())),
-                Wish::Apart => None,
-                Wish::Preferred(weight) => Some((holders, weight)),
+            let others = self.existing_terms_matching(cycle.pod).filter_map(|existing| match existing.kind {
+                TermKind::Affinity => Some((existing, settings.hard_pod_affinity_weight.unwrap_or(1).into())),
+                TermKind::AntiAffinity => None,
+                TermKind::Preferred(weight) => Some((existing, weight)),
             });
-            self.weigh(cycle, others, nodes, scores);
+            self.score_terms(cycle, others, nodes, scores);
         }
     }
 
     fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         if tier == Tier::Stated {
-            self.weigh(cycle, std::iter::empty(), nodes, scores);
+            self.score_terms(cycle, std::iter::empty(), nodes, scores);
         }
     }
 }

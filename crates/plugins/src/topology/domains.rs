@@ -1,4 +1,4 @@
-//! Nodes grouped by the value of a label.
+//! Topology domains: nodes grouped by the value of a label.
 
 use std::{cell::RefCell, hash::Hash, rc::Rc};
 
@@ -6,25 +6,25 @@ use berth_engine::{Cluster, NodeId, NodeSet, PerNode};
 use berth_model::{LabelSelector, Node, Text};
 use rustc_hash::FxHashMap;
 
-use super::tally::Tally;
+use super::node_counts::NodeCounts;
 
-/// What was worked out from the nodes alone. Its owner clears it when they change.
-pub(super) struct Memo<K, V>(RefCell<FxHashMap<K, Rc<V>>>);
+/// A bounded cache of values that depend only on nodes. Its owner must clear it when they change.
+pub(super) struct Cache<K, V>(RefCell<FxHashMap<K, Rc<V>>>);
 
-impl<K, V> Default for Memo<K, V> {
+impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
         Self(RefCell::default())
     }
 }
 
-impl<K: Clone + Eq + Hash, V> Memo<K, V> {
+impl<K: Clone + Eq + Hash, V> Cache<K, V> {
     const CAPACITY: usize = 128;
 
-    pub(super) fn get(&self, key: &K, work_out: impl FnOnce() -> V) -> Rc<V> {
+    pub(super) fn get(&self, key: &K, compute: impl FnOnce() -> V) -> Rc<V> {
         if let Some(known) = self.0.borrow().get(key) {
             return known.clone();
         }
-        let (value, mut known) = (Rc::new(work_out()), self.0.borrow_mut());
+        let (value, mut known) = (Rc::new(compute()), self.0.borrow_mut());
         if known.len() == Self::CAPACITY {
             known.clear();
         }
@@ -74,23 +74,23 @@ impl Topology {
         vec![T::default(); self.members.len()]
     }
 
-    /// How many domains `nodes` span, with domain 0.
+    /// How many domains `nodes` span. The nodes that lack the label count as one.
     pub(super) fn spanned_by(&self, nodes: &NodeSet) -> usize {
         let spanned = |members: &&Vec<NodeId>| members.iter().any(|&node| nodes.contains(node));
         self.members.iter().filter(spanned).count() + usize::from(!self.unlabelled.and(nodes).is_empty())
     }
 
-    /// Each domain that holds one of the tallied pods, with its nodes and the number of those pods.
-    pub(super) fn occupied(&self, tally: &Tally) -> impl Iterator<Item = (&[NodeId], u32)> + use<'_> {
+    /// Each domain that has any of the counted pods: its nodes, and the number of those pods.
+    pub(super) fn occupied(&self, per_node: &NodeCounts) -> impl Iterator<Item = (&[NodeId], u32)> + use<'_> {
         let mut pods = FxHashMap::<usize, u32>::default();
-        tally.iter().for_each(|(node, count)| *pods.entry(self.domain(node)).or_default() += count);
+        per_node.iter().for_each(|(node, count)| *pods.entry(self.domain(node)).or_default() += count);
         pods.remove(&0);
         pods.into_iter().map(|(domain, pods)| (self.members(domain), pods))
     }
 
-    /// The nodes that share a domain with one of the tallied pods.
-    pub(super) fn near(&self, tally: &Tally) -> NodeSet {
-        self.occupied(tally).flat_map(|(members, _)| members).copied().collect()
+    /// The nodes that share a domain with any of the counted pods.
+    pub(super) fn nodes_in_same_domain(&self, per_node: &NodeCounts) -> NodeSet {
+        self.occupied(per_node).flat_map(|(members, _)| members).copied().collect()
     }
 
     fn labelled(&self, value: &str) -> &[NodeId] {
@@ -98,9 +98,9 @@ impl Topology {
     }
 }
 
-/// The topology of each key that has been asked for.
+/// The domains of each topology key, computed on first use.
 #[derive(Default)]
-pub(crate) struct Topologies(Memo<Text, Topology>);
+pub(crate) struct Topologies(Cache<Text, Topology>);
 
 impl Topologies {
     pub(crate) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>) {
@@ -113,8 +113,8 @@ impl Topologies {
         self.0.get(key, || Topology::new(cluster, key))
     }
 
-    /// The nodes `among` these that match one of `terms`, perhaps more than once. A term that names a zone or a
-    /// host looks at no other node.
+    /// The nodes in `among` that match one of `terms`, possibly repeated. A term that lists a label's values, such
+    /// as a zone or a host, scans only the nodes with those values.
     pub(crate) fn select(&self, cluster: &Cluster, terms: &[LabelSelector], among: &NodeSet) -> Vec<NodeId> {
         let mut selected = Vec::new();
         for term in terms {

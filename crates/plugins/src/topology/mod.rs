@@ -1,18 +1,17 @@
-//! Rules that relate a pod to other pods.
+//! InterPodAffinity and PodTopologySpread: the rules that relate a pod to other pods.
 //!
-//! Both plugins count matching pods for each node, and add those counts up by domain when they judge a pod. So a
-//! relabelled node invalidates no count, and a decision costs no more than a pass over the nodes.
+//! Both plugins count matching pods per node, and sum the counts by topology domain when they filter or score. So
+//! relabelling a node invalidates no count, and a decision costs at most one pass over the nodes.
 
 pub(crate) mod affinity;
-mod census;
-mod directory;
+mod default_selectors;
 mod domains;
-mod owners;
+mod match_counts;
+mod node_counts;
 mod query;
+mod query_index;
 pub(crate) mod spread;
-mod tally;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use domains::Topologies;
-pub(crate) use tally::Step;

@@ -1,4 +1,4 @@
-//! Which pods a rule is about.
+//! The pods that an affinity term or a spread constraint selects: by labels and by namespace.
 
 use std::{
     fmt,
@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 pub(super) struct Namespaces(FxHashMap<Text, Labels>);
 
 impl Namespaces {
-    /// Returns whether that changed anything.
+    /// Stores or removes a namespace's labels. Returns whether they changed.
     pub(super) fn set(&mut self, name: &Text, labels: Option<Labels>) -> bool {
         let before = self.labels(name);
         match labels {
@@ -27,7 +27,7 @@ impl Namespaces {
         self.0.get(name).cloned().unwrap_or_else(|| Self::implied(name))
     }
 
-    /// What the API server adds, and a file may leave out.
+    /// The label that the API server adds to every namespace, and that a manifest may leave out.
     fn implied(name: &str) -> Labels {
         [("kubernetes.io/metadata.name", name)].into_iter().collect()
     }
@@ -35,12 +35,12 @@ impl Namespaces {
 
 /// The pods that match every clause.
 #[derive(Clone, PartialEq)]
-pub(super) struct Query {
+pub(super) struct PodQuery {
     clauses: Vec<Clause>,
     with_terminating: bool,
-    pub(super) shape: Shape,
-    /// That of every pod that matches, under `shape`.
-    pub(super) fingerprint: u64,
+    pub(super) keys: QueryKeys,
+    /// The hash of the values that the query requires for `keys`. Every matching pod has the same hash.
+    pub(super) value_hash: u64,
 }
 
 #[derive(Clone, PartialEq)]
@@ -50,22 +50,23 @@ struct Clause {
     namespace_selector: Option<LabelSelector>,
 }
 
-/// What a query fixes to one value. Queries are many, but their shapes are few.
+/// The label keys for which a query requires one exact value, and whether it requires one namespace. Many queries
+/// share the same keys, so indexes group by them.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
+pub(super) struct QueryKeys {
     namespace: bool,
-    keys: Vec<Text>,
+    labels: Vec<Text>,
 }
 
-impl Shape {
-    /// A hash of the pod's values. `None` if it lacks one, and so matches no query of this shape.
-    pub(super) fn fingerprint(&self, pod: &Pod) -> Option<u64> {
+impl QueryKeys {
+    /// Hashes the pod's values for these keys. `None` if it lacks a label, and so matches no query with these keys.
+    pub(super) fn value_hash(&self, pod: &Pod) -> Option<u64> {
         self.hash_of(&pod.key.namespace, |key| pod.labels.get(key))
     }
 
     fn hash_of<'a>(&self, namespace: &str, value: impl Fn(&str) -> Option<&'a str>) -> Option<u64> {
         let mut hasher = FxHasher::default();
-        for key in &self.keys {
+        for key in &self.labels {
             value(key)?.hash(&mut hasher);
         }
         self.namespace.then_some(namespace).hash(&mut hasher);
@@ -73,9 +74,9 @@ impl Shape {
     }
 }
 
-impl Query {
+impl PodQuery {
     /// The pods of one namespace that are not terminating.
-    pub(super) fn living(namespace: &Text, selector: LabelSelector) -> Self {
+    pub(super) fn non_terminating(namespace: &Text, selector: LabelSelector) -> Self {
         let clause = Clause { selector, namespaces: vec![namespace.clone()], namespace_selector: None };
         Self::new(vec![clause], false)
     }
@@ -84,7 +85,8 @@ impl Query {
     pub(super) fn of_terms(owner: &Pod, terms: &[PodAffinityTerm]) -> Option<Self> {
         let clause = |term: &PodAffinityTerm| {
             let mut selector = term.label_selector.clone()?;
-            // The API server has done this to a pod that it stored, with the labels that the pod had then.
+            // Merges `matchLabelKeys` into the selector for a pod from a file. For a stored pod, which has a UID,
+            // the API server did so at creation.
             if owner.uid.is_empty() {
                 selector =
                     selector.relative_to(&owner.labels, &term.match_label_keys, &term.mismatch_label_keys);
@@ -106,13 +108,13 @@ impl Query {
             });
         let choices = clauses.iter().flat_map(|clause| clause.selector.choices());
         let fixed: Vec<_> = choices.filter(|(_, values)| values.len() == 1).collect();
-        let mut keys: Vec<_> = fixed.iter().map(|&(key, _)| key.clone()).collect();
-        keys.sort_unstable();
-        keys.dedup();
-        let shape = Shape { namespace: namespace.is_some(), keys };
+        let mut labels: Vec<_> = fixed.iter().map(|&(key, _)| key.clone()).collect();
+        labels.sort_unstable();
+        labels.dedup();
+        let keys = QueryKeys { namespace: namespace.is_some(), labels };
         let value = |key: &str| Some(fixed.iter().find(|(other, _)| *other == key)?.1.first()?.as_str());
-        let fingerprint = shape.hash_of(namespace.unwrap_or_default(), value).unwrap_or_default();
-        Self { clauses, with_terminating, shape, fingerprint }
+        let value_hash = keys.hash_of(namespace.unwrap_or_default(), value).unwrap_or_default();
+        Self { clauses, with_terminating, keys, value_hash }
     }
 
     pub(super) fn matches(&self, pod: &Pod, namespaces: &Namespaces) -> bool {
@@ -137,7 +139,7 @@ impl Query {
 }
 
 /// Such as "pods with app=web".
-impl fmt::Display for Query {
+impl fmt::Display for PodQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let selector = self.selectors().fold(LabelSelector::default(), LabelSelector::and);
         if selector.is_empty() { f.write_str("all pods") } else { write!(f, "pods with {selector}") }

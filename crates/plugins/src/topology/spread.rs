@@ -1,4 +1,4 @@
-//! PodTopologySpread: a pod's own constraints, or else the profile's default ones over its siblings.
+//! PodTopologySpread: applies a pod's own spread constraints, or else the profile's default ones.
 
 use std::{borrow::Cow, rc::Rc};
 
@@ -14,18 +14,21 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    census::Census,
-    domains::{Memo, Topologies, Topology},
-    owners::{self, Owners},
-    query::Query,
-    tally::{Step, Tally},
+    default_selectors::{self, DefaultSelectors},
+    domains::{Cache, Topologies, Topology},
+    match_counts::MatchCounts,
+    node_counts::NodeCounts,
+    query::PodQuery,
 };
-use crate::config::{Args, Built, per_profile};
+use crate::{
+    config::{Args, Built, per_profile},
+    index::Delta,
+};
 
 const NAME: &str = "PodTopologySpread";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
-const UNEVEN: &str = "node(s) didn't match pod topology spread constraints";
+const CONSTRAINTS_NOT_MET: &str = "node(s) didn't match pod topology spread constraints";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -64,10 +67,10 @@ impl Settings {
 #[derive(Default)]
 struct PodTopologySpread {
     settings: Vec<Settings>,
-    owners: Owners,
-    census: Census,
+    default_selectors: DefaultSelectors,
+    match_counts: MatchCounts,
     topologies: Topologies,
-    scopes: Memo<Admission, Scope>,
+    eligible_nodes: Cache<NodeInclusion, EligibleNodes>,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
@@ -77,17 +80,23 @@ pub(crate) fn build(args: &[Args]) -> Built {
 /// A constraint, with the pods that it counts.
 struct Rule<'a> {
     constraint: &'a SpreadConstraint,
-    /// `None` for a selector that is missing or empty: upstream counts nothing for either.
-    query: Option<Query>,
+    /// `None` if the selector is missing or empty: kube-scheduler counts no pod for either.
+    query: Option<PodQuery>,
 }
 
-/// The hard or the soft rules of a pod.
-fn rules<'a>(pod: &'a Pod, hard: bool, settings: &'a Settings, owners: &Owners) -> Vec<Rule<'a>> {
+/// A pod's `DoNotSchedule` constraints if `hard`, and else its `ScheduleAnyway` ones.
+fn rules<'a>(
+    pod: &'a Pod,
+    hard: bool,
+    settings: &'a Settings,
+    default_selectors: &DefaultSelectors,
+) -> Vec<Rule<'a>> {
     let is_default = pod.spec.spread.is_empty();
     let constraints = if is_default { &settings.default_constraints } else { &pod.spec.spread };
     let constraints = constraints.iter().filter(|constraint| constraint.is_hard() == hard);
-    let siblings = (is_default && constraints.clone().next().is_some()).then(|| owners.siblings(pod));
-    if siblings.as_ref().is_some_and(|siblings| siblings.is_empty()) {
+    let default_selector =
+        (is_default && constraints.clone().next().is_some()).then(|| default_selectors.for_pod(pod));
+    if default_selector.as_ref().is_some_and(|selector| selector.is_empty()) {
         return Vec::new();
     }
     let rule = |constraint: &'a SpreadConstraint| {
@@ -98,23 +107,27 @@ fn rules<'a>(pod: &'a Pod, hard: bool, settings: &'a Settings, owners: &Owners) 
                 &[],
             ))
         };
-        let selector = siblings.clone().or_else(own).filter(|selector| !selector.is_empty());
-        Rule { constraint, query: selector.map(|selector| Query::living(&pod.key.namespace, selector)) }
+        let selector = default_selector.clone().or_else(own).filter(|selector| !selector.is_empty());
+        Rule {
+            constraint,
+            query: selector.map(|selector| PodQuery::non_terminating(&pod.key.namespace, selector)),
+        }
     };
     constraints.map(rule).collect()
 }
 
-/// What a node needs for its pods to count towards the domains of `key`.
+/// Which nodes count towards the domains of `key`: a constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy`,
+/// applied to one pod.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Admission {
+struct NodeInclusion {
     key: Text,
     needed_keys: Vec<Text>,
     affinity: Option<(Labels, Option<NodeSelector>)>,
     tolerations: Option<Vec<Toleration>>,
 }
 
-impl Admission {
-    fn admits(&self, node: &Node) -> bool {
+impl NodeInclusion {
+    fn includes(&self, node: &Node) -> bool {
         let mut taints = node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule);
         self.needed_keys.iter().all(|key| node.labels.has(key))
             && self.affinity.as_ref().is_none_or(|(selector, required)| {
@@ -126,27 +139,29 @@ impl Admission {
     }
 }
 
-/// The nodes that an [`Admission`] admits, and how many domains they span.
-struct Scope {
+/// The nodes that a [`NodeInclusion`] includes, and how many domains they span.
+struct EligibleNodes {
     nodes: NodeSet,
     domains: usize,
 }
 
-/// A rule's pods, added up by domain.
-struct Spread {
+/// The pods that match a constraint, summed by domain.
+struct DomainCounts {
     topology: Rc<Topology>,
-    scope: Rc<Scope>,
+    eligible: Rc<EligibleNodes>,
     pods: Vec<u32>,
-    /// The domains that hold any.
+    /// The domains that have at least one matching pod.
     occupied: Vec<usize>,
 }
 
-impl Spread {
-    /// The pods in the emptiest domain.
-    fn fewest(&self, constraint: &SpreadConstraint) -> u32 {
-        let enough = self.scope.domains >= constraint.min_domains.unwrap_or(1) as usize;
-        let counts = self.occupied.iter().map(|&domain| self.pods[domain]);
-        counts.min().filter(|_| enough && self.occupied.len() == self.scope.domains).unwrap_or(0)
+impl DomainCounts {
+    /// The matching pods in the emptiest eligible domain, or zero if there are fewer domains than `minDomains`.
+    fn global_minimum(&self, constraint: &SpreadConstraint) -> u32 {
+        let enough = self.eligible.domains >= constraint.min_domains.unwrap_or(1) as usize;
+        if !enough || self.occupied.len() != self.eligible.domains {
+            return 0;
+        }
+        self.occupied.iter().map(|&domain| self.pods[domain]).min().unwrap_or(0)
     }
 }
 
@@ -155,19 +170,19 @@ fn keys(rules: &[Rule]) -> Vec<Text> {
 }
 
 impl PodTopologySpread {
-    fn tally(&self, rule: &Rule, cluster: &Cluster) -> Cow<'_, Tally> {
-        rule.query.as_ref().map(|query| self.census.tally(query, cluster)).unwrap_or_default()
+    fn per_node(&self, rule: &Rule, cluster: &Cluster) -> Cow<'_, NodeCounts> {
+        rule.query.as_ref().map(|query| self.match_counts.per_node(query, cluster)).unwrap_or_default()
     }
 
-    fn spread(
+    fn domain_counts(
         &self,
         CycleContext { pod, cluster, .. }: &CycleContext,
         rule: &Rule,
         needed_keys: &[Text],
-    ) -> Spread {
+    ) -> DomainCounts {
         let (constraint, spec) = (rule.constraint, &pod.spec);
         let topology = self.topologies.of(cluster, &constraint.topology_key);
-        let admission = Admission {
+        let inclusion = NodeInclusion {
             key: constraint.topology_key.clone(),
             needed_keys: needed_keys.into(),
             affinity: constraint
@@ -175,50 +190,53 @@ impl PodTopologySpread {
                 .then(|| (spec.node_selector.clone(), spec.affinity.node.required.clone())),
             tolerations: constraint.honors_taints().then(|| spec.tolerations.clone()),
         };
-        let scope = self.scopes.get(&admission, || {
+        let eligible = self.eligible_nodes.get(&inclusion, || {
             let nodes =
-                cluster.nodes().select(|id| cluster.node(id).is_some_and(|node| admission.admits(node)));
-            Scope { domains: topology.spanned_by(&nodes), nodes }
+                cluster.nodes().select(|id| cluster.node(id).is_some_and(|node| inclusion.includes(node)));
+            EligibleNodes { domains: topology.spanned_by(&nodes), nodes }
         });
         let (mut pods, mut occupied) = (topology.zeros::<u32>(), Vec::new());
-        for (node, count) in self.tally(rule, cluster).iter().filter(|&(node, _)| scope.nodes.contains(node))
+        for (node, count) in
+            self.per_node(rule, cluster).iter().filter(|&(node, _)| eligible.nodes.contains(node))
         {
             let domain = topology.domain(node);
-            occupied.extend((pods[domain] == 0).then_some(domain));
+            if pods[domain] == 0 {
+                occupied.push(domain);
+            }
             pods[domain] += count;
         }
-        Spread { topology, scope, pods, occupied }
+        DomainCounts { topology, eligible, pods, occupied }
     }
 
-    /// How crowded each of `nodes` is, in their order, summed as upstream sums it.
-    fn crowding(
+    /// Each node's score before normalizing, by kube-scheduler's formula. More matching pods give a higher value.
+    fn raw_scores(
         &self,
         cycle: &CycleContext,
         rules: &[Rule],
         needed_keys: &[Text],
         nodes: &NodeSet,
     ) -> Vec<(NodeId, f64)> {
-        let mut crowding: Vec<_> = Vec::with_capacity(nodes.len());
-        nodes.iter().for_each(|node| crowding.push((node, 0.0)));
+        let mut raw_scores: Vec<_> = Vec::with_capacity(nodes.len());
+        nodes.iter().for_each(|node| raw_scores.push((node, 0.0)));
         for rule in rules {
-            let Spread { topology, pods, .. } = self.spread(cycle, rule, needed_keys);
+            let DomainCounts { topology, pods, .. } = self.domain_counts(cycle, rule, needed_keys);
             let slack = f64::from(rule.constraint.max_skew) - 1.0;
-            // Upstream takes each node for a host of its own, whatever its label says.
+            // For the hostname key, kube-scheduler treats each node as its own domain, whatever its label says.
             let by_host = rule.constraint.topology_key == HOSTNAME;
             let weight =
-                (if by_host { crowding.len() } else { topology.spanned_by(nodes) } as f64 + 2.0).ln();
+                (if by_host { raw_scores.len() } else { topology.spanned_by(nodes) } as f64 + 2.0).ln();
             let mut on_host = PerNode::<u32>::default();
             if by_host {
-                self.tally(rule, cycle.cluster).iter().for_each(|(node, count)| on_host[node] = count);
+                self.per_node(rule, cycle.cluster).iter().for_each(|(node, count)| on_host[node] = count);
             }
-            for (node, sum) in &mut crowding {
+            for (node, sum) in &mut raw_scores {
                 let domain = topology.domain(*node);
                 if domain != 0 {
                     *sum += f64::from(if by_host { on_host[*node] } else { pods[domain] }) * weight + slack;
                 }
             }
         }
-        crowding
+        raw_scores
     }
 }
 
@@ -229,26 +247,26 @@ impl Plugin for PodTopologySpread {
 
     fn watches(&self) -> Vec<Watch> {
         let has_defaults = self.settings.iter().any(|settings| !settings.default_constraints.is_empty());
-        owners::KINDS
-            .into_iter()
-            .filter(|_| has_defaults)
-            .map(|kind| Watch { kind, namespace: None })
-            .collect()
+        if has_defaults {
+            default_selectors::KINDS.map(|kind| Watch { kind, namespace: None }).into()
+        } else {
+            Vec::new()
+        }
     }
 
     fn node_changed(&mut self, _: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         self.topologies.node_changed(old, new);
         if old.map(|node| (&node.labels, &node.taints)) != new.map(|node| (&node.labels, &node.taints)) {
-            self.scopes = Memo::default();
+            self.eligible_nodes = Cache::default();
         }
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.census.step(pod, node, Step::Add);
+        self.match_counts.update(pod, node, Delta::Add);
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.census.step(pod, node, Step::Remove);
+        self.match_counts.update(pod, node, Delta::Remove);
     }
 
     fn object_changed(
@@ -258,52 +276,51 @@ impl Plugin for PodTopologySpread {
         key: &Key,
         object: Option<&OtherObject>,
     ) -> Result<Affects, String> {
-        let changed = owners::KINDS.contains(&kind)
-            && self.owners.set(kind, key, object).map_err(|fault| fault.to_string())?;
+        let changed =
+            default_selectors::KINDS.contains(&kind) && self.default_selectors.set(kind, key, object)?;
         let mut defaults = self.settings.iter().flat_map(|settings| &settings.default_constraints);
         Ok(if changed && defaults.any(SpreadConstraint::is_hard) { Affects::Pods } else { Affects::Nothing })
     }
 
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {
-        let rules = [true, false].map(|hard| rules(pod, hard, &self.settings[profile], &self.owners));
-        rules
-            .iter()
-            .flatten()
-            .flat_map(|rule| &rule.query)
-            .for_each(|query| self.census.follow(query, cluster));
+        let rules =
+            [true, false].map(|hard| rules(pod, hard, &self.settings[profile], &self.default_selectors));
+        for query in rules.iter().flatten().flat_map(|rule| &rule.query) {
+            self.match_counts.track(query, cluster);
+        }
     }
 }
 
 impl Filter for PodTopologySpread {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
-        let rules = rules(cycle.pod, true, &self.settings[cycle.profile], &self.owners);
+        let rules = rules(cycle.pod, true, &self.settings[cycle.profile], &self.default_selectors);
         let needed_keys = keys(&rules);
         for rule in &rules {
             let SpreadConstraint { topology_key: key, max_skew, .. } = rule.constraint;
-            let spread = self.spread(cycle, rule, &needed_keys);
+            let spread = self.domain_counts(cycle, rule, &needed_keys);
             candidates.reject(candidates.nodes().and(&spread.topology.unlabelled), |_| {
-                Reason::new(format!("{UNEVEN} (missing required label)"))
+                Reason::new(format!("{CONSTRAINTS_NOT_MET} (missing required label)"))
                     .detail(format!("The pod spreads over the node label {key}"))
             });
             let Some(query) = &rule.query else { continue };
-            let fewest = spread.fewest(rule.constraint);
-            let itself = u32::from(query.matches(cycle.pod, self.census.namespaces()));
-            let most = fewest.saturating_add(*max_skew).saturating_sub(itself);
+            let global_minimum = spread.global_minimum(rule.constraint);
+            let self_match = u32::from(query.matches(cycle.pod, self.match_counts.namespaces()));
+            let most = global_minimum.saturating_add(*max_skew).saturating_sub(self_match);
             let crowded = spread.occupied.iter().filter(|&&domain| spread.pods[domain] > most);
             let crowded: NodeSet =
                 crowded.flat_map(|&domain| spread.topology.members(domain)).copied().collect();
             candidates.reject(candidates.nodes().and(&crowded), |_| {
                 let emptiest = match rule.constraint.min_domains {
-                    Some(wanted) if spread.scope.domains < wanted as usize => {
-                        format!("only {} of the {wanted} minDomains exist", spread.scope.domains)
+                    Some(wanted) if spread.eligible.domains < wanted as usize => {
+                        format!("only {} of the {wanted} minDomains exist", spread.eligible.domains)
                     }
-                    _ => format!("the emptiest holds {fewest}"),
+                    _ => format!("the emptiest holds {global_minimum}"),
                 };
                 let detail = format!(
                     "The pod needs a {key} that holds at most {most} of the {query}: maxSkew is {max_skew} and {emptiest}"
                 );
                 let by_default = if cycle.pod.spec.spread.is_empty() { ClusterEvents::OBJECT } else { ClusterEvents::empty() };
-                Reason::new(UNEVEN).detail(detail).retry_on(ClusterEvents::POD_ADDED | ClusterEvents::POD_REMOVED | by_default)
+                Reason::new(CONSTRAINTS_NOT_MET).detail(detail).retry_on(ClusterEvents::POD_ADDED | ClusterEvents::POD_REMOVED | by_default)
             });
         }
     }
@@ -312,24 +329,25 @@ impl Filter for PodTopologySpread {
 impl Score for PodTopologySpread {
     fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         let settings = &self.settings[cycle.profile];
-        let rules = rules(cycle.pod, false, settings, &self.owners);
+        let rules = rules(cycle.pod, false, settings, &self.default_selectors);
         if rules.is_empty() {
             return;
         }
-        // The system's defaults must work in a cluster that has no zones.
-        let is_lenient = cycle.pod.spec.spread.is_empty() && settings.defaulting_type == Defaulting::System;
-        let needed_keys = if is_lenient { Vec::new() } else { keys(&rules) };
+        // The system defaults also score nodes that lack a topology label, since a cluster may have no zones.
+        let is_system_default =
+            cycle.pod.spec.spread.is_empty() && settings.defaulting_type == Defaulting::System;
+        let needed_keys = if is_system_default { Vec::new() } else { keys(&rules) };
         let mut nodes = nodes.clone();
-        needed_keys
-            .iter()
-            .for_each(|key| nodes.remove_all(&self.topologies.of(cycle.cluster, key).unlabelled));
+        for key in &needed_keys {
+            nodes.remove_all(&self.topologies.of(cycle.cluster, key).unlabelled);
+        }
 
-        let crowding = self.crowding(cycle, &rules, &needed_keys, &nodes);
-        let rounded = || crowding.iter().map(|&(node, sum)| (node, (sum + 0.5) as i64));
+        let raw_scores = self.raw_scores(cycle, &rules, &needed_keys, &nodes);
+        let rounded = || raw_scores.iter().map(|&(node, sum)| (node, (sum + 0.5) as i64));
         let (least, most) =
             rounded().fold((i64::MAX, 0), |(least, most), (_, it)| (least.min(it), most.max(it)));
-        for (node, crowding) in rounded() {
-            scores.add(node, (100 * (most + least - crowding)).checked_div(most).unwrap_or(100) as f64);
+        for (node, raw) in rounded() {
+            scores.add(node, (100 * (most + least - raw)).checked_div(most).unwrap_or(100) as f64);
         }
     }
 

@@ -215,7 +215,7 @@ fn counts_that_were_kept_through_any_history_equal_fresh_ones() {
     let mut refusals = 0;
     for seed in 0..20 {
         let (mut rng, mut world, mut objects) = (Rng::with_seed(seed), World::new([]), BTreeMap::new());
-        for step in 0..80 {
+        for delta in 0..80 {
             let (node_name, pod_name) = (format!("n{}", rng.u8(..5)), format!("p{}", rng.u8(..12)));
             let changed = match rng.u8(..8) {
                 0 | 1 => zoned(&node_name, ["a", "b", "c"][rng.usize(..3)]),
@@ -239,7 +239,7 @@ fn counts_that_were_kept_through_any_history_equal_fresh_ones() {
             assert_eq!(
                 kept,
                 verdicts(&mut World::new(objects.values().cloned())),
-                "seed {seed}, step {step}"
+                "seed {seed}, step {delta}"
             );
             refusals += kept.iter().filter(|(_, result)| result.is_none()).count();
         }

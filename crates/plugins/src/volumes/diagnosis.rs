@@ -5,35 +5,41 @@ use berth_model::{Amount, MEMORY, show_amount, tree};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    binding::{Obstacle, reason, selected_node},
-    storage::{Storage, Wanted},
+    pod_volumes::{Conflict, selected_node},
+    storage::{PodClaim, Storage},
 };
 use crate::words::some_of;
 
-/// An event's note has room for about this many diagnoses.
-const MOST_CLAIMS: usize = 3;
+/// How many claims a message explains. An Event's note has room for about this many.
+const MAX_CLAIMS: usize = 3;
+
+/// A rejection that a change to a storage object may lift.
+pub(super) fn reason(summary: impl Into<String>) -> Reason {
+    Reason::new(summary).retry_on(ClusterEvents::OBJECT)
+}
 
 fn bytes(size: Amount) -> String {
     show_amount(MEMORY, size)
 }
 
-pub(super) fn unbound_immediate(storage: &Storage, stuck: &[Wanted], now: Timestamp) -> Reason {
-    let sentence =
-        |wanted: &Wanted| format!("Claim {} {}", wanted.key.name, cause_and_cure(storage, wanted, now));
-    let mut sentences: Vec<_> = stuck.iter().take(MOST_CLAIMS).map(sentence).collect();
-    if let Some(others) = stuck.get(MOST_CLAIMS..).filter(|others| !others.is_empty()) {
-        sentences.push(format!("Also unbound: {}", some_of(others.iter().map(|wanted| &wanted.key.name))));
+pub(super) fn unbound_immediate(storage: &Storage, unbound: &[PodClaim], now: Timestamp) -> Reason {
+    let sentence = |pvc: &PodClaim| format!("Claim {} {}", pvc.key.name, cause_and_fix(storage, pvc, now));
+    let mut sentences: Vec<_> = unbound.iter().take(MAX_CLAIMS).map(sentence).collect();
+    if let Some(others) = unbound.get(MAX_CLAIMS..).filter(|others| !others.is_empty()) {
+        sentences.push(format!("Also unbound: {}", some_of(others.iter().map(|pvc| &pvc.key.name))));
     }
     let reason = reason("pod has unbound immediate PersistentVolumeClaims").detail(sentences.join(". "));
-    // A provisioner that is late by seconds is no news, so look again once it is late by a minute.
-    let overdue = stuck
-        .iter()
-        .filter_map(|wanted| wanted.claim.created?.checked_add(SignedDuration::from_mins(1)).ok());
-    overdue.filter(|&at| now < at).min().into_iter().fold(reason, Reason::expires)
+    // Rebuilds the message once a claim is a minute old, since a delay of seconds is normal for a provisioner.
+    let overdue =
+        unbound.iter().filter_map(|pvc| pvc.claim.created?.checked_add(SignedDuration::from_mins(1)).ok());
+    match overdue.filter(|&at| now < at).min() {
+        Some(at) => reason.expires(at),
+        None => reason,
+    }
 }
 
-fn cause_and_cure(storage: &Storage, wanted: &Wanted, now: Timestamp) -> String {
-    let Wanted { key, claim, class_name, class, .. } = wanted;
+fn cause_and_fix(storage: &Storage, pvc: &PodClaim, now: Timestamp) -> String {
+    let PodClaim { key, claim, class_name, class, .. } = pvc;
     if !claim.volume.is_empty() {
         let name = &claim.volume;
         return match storage.volume(name).map(|volume| volume.claim.as_ref().map(|other| other.key())) {
@@ -60,7 +66,7 @@ fn cause_and_cure(storage: &Storage, wanted: &Wanted, now: Timestamp) -> String 
             key.name,
         );
     }
-    if let Some((name, _)) = storage.earmarked(wanted).or_else(|| storage.candidates(wanted).next()) {
+    if let Some((name, _)) = storage.reserved_volume(pvc).or_else(|| storage.matching_volumes(pvc).next()) {
         return format!(
             "fits the volume {name}, and has not been bound to it: check that kube-controller-manager is running"
         );
@@ -83,13 +89,13 @@ fn cause_and_cure(storage: &Storage, wanted: &Wanted, now: Timestamp) -> String 
                 "names the StorageClass {name}, which does not exist: create it, or recreate the claim with {other}"
             )
         }
-        _ => no_volume(storage, wanted),
+        _ => no_volume(storage, pvc),
     }
 }
 
-/// Why no volume that exists will do, for a claim that no provisioner serves.
-fn no_volume(storage: &Storage, wanted: &Wanted) -> String {
-    let (size, class) = (wanted.claim.size, wanted.class_name);
+/// Says why no existing volume matches a claim that has no provisioner.
+fn no_volume(storage: &Storage, pvc: &PodClaim) -> String {
+    let (size, class) = (pvc.claim.size, pvc.class_name);
     let of_class = if class.is_empty() { "without a class".into() } else { format!("of class {class}") };
     let cause = match storage.unclaimed(class, 0).next_back() {
         None => format!("no volume {of_class} is available"),
@@ -99,7 +105,7 @@ fn no_volume(storage: &Storage, wanted: &Wanted) -> String {
                 bytes(largest.size)
             )
         }
-        Some(_) if storage.candidates(wanted).next().is_none() => {
+        Some(_) if storage.matching_volumes(pvc).next().is_none() => {
             format!(
                 "no available volume {of_class} of that size matches its access modes, volume mode and selector"
             )
@@ -117,38 +123,38 @@ fn age(duration: SignedDuration) -> String {
     }
 }
 
-pub(super) fn obstacle(
+pub(super) fn conflict(
     storage: &Storage,
     cycle: &CycleContext,
-    wanted: &Wanted,
-    obstacle: Obstacle,
+    pvc: &PodClaim,
+    conflict: Conflict,
     nodes: &NodeSet,
 ) -> Reason {
-    let (cluster, class) = (cycle.cluster, wanted.class_name);
+    let (cluster, class) = (cycle.cluster, pvc.class_name);
     let unbindable = reason("node(s) didn't find available persistent volumes to bind");
-    let (reason, cause) = match obstacle {
-        Obstacle::Elsewhere => {
-            let node = selected_node(storage, cluster, wanted).cloned().unwrap_or_default();
+    let (reason, cause) = match conflict {
+        Conflict::OtherNodeSelected => {
+            let node = selected_node(storage, cluster, pvc).cloned().unwrap_or_default();
             (unbindable, format!("is being provisioned for the node {node}"))
         }
-        Obstacle::NoVolume => match storage.earmarked(wanted) {
+        Conflict::NoVolume => match storage.reserved_volume(pvc) {
             Some((name, _)) => {
                 (unbindable, format!("has the volume {name} set aside, which is for other nodes"))
             }
-            None => (unbindable, no_volume(storage, wanted)),
+            None => (unbindable, no_volume(storage, pvc)),
         },
-        Obstacle::NotAllowed => {
-            let terms = some_of(wanted.class.iter().flat_map(|class| class.topologies.iter().flatten()));
+        Conflict::TopologyNotAllowed => {
+            let terms = some_of(pvc.class.iter().flat_map(|class| class.topologies.iter().flatten()));
             (unbindable, format!("is of class {class}, which provisions only for nodes with {terms}"))
         }
-        Obstacle::Shunned { until } => {
+        Conflict::ProvisioningFailed { until } => {
             let nodes = some_of(nodes.iter().map(|node| cluster.node_name(node)));
             (
                 unbindable.expires(until),
                 format!("could not be provisioned for {nodes}, which is tried again within a minute"),
             )
         }
-        Obstacle::NoCapacity => {
+        Conflict::NoCapacity => {
             let offers = storage.capacities.values().filter(|capacity| {
                 capacity.storage_class_name == class
                     && !storage
@@ -159,15 +165,16 @@ pub(super) fn obstacle(
             let most = offers.filter_map(|capacity| capacity.largest()).max().unwrap_or(0);
             let cause = format!(
                 "asks for {}, and class {class} offers at most {} there",
-                bytes(wanted.claim.size),
+                bytes(pvc.claim.size),
                 bytes(most)
             );
             (reason("node(s) did not have enough free storage"), cause)
         }
     };
-    // A booking that is given up frees what it chose, though no object changes. Evicting a pod frees nothing.
+    // Retries when a pod is removed, since a cancelled booking frees its volumes with no object event. Evicting a
+    // pod frees no volume.
     reason
-        .detail(format!("Claim {} {cause}", wanted.key.name))
+        .detail(format!("Claim {} {cause}", pvc.key.name))
         .retry_on(ClusterEvents::POD_REMOVED)
         .unpreemptable()
 }

@@ -1,11 +1,11 @@
-//! Upstream's four volume plugins, over one index of the storage objects.
+//! VolumeBinding, VolumeRestrictions, NodeVolumeLimits and VolumeZone, which share one index of storage objects.
 
-mod bag;
 mod binding;
 mod diagnosis;
 mod limits;
-mod moves;
 mod objects;
+mod pod_volumes;
+mod pre_bind;
 mod restrictions;
 mod storage;
 #[cfg(test)]
@@ -25,7 +25,7 @@ use storage::{CHOICE_MEMO, Storage};
 
 use crate::{
     config::{Args, Built, per_profile},
-    topology::Step,
+    index::Delta,
 };
 
 const BINDING: &str = "VolumeBinding";
@@ -33,7 +33,7 @@ const ZONE: &str = "VolumeZone";
 
 type Stage = fn(&Storage, &CycleContext, &mut Candidates);
 
-/// Both are in upstream's order.
+/// The prefilters and filters, each in kube-scheduler's order.
 const PREFILTERS: [(&str, Stage); 2] = [(BINDING, binding::prefilter), (ZONE, zones::prefilter)];
 const FILTERS: [(&str, Stage); 4] = [
     ("VolumeRestrictions", restrictions::filter),
@@ -45,25 +45,25 @@ const FILTERS: [(&str, Stage); 4] = [
 struct Settings {
     prefilters: Vec<Stage>,
     filters: Vec<Stage>,
-    /// How long a booking waits for its claims; `None` if the profile binds none.
-    patience: Option<SignedDuration>,
+    /// How long a booking waits for its claims to be bound. `None` if the profile turns VolumeBinding off.
+    bind_timeout: Option<SignedDuration>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct BindingArgs {
     bind_timeout_seconds: Option<u32>,
-    /// Upstream reads it only behind a feature gate, but writes it into the configurations that it prints.
+    /// Accepted and ignored. kube-scheduler reads it only behind a feature gate, but prints it in its
+    /// configuration.
     #[serde(rename = "shape")]
     _shape: Option<IgnoredAny>,
 }
 
 impl Settings {
     fn read(args: &Args) -> Result<Self, Fault> {
-        FILTERS
-            .iter()
-            .filter(|(name, _)| *name != BINDING)
-            .try_for_each(|(name, _)| args.expect_none(name))?;
+        for (name, _) in FILTERS.iter().filter(|(name, _)| *name != BINDING) {
+            args.expect_none(name)?;
+        }
         let seconds = args.read::<BindingArgs>(BINDING)?.bind_timeout_seconds.unwrap_or(600);
         let on = |stages: &[(&str, Stage)]| {
             stages.iter().filter(|(name, _)| args.filters_as(name)).map(|&(_, stage)| stage).collect()
@@ -71,7 +71,7 @@ impl Settings {
         Ok(Self {
             prefilters: on(&PREFILTERS),
             filters: on(&FILTERS),
-            patience: args.filters_as(BINDING).then(|| SignedDuration::from_secs(seconds.into())),
+            bind_timeout: args.filters_as(BINDING).then(|| SignedDuration::from_secs(seconds.into())),
         })
     }
 }
@@ -94,9 +94,9 @@ impl Volumes {
         }
     }
 
-    /// `None` if there is nothing to bind.
-    fn patience(&self, cycle: &CycleContext) -> Option<SignedDuration> {
-        self.settings[cycle.profile].patience.filter(|_| !cycle.pod.volumes.is_empty())
+    /// The bind timeout, or `None` if the pod has no volumes or its profile turns VolumeBinding off.
+    fn bind_timeout(&self, cycle: &CycleContext) -> Option<SignedDuration> {
+        if cycle.pod.volumes.is_empty() { None } else { self.settings[cycle.profile].bind_timeout }
     }
 }
 
@@ -105,7 +105,7 @@ impl Plugin for Volumes {
         ExtensionPoints { filter: Some(self), pre_bind: Some(self), ..Default::default() }
     }
 
-    /// A simulated pod keeps its memos, in place of the writes that nobody makes.
+    /// Keeps the volume choices on a simulated pod, since `simulate` does not write them to volumes or claims.
     fn reads_annotation(&self, key: &str) -> bool {
         key.starts_with(CHOICE_MEMO)
     }
@@ -120,11 +120,11 @@ impl Plugin for Volumes {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.storage.step(pod, node, Step::Add);
+        self.storage.update_pod(pod, node, Delta::Add);
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.storage.step(pod, node, Step::Remove);
+        self.storage.update_pod(pod, node, Delta::Remove);
     }
 
     fn object_changed(
@@ -134,7 +134,7 @@ impl Plugin for Volumes {
         key: &Key,
         object: Option<&OtherObject>,
     ) -> Result<Affects, String> {
-        let changed = self.storage.set(kind, key, object).map_err(|fault| fault.to_string())?;
+        let changed = self.storage.set(kind, key, object)?;
         Ok(if changed { Affects::Pods } else { Affects::Nothing })
     }
 }
@@ -151,13 +151,14 @@ impl Filter for Volumes {
 
 impl PreBind for Volumes {
     fn assign(&self, cycle: &CycleContext, node: NodeId, assignment: &mut Assignment) {
-        if self.patience(cycle).is_some() {
-            moves::assign(&self.storage, cycle, node, assignment);
+        if self.bind_timeout(cycle).is_some() {
+            pre_bind::assign(&self.storage, cycle, node, assignment);
         }
     }
 
     fn pre_bind(&self, booked: &CycleContext, node: NodeId) -> BindStep {
-        self.patience(booked)
-            .map_or(BindStep::Ready, |patience| moves::pre_bind(&self.storage, booked, node, patience))
+        self.bind_timeout(booked).map_or(BindStep::Ready, |bind_timeout| {
+            pre_bind::pre_bind(&self.storage, booked, node, bind_timeout)
+        })
     }
 }

@@ -9,8 +9,6 @@ use berth_model::{
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::zones::Zones;
-
 const STORAGE: &str = "storage.k8s.io";
 pub(super) const VOLUME: Kind = Kind::core("PersistentVolume", "persistentvolumes").cluster_wide();
 pub(super) const CLASS: Kind = Kind::grouped(STORAGE, "StorageClass", "storageclasses").cluster_wide();
@@ -27,7 +25,7 @@ const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const DEFAULT_CLASS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 
-/// The built-in drivers whose disks now count against a CSI driver: the disk, its provisioner and that driver.
+/// In-tree volume plugins that migrated to CSI: the kind of disk, its in-tree provisioner and its CSI driver.
 const MIGRATED: [(DiskKind, &str, &str); 5] = [
     (DiskKind::Aws, "kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
     (DiskKind::Azure, "kubernetes.io/azure-disk", "disk.csi.azure.com"),
@@ -58,15 +56,15 @@ struct Status {
 /// What a claim and its volume must agree on, besides class and size.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Traits {
+pub(super) struct Attributes {
     pub(super) access_modes: Vec<Text>,
     volume_mode: Text,
     volume_attributes_class_name: Text,
 }
 
-impl Traits {
-    /// Leaves out the access modes, which do not count for a volume that is reserved for the claim.
-    pub(super) fn agree(&self, other: &Self) -> bool {
+impl Attributes {
+    /// Compares volume mode and attributes class. Access modes do not matter for a volume reserved for the claim.
+    pub(super) fn is_compatible_with(&self, other: &Self) -> bool {
         (self.volume_mode == "Block") == (other.volume_mode == "Block")
             && self.volume_attributes_class_name == other.volume_attributes_class_name
     }
@@ -79,21 +77,21 @@ pub(super) struct Claim {
     pub(super) version: Text,
     pub(super) controller: Option<Text>,
     pub(super) created: Option<Timestamp>,
-    /// It comes from a file, and no server or controller has acted on it.
-    pub(super) is_draft: bool,
+    /// Whether it is a manifest that no API server has stored, and so no controller has acted on.
+    pub(super) is_unstored: bool,
     pub(super) is_deleted: bool,
     pub(super) is_lost: bool,
     pub(super) is_bound: bool,
     pub(super) volume: Text,
-    /// Empty asks for a volume of no class, and `None` for the default.
+    /// The `storageClassName`. Empty means no class, and `None` the default class.
     pub(super) class: Option<Text>,
     pub(super) size: Amount,
-    pub(super) traits: Traits,
+    pub(super) attributes: Attributes,
     pub(super) selector: Option<Box<LabelSelector>>,
     pub(super) selected_node: Option<Text>,
-    /// The nodes that its provisioner gave up on. Objects arrive with no clock, so each is dated when a
-    /// booking runs into it.
-    pub(super) given_up: Vec<(Text, OnceCell<Timestamp>)>,
+    /// The nodes for which provisioning failed, and when. `object_changed` has no clock, so `pre_bind` sets the
+    /// time when it first sees the failure.
+    pub(super) failed_nodes: Vec<(Text, OnceCell<Timestamp>)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -104,7 +102,7 @@ struct ClaimSpec {
     resources: Requests,
     selector: Option<Box<LabelSelector>>,
     #[serde(flatten)]
-    traits: Traits,
+    attributes: Attributes,
 }
 
 #[derive(Default, Deserialize)]
@@ -116,13 +114,13 @@ struct Requests {
 impl From<Wire<ClaimSpec>> for Claim {
     fn from(Wire { metadata, spec, status }: Wire<ClaimSpec>) -> Self {
         let annotation = |key| metadata.annotations.get(key).map(Text::from);
-        let is_draft =
+        let is_unstored =
             metadata.uid.is_empty() && metadata.creation_timestamp.is_none() && status.phase.is_empty();
-        let was_written_bound = metadata.uid.is_empty() && (is_draft || status.phase == "Bound");
+        let was_written_bound = metadata.uid.is_empty() && (is_unstored || status.phase == "Bound");
         Self {
             controller: metadata.controller(),
             created: metadata.creation_timestamp,
-            is_draft,
+            is_unstored,
             is_deleted: metadata.deletion_timestamp.is_some(),
             is_lost: status.phase == "Lost",
             is_bound: !spec.volume_name.is_empty()
@@ -130,10 +128,10 @@ impl From<Wire<ClaimSpec>> for Claim {
             volume: spec.volume_name,
             class: annotation(CLASS_ANNOTATION).or(spec.storage_class_name),
             size: spec.resources.requests.amount("storage"),
-            traits: spec.traits,
+            attributes: spec.attributes,
             selector: spec.selector,
             selected_node: annotation(SELECTED_NODE),
-            given_up: Vec::new(),
+            failed_nodes: Vec::new(),
             uid: metadata.uid,
             version: metadata.resource_version,
         }
@@ -150,13 +148,36 @@ pub(super) struct Volume {
     pub(super) claim: Option<ClaimRef>,
     pub(super) class: Text,
     pub(super) size: Amount,
-    pub(super) traits: Traits,
-    /// A node must match one of these terms. `None` admits all.
+    pub(super) attributes: Attributes,
+    /// The terms of which a node must match one. `None` allows every node.
     pub(super) affinity: Option<Vec<LabelSelector>>,
     pub(super) zones: Zones,
-    /// Its driver and its name there, if it counts against a node's limit.
+    /// Its CSI driver and volume handle, if it counts against a node's attachment limit.
     pub(super) handle: Option<(Text, Text)>,
     pub(super) is_csi: bool,
+}
+
+/// Each zone or region label of a volume, and the label to read on a node that lacks it.
+pub(super) const ZONE_LABELS: [(&str, &str); 4] = [
+    ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
+    ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+];
+
+/// The values that a volume allows for each of its [`ZONE_LABELS`].
+#[derive(PartialEq)]
+pub(super) struct Zones(pub(super) Vec<((&'static str, &'static str), Vec<Text>)>);
+
+impl Zones {
+    fn of(labels: &Labels) -> Self {
+        let allowed = |keys: (&'static str, &'static str)| {
+            let values: Vec<Text> =
+                labels.get(keys.0)?.split("__").map(|value| value.trim().into()).collect();
+            values.iter().all(|value| !value.is_empty()).then_some((keys, values))
+        };
+        Self(ZONE_LABELS.into_iter().filter_map(allowed).collect())
+    }
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -182,7 +203,7 @@ struct VolumeSpec {
     node_affinity: Required,
     csi: Option<Csi>,
     #[serde(flatten)]
-    traits: Traits,
+    attributes: Attributes,
     #[serde(flatten)]
     source: VolumeSource,
 }
@@ -210,7 +231,7 @@ impl From<Wire<VolumeSpec>> for Volume {
             claim: spec.claim_ref,
             class: metadata.annotations.get(CLASS_ANNOTATION).map_or(spec.storage_class_name, Text::from),
             size: spec.capacity.amount("storage"),
-            traits: spec.traits,
+            attributes: spec.attributes,
             affinity: spec.node_affinity.required.map(|selector| selector.label_terms().collect()),
             zones: Zones::of(&metadata.labels),
             is_csi: spec.csi.is_some(),
@@ -224,12 +245,12 @@ impl From<Wire<VolumeSpec>> for Volume {
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "WireClass")]
 pub(super) struct Class {
-    /// `None` if its volumes are made by hand.
+    /// `None` for `kubernetes.io/no-provisioner`, whose volumes are created by hand.
     pub(super) provisioner: Option<Text>,
-    pub(super) waits_for_pod: bool,
+    pub(super) waits_for_first_consumer: bool,
     pub(super) is_default: bool,
     pub(super) created: Option<Timestamp>,
-    /// A node must match one of these terms. `None` admits all.
+    /// The terms of which a node must match one. `None` allows every node.
     pub(super) topologies: Option<Vec<LabelSelector>>,
 }
 
@@ -270,7 +291,7 @@ impl From<WireClass> for Class {
         };
         Self {
             provisioner: provisioner.filter(|name| name != "kubernetes.io/no-provisioner"),
-            waits_for_pod: volume_binding_mode == "WaitForFirstConsumer",
+            waits_for_first_consumer: volume_binding_mode == "WaitForFirstConsumer",
             is_default: DEFAULT_CLASS.iter().any(|key| metadata.annotations.get(key) == Some("true")),
             created: metadata.creation_timestamp,
             topologies: (!allowed_topologies.is_empty()).then(|| {
@@ -331,14 +352,14 @@ pub(super) struct Attached {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Capacity {
     pub(super) storage_class_name: Text,
-    /// `None` admits no node.
+    /// The nodes that can use this capacity. `None` means none.
     pub(super) node_topology: Option<LabelSelector>,
     capacity: Option<Quantity>,
     maximum_volume_size: Option<Quantity>,
 }
 
 impl Capacity {
-    /// The largest volume that it could make.
+    /// The size of the largest volume that can be provisioned.
     pub(super) fn largest(&self) -> Option<Amount> {
         self.maximum_volume_size.or(self.capacity).map(Quantity::units)
     }

@@ -6,8 +6,8 @@ use berth_model::{Disk, DiskKind, Volume};
 use super::storage::Storage;
 use crate::words::some_of;
 
-/// For two disks of one ID.
-fn clash(a: &Disk, b: &Disk) -> bool {
+/// Whether two mounts of the same disk ID cannot share a node.
+fn conflicts(a: &Disk, b: &Disk) -> bool {
     let is_written = !(a.read_only && b.read_only);
     a.kind == b.kind
         && match a.kind {
@@ -21,7 +21,7 @@ fn clash(a: &Disk, b: &Disk) -> bool {
 pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
     for volume in &cycle.pod.volumes {
         let Volume::Disk(disk) = volume else { continue };
-        let holders = storage.disks.get(&disk.id).iter().filter(|(_, other)| clash(disk, other));
+        let holders = storage.disks.get(&disk.id).iter().filter(|(_, other)| conflicts(disk, other));
         candidates.reject(
             candidates.nodes().and(&holders.map(|&(node, _)| node).collect::<NodeSet>()),
             |_| {
@@ -31,18 +31,17 @@ pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut C
             },
         );
     }
-    for wanted in storage.claims_of(cycle.pod) {
-        let is_exclusive = wanted.claim.traits.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
-        let users = || {
-            storage.users.get(&wanted.key).iter().filter(|(node, _)| cycle.cluster.nodes().contains(*node))
-        };
-        if is_exclusive && !wanted.is_ephemeral && users().next().is_some() {
+    for pvc in storage.claims_of(cycle.pod) {
+        let is_exclusive = pvc.claim.attributes.access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
+        let users =
+            || storage.users.get(&pvc.key).iter().filter(|(node, _)| cycle.cluster.nodes().contains(*node));
+        if is_exclusive && !pvc.is_ephemeral && users().next().is_some() {
             candidates.reject(candidates.nodes().clone(), |_| {
                 Reason::new(
                     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already \
                      in-use by another pod",
                 )
-                .detail(format!("Pod {} uses claim {}", some_of(users().map(|(_, pod)| pod)), wanted.key.name))
+                .detail(format!("Pod {} uses claim {}", some_of(users().map(|(_, pod)| pod)), pvc.key.name))
                 .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
             });
         }

@@ -1,4 +1,4 @@
-//! The storage objects, and what placed pods hold of them.
+//! The index of storage objects, and of the claims and disks that placed pods use.
 
 use std::{
     cell::OnceCell,
@@ -6,25 +6,24 @@ use std::{
 };
 
 use berth_engine::{NodeId, PerNode};
-use berth_model::{Amount, Disk, Key, Kind, OtherObject, Pod, Text, tree::Fault};
+use berth_model::{Amount, Disk, Key, Kind, OtherObject, Pod, Text};
 use rustc_hash::FxHashMap;
-use serde::de::DeserializeOwned;
 
-use super::{
-    bag::Bag,
-    objects::{
-        ATTACHMENT, Attachment, CAPACITY, CLASS, CSI_NODE, Capacity, Claim, Class, CsiNode, DRIVER, Driver,
-        Spec, VOLUME, Volume,
-    },
+use super::objects::{
+    ATTACHMENT, Attachment, CAPACITY, CLASS, CSI_NODE, Capacity, Claim, Class, CsiNode, DRIVER, Driver, Spec,
+    VOLUME, Volume,
 };
-use crate::topology::{Step, Topologies};
+use crate::{
+    index::{Delta, MultiMap, decode, replace},
+    topology::Topologies,
+};
 
-/// Followed by a claim's name, it is the memo that holds the volume chosen for that claim, or nothing if one
-/// is to be provisioned. The API server rejects such a key, so no user can forge it.
+/// The key prefix, before a claim's name, of the memo that holds the volume chosen for that claim. An empty value
+/// means that a volume is to be provisioned. The API server rejects such a key, so no user can forge it.
 pub(super) const CHOICE_MEMO: &str = "volume for ";
 
-/// How many nodes a claim remembers its provisioner giving up on.
-const MOST_GIVEN_UP: usize = 64;
+/// How many nodes with failed provisioning each claim remembers.
+const MAX_FAILED_NODES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Storage {
@@ -36,29 +35,29 @@ pub(super) struct Storage {
     pub(super) capacities: FxHashMap<Key, Capacity>,
     attachments: FxHashMap<Text, Spec<Attachment>>,
 
-    /// By class, smallest first.
+    /// The size and name of each available volume, by class and smallest first.
     available: BTreeMap<Text, BTreeSet<(Amount, Text)>>,
     /// The volumes whose `claimRef` names a claim.
-    reserved: Bag<Key, Text>,
-    /// By the name of their node.
-    pub(super) attached: Bag<Text, Attachment>,
+    reserved: MultiMap<Key, Text>,
+    /// The VolumeAttachments, by node name.
+    pub(super) attached: MultiMap<Text, Attachment>,
 
     /// The node and name of each placed pod that names a claim.
-    pub(super) users: Bag<Key, (NodeId, Text)>,
-    /// By their ID.
-    pub(super) disks: Bag<Text, (NodeId, Disk)>,
+    pub(super) users: MultiMap<Key, (NodeId, Text)>,
+    /// The inline disks of placed pods, by disk ID.
+    pub(super) disks: MultiMap<Text, (NodeId, Disk)>,
     /// How many volumes the pods on a node list, shared or not.
     pub(super) mounts: PerNode<usize>,
-    /// What bookings have chosen for a claim, as in [`CHOICE_MEMO`], and their nodes.
-    choices: Bag<Key, (Text, NodeId)>,
-    /// The claims for which bookings have chosen a volume.
-    chosen: Bag<Text, Key>,
+    /// By claim, the volume and node that each booking chose. See [`CHOICE_MEMO`].
+    choices: MultiMap<Key, (Text, NodeId)>,
+    /// By volume, the claims for which bookings chose it.
+    chosen: MultiMap<Text, Key>,
 
     pub(super) topologies: Topologies,
 }
 
-/// A claim of a pod.
-pub(super) struct Wanted<'a> {
+/// A claim that a pod uses, with its StorageClass resolved.
+pub(super) struct PodClaim<'a> {
     pub(super) key: Key,
     pub(super) claim: &'a Claim,
     pub(super) class_name: &'a str,
@@ -68,27 +67,14 @@ pub(super) struct Wanted<'a> {
 
 pub(super) type NamedVolume<'a> = (&'a Text, &'a Volume);
 
-/// Returns whether that changed anything.
-fn replace<K: Clone + Eq + std::hash::Hash, T: PartialEq>(
-    map: &mut FxHashMap<K, T>,
-    key: &K,
-    new: Option<T>,
-) -> bool {
-    let changed = map.get(key) != new.as_ref();
-    match new {
-        Some(new) => map.insert(key.clone(), new),
-        None => map.remove(key),
-    };
-    changed
-}
-
-fn decode<T: DeserializeOwned>(object: Option<&OtherObject>) -> Result<Option<T>, Fault> {
-    object.map(OtherObject::decode).transpose()
-}
-
 impl Storage {
-    /// Returns whether that changed anything.
-    pub(super) fn set(&mut self, kind: Kind, key: &Key, object: Option<&OtherObject>) -> Result<bool, Fault> {
+    /// Stores or removes a storage object. Returns whether it changed.
+    pub(super) fn set(
+        &mut self,
+        kind: Kind,
+        key: &Key,
+        object: Option<&OtherObject>,
+    ) -> Result<bool, String> {
         let name = &key.name;
         Ok(match kind {
             Kind::CLAIM => self.set_claim(key, decode(object)?),
@@ -98,16 +84,16 @@ impl Storage {
             CAPACITY => replace(&mut self.capacities, key, decode(object)?),
             VOLUME => {
                 let new = decode(object)?;
-                self.index_volume(name, Step::Remove);
+                self.index_volume(name, Delta::Remove);
                 let changed = replace(&mut self.volumes, name, new);
-                self.index_volume(name, Step::Add);
+                self.index_volume(name, Delta::Add);
                 changed
             }
             ATTACHMENT => {
                 let new = decode(object)?;
-                self.index_attachment(name, Step::Remove);
+                self.index_attachment(name, Delta::Remove);
                 let changed = replace(&mut self.attachments, name, new);
-                self.index_attachment(name, Step::Add);
+                self.index_attachment(name, Delta::Add);
                 changed
             }
             _ => false,
@@ -115,35 +101,42 @@ impl Storage {
     }
 
     fn set_claim(&mut self, key: &Key, mut new: Option<Claim>) -> bool {
-        // Applying a file does not undo what a cluster has done to its claim.
-        if self.claims.get(key).zip(new.as_ref()).is_some_and(|(old, new)| new.is_draft && !old.is_draft) {
+        // Keeps a stored claim over a manifest of the same name: applying the manifest would not unbind it.
+        if self
+            .claims
+            .get(key)
+            .zip(new.as_ref())
+            .is_some_and(|(old, new)| new.is_unstored && !old.is_unstored)
+        {
             return false;
         }
         if let (Some(old), Some(new)) = (self.claims.get(key), &mut new)
             && old.uid == new.uid
             && !new.is_bound
         {
-            new.given_up.clone_from(&old.given_up);
-            // A provisioner asks for another node by removing the annotation.
-            if let Some(node) = old.selected_node.clone().filter(|_| new.selected_node.is_none()) {
-                new.given_up.retain(|(other, _)| *other != node);
-                new.given_up.insert(0, (node, OnceCell::new()));
-                new.given_up.truncate(MOST_GIVEN_UP);
+            new.failed_nodes.clone_from(&old.failed_nodes);
+            // A provisioner reports failure on a node by removing the `selected-node` annotation.
+            if let Some(node) = old.selected_node.clone()
+                && new.selected_node.is_none()
+            {
+                new.failed_nodes.retain(|(other, _)| *other != node);
+                new.failed_nodes.insert(0, (node, OnceCell::new()));
+                new.failed_nodes.truncate(MAX_FAILED_NODES);
             }
         }
         replace(&mut self.claims, key, new)
     }
 
-    fn index_volume(&mut self, name: &Text, step: Step) {
+    fn index_volume(&mut self, name: &Text, delta: Delta) {
         let Some(volume) = self.volumes.get(name) else { return };
         if let Some(claim) = &volume.claim {
-            self.reserved.step(claim.key(), name.clone(), step);
+            self.reserved.update(claim.key(), name.clone(), delta);
         } else if volume.is_available && !volume.is_deleted {
             let (of_class, entry) =
                 (self.available.entry(volume.class.clone()).or_default(), (volume.size, name.clone()));
-            match step {
-                Step::Add => of_class.insert(entry),
-                Step::Remove => of_class.remove(&entry),
+            match delta {
+                Delta::Add => of_class.insert(entry),
+                Delta::Remove => of_class.remove(&entry),
             };
             if of_class.is_empty() {
                 self.available.remove(&volume.class);
@@ -151,53 +144,53 @@ impl Storage {
         }
     }
 
-    fn index_attachment(&mut self, name: &Text, step: Step) {
+    fn index_attachment(&mut self, name: &Text, delta: Delta) {
         if let Some(Spec { spec }) = self.attachments.get(name) {
-            self.attached.step(spec.node_name.clone(), spec.clone(), step);
+            self.attached.update(spec.node_name.clone(), spec.clone(), delta);
         }
     }
 
-    pub(super) fn step(&mut self, pod: &Pod, node: NodeId, step: Step) {
+    pub(super) fn update_pod(&mut self, pod: &Pod, node: NodeId, delta: Delta) {
         if pod.volumes.is_empty() {
             return;
         }
-        match step {
-            Step::Add => self.mounts[node] += pod.volumes.len(),
-            Step::Remove => self.mounts[node] -= pod.volumes.len(),
+        match delta {
+            Delta::Add => self.mounts[node] += pod.volumes.len(),
+            Delta::Remove => self.mounts[node] -= pod.volumes.len(),
         }
         let claim = |name: &str| Key::new(pod.key.namespace.clone(), name);
         for volume in &pod.volumes {
             match volume {
                 berth_model::Volume::Claim(name) => {
-                    self.users.step(claim(name), (node, pod.key.name.clone()), step)
+                    self.users.update(claim(name), (node, pod.key.name.clone()), delta)
                 }
                 berth_model::Volume::Disk(disk) => {
-                    self.disks.step(disk.id.clone(), (node, Disk::clone(disk)), step)
+                    self.disks.update(disk.id.clone(), (node, Disk::clone(disk)), delta)
                 }
                 berth_model::Volume::Ephemeral(_) => {}
             }
         }
         for (memo, volume) in pod.annotations.iter() {
             let Some(name) = memo.strip_prefix(CHOICE_MEMO) else { continue };
-            self.choices.step(claim(name), (volume.into(), node), step);
+            self.choices.update(claim(name), (volume.into(), node), delta);
             if !volume.is_empty() {
-                self.chosen.step(volume.into(), claim(name), step);
+                self.chosen.update(volume.into(), claim(name), delta);
             }
         }
     }
 
     /// The pod's claims that exist, each once.
-    pub(super) fn claims_of(&self, pod: &Pod) -> Vec<Wanted<'_>> {
-        let mut all: Vec<Wanted> = Vec::new();
+    pub(super) fn claims_of(&self, pod: &Pod) -> Vec<PodClaim<'_>> {
+        let mut all: Vec<PodClaim> = Vec::new();
         for volume in &pod.volumes {
             if let Some(key) = volume.claim(&pod.key)
                 && let Some(claim) = self.claim(&key)
                 && all.iter().all(|other| other.key != key)
             {
-                let by_default = || self.default_class().filter(|_| claim.is_draft);
+                let by_default = || if claim.is_unstored { self.default_class() } else { None };
                 let class_name = claim.class.as_ref().or_else(by_default).map_or("", Text::as_str);
                 let is_ephemeral = matches!(volume, berth_model::Volume::Ephemeral(_));
-                all.push(Wanted {
+                all.push(PodClaim {
                     key,
                     claim,
                     class_name,
@@ -221,13 +214,13 @@ impl Storage {
         self.drivers.get(name).map(|driver| &driver.spec)
     }
 
-    /// Of several, the API server takes the newest.
+    /// The default StorageClass. Of several, the API server uses the newest.
     pub(super) fn default_class(&self) -> Option<&Text> {
         let defaults = self.classes.iter().filter(|(_, class)| class.is_default);
         defaults.max_by_key(|&(name, class)| (class.created, std::cmp::Reverse(name))).map(|(name, _)| name)
     }
 
-    /// The volumes of a class that nobody has claimed or chosen, from this size up.
+    /// The available volumes of a class, of at least `size`, that no booking has chosen. Smallest first.
     pub(super) fn unclaimed(
         &self,
         class: &str,
@@ -241,20 +234,23 @@ impl Storage {
             .filter_map(|name| self.volumes.get_key_value(name))
     }
 
-    /// The unclaimed volumes that would do for a claim on some node, smallest first.
-    pub(super) fn candidates<'a>(&'a self, wanted: &Wanted<'a>) -> impl Iterator<Item = NamedVolume<'a>> {
-        let Claim { size, traits, selector, .. } = wanted.claim;
-        self.unclaimed(wanted.class_name, *size).filter(move |(_, volume)| {
-            traits.agree(&volume.traits)
-                && traits.access_modes.iter().all(|mode| volume.traits.access_modes.contains(mode))
+    /// The unclaimed volumes that satisfy a claim, whatever their node affinity. Smallest first.
+    pub(super) fn matching_volumes<'a>(
+        &'a self,
+        pvc: &PodClaim<'a>,
+    ) -> impl Iterator<Item = NamedVolume<'a>> {
+        let Claim { size, attributes, selector, .. } = pvc.claim;
+        self.unclaimed(pvc.class_name, *size).filter(move |(_, volume)| {
+            attributes.is_compatible_with(&volume.attributes)
+                && attributes.access_modes.iter().all(|mode| volume.attributes.access_modes.contains(mode))
                 && selector.as_ref().is_none_or(|selector| selector.matches(&volume.labels))
         })
     }
 
-    /// The volume that is set aside for a claim: by its `claimRef`, or else by a booking.
-    pub(super) fn earmarked(
+    /// The volume reserved for a claim: by its `claimRef`, or else by a booking.
+    pub(super) fn reserved_volume(
         &self,
-        Wanted { key, claim, class_name, .. }: &Wanted,
+        PodClaim { key, claim, class_name, .. }: &PodClaim,
     ) -> Option<NamedVolume<'_>> {
         let names = self.reserved.get(key).iter().chain(self.choices.get(key).iter().map(|(name, _)| name));
         names.filter_map(|name| self.volumes.get_key_value(name)).find(|(_, volume)| {
@@ -264,12 +260,12 @@ impl Storage {
                 .is_none_or(|it| it.key() == *key && (it.uid.is_empty() || it.uid == claim.uid))
                 && volume.class == *class_name
                 && volume.size >= claim.size
-                && volume.traits.agree(&claim.traits)
+                && volume.attributes.is_compatible_with(&claim.attributes)
                 && !volume.is_deleted
         })
     }
 
-    /// The node for which a booking means to have the claim provisioned.
+    /// The node that a booking chose for provisioning the claim.
     pub(super) fn booked_node(&self, claim: &Key) -> Option<NodeId> {
         self.choices.get(claim).iter().find(|(volume, _)| volume.is_empty()).map(|&(_, node)| node)
     }

@@ -25,15 +25,15 @@ fn class(name: &str, provisioner: &str, mode: &str) -> Manifest {
     object(CLASS, name, json!({"provisioner": provisioner, "volumeBindingMode": mode}))
 }
 
-/// As written in a file.
-fn draft(name: &str, class: impl Into<Value>, size: &str) -> Manifest {
+/// A claim as it is written in a manifest.
+fn unstored_claim(name: &str, class: impl Into<Value>, size: &str) -> Manifest {
     let spec = json!({"storageClassName": class.into(), "resources": {"requests": {"storage": size}}});
     object(Kind::CLAIM, name, json!({"spec": spec}))
 }
 
-/// As a server has held it for three hours.
+/// A claim that an API server stored three hours ago.
 fn claim(name: &str, class: impl Into<Value>, size: &str) -> Manifest {
-    let mut claim = draft(name, class, size).status("phase", "Pending");
+    let mut claim = unstored_claim(name, class, size).status("phase", "Pending");
     claim.json["metadata"]["creationTimestamp"] = "2029-12-31T21:00:00Z".into();
     claim
 }
@@ -106,7 +106,7 @@ fn an_unbound_immediate_claim_is_named_with_its_cause_and_cure() {
 }
 
 #[test]
-fn a_missing_claim_is_told_before_a_fault_of_an_earlier_one() {
+fn a_missing_claim_is_reported_before_a_problem_with_an_earlier_one() {
     let mut world = world([bound("lost").status("phase", "Lost")]);
     assert!(world.refusal(user("a", &["lost"])).contains("bound to non-existent persistentvolume"));
     assert!(
@@ -169,9 +169,12 @@ fn provisioning_needs_an_allowed_node_with_capacity_and_then_pins_the_claim() {
 
 #[test]
 fn a_claim_from_a_file_is_provisioned_at_once_but_replaces_no_stored_one() {
-    let mut world = world([class("fast", "csi", "Immediate").by_default(), draft("new", Value::Null, "1Gi")]);
+    let mut world =
+        world([class("fast", "csi", "Immediate").by_default(), unstored_claim("new", Value::Null, "1Gi")]);
     assert!(world.fits(user("a", &["new"])));
-    for object in [bound("old"), volume("old", "", "1Gi").reaching("b"), draft("old", Value::Null, "1Gi")] {
+    for object in
+        [bound("old"), volume("old", "", "1Gi").reaching("b"), unstored_claim("old", Value::Null, "1Gi")]
+    {
         world.apply(object);
     }
     assert_eq!(world.feasible(user("a", &["old"])), ["n2"]);
@@ -194,7 +197,7 @@ fn shared_volumes_count_once_against_the_limit_and_lingering_attachments_count_t
 }
 
 #[test]
-fn a_driver_can_insist_on_being_installed() {
+fn a_driver_can_require_that_it_is_installed_on_the_node() {
     let driver = object(DRIVER, "csi", json!({"spec": {"preventPodSchedulingIfMissing": true}}));
     let installed = object(CSI_NODE, "n2", json!({"spec": {"drivers": [{"name": "csi"}]}}));
     let mut world = world([driver, installed, bound("data"), volume("data", "", "1Gi")]);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 const NOW: Timestamp = Timestamp::constant(1_893_456_000, 0);
 
-/// The object's name, the keys that lead to the text, and a valid one.
+/// Each place where Berth parses text: the object's name, the keys that lead to the text, and a valid text.
 pub(crate) const PLACES: &[(&str, &str, &str)] = &[
     ("node", "status allocatable cpu", "7500m"),
     ("node", "status capacity aliyun.com/gpu-count", "2"),
@@ -93,8 +93,8 @@ fn cards(engine: &Engine) -> Vec<CardReport> {
     planner.cluster().nodes().iter().flat_map(|node| planner.report(node, NOW).cards).collect()
 }
 
-/// Returns how many of the three pending pods found room. Panics if Berth does, if it finds no end of things to
-/// do, or if it books more of a card than there is.
+/// Returns how many of the three pending pods were placed. Panics if Berth panics, never becomes idle, or overbooks
+/// a card.
 pub(crate) fn schedule_with(place: usize, text: &str) -> usize {
     let (name, keys, _) = PLACES[place % PLACES.len()];
     if keys.ends_with(".yaml") && yaml::documents(text).is_ok() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_engine::{Assignment, Decision, Placed, Planner};
 use berth_model::{Key, Kind, Object, Pod, tree};
 use berth_plugins::ProfileConfig;
-use berth_plugins::load::{DISK_READ, DISK_WRITE, NETWORK_IN, NETWORK_OUT, stamped};
+use berth_plugins::load::{DISK_READ, DISK_WRITE, NETWORK_IN, NETWORK_OUT, format_reading};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
@@ -156,7 +156,7 @@ fn index_of(name: &str) -> usize {
 }
 
 fn annotated(mut node: NodeBuilder, Readings { mean, peaks, .. }: &Readings) -> NodeBuilder {
-    let stamp = |value, written| stamped(value, at(written), &TimeZone::UTC);
+    let stamp = |value, written| format_reading(value, at(written), &TimeZone::UTC);
     for (window, &(load, written)) in [("avg_5m", mean), ("max_avg_1h", &peaks[0]), ("max_avg_1d", &peaks[1])]
     {
         node = node.annotation(&format!("cpu_usage_{window}"), &stamp(load[0], written));

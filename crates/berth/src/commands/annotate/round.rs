@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_kube::Api;
 use berth_model::{Key, Kind, some_of};
-use berth_plugins::load::stamped;
+use berth_plugins::load::format_reading;
 use futures::{StreamExt, future::join_all, stream};
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
@@ -81,7 +81,7 @@ impl<'a> Annotator<'a> {
             // that it sees.
             let now = Timestamp::now();
             let annotations: BTreeMap<_, _> =
-                values.iter().map(|&(metric, value)| (metric, stamped(value, now, zone))).collect();
+                values.iter().map(|&(metric, value)| (metric, format_reading(value, now, zone))).collect();
             let body = json!({"metadata": {"annotations": annotations}});
             (node, values, berth_kube::patch(api, Kind::NODE, Key::cluster_wide(node), body).await)
         });

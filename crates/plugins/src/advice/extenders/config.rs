@@ -11,14 +11,14 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    advice::{Timeout, split_url},
+    advice::http::{Timeout, split_url},
     config::Args,
     devices::REPLACED_EXTENDERS,
 };
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Extender {
+pub(super) struct ExtenderConfig {
     url_prefix: String,
     pub(super) filter_verb: String,
     pub(super) prioritize_verb: String,
@@ -30,13 +30,13 @@ pub(super) struct Extender {
     tls_config: Tls,
     http_timeout: Option<Timeout>,
     pub(super) node_cache_capable: bool,
-    pub(super) managed_resources: Vec<Managed>,
+    pub(super) managed_resources: Vec<ManagedResource>,
     pub(super) ignorable: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Managed {
+pub(super) struct ManagedResource {
     pub(super) name: Text,
     #[serde(default)]
     pub(super) ignored_by_scheduler: bool,
@@ -59,10 +59,12 @@ fn at(position: usize, key: &str, cause: impl std::fmt::Display) -> Fault {
     Fault::new(cause).under(key).under(position).under("extenders")
 }
 
-/// Two ledgers of one card would overbook it.
+/// Fails if an extender manages a resource that Berth books. Two programs that book one card would overbook it.
 pub(crate) fn refuse_managers_of(args: &[Args], is_ours: impl Fn(&str) -> bool) -> Result<(), Fault> {
-    for (position, extender) in Extender::read_all(args)?.iter().enumerate() {
-        if let Some(Managed { name, .. }) = extender.managed_resources.iter().find(|it| is_ours(&it.name)) {
+    for (position, extender) in ExtenderConfig::read_all(args)?.iter().enumerate() {
+        if let Some(ManagedResource { name, .. }) =
+            extender.managed_resources.iter().find(|it| is_ours(&it.name))
+        {
             let cause = format_args!("Berth serves {name} itself; remove this extender");
             return Err(at(position, "managedResources", cause));
         }
@@ -70,8 +72,8 @@ pub(crate) fn refuse_managers_of(args: &[Args], is_ours: impl Fn(&str) -> bool) 
     Ok(())
 }
 
-impl Extender {
-    /// The same for every profile.
+impl ExtenderConfig {
+    /// Reads the configuration's `extenders`, which all profiles share.
     pub(super) fn read_all(args: &[Args]) -> Result<Vec<Self>, Fault> {
         let list = args.first().map(|args| tree::read_strictly::<Option<_>>(&args.extenders)).transpose();
         Ok(list.map_err(|fault| fault.under("extenders"))?.flatten().unwrap_or_default())
@@ -105,7 +107,7 @@ impl Extender {
         };
         let mut cluster =
             present(&[("certificate-authority", &tls.ca_file), ("certificate-authority-data", &tls.ca_data)]);
-        // As upstream has it, enableHTTPS without an authority verifies nothing.
+        // As in kube-scheduler, `enableHTTPS` without a certificate authority skips verification.
         let unverified = tls.insecure || (self.enable_https && cluster.is_empty());
         if unverified && !tls.insecure {
             args.warn(at(
@@ -118,7 +120,7 @@ impl Extender {
         cluster.extend(present(&[("tls-server-name", &tls.server_name)]));
         let url = self.url_prefix.trim_end_matches('/');
         Ok(Arc::new(Server {
-            // Not by its address, since the name goes into pods' messages and from there into snapshots.
+            // Named by position: the name goes into pods' messages and snapshots, which must not show the address.
             name: format!("extender {}", position + 1).into(),
             url: url.into(),
             cluster,
@@ -134,7 +136,7 @@ impl Extender {
     }
 
     pub(super) fn is_interested_in(&self, pod: &Pod) -> bool {
-        let uses = |resource: &Managed| pod.spec.requests.get(&resource.name).is_some();
+        let uses = |resource: &ManagedResource| pod.spec.requests.get(&resource.name).is_some();
         self.managed_resources.is_empty() || self.managed_resources.iter().any(uses)
     }
 }

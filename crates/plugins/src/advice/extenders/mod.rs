@@ -6,26 +6,29 @@ mod replies;
 use std::sync::Arc;
 
 use berth_engine::{
-    Advice, Affects, Body, Cluster, CycleContext, ExtenderError, ExtensionPoints, NodeSet, Plugin, PodClass,
-    Question, Server, Watch,
+    Advice, Affects, Body, Cluster, CycleContext, Extender, ExtenderError, ExtensionPoints, NodeSet, Plugin,
+    PodClass, Question, Server, Watch,
 };
 use berth_model::{Key, Kind, OtherObject, Pod, Text};
-use config::Extender;
+use config::ExtenderConfig;
 pub(crate) use config::refuse_managers_of;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::names;
-use crate::config::{Args, Built};
+use super::http::node_names;
+use crate::{
+    config::{Args, Built},
+    index::{decode, replace},
+};
 
-/// Under another name, nodes arrive as text rather than cut down to what the engine reads.
-const WHOLE_NODE: Kind = Kind { name: "whole Node", ..Kind::NODE };
+/// A second watch of nodes. Its different name makes them arrive as full JSON, not as the engine's reduced `Node`.
+const FULL_NODE: Kind = Kind { name: "whole Node", ..Kind::NODE };
 
 #[derive(Default)]
 struct Extenders {
-    extenders: Vec<(Extender, Arc<Server>)>,
-    /// Kept only for an extender that has no cache of its own.
-    whole_nodes: FxHashMap<Text, String>,
+    extenders: Vec<(ExtenderConfig, Arc<Server>)>,
+    /// Each node's JSON, by name. Empty unless some extender is not `nodeCacheCapable`.
+    full_nodes: FxHashMap<Text, String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +39,7 @@ enum Verb {
 
 pub(crate) fn build(args: &[Args]) -> Built {
     let mut plugin = Extenders::default();
-    for (position, extender) in Extender::read_all(args)?.into_iter().enumerate() {
+    for (position, extender) in ExtenderConfig::read_all(args)?.into_iter().enumerate() {
         let server = extender.server(position, &args[0])?;
         plugin.extenders.push((extender, server));
     }
@@ -48,7 +51,7 @@ impl Extenders {
     fn calls<'a>(
         &'a self,
         pod: &'a Pod,
-    ) -> impl Iterator<Item = (Verb, &'a String, &'a Extender, &'a Arc<Server>)> {
+    ) -> impl Iterator<Item = (Verb, &'a String, &'a ExtenderConfig, &'a Arc<Server>)> {
         [Verb::Filter, Verb::Prioritize].into_iter().flat_map(move |verb| {
             let interested = self.extenders.iter().filter(|(extender, _)| extender.is_interested_in(pod));
             let calls = interested.map(move |(extender, server)| match verb {
@@ -59,16 +62,16 @@ impl Extenders {
         })
     }
 
-    /// The keys that follow `Pod` in a request.
-    fn node_arguments(&self, extender: &Extender, nodes: &[Text]) -> String {
+    /// The end of the `ExtenderArgs` JSON, after its `Pod` key.
+    fn node_arguments(&self, extender: &ExtenderConfig, nodes: &[Text]) -> String {
         if extender.node_cache_capable {
             return format!(r#","Nodes":null,"NodeNames":{}}}"#, json!(nodes));
         }
-        // The watch of whole nodes may be a moment behind.
+        // A node that the `FULL_NODE` watch has not delivered yet is sent with only its name.
         let bare = |name| json!({"metadata": {"name": name}}).to_string();
         let whole: Vec<_> = nodes
             .iter()
-            .map(|name| self.whole_nodes.get(name).cloned().unwrap_or_else(|| bare(name)))
+            .map(|name| self.full_nodes.get(name).cloned().unwrap_or_else(|| bare(name)))
             .collect();
         format!(r#","Nodes":{{"metadata":{{}},"items":[{}]}},"NodeNames":null}}"#, whole.join(","))
     }
@@ -81,7 +84,7 @@ impl Plugin for Extenders {
 
     fn watches(&self) -> Vec<Watch> {
         let uncached = self.extenders.iter().filter(|(extender, _)| !extender.node_cache_capable);
-        uncached.map(|_| Watch { kind: WHOLE_NODE, namespace: None }).collect()
+        uncached.map(|_| Watch { kind: FULL_NODE, namespace: None }).collect()
     }
 
     fn object_changed(
@@ -91,11 +94,8 @@ impl Plugin for Extenders {
         key: &Key,
         node: Option<&OtherObject>,
     ) -> Result<Affects, String> {
-        if kind == WHOLE_NODE {
-            match node.map(OtherObject::decode::<Value>).transpose().map_err(|fault| fault.to_string())? {
-                Some(node) => self.whole_nodes.insert(key.name.clone(), node.to_string()),
-                None => self.whole_nodes.remove(&key.name),
-            };
+        if kind == FULL_NODE {
+            replace(&mut self.full_nodes, &key.name, decode::<Value>(node)?.map(|node| node.to_string()));
         }
         Ok(Affects::Nothing)
     }
@@ -108,7 +108,7 @@ impl Plugin for Extenders {
     }
 }
 
-impl berth_engine::Extender for Extenders {
+impl Extender for Extenders {
     fn filters(&self, pod: &Pod) -> bool {
         self.calls(pod).any(|(verb, ..)| verb == Verb::Filter)
     }
@@ -122,7 +122,7 @@ impl berth_engine::Extender for Extenders {
         if verb == Verb::Prioritize && feasible.len() == 1 {
             return None;
         }
-        let nodes = names(cycle, feasible);
+        let nodes = node_names(cycle, feasible);
         let (name, weight, is_needed) =
             (server.name.clone(), extender.weight, verb == Verb::Filter && !extender.ignorable);
         Some(Question {

@@ -1,4 +1,4 @@
-//! What extenders answer. They are written against Go's decoder, so keys come in any case.
+//! Decodes extenders' replies. Keys match in any letter case, as they do in kube-scheduler's Go decoder.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,9 +6,10 @@ use berth_engine::{Advice, ClusterEvents, FilterResult, Reason};
 use berth_model::Text;
 use serde_json::Value;
 
-use crate::advice::excerpt;
+use crate::advice::http::excerpt;
 
-/// Reasons often name their node. A message lists only this many, and counts the rest together.
+/// How many distinct reasons a message lists; the rest are counted together. Reasons often name their node, so
+/// there can be one for each node.
 const REASONS_SHOWN: usize = 5;
 const NO_REASON: &str = "node(s) were rejected by an extender";
 
@@ -48,7 +49,7 @@ pub(super) fn filter(reply: &[u8], asked: Vec<Text>) -> Result<Advice, String> {
             .or_default()
             .push(node);
     }
-    // There is no telling what would change an extender's mind.
+    // An extender does not say what its verdict depends on, so any event retries the pod.
     let anything = ClusterEvents::NODE_ANNOTATIONS
         | ClusterEvents::POD_ADDED
         | ClusterEvents::POD_REMOVED
@@ -60,7 +61,7 @@ pub(super) fn filter(reply: &[u8], asked: Vec<Text>) -> Result<Advice, String> {
     })
 }
 
-/// Extenders score from 0 to 10, and plugins from 0 to 100.
+/// Decodes a prioritize reply, and scales its scores from 0..=10 to the plugins' 0..=100.
 pub(super) fn priorities(reply: &[u8], weight: u32) -> Result<Advice, String> {
     let reply = parse(reply)?;
     let score = |entry| {
@@ -68,10 +69,12 @@ pub(super) fn priorities(reply: &[u8], weight: u32) -> Result<Advice, String> {
         Some((Text::from(field(entry, "Host").as_str()?), score * 10.0 * f64::from(weight)))
     };
     let scores: Option<BTreeMap<_, _>> = items(&reply).map(score).collect();
-    let scores = scores
-        .filter(|_| reply.is_array() || reply.is_null())
-        .ok_or("its reply is not a list of hosts and scores")?;
-    Ok(Advice { scores: scores.into_iter().collect(), ..Advice::default() })
+    match scores {
+        Some(scores) if reply.is_array() || reply.is_null() => {
+            Ok(Advice { scores: scores.into_iter().collect(), ..Advice::default() })
+        }
+        _ => Err("its reply is not a list of hosts and scores".into()),
+    }
 }
 
 #[cfg(test)]

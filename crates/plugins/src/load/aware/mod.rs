@@ -11,10 +11,9 @@ use berth_model::{Node, Pod};
 use jiff::Timestamp;
 
 use super::{
-    Policy,
+    estimator::{self, Column, Correction, Estimator, Metric},
     footprint::{self, Footprint},
-    meter::{self, Column, Meter, Metric, Model},
-    policy::{HOT_VALUE, Rule, Seconds},
+    policy::{HOT_VALUE, Policy, Rule, Seconds},
     settings::{NAMES, Settings},
 };
 use crate::{
@@ -22,9 +21,9 @@ use crate::{
     words::some_of,
 };
 
-/// What a node may still show when it runs nothing but its system.
-const AT_REST: f64 = 0.15;
-/// Keeps a sum that is exactly at a limit from being rounded over it.
+/// The highest level assumed for a node that runs only its system daemons.
+const IDLE_LEVEL: f64 = 0.15;
+/// A tolerance, so that a sum exactly at a limit is not rounded over it.
 const ROUNDING: f64 = 1e-9;
 const POINTS_PER_HOT_VALUE: f64 = 10.0;
 /// The score when no candidate has a usable reading.
@@ -35,9 +34,10 @@ struct LoadAware(Vec<Profile>);
 struct Profile {
     policy: Policy,
     /// Has a column for each of the policy's metrics, and then one for the hot value.
-    meter: Meter,
+    estimator: Estimator,
     in_use: bool,
-    /// Otherwise a hot node only ranks last for a device pod, so that its idle cards are not stranded.
+    /// Whether the limits filter device pods too. By default an overloaded node only ranks last for them, so that
+    /// its idle cards stay usable.
     filters_device_pods: bool,
 }
 
@@ -58,25 +58,26 @@ impl Profile {
         let metric = |rule: &Rule| Metric {
             key: rule.name.clone(),
             period: rule.period,
-            model: Model::Ceiling(rule.resource()),
+            correction: Correction::UpperBound(rule.resource()),
             reported: rule.limit.is_some() || rule.weight > 0.0,
         };
-        let model = Model::Hot(policy.hot_value.clone());
-        let hot = Metric { key: HOT_VALUE.into(), period: Seconds(0), model, reported: false };
+        let correction = Correction::HotValue(policy.hot_value.clone());
+        let hot = Metric { key: HOT_VALUE.into(), period: Seconds(0), correction, reported: false };
         Ok(Self {
-            meter: Meter::new(policy.metrics.iter().map(metric).chain([hot]), zone, footprints),
+            estimator: Estimator::new(policy.metrics.iter().map(metric).chain([hot]), zone, footprints),
             policy,
             in_use: NAMES.iter().any(|name| args.filters_as(name) || args.scores_as(name)),
             filters_device_pods: NAMES.iter().any(|name| args.lists_filter(name)),
         })
     }
 
-    /// The limits count the pod itself, unless it is so large that none of `nodes` could take it even at rest.
+    /// The limits to check for a pod. They include its footprint, unless that is so large that it would exceed a
+    /// limit on all of `nodes` even if they were idle.
     fn limits<'a>(&self, columns: &'a [Column], pod: &Pod, nodes: &NodeSet) -> Vec<Limit<'a>> {
-        let incoming = self.meter.footprints.stated(pod);
+        let incoming = self.estimator.footprints.stated(pod);
         let limit = |(rule, column): (&Rule, _)| Some(Limit { column, highest: rule.limit?, incoming });
         let mut limits: Vec<_> = self.policy.metrics.iter().zip(columns).filter_map(limit).collect();
-        if nodes.iter().all(|node| limits.iter().any(|limit| limit.bars_for_good(node))) {
+        if nodes.iter().all(|node| limits.iter().any(|limit| limit.exceeded_even_when_idle(node))) {
             limits.iter_mut().for_each(|limit| limit.incoming = Footprint::default());
         }
         limits
@@ -89,14 +90,14 @@ impl Limit<'_> {
         nodes.and(&self.column.fresh).select(|node| levels[node] + share(node) > self.highest + ROUNDING)
     }
 
-    fn bars_for_good(&self, node: NodeId) -> bool {
-        let (at_rest, share) =
-            (self.column.levels[node].min(AT_REST), self.column.share(self.incoming)(node));
-        // A node that is over the limit by itself says nothing about the pod's size.
-        self.column.fresh.contains(node) && share > 0.0 && at_rest + share > self.highest + ROUNDING
+    fn exceeded_even_when_idle(&self, node: NodeId) -> bool {
+        let (idle, share) =
+            (self.column.levels[node].min(IDLE_LEVEL), self.column.share(self.incoming)(node));
+        // A pod that adds nothing is never too large, even if the node is over the limit.
+        self.column.fresh.contains(node) && share > 0.0 && idle + share > self.highest + ROUNDING
     }
 
-    /// Gives the numbers of the node that comes closest.
+    /// The rejection of `nodes`, with the numbers of the one that is closest to the limit.
     fn reason(&self, cluster: &Cluster, nodes: &NodeSet) -> Reason {
         let Self { column, highest, incoming } = *self;
         let (key, share) = (&column.metric.key, column.share(incoming));
@@ -123,7 +124,7 @@ impl Limit<'_> {
     }
 }
 
-/// Two decimals, or up to the five that annotations have.
+/// Formats a level with two decimals, or with up to the five that annotations have.
 fn show(level: f64) -> String {
     let mut text = format!("{level:.5}");
     text.truncate(text.trim_end_matches('0').len().max(text.len() - 3));
@@ -131,8 +132,8 @@ fn show(level: f64) -> String {
 }
 
 impl LoadAware {
-    fn meters(&mut self) -> impl Iterator<Item = &mut Meter> {
-        self.0.iter_mut().filter(|profile| profile.in_use).map(|profile| &mut profile.meter)
+    fn estimators(&mut self) -> impl Iterator<Item = &mut Estimator> {
+        self.0.iter_mut().filter(|profile| profile.in_use).map(|profile| &mut profile.estimator)
     }
 }
 
@@ -149,19 +150,19 @@ impl Plugin for LoadAware {
     }
 
     fn reads_annotation(&self, key: &str) -> bool {
-        self.0.iter().any(|profile| profile.meter.reads(key))
+        self.0.iter().any(|profile| profile.estimator.reads(key))
     }
 
     fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {
-        self.meters().for_each(|meter| meter.node_changed(id, old, new, now));
+        self.estimators().for_each(|estimator| estimator.node_changed(id, old, new, now));
     }
 
     fn add_pod(&mut self, _: &Pod, node: NodeId) {
-        self.meters().for_each(|meter| meter.pods_changed(node));
+        self.estimators().for_each(|estimator| estimator.pods_changed(node));
     }
 
     fn remove_pod(&mut self, _: &Pod, node: NodeId) {
-        self.meters().for_each(|meter| meter.pods_changed(node));
+        self.estimators().for_each(|estimator| estimator.pods_changed(node));
     }
 }
 
@@ -173,7 +174,7 @@ impl Filter for LoadAware {
         {
             return;
         }
-        let Some(columns) = profile.meter.columns(cycle.cluster, cycle.now) else { return };
+        let Some(columns) = profile.estimator.columns(cycle.cluster, cycle.now) else { return };
         for limit in profile.limits(&columns, cycle.pod, candidates.nodes()) {
             candidates
                 .reject(limit.exceeded_among(candidates.nodes()), |nodes| limit.reason(cycle.cluster, nodes));
@@ -185,7 +186,7 @@ impl Score for LoadAware {
     fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         let profile = &self.0[cycle.profile];
         if tier == Tier::Load
-            && let Some(columns) = profile.meter.columns(cycle.cluster, cycle.now)
+            && let Some(columns) = profile.estimator.columns(cycle.cluster, cycle.now)
         {
             let mut under = nodes.clone();
             for limit in profile.limits(&columns, cycle.pod, nodes) {
@@ -195,10 +196,10 @@ impl Score for LoadAware {
         }
     }
 
-    /// crane's formula over the levels. A metric that no candidate has is left out, weight and all.
+    /// Scores by crane's formula. A metric that no candidate has is left out, along with its weight.
     fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
-        let Profile { policy, meter, .. } = &self.0[cycle.profile];
-        let Some(columns) = meter.columns(cycle.cluster, cycle.now) else { return };
+        let Profile { policy, estimator, .. } = &self.0[cycle.profile];
+        let Some(columns) = estimator.columns(cycle.cluster, cycle.now) else { return };
         let Some((hot, columns)) = columns.split_last() else { return };
         let (mut used, mut weights) = (PerNode::default(), 0.0);
         for (&Rule { weight, .. }, column) in policy.metrics.iter().zip(columns) {
@@ -208,34 +209,34 @@ impl Score for LoadAware {
         }
         nodes.iter().for_each(|node| {
             let free = if weights > 0.0 { 100.0 * (1.0 - used[node] / weights) } else { NEUTRAL };
-            let heat = if hot.fresh.contains(node) { hot.levels[node] } else { 0.0 };
-            scores.add(node, (free - POINTS_PER_HOT_VALUE * heat).clamp(0.0, 100.0));
+            let hot_value = if hot.fresh.contains(node) { hot.levels[node] } else { 0.0 };
+            scores.add(node, (free - POINTS_PER_HOT_VALUE * hot_value).clamp(0.0, 100.0));
         });
     }
 }
 
 impl PreBind for LoadAware {
     fn assign(&self, cycle: &CycleContext, _: NodeId, assignment: &mut Assignment) {
-        assignment.warnings.extend(footprint::complaint(cycle.pod));
+        assignment.warnings.extend(footprint::annotation_warning(cycle.pod));
     }
 }
 
 impl Reconcile for LoadAware {
     fn reconcile(&self, cluster: &Cluster, node: NodeId, now: Timestamp, result: &mut ReconcileResult) {
-        self.0.iter().for_each(|profile| profile.meter.reconcile(cluster, node, now, result));
+        self.0.iter().for_each(|profile| profile.estimator.reconcile(cluster, node, now, result));
     }
 }
 
 impl Describe for LoadAware {
     fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {
         let profile = &self.0[cycle.profile];
-        remarks.extend(footprint::complaint(cycle.pod));
+        remarks.extend(footprint::annotation_warning(cycle.pod));
         if !profile.policy.unsynced.is_empty() {
             let names = some_of(&profile.policy.unsynced);
             remarks.push(format!("The load policy has no syncPolicy for {names}, which is ignored"));
         }
-        let Some(columns) = profile.meter.columns(cycle.cluster, cycle.now) else { return };
-        remarks.extend(meter::problems(&columns, node).map(|problem| problem.text));
+        let Some(columns) = profile.estimator.columns(cycle.cluster, cycle.now) else { return };
+        remarks.extend(estimator::problems(&columns, node).map(|problem| problem.text));
         if cycle.class.picks_devices && !profile.filters_device_pods {
             let alone = [node].into_iter().collect();
             let limits = profile.limits(&columns, cycle.pod, cycle.cluster.nodes());
@@ -246,8 +247,8 @@ impl Describe for LoadAware {
     }
 
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {
-        for Profile { policy, meter, .. } in &self.0 {
-            meter.report(cluster, node, now, |at| policy.metrics.get(at)?.limit, report);
+        for Profile { policy, estimator, .. } in &self.0 {
+            estimator.report(cluster, node, now, |at| policy.metrics.get(at)?.limit, report);
         }
     }
 }

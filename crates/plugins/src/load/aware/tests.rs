@@ -19,7 +19,7 @@ fn at(name: &str, cpu: f64) -> Manifest {
     machine(name).reading(CPU_MEAN, cpu, 0)
 }
 
-/// Unweighted, to two decimals.
+/// Each node's LoadAware score without its weight, to two decimals.
 fn scores(world: &mut World) -> Vec<f64> {
     world
         .scores(pod("probe"), "LoadAware")
@@ -69,8 +69,8 @@ fn a_refusal_gives_the_metric_its_parts_and_its_limit() {
 #[test]
 fn a_burst_spreads_while_readings_are_frozen_and_stops_at_the_limit() {
     let mut world = World::new([at("n1", 0.1), at("n2", 0.3)]);
-    let placed: Vec<_> = (0..8).map(|index| world.place(pod(&format!("p{index}")).cpu("1"))).collect();
-    assert_eq!(placed.iter().filter(|node| *node == "n1").count(), 5);
+    let bound_at: Vec<_> = (0..8).map(|index| world.place(pod(&format!("p{index}")).cpu("1"))).collect();
+    assert_eq!(bound_at.iter().filter(|node| *node == "n1").count(), 5);
     assert!(!world.fits(pod("ninth").cpu("1")));
     world.delete_pod("p0");
     assert!(world.fits(pod("ninth").cpu("1")));
@@ -121,7 +121,7 @@ fn a_daemon_pod_passes_a_hot_node() {
 #[test]
 fn unusable_data_ranks_a_node_in_the_middle_and_is_shown() {
     let with_memory = |node: Manifest| node.reading(MEMORY_MEAN, 0.2, 0);
-    for (node, kind, words) in [
+    for (node, kind, text) in [
         (machine("n2"), "load_missing", "missing: cpu_usage_avg_5m"),
         (machine("n2").annotation(CPU_MEAN, "NaN,2030-01-01T00:00:00Z"), "load_garbled", "garbled: cpu"),
         (machine("n2").reading(CPU_MEAN, 0.95, 480), "load_stale", "stale: cpu"),
@@ -129,7 +129,7 @@ fn unusable_data_ranks_a_node_in_the_middle_and_is_shown() {
     ] {
         let mut world = World::new([at("n1", 0.2), node, at("n3", 0.6)].map(with_memory));
         assert_eq!(scores(&mut world), [80.0, 70.0, 60.0], "{kind}");
-        assert!(world.remarks("n2").contains(words) && problems(&world, "n2").contains(&kind), "{kind}");
+        assert!(world.remarks("n2").contains(text) && problems(&world, "n2").contains(&kind), "{kind}");
     }
 }
 
@@ -142,17 +142,17 @@ fn a_reading_expires_five_minutes_after_its_period() {
     }
 }
 
-/// A hot reading, written `age` seconds ago on a clock that is `offset` ahead of UTC.
+/// A reading over the limit, written `age` seconds ago on a clock that is `offset` ahead of UTC.
 fn hot(name: &str, offset: i64, age: i64) -> Manifest {
     machine(name).reading(CPU_MEAN, 0.9, age - offset)
 }
 
 #[test]
-fn utc_and_shanghai_are_told_from_the_stamps_alone() {
+fn utc_and_shanghai_are_inferred_from_the_timestamps() {
     let nodes = [hot("utc", 0, 60), hot("shanghai", 8 * HOUR, 60), hot("old", 8 * HOUR, HOUR)];
     let mut world = World::new(nodes);
     assert_eq!(world.feasible(pod("a")), ["old"]);
-    // By now the stamps from Shanghai would pass for fresh ones from UTC.
+    // By now a timestamp in Shanghai time would look like a fresh one in UTC.
     world.now = ago(-8 * HOUR);
     assert_eq!(world.feasible(pod("a")), ["old", "shanghai", "utc"]);
 }

@@ -1,50 +1,50 @@
-//! What every node has and uses of each resource, a column for each.
+//! The allocatable and requested amounts on every node, with a column for each resource.
 
 use berth_engine::{NodeId, NodeSet, PerNode};
 use berth_model::{Amount, Node, Text};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct ResourceTable {
     columns: FxHashMap<Text, Column>,
-    absent: Column,
+    empty: Column,
 }
 
 #[derive(Default)]
 pub(super) struct Column {
-    pub(super) cells: PerNode<Cell>,
-    pub(super) levels: PerNode<Level>,
-    /// The nodes that list the resource, if only as zero.
+    pub(super) usage: PerNode<Usage>,
+    pub(super) float_usage: PerNode<FloatUsage>,
+    /// The nodes whose allocatable lists the resource, even as zero.
     pub(super) listed: NodeSet,
-    /// Too wide to overflow, so that removing a pod undoes adding it whatever it asked for.
-    exactly_used: PerNode<i128>,
-    /// Over all nodes.
-    all_used: i128,
+    /// The sum of requests, in a type that cannot overflow, so that removing a pod exactly undoes adding it.
+    exact_used: PerNode<i128>,
+    /// The sum of requests over all nodes.
+    total_used: i128,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Cell {
+pub(super) struct Usage {
     pub(super) allocatable: Amount,
     pub(super) used: Amount,
 }
 
-impl Cell {
-    /// Negative on an overcommitted node. Neither term is negative, so this cannot overflow.
+impl Usage {
+    /// What is left, which is negative on an overcommitted node. Neither term is negative, so this cannot overflow.
     pub(super) fn free(self) -> Amount {
         self.allocatable - self.used
     }
 }
 
-/// A [`Cell`] for scoring, in floating point: several are divided at once, and no product overflows.
-/// Percentages are exact below 70 TB.
+/// A [`Usage`] in floating point, for scoring: divisions can be vectorized, and no product overflows. Percentages
+/// are exact below 70 TB.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Level {
+pub(super) struct FloatUsage {
     pub(super) allocatable: f64,
     used: f64,
 }
 
-impl Level {
-    /// The amount in use once `request` is added, capped at what there is.
+impl FloatUsage {
+    /// The amount in use once `request` is added, capped at allocatable.
     #[inline]
     pub(super) fn used_with(self, request: f64) -> f64 {
         let used = self.used + request;
@@ -57,23 +57,23 @@ impl Level {
     }
 }
 
-impl Ledger {
+impl ResourceTable {
     pub(super) fn column(&self, resource: &str) -> &Column {
-        self.columns.get(resource).unwrap_or(&self.absent)
+        self.columns.get(resource).unwrap_or(&self.empty)
     }
 
     pub(super) fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
         for name in old.into_iter().chain(new).flat_map(|node| node.allocatable.names()) {
             let listing = new.filter(|node| node.allocatable.get(name).is_some());
             self.update(name, id, |column| {
-                column.cells[id].allocatable = listing.map_or(0, |node| node.allocatable.amount(name));
+                column.usage[id].allocatable = listing.map_or(0, |node| node.allocatable.amount(name));
                 column.listed.set(id, listing.is_some());
             });
         }
     }
 
     /// Adds `requests` for a `sign` of 1, and takes them away for -1.
-    pub(super) fn count<'a>(
+    pub(super) fn update_pod<'a>(
         &mut self,
         node: NodeId,
         requests: impl Iterator<Item = (&'a Text, Amount)>,
@@ -81,9 +81,9 @@ impl Ledger {
     ) {
         for (name, amount) in requests {
             self.update(name, node, |column| {
-                column.all_used += sign * i128::from(amount);
-                column.exactly_used[node] += sign * i128::from(amount);
-                column.cells[node].used = column.exactly_used[node].try_into().unwrap_or(Amount::MAX);
+                column.total_used += sign * i128::from(amount);
+                column.exact_used[node] += sign * i128::from(amount);
+                column.usage[node].used = column.exact_used[node].try_into().unwrap_or(Amount::MAX);
             });
         }
     }
@@ -91,9 +91,9 @@ impl Ledger {
     fn update(&mut self, resource: &Text, node: NodeId, change: impl FnOnce(&mut Column)) {
         let column = self.columns.entry(resource.clone()).or_default();
         change(column);
-        let Cell { allocatable, used } = column.cells[node];
-        column.levels[node] = Level { allocatable: allocatable as f64, used: used as f64 };
-        if column.all_used == 0 && column.listed.is_empty() {
+        let Usage { allocatable, used } = column.usage[node];
+        column.float_usage[node] = FloatUsage { allocatable: allocatable as f64, used: used as f64 };
+        if column.total_used == 0 && column.listed.is_empty() {
             self.columns.remove(resource);
         }
     }

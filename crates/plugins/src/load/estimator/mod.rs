@@ -1,7 +1,7 @@
-//! Each node's present load: its readings, corrected for the pods that they miss.
+//! Estimates each node's present load: its readings, corrected for pods that were placed or removed since.
 //!
-//! Changes only mark a node. Its levels are worked out from the cluster when they are next asked for, so there
-//! is nothing to undo when a pod goes, and nothing is kept for a node without load annotations.
+//! A change only marks its node as outdated, and the levels are recomputed on the next read. So removing a pod has
+//! nothing to undo, and a node without load annotations costs nothing.
 
 mod column;
 
@@ -9,17 +9,17 @@ use std::cell::{Ref, RefCell};
 
 use berth_engine::{Cluster, NodeId, NodeReport, NodeSet, Problem, ReconcileResult};
 use berth_model::{Node, Pod};
-pub(super) use column::{Column, Metric, Model};
-use column::{Flaw, Resident};
+pub(super) use column::{Column, Correction, Metric};
+use column::{PlacedPod, ReadingError};
 use jiff::Timestamp;
 
 use super::{
+    annotation::{self, Second, WriterZone},
     footprint::{self, Footprints},
-    stamp::{self, Second, WriterZone},
 };
 use crate::words::some_of;
 
-pub(super) struct Meter {
+pub(super) struct Estimator {
     pub(super) footprints: Footprints,
     zone: WriterZone,
     /// The nodes that have any of the metrics, usable or not.
@@ -34,7 +34,7 @@ struct Levels {
     next_expiry: Second,
 }
 
-impl Meter {
+impl Estimator {
     pub(super) fn new(
         metrics: impl IntoIterator<Item = Metric>,
         zone: WriterZone,
@@ -58,7 +58,7 @@ impl Meter {
         now: Timestamp,
     ) {
         if let Some((old, new)) = old.zip(new) {
-            self.learn_time_zone(old, new, now);
+            self.infer_time_zone(old, new, now);
         }
         let Levels { columns, outdated, .. } = self.levels.get_mut();
         let annotated = new.is_some_and(|node| columns.iter().any(|it| node.annotations.has(&it.metric.key)));
@@ -69,16 +69,16 @@ impl Meter {
         outdated.set(id, annotated);
     }
 
-    /// Learns the writer's zone from the newest stamp that was written. One that went backwards is no write.
-    fn learn_time_zone(&mut self, old: &Node, new: &Node, now: Timestamp) {
+    /// Infers the writer's time zone from the newest timestamp that changed. One that went backwards is ignored.
+    fn infer_time_zone(&mut self, old: &Node, new: &Node, now: Timestamp) {
         let Levels { columns, outdated, .. } = self.levels.get_mut();
         let written = columns.iter().filter_map(|column| {
             let [before, after] =
-                [old, new].map(|node| stamp::parse(node.annotations.get(&column.metric.key)?));
-            let (_, stamp) = after.filter(|_| after != before)?;
-            before.is_none_or(|(_, earlier)| earlier <= stamp).then_some(stamp)
+                [old, new].map(|node| annotation::parse(node.annotations.get(&column.metric.key)?));
+            let (_, local_time) = after?;
+            (after != before && before.is_none_or(|(_, earlier)| earlier <= local_time)).then_some(local_time)
         });
-        if written.max().is_some_and(|stamp| self.zone.learn(stamp, now.as_second())) {
+        if written.max().is_some_and(|local_time| self.zone.infer_offset(local_time, now.as_second())) {
             outdated.add_all(&self.annotated);
         }
     }
@@ -111,19 +111,19 @@ impl Meter {
         }
         for id in std::mem::take(outdated).iter() {
             let Some(node) = cluster.node(id) else { continue };
-            let resident =
-                |pod: &Pod| Resident { since: placed(pod), footprint: self.footprints.expected(pod) };
-            let residents: Vec<_> = cluster.pods_on(id).iter().map(|pod| resident(pod)).collect();
-            let mut charged_since = Second::MAX;
+            let placed_pod =
+                |pod: &Pod| PlacedPod { since: bound_at(pod), footprint: self.footprints.expected(pod) };
+            let pods: Vec<_> = cluster.pods_on(id).iter().map(|pod| placed_pod(pod)).collect();
+            let mut counted_since = Second::MAX;
             for column in columns.iter_mut() {
                 column.read(id, node, &self.zone, now);
-                column.correct(id, &residents, &mut charged_since);
+                column.update_level(id, &pods, &mut counted_since);
             }
             *next_expiry = first_expiry(columns, id).min(*next_expiry);
         }
     }
 
-    /// Adds the readings that no other meter has. `limit` is asked with a column's position.
+    /// Adds the node's readings that are not in the report yet. `limit` takes a column's position.
     pub(super) fn report(
         &self,
         cluster: &Cluster,
@@ -140,7 +140,7 @@ impl Meter {
         }
     }
 
-    /// Counts and logs the node's unusable readings, and asks to look again when the next one expires.
+    /// Reports the node's unusable readings, and asks to be called again when the next reading expires.
     pub(super) fn reconcile(
         &self,
         cluster: &Cluster,
@@ -150,7 +150,7 @@ impl Meter {
     ) {
         let Some(columns) = self.columns(cluster, now) else { return };
         for problem in problems(&columns, node) {
-            // Profiles mostly read the same metrics.
+            // Several profiles usually report the same problem.
             if !result.problems.contains(&problem) {
                 result.problems.push(problem);
             }
@@ -161,18 +161,18 @@ impl Meter {
     }
 }
 
-/// One for each way in which the node's readings are unusable.
+/// One problem for each way in which some of the node's readings are unusable.
 pub(super) fn problems(columns: &[Column], node: NodeId) -> impl Iterator<Item = Problem> {
-    let flaws = [
-        (Flaw::Missing, "load_missing", "missing"),
-        (Flaw::Garbled, "load_garbled", "garbled"),
-        (Flaw::Stale, "load_stale", "stale"),
-        (Flaw::Future, "load_future", "stamped in the future"),
+    let errors = [
+        (ReadingError::Missing, "load_missing", "missing"),
+        (ReadingError::Garbled, "load_garbled", "garbled"),
+        (ReadingError::Stale, "load_stale", "stale"),
+        (ReadingError::Future, "load_future", "stamped in the future"),
     ];
-    flaws.into_iter().filter_map(move |(flaw, kind, words)| {
-        let flawed = columns.iter().filter(|it| it.metric.reported && it.flaw(node) == Some(flaw));
-        let keys: Vec<_> = flawed.map(|column| column.metric.key.as_str()).collect();
-        (!keys.is_empty()).then(|| Problem { kind, text: format!("Load data is {words}: {}", some_of(keys)) })
+    errors.into_iter().filter_map(move |(error, kind, state)| {
+        let unusable = columns.iter().filter(|it| it.metric.reported && it.error(node) == Some(error));
+        let keys: Vec<_> = unusable.map(|column| column.metric.key.as_str()).collect();
+        (!keys.is_empty()).then(|| Problem { kind, text: format!("Load data is {state}: {}", some_of(keys)) })
     })
 }
 
@@ -180,8 +180,8 @@ fn first_expiry(columns: &[Column], node: NodeId) -> Second {
     columns.iter().filter_map(|column| column.expiry(node)).min().unwrap_or(Second::MAX)
 }
 
-/// When a pod came to its node. One that is only booked is newer than any reading.
-fn placed(pod: &Pod) -> Second {
+/// When a pod was bound. One that is only booked counts as newer than any reading.
+fn bound_at(pod: &Pod) -> Second {
     let bound =
         pod.scheduled.as_ref().filter(|condition| condition.holds).and_then(|condition| condition.since);
     let since =

@@ -1,12 +1,12 @@
-//! Who a pod's siblings are, for default spreading: the pods of its Services and of its controller.
+//! The selector of a pod's default spread constraints: that of its Services and its controller.
 
-use berth_model::{Key, Kind, LabelSelector, Labels, OtherObject, Pod, tree::Fault};
+use berth_model::{Key, Kind, LabelSelector, Labels, OtherObject, Pod};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    directory::Directory,
-    query::{Namespaces, Query},
+    query::{Namespaces, PodQuery},
+    query_index::QueryIndex,
 };
 
 const SERVICE: Kind = Kind::core("Service", "services");
@@ -14,15 +14,15 @@ const REPLICATION_CONTROLLER: Kind = Kind::core("ReplicationController", "replic
 pub(super) const KINDS: [Kind; 4] = [SERVICE, REPLICATION_CONTROLLER, Kind::REPLICA_SET, Kind::STATEFUL_SET];
 
 #[derive(Default)]
-pub(super) struct Owners {
+pub(super) struct DefaultSelectors {
     selectors: FxHashMap<(&'static str, Key), LabelSelector>,
     /// How many Services have each selector.
-    services: Directory<u32>,
+    services: QueryIndex<u32>,
 }
 
 fn selector_of<T: DeserializeOwned + Into<LabelSelector>>(
     object: &OtherObject,
-) -> Result<LabelSelector, Fault> {
+) -> Result<LabelSelector, String> {
     #[derive(Deserialize)]
     struct Manifest<T> {
         spec: Option<Spec<T>>,
@@ -31,13 +31,18 @@ fn selector_of<T: DeserializeOwned + Into<LabelSelector>>(
     struct Spec<T> {
         selector: Option<T>,
     }
-    let Manifest::<T> { spec } = object.decode()?;
+    let Manifest::<T> { spec } = object.decode().map_err(|fault| fault.to_string())?;
     Ok(spec.and_then(|spec| spec.selector).map(T::into).unwrap_or_default())
 }
 
-impl Owners {
-    /// Returns whether that changed anything.
-    pub(super) fn set(&mut self, kind: Kind, key: &Key, object: Option<&OtherObject>) -> Result<bool, Fault> {
+impl DefaultSelectors {
+    /// Stores or removes the selector of a Service or controller. Returns whether it changed.
+    pub(super) fn set(
+        &mut self,
+        kind: Kind,
+        key: &Key,
+        object: Option<&OtherObject>,
+    ) -> Result<bool, String> {
         let read = if kind.group.is_empty() { selector_of::<Labels> } else { selector_of::<LabelSelector> };
         let new = object.map(read).transpose()?.filter(|selector| !selector.is_empty());
         let old = match new.clone() {
@@ -46,7 +51,8 @@ impl Owners {
         };
         let changed = old != new;
         if changed && kind == SERVICE {
-            let [old, new] = [old, new].map(|selector| Some(Query::living(&key.namespace, selector?)));
+            let [old, new] =
+                [old, new].map(|selector| Some(PodQuery::non_terminating(&key.namespace, selector?)));
             if let Some(new) = new {
                 *self.services.get_or_insert_with(&new, || 0) += 1;
             }
@@ -60,8 +66,8 @@ impl Owners {
         Ok(changed)
     }
 
-    /// Empty if nothing selects the pod.
-    pub(super) fn siblings(&self, pod: &Pod) -> LabelSelector {
+    /// The selectors of the pod's controller and Services, combined. Empty if it has neither.
+    pub(super) fn for_pod(&self, pod: &Pod) -> LabelSelector {
         let controller = pod.owner.as_ref().and_then(|owner| {
             let kind = KINDS.iter().find(|kind| kind.name == owner.kind && **kind != SERVICE)?;
             self.selectors.get(&(kind.name, Key::new(pod.key.namespace.clone(), owner.name.clone())))

@@ -1,4 +1,5 @@
-//! From a choice of node to bound claims. The writes are kube-scheduler's, and the controllers do the rest.
+//! Binds a booked pod's claims before the pod's Binding. It makes the same writes as kube-scheduler, and then waits
+//! for the volume controller or the provisioner.
 
 use berth_engine::{Assignment, BindStep, CycleContext, NodeId, Patch};
 use berth_model::{Key, Kind, Labels, Text};
@@ -6,22 +7,23 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{
-    binding::Plan,
     objects::{SELECTED_NODE, VOLUME},
-    storage::{CHOICE_MEMO, NamedVolume, Storage, Wanted},
+    pod_volumes::PodVolumes,
+    storage::{CHOICE_MEMO, NamedVolume, PodClaim, Storage},
 };
 
+/// The memo that holds the time of the booking, from which the bind timeout runs.
 const BOOKED_MEMO: &str = "volumes booked at";
 
-fn plan<'a>(storage: &'a Storage, cycle: &CycleContext<'a>, node: NodeId) -> Plan<'a> {
-    Plan::new(storage, cycle, &[node].into_iter().collect())
+fn pod_volumes<'a>(storage: &'a Storage, cycle: &CycleContext<'a>, node: NodeId) -> PodVolumes<'a> {
+    PodVolumes::new(storage, cycle, &[node].into_iter().collect())
 }
 
 pub(super) fn assign(storage: &Storage, cycle: &CycleContext, node: NodeId, assignment: &mut Assignment) {
-    let claims = plan(storage, cycle, node).claims;
-    let choices = claims.iter().map(|(wanted, volumes)| {
+    let claims = pod_volumes(storage, cycle, node).claims;
+    let choices = claims.iter().map(|(pvc, volumes)| {
         (
-            format!("{CHOICE_MEMO}{}", wanted.key.name),
+            format!("{CHOICE_MEMO}{}", pvc.key.name),
             volumes[node].map(|(name, _)| name.to_string()).unwrap_or_default(),
         )
     });
@@ -29,37 +31,38 @@ pub(super) fn assign(storage: &Storage, cycle: &CycleContext, node: NodeId, assi
     assignment.memos = assignment.memos.merged(&choices.chain(booked).collect::<Labels>());
 }
 
-/// Every claim is set going before any is waited for.
+/// The next step in binding the pod's claims. It writes for every claim before it waits for any, so that they are
+/// provisioned in parallel.
 pub(super) fn pre_bind(
     storage: &Storage,
     booked: &CycleContext,
     node: NodeId,
-    patience: SignedDuration,
+    bind_timeout: SignedDuration,
 ) -> BindStep {
-    let (plan, node_name) = (plan(storage, booked, node), booked.cluster.node_name(node));
-    if let Some((claim, ..)) = plan.obstacles.first() {
+    let (pod_volumes, node_name) = (pod_volumes(storage, booked, node), booked.cluster.node_name(node));
+    if let Some((claim, ..)) = pod_volumes.conflicts.first() {
         return BindStep::Abort(format!(
             "the volume chosen for claim {} is no longer to be had",
-            plan.claims[*claim].0.key.name
+            pod_volumes.claims[*claim].0.key.name
         ));
     }
     let mut awaited = None;
-    for (wanted, volumes) in &plan.claims {
-        let (name, claim) = (&wanted.key.name, wanted.claim);
-        let provisioner = wanted.class.and_then(|class| class.provisioner.as_deref()).unwrap_or_default();
+    for (pvc, volumes) in &pod_volumes.claims {
+        let (name, claim) = (&pvc.key.name, pvc.claim);
+        let provisioner = pvc.class.and_then(|class| class.provisioner.as_deref()).unwrap_or_default();
         let why = match volumes[node] {
             Some(named @ (_, volume)) if volume.claim.is_none() => {
-                return BindStep::Write(reserve(wanted, named));
+                return BindStep::Write(set_claim_ref(pvc, named));
             }
             Some((volume, _)) => format!("claim {name} to be bound to the volume {volume}"),
             None if claim.selected_node.is_some() => format!("{provisioner} to provision claim {name}"),
             None => {
-                let mut given_up = claim.given_up.iter().filter(|(other, _)| other == node_name);
-                let is_news = given_up.any(|(_, since)| since.set(booked.now).is_ok());
-                return if is_news {
+                let mut failed_nodes = claim.failed_nodes.iter().filter(|(other, _)| other == node_name);
+                let is_new_failure = failed_nodes.any(|(_, since)| since.set(booked.now).is_ok());
+                return if is_new_failure {
                     BindStep::Abort(format!("{provisioner} could not provision claim {name} there"))
                 } else {
-                    BindStep::Write(select(wanted, node_name))
+                    BindStep::Write(set_selected_node(pvc, node_name))
                 };
             }
         };
@@ -67,16 +70,16 @@ pub(super) fn pre_bind(
     }
     let Some(why) = awaited else { return BindStep::Ready };
     let since = booked.pod.annotations.get(BOOKED_MEMO).and_then(|since| since.parse::<Timestamp>().ok());
-    match since.and_then(|since| since.checked_add(patience).ok()) {
+    match since.and_then(|since| since.checked_add(bind_timeout).ok()) {
         Some(until) if until <= booked.now => {
-            BindStep::Abort(format!("waited {} s for {why}", patience.as_secs()))
+            BindStep::Abort(format!("waited {} s for {why}", bind_timeout.as_secs()))
         }
         until => BindStep::Wait { why, until },
     }
 }
 
-/// The version keeps two schedulers from giving one volume to two claims.
-fn reserve(Wanted { key, claim, .. }: &Wanted, (name, volume): NamedVolume) -> Patch {
+/// Sets a volume's `claimRef`. The `resourceVersion` keeps two schedulers from giving one volume to two claims.
+fn set_claim_ref(PodClaim { key, claim, .. }: &PodClaim, (name, volume): NamedVolume) -> Patch {
     let claim_ref = json!({
         "apiVersion": "v1", "kind": Kind::CLAIM.name, "namespace": key.namespace, "name": key.name,
         "uid": claim.uid, "resourceVersion": claim.version,
@@ -91,7 +94,8 @@ fn reserve(Wanted { key, claim, .. }: &Wanted, (name, volume): NamedVolume) -> P
     }
 }
 
-fn select(Wanted { key, claim, .. }: &Wanted, node: &Text) -> Patch {
+/// Sets a claim's `selected-node` annotation, which tells its provisioner to create the volume.
+fn set_selected_node(PodClaim { key, claim, .. }: &PodClaim, node: &Text) -> Patch {
     Patch {
         kind: Kind::CLAIM,
         key: key.clone(),
