@@ -1,4 +1,4 @@
-//! `cargo demo`: the scenes in `e2e/demo/`, scheduled by the real `berth` on a real API server.
+//! `cargo demo`: the examples in `e2e/demo/`, scheduled by the real `berth` on a real API server.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::{Cluster, documents, eventually, node, pod, programs, table};
 const NODES: &str = include_str!("../demo/nodes.yaml");
 const PLAIN_PODS: &str = include_str!("../demo/pods.yaml");
 const DEVICE_PODS: &str = include_str!("../demo/devices.yaml");
-/// The CPU load that each node of the last scene reports, and goes on reporting.
+/// The constant CPU load that each node of the last example reports.
 const LOADS: [(&str, f64); 3] = [("cool", 0.1), ("warm", 0.3), ("hot", 0.9)];
 const BURST: usize = 8;
 

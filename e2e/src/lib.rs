@@ -20,6 +20,7 @@
 
 pub mod agents;
 mod berth;
+mod binary;
 mod cluster;
 mod control_plane;
 pub mod demo;

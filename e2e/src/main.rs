@@ -16,7 +16,7 @@ enum Command {
     #[command(subcommand)]
     Measure(measure::Benchmark),
     /// Install the manifests on a real kubelet, and run pods with devices there. Needs root.
-    RealNode(real_node::Trial),
+    RealNode(real_node::RealNodeRun),
 }
 
 #[tokio::main]

@@ -11,12 +11,13 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::eventually;
 
-/// Becomes the program, and leaves a watchdog that passes on each signal named on the pipe and kills the
+/// A script that execs the program, and leaves a watchdog that forwards each signal named on the pipe and kills the
 /// process group when the pipe closes.
 const WATCHDOG: &str = r#"
     exec 3<&0 </dev/null
@@ -24,8 +25,9 @@ const WATCHDOG: &str = r#"
     exec "$@" 3<&-
 "#;
 
-/// Tries twice, because a dying server may still be writing into the folder.
-const JANITOR: &str = r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
+/// A script that removes a folder when the pipe closes. It tries twice, because a dying server may still be writing
+/// there.
+const CLEANUP: &str = r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
 
 /// kube sends even loopback traffic through the proxy that these name.
 const PROXY_VARIABLES: [&str; 2] = ["HTTPS_PROXY", "https_proxy"];
@@ -40,16 +42,16 @@ fn shell(script: &str) -> Command {
 /// A temporary folder.
 pub(crate) struct Scratch {
     folder: TempDir,
-    janitor: Child,
+    cleanup: Child,
     files: AtomicUsize,
 }
 
 impl Scratch {
     pub(crate) fn new() -> Self {
         let folder = TempDir::with_prefix("berth-e2e-").expect("a temporary folder");
-        let mut janitor = shell(JANITOR);
-        janitor.arg(folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
-        Self { folder, janitor: janitor.spawn().expect("sh starts"), files: AtomicUsize::new(0) }
+        let mut cleanup = shell(CLEANUP);
+        cleanup.arg(folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
+        Self { folder, cleanup: cleanup.spawn().expect("sh starts"), files: AtomicUsize::new(0) }
     }
 
     /// A path that was not handed out before, ending in `name`.
@@ -67,7 +69,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
-        let _ = self.janitor.wait();
+        let _ = self.cleanup.wait();
     }
 }
 
@@ -129,7 +131,7 @@ impl Drop for Process {
     }
 }
 
-/// What a command that ran to its end left behind.
+/// The exit code and output of a finished command.
 #[derive(Debug)]
 pub struct Output {
     /// `None` if a signal ended it.
@@ -160,4 +162,11 @@ impl Output {
     pub fn json(&self) -> Value {
         serde_json::from_str(self.success()).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
     }
+}
+
+/// Runs a command to its end. The error has its standard error output.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
 }

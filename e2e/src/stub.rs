@@ -62,7 +62,7 @@ impl Stub {
         Self { authority: identity.cert.pem(), ..Self::listen(Some(tls), answer).await }
     }
 
-    /// Those that have arrived, answered or not.
+    /// The calls that have arrived, answered or not.
     pub fn calls(&self) -> Vec<Call> {
         self.calls.lock().unwrap().clone()
     }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-/// Generous, because only a failing test waits it out.
+/// The default deadline. It is long, because only a failing test reaches it.
 const DEADLINE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// What one look at a condition gives: a `bool`, an `Option`, or a `Result` whose error says what was seen.
+/// The result of checking a condition once: a `bool`, an `Option`, or a `Result` whose error says what was seen.
 pub trait Outcome {
     type Value;
 

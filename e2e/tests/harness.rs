@@ -1,4 +1,4 @@
-//! The harness itself: what the scenarios take for granted.
+//! Tests the harness itself, on which the other tests rely.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -110,7 +110,7 @@ mod programs {
 mod cluster {
     use super::*;
 
-    /// Runs a second copy of itself as the victim.
+    /// Runs a second copy of this test program, and kills it.
     #[tokio::test]
     async fn servers_and_files_go_when_the_test_process_is_killed() {
         if env::var_os("VICTIM").is_some() {

@@ -1,13 +1,13 @@
-//! What must hold of a scheduler's hand-overs, and that the plugins do not check.
+//! Checks the rules of a hand-over that the real device plugins do not check.
 
 use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::{Container, Node, Pod};
 use kube::ResourceExt;
 
+use super::bound_pod::{BoundPod, ContainerDevices};
 use super::plugins::{gpushare, hami};
-use super::station::{Holdings, Resident};
-use super::{Card, Device, Grant, Grants, Machine, Stations, spec};
+use super::{Card, Device, Grant, Grants, Machine, spec};
 
 #[derive(Clone, Debug)]
 pub struct Fault {
@@ -19,17 +19,17 @@ pub struct Fault {
 pub enum FaultKind {
     /// A pod was bound without the annotations that its plugin needs.
     Annotations,
-    /// A pod was bound while another on its node still waited for a plugin that goes by the node lock.
+    /// A pod was bound while another on its node still waited for a plugin that uses the node lock.
     TwoInFlight,
     /// A pod failed admission.
     Rejected,
     /// gpushare's plugin answered with a device that does not exist.
-    Poisoned,
-    /// A plugin that goes by the node lock served one pod's call from another's annotations.
+    InvalidDevice,
+    /// A plugin that uses the node lock served one pod's call from another pod's annotations.
     WrongPod,
-    /// The plugin took the caller for another container of its pod.
+    /// The plugin mistook the calling container for another container of its pod.
     WrongContainer,
-    /// A container received other devices than the ledger charges it for.
+    /// A container received devices other than those in its pod's annotations.
     WrongDevices,
     /// A container received other limits, or another template, than it asked for.
     WrongLimits,
@@ -37,7 +37,7 @@ pub enum FaultKind {
     UnusableCard,
     Overcommitted,
     /// The annotations that record a bound pod's devices changed.
-    LedgerChanged,
+    AllocationChanged,
     /// A bound pod has not been through admission yet.
     AwaitsAdmission,
     /// A node is locked.
@@ -48,7 +48,7 @@ pub enum FaultKind {
 
 impl FaultKind {
     /// Whether this is normal for a moment, and a fault only if it lasts.
-    pub(crate) fn can_pass(self) -> bool {
+    pub(crate) fn is_transient(self) -> bool {
         matches!(self, Self::AwaitsAdmission | Self::Locked | Self::HeldWithoutCause)
     }
 
@@ -57,11 +57,11 @@ impl FaultKind {
     }
 }
 
-/// Judges a device pod as it was bound.
+/// Checks a device pod that has just been bound.
 pub(super) fn binding<'a>(
     machine: &Machine,
     pod: &Pod,
-    mut others: impl Iterator<Item = &'a Resident>,
+    mut others: impl Iterator<Item = &'a BoundPod>,
 ) -> Vec<Fault> {
     let title = spec::title(pod);
     let mut faults = Vec::new();
@@ -78,32 +78,32 @@ pub(super) fn binding<'a>(
     faults
 }
 
-pub(super) fn update(pod: &Pod, before: &Holdings, after: &Holdings) -> Option<Fault> {
+pub(super) fn update(pod: &Pod, before: &ContainerDevices, after: &ContainerDevices) -> Option<Fault> {
     (before != after)
-        .then(|| FaultKind::LedgerChanged.of(&spec::title(pod), format!("{before:?} became {after:?}")))
+        .then(|| FaultKind::AllocationChanged.of(&spec::title(pod), format!("{before:?} became {after:?}")))
 }
 
 pub(super) fn rejection(pod: &Pod, message: &str) -> Fault {
     FaultKind::Rejected.of(&spec::title(pod), message)
 }
 
-/// Judges what a pod received, and the cards that it now shares.
+/// Checks the devices that a pod received, and that their cards are not overcommitted.
 pub(super) fn admission(
     machine: &Machine,
     pod: &Pod,
     grants: &Grants,
-    residents: &HashMap<String, Resident>,
+    bound_pods: &HashMap<String, BoundPod>,
 ) -> Vec<Fault> {
-    // What a pod that was deleted meanwhile received harms nobody. If it took another's, that one will show.
-    let Some(resident) = residents.get(spec::uid(pod)) else { return Vec::new() };
+    // Skips a pod that was deleted meanwhile. If it took another pod's devices, that pod's check fails.
+    let Some(bound_pod) = bound_pods.get(spec::uid(pod)) else { return Vec::new() };
     let mut faults = Vec::new();
     for container in spec::callers(pod, &machine.resource) {
-        let booked = resident.booked.get(&container.name).map_or(&[][..], Vec::as_slice);
+        let booked = bound_pod.booked.get(&container.name).map_or(&[][..], Vec::as_slice);
         faults.extend(grant(machine, pod, container, &grants[&container.name], booked));
     }
-    let received = |card: &&Card| resident.holds.values().flatten().any(|device| device.id == card.id);
+    let received = |card: &&Card| bound_pod.holds.values().flatten().any(|device| device.id == card.id);
     faults.extend(
-        machine.cards.iter().filter(received).filter_map(|card| overcommit(machine, card, residents)),
+        machine.cards.iter().filter(received).filter_map(|card| overcommit(machine, card, bound_pods)),
     );
     faults
 }
@@ -118,11 +118,12 @@ fn grant(
     let title = spec::title(pod);
     let subject = format!("{title}, container {}", container.name);
     if grant.devices.is_empty() {
-        return vec![FaultKind::Poisoned.of(&subject, format!("received {:?}", grant.env))];
+        return vec![FaultKind::InvalidDevice.of(&subject, format!("received {:?}", grant.env))];
     }
 
     let mut faults = Vec::new();
-    // gpushare's flags may cross between pods of one size, which is harmless while the card is right.
+    // gpushare may mark the wrong one of two pods of the same size as assigned. That is harmless if the card is
+    // right.
     if let Some(served) = grant.served.as_ref().filter(|&served| *served != title)
         && machine.plugin.uses_node_lock()
     {
@@ -152,13 +153,13 @@ fn grant(
     faults
 }
 
-/// Goes by what containers really hold, terminating pods included.
-fn overcommit(machine: &Machine, card: &Card, residents: &HashMap<String, Resident>) -> Option<Fault> {
+/// Checks a card against what its containers really received, including those of terminating pods.
+fn overcommit(machine: &Machine, card: &Card, bound_pods: &HashMap<String, BoundPod>) -> Option<Fault> {
     let used = |amount: fn(&Device) -> u64| -> u64 {
-        let active = residents.values().filter(|resident| !spec::is_finished(&resident.pod));
-        let peak = |resident: &Resident| {
-            spec::peak(&resident.pod, |container| {
-                let devices = resident.holds.get(&container.name).into_iter().flatten();
+        let active = bound_pods.values().filter(|bound_pod| !spec::is_finished(&bound_pod.pod));
+        let peak = |bound_pod: &BoundPod| {
+            spec::peak(&bound_pod.pod, |container| {
+                let devices = bound_pod.holds.get(&container.name).into_iter().flatten();
                 devices.filter(|device| device.id == card.id).map(amount).sum()
             })
         };
@@ -182,11 +183,11 @@ pub(super) fn lock(node: &Node) -> Option<Fault> {
     Some(FaultKind::Locked.of(&node.name_any(), node.annotations().get(hami::LOCK)?))
 }
 
-/// What is still under way among the API server's present pods.
-pub(super) fn unfinished(stations: &Stations, pods: &[Pod]) -> Vec<Fault> {
+/// The pods that still await admission or a decision.
+pub(super) fn unfinished(pods: &[Pod], awaits_admission: impl Fn(&Pod) -> bool) -> Vec<Fault> {
     let mut faults = Vec::new();
     for pod in pods {
-        if stations.get(spec::node(pod)).is_some_and(|station| station.verdict(pod).is_none()) {
+        if awaits_admission(pod) {
             faults.push(FaultKind::AwaitsAdmission.of(&spec::title(pod), spec::node(pod)));
         }
         let size = gpushare::size(pod);

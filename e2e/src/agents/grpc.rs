@@ -1,4 +1,4 @@
-//! As much of gRPC and protobuf as the device plugin API takes: all its fields are strings or messages.
+//! The part of gRPC and protobuf that the device plugin API needs: all its fields are strings or messages.
 
 use std::future::poll_fn;
 
@@ -12,7 +12,7 @@ use tokio::net::UnixStream;
 
 const GRPC: &str = "application/grpc";
 const STATUS: &str = "grpc-status";
-/// Whether a message is compressed, and its length.
+/// The length of gRPC's message prefix: a compression flag and the message's length.
 const PREFIX_BYTES: usize = 5;
 /// Protobuf's wire type for a field that states its length.
 const DELIMITED: u8 = 2;

@@ -9,8 +9,9 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::plugins::Host;
-use super::station::{Resident, Station};
+use super::bound_pod::BoundPod;
+use super::machine::Host;
+use super::node_agent::NodeAgent;
 use super::{Grants, Order, audit, spec};
 
 struct Rejection {
@@ -26,26 +27,26 @@ impl Rejection {
 }
 
 struct Kubelet {
-    station: Arc<Station>,
+    agent: Arc<NodeAgent>,
     client: Client,
     /// The node's allocatable extended resources. A pod's request for any other is skipped.
     allocatable: Vec<(String, u64)>,
-    /// Admitted pods on their way to `Running`.
+    /// The tasks that set admitted pods to `Running`.
     starting: JoinSet<bool>,
 }
 
-pub(super) async fn run(station: Arc<Station>, client: Client) {
-    let node = station.machine.registered();
+pub(super) async fn run(agent: Arc<NodeAgent>, client: Client) {
+    let node = agent.machine.registered();
     let allocatable = node["status"]["allocatable"].as_object().into_iter().flatten();
     let allocatable = allocatable
         .filter(|(name, _)| name.contains('/'))
         .map(|(name, amount)| (name.clone(), spec::whole_number(amount.as_str().unwrap_or_default())))
         .collect();
-    let mut kubelet = Kubelet { station, client, allocatable, starting: JoinSet::new() };
+    let mut kubelet = Kubelet { agent, client, allocatable, starting: JoinSet::new() };
     loop {
         for pod in kubelet.next_batch().await {
-            kubelet.unheld().await;
-            if kubelet.resident(&pod, Resident::take_turn) == Some(true) {
+            kubelet.until_released().await;
+            if kubelet.bound_pod(&pod, BoundPod::needs_admission) == Some(true) {
                 kubelet.admit(pod).await;
             }
         }
@@ -54,12 +55,12 @@ pub(super) async fn run(station: Arc<Station>, client: Client) {
 
 impl Kubelet {
     async fn next_batch(&self) -> Vec<Arc<Pod>> {
-        let Station { inbox, machine, .. } = &*self.station;
-        drop(inbox.subscribe().wait_for(|inbox| !inbox.pods.is_empty()).await);
+        let NodeAgent { queue, machine, .. } = &*self.agent;
+        drop(queue.subscribe().wait_for(|queue| !queue.pods.is_empty()).await);
         pause(machine.batch_window).await;
-        self.unheld().await;
+        self.until_released().await;
         let mut batch = Vec::new();
-        inbox.send_modify(|inbox| batch.append(&mut inbox.pods));
+        queue.send_modify(|queue| batch.append(&mut queue.pods));
         match machine.order {
             Order::Bind => {}
             Order::Creation => batch.sort_by_key(|pod| (pod.creation_timestamp(), pod.name_any())),
@@ -68,30 +69,30 @@ impl Kubelet {
         batch
     }
 
-    async fn unheld(&self) {
-        drop(self.station.inbox.subscribe().wait_for(|inbox| !inbox.held).await);
+    async fn until_released(&self) {
+        drop(self.agent.queue.subscribe().wait_for(|queue| !queue.held).await);
     }
 
     async fn admit(&mut self, pod: Arc<Pod>) {
-        let (station, started) = (self.station.clone(), Instant::now());
-        let machine = &station.machine;
-        // A test that breaks the plugin has itself to blame for the pod.
-        let mut excused = false;
+        let (agent, started) = (self.agent.clone(), Instant::now());
+        let machine = &agent.machine;
+        // Set if the test injected a plugin failure. The pod's rejection is then expected, and is no fault.
+        let mut is_expected = false;
         let outcome = match self.check_room(&pod) {
-            Ok(()) => self.allocate(&pod, &mut excused).await,
+            Ok(()) => self.allocate(&pod, &mut is_expected).await,
             Err(rejection) => Err(rejection),
         };
         let answered = Instant::now();
-        self.resident(&pod, |resident| resident.awaits_plugin = false);
+        self.bound_pod(&pod, |bound_pod| bound_pod.awaits_plugin = false);
 
         let mut faults = Vec::new();
         match &outcome {
             Ok(grants) => {
                 let holds =
                     grants.iter().map(|(name, grant)| (name.clone(), grant.devices.clone())).collect();
-                self.resident(&pod, |resident| resident.holds = holds);
-                if !excused {
-                    faults = audit::admission(machine, &pod, grants, &station.state().residents);
+                self.bound_pod(&pod, |bound_pod| bound_pod.holds = holds);
+                if !is_expected {
+                    faults = audit::admission(machine, &pod, grants, &agent.state().bound_pods);
                 }
                 // A container that was handed no device cannot start.
                 if grants.values().all(|grant| !grant.devices.is_empty()) {
@@ -102,25 +103,26 @@ impl Kubelet {
             }
             Err(Rejection { reason, message }) => {
                 let status = json!({"phase": "Failed", "reason": reason, "message": message});
-                if set_status(self.client.clone(), pod.clone(), status, Duration::ZERO).await && !excused {
+                if set_status(self.client.clone(), pod.clone(), status, Duration::ZERO).await && !is_expected
+                {
                     faults.push(audit::rejection(&pod, message));
                 }
             }
         }
 
-        let state = &mut *station.state();
+        let state = &mut *agent.state();
         state.faults.append(&mut faults);
         state.work.pods += 1;
         state.work.busy += answered - started;
         state.work.last_answer = Some(answered);
-        if let Some(resident) = state.residents.get_mut(spec::uid(&pod)) {
-            resident.verdict = Some(outcome.map_err(|rejection| rejection.message));
+        if let Some(bound_pod) = state.bound_pods.get_mut(spec::uid(&pod)) {
+            bound_pod.verdict = Some(outcome.map_err(|rejection| rejection.message));
         }
     }
 
     fn check_room(&self, pod: &Pod) -> Result<(), Rejection> {
-        let state = self.station.state();
-        let admitted = state.residents.values().filter(|it| matches!(it.verdict, Some(Ok(_))));
+        let state = self.agent.state();
+        let admitted = state.bound_pods.values().filter(|it| matches!(it.verdict, Some(Ok(_))));
         let active: Vec<&Pod> = admitted.map(|it| &*it.pod).filter(|pod| !spec::is_finished(pod)).collect();
         for (resource, allocatable) in &self.allocatable {
             let needs = |pod: &Pod| spec::peak(pod, |container| spec::limit(container, resource));
@@ -128,7 +130,7 @@ impl Kubelet {
             let available = allocatable.saturating_sub(active.iter().copied().map(needs).sum());
             if requested > available {
                 let numbers = format!("{resource}. Requested: {requested}, Available: {available}");
-                return Err(if *resource == self.station.machine.resource {
+                return Err(if *resource == self.agent.machine.resource {
                     Rejection::unexpected(format!("requested number of devices unavailable for {numbers}"))
                 } else {
                     let message = format!("Pod was rejected: Node didn't have enough resource: {numbers}");
@@ -139,34 +141,35 @@ impl Kubelet {
         Ok(())
     }
 
-    /// One call per container, which says how many devices and not for whom. The first error ends it.
-    async fn allocate(&self, pod: &Pod, excused: &mut bool) -> Result<Grants, Rejection> {
-        let machine = &self.station.machine;
+    /// Calls `Allocate` once per container, until the first error. A call gives a count of devices, and names no
+    /// pod.
+    async fn allocate(&self, pod: &Pod, is_expected: &mut bool) -> Result<Grants, Rejection> {
+        let machine = &self.agent.machine;
         let mut grants = Grants::new();
         for container in spec::callers(pod, &machine.resource) {
             pause(machine.answer_delay).await;
-            self.resident(pod, |resident| resident.awaits_plugin = false);
-            let host = Host { machine, client: &self.client, failure: self.station.state().failure };
-            *excused |= host.failure.is_some_and(|failure| failure.costs_the_pod());
+            self.bound_pod(pod, |bound_pod| bound_pod.awaits_plugin = false);
+            let host = Host { machine, client: &self.client, failure: self.agent.state().failure };
+            *is_expected |= host.failure.is_some_and(|failure| failure.rejects_the_pod());
             let grant = machine.plugin.allocate(&host, spec::limit(container, &machine.resource)).await;
             grants.insert(container.name.clone(), grant.map_err(Rejection::unexpected)?);
         }
         Ok(grants)
     }
 
-    fn resident<T>(&self, pod: &Pod, visit: impl FnOnce(&mut Resident) -> T) -> Option<T> {
-        self.station.state().residents.get_mut(spec::uid(pod)).map(visit)
+    fn bound_pod<T>(&self, pod: &Pod, visit: impl FnOnce(&mut BoundPod) -> T) -> Option<T> {
+        self.agent.state().bound_pods.get_mut(spec::uid(pod)).map(visit)
     }
 }
 
-/// A timer of zero would still cost a tick.
+/// Sleeps, unless the duration is zero: even that would wait for a timer tick.
 async fn pause(duration: Duration) {
     if !duration.is_zero() {
         tokio::time::sleep(duration).await;
     }
 }
 
-/// Moves a pod on from `Pending`. False if it was deleted, replaced or moved on by the test meanwhile.
+/// Sets a `Pending` pod's status. Returns false if the test deleted, replaced or changed the pod meanwhile.
 async fn set_status(client: Client, pod: Arc<Pod>, status: Value, delay: Duration) -> bool {
     pause(delay).await;
     let pods = Api::<Pod>::namespaced(client, &pod.namespace().unwrap_or_default());

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
+use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::{Container, Pod};
+use kube::Client;
 use serde_json::Value;
 
-use super::plugins::Plugin;
+use super::grant::{Device, Failure, Grant};
 use crate::{NodeBuilder, node};
 
 #[derive(Clone, Debug)]
@@ -19,7 +23,8 @@ pub struct Card {
     pub numa: u32,
     /// Whether an NVIDIA card is in MIG mode, which no pod may be sent to.
     pub mig: bool,
-    /// gpushare's registration cannot say this, so there the node's ConfigMap of excluded cards does.
+    /// For gpushare, whose registration has no health, an unhealthy card is listed in the node's exclusion
+    /// ConfigMap.
     pub healthy: bool,
 }
 
@@ -27,18 +32,19 @@ pub struct Card {
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
     Bind,
-    /// As after a kubelet's outage. Creation times have whole seconds, and ties go by name.
+    /// By creation time, as after a kubelet's outage. Creation times have whole seconds, and ties go by name.
     Creation,
     Reverse,
 }
 
-/// Made by [`nvidia`](super::nvidia), [`ascend`](super::ascend) or [`gpushare`](super::gpushare).
+/// A simulated node. Create one with [`nvidia`](super::nvidia), [`ascend`](super::ascend) or
+/// [`gpushare`](super::gpushare).
 #[derive(Clone)]
 pub struct Machine {
     pub(super) name: String,
     pub(super) node: NodeBuilder,
     pub(super) plugin: Arc<dyn Plugin>,
-    /// The resource whose count brings an `Allocate` call.
+    /// The resource for which the kubelet calls `Allocate`.
     pub(super) resource: String,
     pub(super) cards: Vec<Card>,
     pub(super) memory_factor: u64,
@@ -63,7 +69,7 @@ impl Machine {
             answer_delay: Duration::ZERO,
             batch_window: Duration::ZERO,
             order: Order::Bind,
-            // Long enough for the next hand-over to meet a pod that is still Pending.
+            // Long enough that the next hand-over starts while this pod is still Pending.
             pending_for: Duration::from_millis(200),
         };
         machine.cards(1, memory)
@@ -116,7 +122,7 @@ impl Machine {
         Self { answer_delay, ..self }
     }
 
-    /// How long the kubelet lets pods gather after the first arrives.
+    /// How long the kubelet waits for more pods after the first arrives.
     pub fn batch_window(self, batch_window: Duration) -> Self {
         Self { batch_window, ..self }
     }
@@ -136,7 +142,48 @@ impl Machine {
     }
 
     /// Another object that describes the node, if its plugin needs one.
-    pub(super) fn companion(&self) -> Option<Value> {
-        self.plugin.companion(self)
+    pub(super) fn extra_object(&self) -> Option<Value> {
+        self.plugin.extra_object(self)
     }
+}
+
+/// A card's capacity.
+pub(super) struct CardCapacity {
+    pub(super) slots: u64,
+    pub(super) memory: u64,
+}
+
+/// A simulated device plugin. The first four methods are its behaviour, and the rest are for the audit.
+pub(super) trait Plugin: Send + Sync {
+    fn card_id(&self, node: &str, index: usize) -> String;
+
+    fn register(&self, machine: &Machine) -> NodeBuilder;
+
+    fn extra_object(&self, _: &Machine) -> Option<Value> {
+        None
+    }
+
+    /// Answers `Allocate`. The real call also has the IDs of `count` arbitrary slots, which no plugin reads.
+    fn allocate<'a>(&'a self, host: &'a Host, count: u64) -> BoxFuture<'a, Result<Grant>>;
+
+    fn uses_node_lock(&self) -> bool;
+
+    fn room(&self, card: &Card) -> CardCapacity;
+
+    /// The devices in the pod's annotations, for each container that has any.
+    fn booked(&self, pod: &Pod) -> Vec<Vec<Device>>;
+
+    fn check_annotations(&self, machine: &Machine, pod: &Pod) -> Result<()>;
+
+    /// Compares a device with what its container asked for.
+    fn check_limits(&self, _: &Machine, _: &Pod, _: &Container, _: &Card, _: &Device) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A plugin's access to its node and the API server, for one call. Nothing is cached.
+pub(super) struct Host<'a> {
+    pub(super) machine: &'a Machine,
+    pub(super) client: &'a Client,
+    pub(super) failure: Option<Failure>,
 }

@@ -7,50 +7,49 @@
 //! agents.assert_sound().await;
 //! ```
 //!
-//! The plugins are as credulous as the real ones: they hand out whatever the annotations say, to whichever
-//! container calls. A separate audit, which knows the caller, records each [`Fault`]. None of this shares
-//! code with the scheduler, so a mistake in one of its codecs cannot cancel out.
+//! Like the real plugins, these hand out whatever the annotations say, to whichever container calls. A separate
+//! audit, which knows the caller, records each [`Fault`]. None of this shares code with the scheduler, so the same
+//! encoding mistake cannot be made on both sides.
 //!
 //! ```text
-//! one pod watch ─► station (per node) ─► kubelet ─Allocate─► plugin ─► API server
+//! one pod watch ─► NodeAgent per node ─► kubelet ─Allocate─► plugin ─► API server
 //!                     ▲ faults              └─► audit
 //! ```
 
 mod audit;
+mod bound_pod;
+mod grant;
 mod grpc;
 mod kubelet;
 mod machine;
+mod node_agent;
 mod plugins;
 mod socket;
 mod spec;
-mod station;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use audit::{Fault, FaultKind};
 use futures::StreamExt;
+pub use grant::{Device, Failure, Grant, Grants};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
 pub use machine::{Card, Machine, Order};
+use node_agent::{NodeAgent, Work};
 pub use plugins::gpushare::{GpuShareVersion, Unit, gpushare};
 pub(crate) use plugins::hami::LOCK;
 pub use plugins::hami::ascend::{AscendVersion, ascend};
 pub use plugins::hami::chips::Chip;
 pub use plugins::hami::nvidia::{NvidiaVersion, nvidia};
-pub use plugins::{Device, Failure, Grant};
 pub(crate) use socket::serve_to_kubelet;
-use station::Station;
 use tokio::task::JoinSet;
 
 use crate::{Cluster, eventually};
 
-/// What each container that asked for devices received, by the container's name.
-pub type Grants = BTreeMap<String, Grant>;
-
-type Stations = HashMap<String, Arc<Station>>;
+type NodeAgents = HashMap<String, Arc<NodeAgent>>;
 
 /// The agents of some nodes. They stop when this is dropped.
 ///
@@ -58,7 +57,7 @@ type Stations = HashMap<String, Arc<Station>>;
 /// They never end a pod: a terminating one keeps its devices until the test deletes it.
 pub struct Agents {
     client: Client,
-    stations: Stations,
+    agents: NodeAgents,
     _tasks: JoinSet<()>,
 }
 
@@ -66,19 +65,19 @@ impl Agents {
     /// Creates the nodes, registered as their plugins would, and starts admitting the pods bound to them.
     pub async fn start(cluster: &Cluster, machines: impl IntoIterator<Item = Machine>) -> Self {
         let client = cluster.client();
-        let stations: Stations = machines
+        let agents: NodeAgents = machines
             .into_iter()
-            .map(|machine| (machine.name.clone(), Arc::new(Station::new(machine))))
+            .map(|machine| (machine.name.clone(), Arc::new(NodeAgent::new(machine))))
             .collect();
-        cluster.create_all(stations.values().flat_map(|station| station.machine.companion())).await;
-        cluster.create_all(stations.values().map(|station| station.machine.registered())).await;
+        cluster.create_all(agents.values().flat_map(|agent| agent.machine.extra_object())).await;
+        cluster.create_all(agents.values().map(|agent| agent.machine.registered())).await;
 
         let mut tasks = JoinSet::new();
-        tasks.spawn(follow_pods(client.clone(), stations.clone()));
-        for station in stations.values() {
-            tasks.spawn(kubelet::run(station.clone(), client.clone()));
+        tasks.spawn(follow_pods(client.clone(), agents.clone()));
+        for agent in agents.values() {
+            tasks.spawn(kubelet::run(agent.clone(), client.clone()));
         }
-        Self { client, stations, _tasks: tasks }
+        Self { client, agents, _tasks: tasks }
     }
 
     /// Waits until the pod is admitted, and returns what its containers received.
@@ -93,52 +92,54 @@ impl Agents {
 
     /// Admits nothing more on the node until [`release`](Self::release).
     pub fn hold(&self, node: &str) {
-        self.stations[node].set_held(true);
+        self.agents[node].set_held(true);
     }
 
     /// Waits until this many pods have reached a held node's kubelet, counting any deleted since.
     pub async fn queued(&self, node: &str, pods: usize) {
-        let inbox = &self.stations[node].inbox;
+        let queue = &self.agents[node].queue;
         eventually(&format!("{pods} pods to queue on {node}"), || async {
-            inbox.borrow().pods.len() >= pods
+            queue.borrow().pods.len() >= pods
         })
         .await;
     }
 
     /// Admits the pods that queued up, as one batch.
     pub fn release(&self, node: &str) {
-        self.stations[node].set_held(false);
+        self.agents[node].set_held(false);
     }
 
-    /// Makes the node's plugin fail until [`recover`](Self::recover). The pods that it costs are no fault.
+    /// Makes the node's plugin fail until [`recover`](Self::recover). Pods rejected because of it are not faults.
     pub fn fail(&self, node: &str, failure: Failure) {
-        self.stations[node].state().failure = Some(failure);
+        self.agents[node].state().failure = Some(failure);
     }
 
     pub fn recover(&self, node: &str) {
-        self.stations[node].state().failure = None;
+        self.agents[node].state().failure = None;
     }
 
-    /// Every breach of the contracts so far, followed by what is unfinished at this instant.
+    /// Every fault so far, followed by the hand-overs that are unfinished now.
     pub async fn faults(&self) -> Vec<Fault> {
-        // In this order, an admission that counts as over has its release and its faults seen too.
+        // Reads pods first, so that a finished admission's lock release and faults are seen too.
         let pods = Api::<Pod>::all(self.client.clone()).list(&Default::default()).await;
-        let unfinished = audit::unfinished(&self.stations, &pods.expect("pods are listed").items);
+        let awaits_admission =
+            |pod: &Pod| self.agents.get(spec::node(pod)).is_some_and(|agent| agent.verdict(pod).is_none());
+        let unfinished = audit::unfinished(&pods.expect("pods are listed").items, awaits_admission);
         let nodes = Api::<Node>::all(self.client.clone()).list(&Default::default()).await;
         let nodes = nodes.expect("nodes are listed");
         let locks =
-            nodes.iter().filter(|node| self.stations.contains_key(&node.name_any())).filter_map(audit::lock);
-        let breaches = self.stations.values().flat_map(|station| station.state().faults.clone());
-        breaches.chain(locks).chain(unfinished).collect()
+            nodes.iter().filter(|node| self.agents.contains_key(&node.name_any())).filter_map(audit::lock);
+        let faults = self.agents.values().flat_map(|agent| agent.state().faults.clone());
+        faults.chain(locks).chain(unfinished).collect()
     }
 
-    /// Waits until every bound pod has been through admission and no lock or hold remains.
-    /// Panics at the first breach of the contracts.
+    /// Waits until every bound pod has been through admission, no node is locked and no pod waits without cause.
+    /// Panics at the first fault.
     pub async fn assert_sound(&self) {
         eventually("every hand-over to finish", || async {
             let faults = self.faults().await;
             assert!(
-                faults.iter().all(|fault| fault.kind.can_pass()),
+                faults.iter().all(|fault| fault.kind.is_transient()),
                 "the contracts are broken: {faults:#?}"
             );
             if faults.is_empty() { Ok(()) } else { Err(format!("{faults:#?}")) }
@@ -147,7 +148,7 @@ impl Agents {
     }
 
     pub(crate) fn work(&self) -> Work {
-        self.stations.values().map(|station| station.state().work).fold(Work::default(), |sum, work| Work {
+        self.agents.values().map(|agent| agent.state().work).fold(Work::default(), |sum, work| Work {
             pods: sum.pods + work.pods,
             busy: sum.busy + work.busy,
             last_answer: sum.last_answer.max(work.last_answer),
@@ -159,30 +160,21 @@ impl Agents {
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
         eventually(&format!("pod {pod} to go through admission"), || async {
             let pod = pods.get(name).await.map_err(|error| error.to_string())?;
-            let verdict = self.stations.get(spec::node(&pod)).and_then(|station| station.verdict(&pod));
+            let verdict = self.agents.get(spec::node(&pod)).and_then(|agent| agent.verdict(&pod));
             verdict.ok_or_else(|| format!("node {:?}, {}", spec::node(&pod), serde_json::json!(pod.status)))
         })
         .await
     }
 }
 
-/// What the kubelets have got through.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Work {
-    pub(crate) pods: usize,
-    /// The time spent inside admissions, answer delays included.
-    pub(crate) busy: Duration,
-    pub(crate) last_answer: Option<Instant>,
-}
-
-/// One watch for all nodes, so that the API server's cost does not grow with their number.
-async fn follow_pods(client: Client, stations: Stations) {
+/// Passes bound pods to their node's agent. One watch serves all nodes, to keep the API server's load constant.
+async fn follow_pods(client: Client, agents: NodeAgents) {
     let mut events =
         watcher(Api::<Pod>::all(client), watcher::Config::default().fields("spec.nodeName!=")).boxed();
     let mut listed = HashSet::new();
     let observe = |pod: Pod| {
-        if let Some(station) = stations.get(spec::node(&pod)) {
-            station.observe(pod);
+        if let Some(agent) = agents.get(spec::node(&pod)) {
+            agent.observe(pod);
         }
     };
     while let Some(event) = events.next().await {
@@ -193,14 +185,14 @@ async fn follow_pods(client: Client, stations: Stations) {
                 observe(pod);
             }
             Ok(Event::InitDone) => {
-                for station in stations.values() {
-                    station.state().residents.retain(|uid, _| listed.contains(uid));
+                for agent in agents.values() {
+                    agent.state().bound_pods.retain(|uid, _| listed.contains(uid));
                 }
             }
             Ok(Event::Apply(pod)) => observe(pod),
             Ok(Event::Delete(pod)) => {
-                if let Some(station) = stations.get(spec::node(&pod)) {
-                    station.state().residents.remove(spec::uid(&pod));
+                if let Some(agent) = agents.get(spec::node(&pod)) {
+                    agent.state().bound_pods.remove(spec::uid(&pod));
                 }
             }
             // The watcher resumes when polled again.

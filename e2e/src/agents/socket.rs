@@ -9,7 +9,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::Machine;
 use super::grpc::{self, Reply, field};
-use super::plugins::Host;
+use super::machine::Host;
 use crate::Cluster;
 
 const FOLDER: &str = "/var/lib/kubelet/device-plugins";
@@ -21,7 +21,7 @@ pub(crate) async fn serve_to_kubelet(cluster: &Cluster, machine: Machine) -> Res
     let plugin = Served { machine: machine.clone(), client: cluster.client() };
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
-            tokio::spawn(plugin.clone().converse(stream));
+            tokio::spawn(plugin.clone().serve_connection(stream));
         }
     });
 
@@ -38,7 +38,7 @@ struct Served {
 }
 
 impl Served {
-    async fn converse(self, stream: UnixStream) -> Result<()> {
+    async fn serve_connection(self, stream: UnixStream) -> Result<()> {
         let mut connection = h2::server::handshake(stream).await?;
         while let Some((request, respond)) = connection.accept().await.transpose()? {
             let plugin = self.clone();

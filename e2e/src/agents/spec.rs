@@ -41,7 +41,7 @@ pub(super) fn app_containers(pod: &Pod) -> impl Iterator<Item = &Container> {
     pod.spec.iter().flat_map(|spec| &spec.containers)
 }
 
-/// In the order of admission.
+/// The pod's containers, in the order that the kubelet admits them.
 pub(super) fn containers(pod: &Pod) -> impl Iterator<Item = &Container> {
     init_containers(pod).chain(app_containers(pod))
 }

@@ -46,8 +46,9 @@ impl Cluster {
             self.create(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await;
         }
         let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{account}/token");
-        let reply =
-            self.demand(Method::POST, &path, json!({"spec": {"expirationSeconds": TOKEN_SECONDS}})).await;
+        let reply = self
+            .must_request(Method::POST, &path, json!({"spec": {"expirationSeconds": TOKEN_SECONDS}}))
+            .await;
         reply["status"]["token"].as_str().expect("a token").to_owned()
     }
 

@@ -59,7 +59,7 @@ impl Cluster {
             &[
                 &format!("--controllers={names}"),
                 &format!("--kubeconfig={}", self.kubeconfig().display()),
-                // It creates this folder, by default under /usr.
+                // The controller manager creates this folder, by default under /usr.
                 &format!("--flex-volume-plugin-dir={}", self.plane.scratch.path("flex").display()),
                 &format!("--root-ca-file={}", self.plane.credentials.authority.display()),
                 "--leader-elect=false",

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod components;
+mod kinds;
 mod objects;
 mod pods;
 
@@ -21,7 +22,7 @@ use crate::{Output, programs};
 /// Control planes that no test is using, each with the state to rewind it to.
 static IDLE: Mutex<Vec<(Arc<ControlPlane>, Checkpoint)>> = Mutex::new(Vec::new());
 
-/// Caps the pool: on a machine with many cores, waiting for a control plane beats starting one per test.
+/// Caps the pool. On a machine with many cores, waiting for a control plane is faster than starting one per test.
 static LEASES: Semaphore = Semaphore::const_new(4);
 
 /// A control plane that one test has to itself. It starts with Berth's account and role, and no nodes.
@@ -30,7 +31,7 @@ static LEASES: Semaphore = Semaphore::const_new(4);
 pub struct Cluster {
     pub(crate) plane: Arc<ControlPlane>,
     client: Client,
-    kinds: objects::Kinds,
+    kinds: kinds::Kinds,
     lease: Option<(Checkpoint, SemaphorePermit<'static>)>,
 }
 

@@ -1,39 +1,15 @@
 //! Reading and writing objects of any kind, as JSON.
 
-use std::collections::HashMap;
-
 use futures::{StreamExt, stream};
 use http::header::CONTENT_TYPE;
 use http::{Method, Request};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
+use super::kinds::Kind;
 use crate::{Cluster, eventually};
 
-/// Enough to keep the API server busy.
+/// How many objects are created at once: enough to keep the API server busy.
 const CREATES_IN_FLIGHT: usize = 16;
-
-/// The kinds discovered so far, by the API version asked for, if any, and name.
-pub(super) type Kinds = Mutex<HashMap<(Option<String>, String), Kind>>;
-
-#[derive(Clone)]
-pub(super) struct Kind {
-    /// Such as `/apis/apps/v1`.
-    root: String,
-    plural: String,
-    namespaced: bool,
-}
-
-impl Kind {
-    fn collection(&self, namespace: Option<&str>) -> String {
-        match namespace {
-            Some(namespace) if self.namespaced => {
-                format!("{}/namespaces/{namespace}/{}", self.root, self.plural)
-            }
-            _ => format!("{}/{}", self.root, self.plural),
-        }
-    }
-}
 
 impl Cluster {
     /// Creates an object, and returns it as stored.
@@ -42,7 +18,7 @@ impl Cluster {
         let kind = object["kind"].as_str().unwrap_or_else(|| panic!("{object} has no kind"));
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
         let path = self.kind(object["apiVersion"].as_str(), kind).await.collection(Some(namespace));
-        self.demand(Method::POST, &path, object).await
+        self.must_request(Method::POST, &path, object).await
     }
 
     /// Creates many objects at once, in no particular order.
@@ -71,17 +47,18 @@ impl Cluster {
 
     /// Applies a JSON merge patch.
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
-        self.demand(Method::PATCH, &self.path(kind, name).await, patch).await
+        self.must_request(Method::PATCH, &self.path(kind, name).await, patch).await
     }
 
     /// Applies a JSON merge patch, such as `{"status": {"phase": "Succeeded"}}`, to the status subresource.
     pub async fn patch_status(&self, kind: &str, name: &str, patch: Value) -> Value {
-        self.demand(Method::PATCH, &format!("{}/status", self.path(kind, name).await), patch).await
+        self.must_request(Method::PATCH, &format!("{}/status", self.path(kind, name).await), patch).await
     }
 
-    /// Deletes with no grace period, since no kubelet would end one.
+    /// Deletes with no grace period, since there is no kubelet to finish a graceful deletion.
     pub async fn delete(&self, kind: &str, name: &str) {
-        self.demand(Method::DELETE, &self.path(kind, name).await, json!({"gracePeriodSeconds": 0})).await;
+        self.must_request(Method::DELETE, &self.path(kind, name).await, json!({"gracePeriodSeconds": 0}))
+            .await;
     }
 
     /// Sends any request as the administrator. A null `body` is none, and a patch is a merge patch.
@@ -93,14 +70,14 @@ impl Cluster {
     }
 
     /// A request that must succeed.
-    pub(super) async fn demand(&self, method: Method, path: &str, body: Value) -> Value {
+    pub(super) async fn must_request(&self, method: Method, path: &str, body: Value) -> Value {
         self.request(method.clone(), path, body)
             .await
             .unwrap_or_else(|error| panic!("{method} {path}: {error}"))
     }
 
     pub(super) async fn items(&self, path: &str) -> Vec<Value> {
-        let mut list = self.demand(Method::GET, path, Value::Null).await;
+        let mut list = self.must_request(Method::GET, path, Value::Null).await;
         serde_json::from_value(list["items"].take()).expect("a list has items")
     }
 

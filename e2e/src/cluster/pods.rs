@@ -70,7 +70,7 @@ impl Cluster {
     pub async fn bind(&self, pod: &str, node: &str, annotations: Value) {
         let metadata = json!({"name": pod.rsplit('/').next(), "annotations": annotations});
         let binding = json!({"metadata": metadata, "target": {"name": node}});
-        self.demand(Method::POST, &format!("{}/binding", self.path("Pod", pod).await), binding).await;
+        self.must_request(Method::POST, &format!("{}/binding", self.path("Pod", pod).await), binding).await;
     }
 }
 

@@ -1,10 +1,14 @@
 //! Throwaway keys, certificates and tokens for one control plane.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::process::Scratch;
+
+/// The `kubernetes` Service, where a pod looks for the API server. The serving certificate names it.
+pub(crate) const SERVICE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(10, 96, 0, 1)), 443);
 
 pub(crate) struct Credentials {
     /// The certificate that clients trust, as a PEM file.
@@ -12,7 +16,7 @@ pub(crate) struct Credentials {
     pub(super) authority_der: Vec<u8>,
     /// The token of a member of `system:masters`.
     pub(crate) admin: String,
-    /// The certificate and key of another, in PEM.
+    /// The certificate and key of another administrator, in PEM.
     pub(crate) client: String,
     /// The token of `system:kube-scheduler`.
     pub(crate) kube_scheduler: String,
@@ -32,7 +36,7 @@ impl Credentials {
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
         let serving_key = KeyPair::generate()?;
-        let serving = CertificateParams::new(["127.0.0.1".to_owned(), super::SERVICE.ip().to_string()])?
+        let serving = CertificateParams::new(["127.0.0.1".to_owned(), SERVICE.ip().to_string()])?
             .signed_by(&serving_key, &authority)?;
         let (mut client, client_key) = (CertificateParams::default(), KeyPair::generate()?);
         client.distinguished_name.push(DnType::OrganizationName, "system:masters");

@@ -46,7 +46,7 @@ impl Etcd {
             format!("--initial-advertise-peer-urls=http://{peer}"),
             format!("--initial-cluster=default=http://{peer}"),
             "--unsafe-no-fsync".to_owned(),
-            // A lone member still waits out an election before it serves.
+            // Short timers, since even a single member waits for an election before it serves.
             "--heartbeat-interval=20".to_owned(),
             "--election-timeout=200".to_owned(),
         ];
@@ -113,7 +113,7 @@ impl Etcd {
             .map_or(0, |count| count.parse().expect("a number"))
     }
 
-    /// Sorted by key.
+    /// Every entry of the store, sorted by key.
     async fn entries(&self, keys_only: bool) -> Vec<Entry> {
         let mut request = under("/registry");
         request["keys_only"] = keys_only.into();

@@ -3,11 +3,12 @@
 mod credentials;
 mod etcd;
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use credentials::Credentials;
+pub(crate) use credentials::SERVICE;
 pub(crate) use etcd::{Checkpoint, Etcd};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, Config};
@@ -17,11 +18,8 @@ use crate::process::{Process, Scratch};
 use crate::wait::within;
 use crate::{loopback, programs};
 
-/// Start-up takes about five seconds of CPU, which a busy machine can stretch a long way.
+/// The deadline for starting. That takes about five seconds of CPU, and much longer on a busy machine.
 const START_LIMIT: Duration = Duration::from_secs(120);
-
-/// The `kubernetes` Service, where a pod looks for the API server.
-pub(crate) const SERVICE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(10, 96, 0, 1)), 443);
 
 pub(crate) struct ControlPlane {
     api_server: Process,
@@ -36,8 +34,8 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     pub(crate) async fn start() -> Self {
-        // The first two wait for controllers that do not run here. Without the third, a pod can state its
-        // priority and needs no class.
+        // Disables these admission plugins. The first two need controllers that do not run here. Without the third,
+        // a pod can set its priority with no PriorityClass.
         Self::start_at(loopback::free_address(), "ServiceAccount,TaintNodesByCondition,Priority").await
     }
 

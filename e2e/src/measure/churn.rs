@@ -1,4 +1,4 @@
-//! Pods that come and go: beside a crowd that cannot fit, and for long enough to show a leak.
+//! Creates and deletes pods: beside many pods that cannot fit, and for long enough to show a memory leak.
 
 use std::cell::Cell;
 use std::num::NonZeroUsize;
@@ -10,23 +10,26 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::rivals::{Arena, Launched, Rival, row};
+use super::bare::IN_FLIGHT;
+use super::schedulers::{Comparison, Launched, Scheduler, row};
 use super::stopwatch::{Stopwatch, events_written};
-use super::{IN_FLIGHT, workload};
+use super::workload;
 use crate::{Cluster, pod, table};
 
-/// How many of the passing pods exist at one time.
+/// How many of the short-lived pods exist at one time.
 const ALIVE: usize = 64;
-/// Beside the crowd, a scheduler may bind next to nothing. Its rate is then that of this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The time limit of a run. Beside many unschedulable pods a scheduler may bind almost nothing, and its rate is
+/// then measured over this time.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_secs(5);
 const SOAK_SAMPLES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Crowd {
     #[command(flatten)]
-    arena: Arena,
-    /// Each asks for a different amount, which would fit an empty node. So any departure could help it.
+    comparison: Comparison,
+    /// How many pods cannot fit. Each requests a different amount that would fit an empty node, so any deletion
+    /// retries it.
     #[arg(long, default_value = "5000")]
     waiting: usize,
     #[arg(long, default_value = "2000")]
@@ -35,29 +38,30 @@ pub struct Crowd {
 
 impl Crowd {
     pub(super) async fn run(self) {
-        let (mut cluster, nodes, pods) = (self.arena.cluster().await, self.arena.nodes, self.pods.get());
+        let (mut cluster, nodes, pods) =
+            (self.comparison.cluster().await, self.comparison.nodes, self.pods.get());
         let tenant = |index| pod(&format!("tenant-{index}")).cpu("8").on(&workload::node_name(index));
         cluster.create_all((0..nodes.get()).map(tenant)).await;
-        let (backup, rivals) = (cluster.back_up().await, self.arena.rivals());
-        let rates = async |rival: Rival| {
+        let (backup, schedulers) = (cluster.back_up().await, self.comparison.schedulers());
+        let rates = async |scheduler: Scheduler| {
             cluster.restore(&backup).await;
-            let scheduler = rival.launch(&cluster).await;
+            let scheduler = scheduler.launch(&cluster).await;
             churn(&cluster, 0..1, Duration::MAX).await;
             let alone = churn(&cluster, 1..1 + pods, Duration::MAX).await;
             let giant = |index| pod(&format!("giant-{index}")).cpu(&format!("{}m", 25_000 + index % 7000));
             cluster.create_all((0..self.waiting).map(giant)).await;
             events_written(&cluster, 1 + pods + self.waiting).await;
-            let beside = churn(&cluster, 1 + pods..1 + 2 * pods, PATIENCE).await;
+            let beside = churn(&cluster, 1 + pods..1 + 2 * pods, TIME_LIMIT).await;
             events_written(&cluster, 1 + 2 * pods + self.waiting).await;
             [alone, beside, 100.0 * beside / alone, idle_percent(&scheduler).await]
         };
-        let figures = self.arena.medians(&rivals, rates).await;
+        let figures = self.comparison.medians(&schedulers, rates).await;
 
         println!(
             "\n{pods} pods come and go on {nodes} nodes, without and with {} that cannot fit\n",
             self.waiting
         );
-        let rows = rivals.iter().zip(&figures).map(|(rival, figures)| row(rival.name(), figures));
+        let rows = schedulers.iter().zip(&figures).map(|(scheduler, figures)| row(scheduler.name(), figures));
         table::print(
             ["SCHEDULER", "PODS/S WITHOUT", "PODS/S WITH", "% KEPT", "% OF A CORE AFTERWARDS"],
             rows,
@@ -66,7 +70,7 @@ impl Crowd {
 }
 
 async fn idle_percent(scheduler: &Launched) -> f64 {
-    // The last departures still have pods to wake.
+    // Lets the scheduler finish the retries that the last deletions caused.
     sleep(IDLE).await;
     let before = scheduler.usage().cpu_seconds;
     sleep(IDLE).await;
@@ -83,7 +87,7 @@ impl Soak {
     pub(super) async fn run(self) {
         let cluster = Cluster::private().await;
         cluster.create_all((0..100).map(workload::worker)).await;
-        let berth = Rival::Berth.launch(&cluster).await;
+        let berth = Scheduler::Berth.launch(&cluster).await;
         let step = self.pods / SOAK_SAMPLES;
         for first in (0..SOAK_SAMPLES).map(|sample| sample * step) {
             let rate = churn(&cluster, first..first + step, Duration::MAX).await;

@@ -8,7 +8,7 @@ use berth_model::{Kind, Object};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::rivals::{quantile, row};
+use super::schedulers::{quantile, row};
 use super::usage::Usage;
 use super::workload::{self, REPLICAS, Workload};
 use crate::agents::{NvidiaVersion, nvidia};
@@ -25,7 +25,7 @@ pub struct EngineAlone {
     pods: NonZeroUsize,
 }
 
-/// In MiB.
+/// The sizes of the slices, in MiB.
 const SLICES: [usize; 7] = [2000, 3000, 4000, 5000, 8000, 11000, 16000];
 
 impl EngineAlone {
@@ -62,7 +62,7 @@ impl EngineAlone {
         ]
     }
 
-    /// On nodes with eight cards.
+    /// Measures pods per second for GPU slices, on nodes with eight cards.
     fn slice_rates(&self) -> [(&'static str, f64); 3] {
         let (mut planner, now) = (planner(), Timestamp::now());
         let machine = |index| {
@@ -84,7 +84,7 @@ impl EngineAlone {
         ]
     }
 
-    /// Hands over the nodes, and the pods that run on them.
+    /// Applies the nodes, and the pods that run on them.
     fn fill(&self, node: impl Fn(usize) -> Value, mut apply: impl FnMut(Object)) {
         (0..self.nodes.get())
             .for_each(|index| apply(Object::from_json(Kind::NODE, &node(index).to_string())));
@@ -102,15 +102,15 @@ impl EngineAlone {
         }
     }
 
-    fn newcomers(&self, pod: impl Fn(usize) -> PodBuilder) -> Vec<Object> {
+    fn pending_pods(&self, pod: impl Fn(usize) -> PodBuilder) -> Vec<Object> {
         (0..self.pods.get()).map(|index| decode(pod(self.bound + index))).collect()
     }
 
-    /// Covers the cycle with packing, and the booking. No hand-over is waited for.
+    /// Pods per second through the cycle with packing, and the booking. No hand-over is waited for.
     fn slice_rate(&self, planner: &mut Planner, size: impl Fn(usize) -> usize) -> f64 {
         let slice = |index| workload::replica(index).resource("nvidia.com/gpumem", &size(index).to_string());
         let (pods, now) =
-            (self.newcomers(|index| slice(index).resource("nvidia.com/gpu", "1")), Timestamp::now());
+            (self.pending_pods(|index| slice(index).resource("nvidia.com/gpu", "1")), Timestamp::now());
         let run = |_| {
             let started = Instant::now();
             for pod in &pods {
@@ -124,9 +124,9 @@ impl EngineAlone {
         quantile((0..3).map(run), 0.5)
     }
 
-    /// Covers the queue, the cycle with the default plugins, the booking and the Binding's reply.
+    /// Pods per second through the queue, the cycle with the default plugins, the booking and the Binding's reply.
     fn rate(&self, engine: &mut Engine, pod: impl Fn(usize) -> PodBuilder) -> f64 {
-        let (pods, now) = (self.newcomers(pod), Timestamp::now());
+        let (pods, now) = (self.pending_pods(pod), Timestamp::now());
         let run = |_| {
             pods.iter().for_each(|pod| engine.handle(Event::Applied(pod.clone()), now));
             let started = Instant::now();

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::rivals::row;
+use super::schedulers::row;
 use super::workload;
 use crate::{Cluster, pod, table};
 
@@ -20,7 +20,7 @@ impl Failover {
     pub(super) async fn run(self) {
         let mut cluster = Cluster::private().await;
         cluster.create_all((0..self.nodes.get()).map(workload::worker)).await;
-        cluster.create_all((0..self.bound).map(|index| workload::resident(index, self.nodes))).await;
+        cluster.create_all((0..self.bound).map(|index| workload::bound_replica(index, self.nodes))).await;
         let election = json!({"leaderElection": {"leaderElect": true, "resourceNamespace": "berth"}});
         let candidate = cluster.berth().settings(election);
 

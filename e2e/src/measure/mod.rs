@@ -1,13 +1,14 @@
 //! `cargo measure`: a module per benchmark. Only ratios from one run mean anything.
 
 mod balance;
+mod bare;
 mod churn;
 mod engine;
 mod failover;
 mod packing;
 mod race;
 mod replay;
-mod rivals;
+mod schedulers;
 mod scrape;
 mod slices;
 mod start;
@@ -15,13 +16,6 @@ mod steady;
 mod stopwatch;
 mod usage;
 mod workload;
-
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
-use serde_json::Value;
-
-/// How many requests a bare client keeps in flight: enough to reach the API server's limit.
-const IN_FLIGHT: usize = 16;
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
@@ -68,11 +62,4 @@ impl Benchmark {
             }),
         }
     }
-}
-
-async fn post_binding(pods: &Api<Pod>, pod: &str, node: &str, annotations: Value) {
-    let binding =
-        serde_json::json!({"metadata": {"name": pod, "annotations": annotations}, "target": {"name": node}});
-    let posted = pods.create_subresource::<_, Value>("binding", pod, &Default::default(), &binding).await;
-    posted.unwrap_or_else(|error| panic!("cannot bind {pod}: {error}"));
 }

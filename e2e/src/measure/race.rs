@@ -6,16 +6,16 @@ use futures::{StreamExt, stream};
 use kube::Api;
 use serde_json::Value;
 
-use super::rivals::{Arena, Rival, row};
+use super::bare::{IN_FLIGHT, post_binding};
+use super::schedulers::{Comparison, Scheduler, row};
 use super::stopwatch::{Stopwatch, events_written};
 use super::workload::{self, Workload};
-use super::{IN_FLIGHT, post_binding};
 use crate::{Cluster, table};
 
 #[derive(clap::Args)]
 pub struct Race {
     #[command(flatten)]
-    arena: Arena,
+    comparison: Comparison,
     #[arg(long, default_value = "10000")]
     pods: NonZeroUsize,
     #[arg(long, value_enum, default_value = "plain")]
@@ -24,23 +24,24 @@ pub struct Race {
 
 impl Race {
     pub(super) async fn run(self) {
-        let mut cluster = self.arena.cluster().await;
+        let mut cluster = self.comparison.cluster().await;
         cluster.create_all((0..self.pods.get()).map(|index| self.workload.replica(index))).await;
         let backup = cluster.back_up().await;
-        let bare = (!self.arena.alone).then_some(None);
-        let contenders: Vec<_> = bare.into_iter().chain(self.arena.rivals().into_iter().map(Some)).collect();
-        let lap = async |contender| {
+        let bare = (!self.comparison.alone).then_some(None);
+        let contenders: Vec<_> =
+            bare.into_iter().chain(self.comparison.schedulers().into_iter().map(Some)).collect();
+        let measure = async |contender| {
             cluster.restore(&backup).await;
             match contender {
-                Some(rival) => self.lap(&cluster, rival).await,
+                Some(scheduler) => self.measure(&cluster, scheduler).await,
                 None => self.bare(&cluster).await,
             }
         };
-        let laps = self.arena.medians(&contenders, lap).await;
+        let laps = self.comparison.medians(&contenders, measure).await;
 
-        println!("\n{} pods onto {} nodes\n", self.pods, self.arena.nodes);
-        let names = contenders.iter().map(|contender| contender.map_or("bare Bindings", Rival::name));
-        let rows = names.zip(&laps).map(|(name, lap)| row(name, lap));
+        println!("\n{} pods onto {} nodes\n", self.pods, self.comparison.nodes);
+        let names = contenders.iter().map(|contender| contender.map_or("bare Bindings", Scheduler::name));
+        let rows = names.zip(&laps).map(|(name, measure)| row(name, measure));
         table::print(["CONTENDER", "PODS/S", "EVENTS", "CPU SECONDS", "PEAK MIB"], rows);
         if let [[floor, ..], [their_rate, _, their_cpu, their_memory], [rate, _, cpu, memory]] = laps[..] {
             println!("\nBerth binds at {:.0}% of the rate of bare Bindings.", 100.0 * rate / floor);
@@ -53,12 +54,13 @@ impl Race {
         }
     }
 
-    /// The floor: decides nothing, reads nothing and writes no events. It runs inside this process.
+    /// The baseline: a client in this process that only posts Bindings. It decides nothing, reads nothing and
+    /// writes no events.
     async fn bare(&self, cluster: &Cluster) -> [f64; 4] {
         let pods = Api::default_namespaced(cluster.client_as_berth().await);
         let stopwatch = Stopwatch::start(cluster).await;
         let bind = async |index| {
-            let (pod, node) = (workload::pod_name(index), workload::node_name(index % self.arena.nodes));
+            let (pod, node) = (workload::pod_name(index), workload::node_name(index % self.comparison.nodes));
             post_binding(&pods, &pod, &node, Value::Null).await;
         };
         let binds = stream::iter(0..self.pods.get()).for_each_concurrent(IN_FLIGHT, bind);
@@ -66,10 +68,11 @@ impl Race {
         [self.pods.get() as f64 / time.as_secs_f64(), 0.0, f64::NAN, f64::NAN]
     }
 
-    /// The rate runs from launch to the last bind; the usage, until the events are written too.
-    async fn lap(&self, cluster: &Cluster, rival: Rival) -> [f64; 4] {
+    /// Measures one run. The rate is from launch to the last Binding; CPU and memory, until the events are written
+    /// too.
+    async fn measure(&self, cluster: &Cluster, scheduler: Scheduler) -> [f64; 4] {
         let stopwatch = Stopwatch::start(cluster).await;
-        let scheduler = rival.launch(cluster).await;
+        let scheduler = scheduler.launch(cluster).await;
         let time = stopwatch.until_bound(self.pods.get()).await;
         let events = events_written(cluster, self.pods.get()).await;
         let usage = scheduler.usage();

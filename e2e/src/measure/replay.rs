@@ -1,4 +1,4 @@
-//! The floor for GPU slices: a client that decides nothing, and only repeats a scheduler's writes.
+//! The baseline for GPU slices: a client that decides nothing, and only repeats a scheduler's writes.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,7 +14,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
-use super::{IN_FLIGHT, post_binding};
+use super::bare::{IN_FLIGHT, post_binding};
 use crate::Cluster;
 use crate::agents::LOCK;
 

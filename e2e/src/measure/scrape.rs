@@ -6,7 +6,7 @@ use std::time::Instant;
 use http::Method;
 use serde_json::json;
 
-use super::rivals::{quantile, row};
+use super::schedulers::{quantile, row};
 use super::stopwatch::Stopwatch;
 use super::usage::Usage;
 use super::workload::node_name;
@@ -18,7 +18,7 @@ const SCRAPES: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Scrape {
-    /// Each has eight cards, and a pod that holds a slice of four.
+    /// How many nodes. Each has eight cards, and a pod with a slice of four of them.
     #[arg(long, default_value = "5000")]
     nodes: usize,
     /// How many pods to time, one after another, without scrapes and again during them.

@@ -7,7 +7,7 @@ use super::replay::{self, Placements};
 use super::stopwatch::events_written;
 use super::workload;
 use crate::agents::{Agents, NvidiaVersion, nvidia};
-use crate::berth::binary;
+use crate::binary;
 use crate::wait::within;
 use crate::{Cluster, table};
 
@@ -17,14 +17,14 @@ const LIMIT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Slices {
-    /// Each has eight cards, and room for 64 slices.
+    /// How many nodes. Each has eight cards, and room for 64 slices.
     #[arg(long, default_value = "200")]
     nodes: NonZeroUsize,
     #[arg(long, default_value = "1000")]
     pods: NonZeroUsize,
 }
 
-struct Lap {
+struct Measurement {
     pods: usize,
     /// From launch to the plugins' last answer.
     seconds: f64,
@@ -39,11 +39,11 @@ impl Slices {
         binary::path().await;
         let (nodes, pods) = (self.nodes.get(), self.pods.get());
         let berth = async |cluster: &Cluster| cluster.berth().spawn().await;
-        let many = lap("berth", nodes, pods, berth).await;
+        let many = measure("berth", nodes, pods, berth).await;
         let bare =
-            lap("bare replay", nodes, pods, async |cluster| replay::run(cluster, &many.placements).await)
+            measure("bare replay", nodes, pods, async |cluster| replay::run(cluster, &many.placements).await)
                 .await;
-        let one = lap("berth, one node", 1, SLICES_ON_ONE_NODE, berth).await;
+        let one = measure("berth, one node", 1, SLICES_ON_ONE_NODE, berth).await;
 
         println!("\nSlices onto eight-card nodes whose plugins answer in {ANSWER_DELAY:?}\n");
         let laps = [("bare replay", &bare), ("berth", &many), ("berth, one node", &one)];
@@ -61,7 +61,12 @@ impl Slices {
 }
 
 /// Runs a contender on a fresh control plane. What `launch` returns is kept until its events are written.
-async fn lap<T>(name: &str, nodes: usize, pods: usize, launch: impl AsyncFnOnce(&Cluster) -> T) -> Lap {
+async fn measure<T>(
+    name: &str,
+    nodes: usize,
+    pods: usize,
+    launch: impl AsyncFnOnce(&Cluster) -> T,
+) -> Measurement {
     eprintln!("{name}: creating {nodes} nodes and {pods} pods");
     let cluster = Cluster::private().await;
     let machine = |index| {
@@ -83,7 +88,7 @@ async fn lap<T>(name: &str, nodes: usize, pods: usize, launch: impl AsyncFnOnce(
     })
     .await;
     agents.assert_sound().await;
-    Lap {
+    Measurement {
         pods,
         seconds: (work.last_answer.expect("there are pods") - started).as_secs_f64(),
         plugin_seconds: work.busy.as_secs_f64(),
@@ -92,13 +97,13 @@ async fn lap<T>(name: &str, nodes: usize, pods: usize, launch: impl AsyncFnOnce(
     }
 }
 
-fn row((name, lap): (&str, &Lap)) -> [String; 6] {
+fn row((name, measure): (&str, &Measurement)) -> [String; 6] {
     [
         name.to_owned(),
-        lap.pods.to_string(),
-        lap.placements.len().to_string(),
-        format!("{:.2}", lap.seconds),
-        format!("{:.0}", lap.pods as f64 / lap.seconds),
-        lap.events.to_string(),
+        measure.pods.to_string(),
+        measure.placements.len().to_string(),
+        format!("{:.2}", measure.seconds),
+        format!("{:.0}", measure.pods as f64 / measure.seconds),
+        measure.events.to_string(),
     ]
 }

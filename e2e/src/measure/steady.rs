@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use tokio::time::sleep;
 
-use super::rivals::{Arena, Rival, quantile, row};
+use super::schedulers::{Comparison, Scheduler, quantile, row};
 use super::stopwatch::Stopwatch;
 use super::workload;
 use crate::{Cluster, table};
@@ -17,7 +17,7 @@ use crate::{Cluster, table};
 #[derive(clap::Args)]
 pub struct Steady {
     #[command(flatten)]
-    arena: Arena,
+    comparison: Comparison,
     #[arg(long, default_value = "100")]
     per_second: NonZeroU32,
     #[arg(long, default_value = "1000")]
@@ -26,19 +26,23 @@ pub struct Steady {
 
 impl Steady {
     pub(super) async fn run(self) {
-        let (cluster, rivals, mut next) = (self.arena.cluster().await, self.arena.rivals(), 0);
-        let latencies = async |rival: Rival| {
-            let _scheduler = rival.launch(&cluster).await;
+        let (cluster, schedulers, mut next) =
+            (self.comparison.cluster().await, self.comparison.schedulers(), 0);
+        let latencies = async |scheduler: Scheduler| {
+            let _scheduler = scheduler.launch(&cluster).await;
             // The first pod waits for the scheduler to start.
             self.millis_to_bind(&cluster, next..next + 1).await;
             let millis = self.millis_to_bind(&cluster, next + 1..next + 1 + self.pods.get()).await;
             next += 1 + self.pods.get();
             [0.5, 0.99].map(|share| quantile(millis.iter().copied(), share))
         };
-        let figures = self.arena.medians(&rivals, latencies).await;
+        let figures = self.comparison.medians(&schedulers, latencies).await;
 
-        println!("\n{} pods, {} a second, onto {} nodes\n", self.pods, self.per_second, self.arena.nodes);
-        let rows = rivals.iter().zip(&figures).map(|(rival, figures)| row(rival.name(), figures));
+        println!(
+            "\n{} pods, {} a second, onto {} nodes\n",
+            self.pods, self.per_second, self.comparison.nodes
+        );
+        let rows = schedulers.iter().zip(&figures).map(|(scheduler, figures)| row(scheduler.name(), figures));
         table::print(["SCHEDULER", "P50 MS", "P99 MS"], rows);
     }
 

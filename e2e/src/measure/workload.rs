@@ -11,7 +11,7 @@ const ZONES: usize = 10;
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 
-/// What each app asks of its replicas' places.
+/// The placement rule of each app's replicas.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Workload {
     /// Nothing.
@@ -73,7 +73,7 @@ pub(super) fn worker(index: usize) -> NodeBuilder {
 }
 
 /// A replica that is bound already.
-pub(super) fn resident(index: usize, nodes: NonZeroUsize) -> PodBuilder {
+pub(super) fn bound_replica(index: usize, nodes: NonZeroUsize) -> PodBuilder {
     replica(index).on(&node_name(index % nodes))
 }
 

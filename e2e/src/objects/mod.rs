@@ -24,7 +24,7 @@ fn push(list: &mut Value, item: Value) {
     }
 }
 
-/// What every builder can do.
+/// Implements the methods that the node and pod builders share.
 macro_rules! object_builder {
     ($builder:ident) => {
         impl $builder {

@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 pub use monitoring::{Daemon, Monitoring, Server};
 pub use releases::Releases;
 pub(crate) use releases::{architecture, sha256};
 pub use tools::Tool;
 
 use crate::Output;
+use crate::process::run;
 
 const DEFAULT_RELEASE: &str = "1.34.3";
 
@@ -36,7 +37,7 @@ pub fn path(program: &str) -> PathBuf {
     path
 }
 
-/// The 34 of Kubernetes 1.34.
+/// The minor version of the Kubernetes under test: 34 for 1.34.
 pub fn minor_release() -> u32 {
     static MINOR: LazyLock<Option<u32>> = LazyLock::new(|| {
         let output = Command::new(path("kube-apiserver")).arg("--version").output().ok()?;
@@ -45,7 +46,8 @@ pub fn minor_release() -> u32 {
     MINOR.expect("kube-apiserver tells its version")
 }
 
-/// Whether the release has a feature that came with `minor`. If not, says so where no test can capture it.
+/// Whether the release has a feature that came with `minor`. If not, prints a notice that bypasses the test's
+/// output capture.
 pub fn has_since(minor: u32, feature: &str) -> bool {
     let has = minor_release() >= minor;
     if !has {
@@ -54,7 +56,7 @@ pub fn has_since(minor: u32, feature: &str) -> bool {
     has
 }
 
-/// Runs a program to its end. It finds the programs beside it first.
+/// Runs a program to its end, with its own folder first on `PATH`.
 pub async fn output(program: &Path, args: &[&str]) -> Output {
     let known = env::var_os("PATH").unwrap_or_default();
     let beside = program.parent().filter(|folder| folder.is_absolute()).map(PathBuf::from);
@@ -107,10 +109,10 @@ fn cache() -> Result<PathBuf> {
     Ok(cache.context("there is no home folder")?.join("berth-e2e"))
 }
 
-/// Has `install` create `prefix`, unless an earlier call, from any process, got to its end.
+/// Calls `install` to create `prefix`, unless an earlier call, from any process, has completed.
 ///
-/// A conda prefix cannot be renamed into place, so a marker, written last, tells a whole one from the
-/// remains of an interrupted install.
+/// A conda prefix cannot be renamed into place, so a marker file, written last, distinguishes a complete install
+/// from an interrupted one.
 pub fn install_once(prefix: &Path, install: impl FnOnce() -> Result<()>) -> Result<()> {
     fs::create_dir_all(prefix.parent().context("the prefix has no parent")?)?;
     let lock = File::create(prefix.with_added_extension("lock"))?;
@@ -133,10 +135,4 @@ fn conda() -> Option<&'static str> {
 fn conda_create(conda: &str, prefix: &Path, packages: &[&str]) -> Result<()> {
     let flags = ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"];
     run(Command::new(conda).args(flags).arg(prefix).args(packages))
-}
-
-pub(crate) fn run(command: &mut Command) -> Result<()> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
 }

@@ -78,7 +78,7 @@ impl Monitoring {
 
     /// Runs `berth` with exactly these arguments.
     pub async fn daemon(&self, args: &[String]) -> Daemon {
-        Daemon(Process::spawn(&crate::berth::binary::path().await, args, &self.scratch))
+        Daemon(Process::spawn(&crate::binary::path().await, args, &self.scratch))
     }
 
     async fn serve(&self, program: &str, mut args: Vec<String>) -> Server {
@@ -114,7 +114,7 @@ pub(super) fn folder() -> Result<PathBuf> {
     env::var_os("BERTH_E2E_PROMETHEUS").map_or_else(unpack, |folder| Ok(folder.into()))
 }
 
-/// conda-forge has no node-exporter or promtool.
+/// Unpacks Debian's packages, since conda-forge has no node-exporter or promtool.
 fn unpack() -> Result<PathBuf> {
     let prefix = cache()?.join("monitoring");
     install_once(&prefix, || {

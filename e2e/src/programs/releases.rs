@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use ring::digest::{SHA256, digest};
 
-use super::run;
+use crate::process::run;
 
 const ETCD_RELEASE: &str = "v3.5.21";
 const KUBERNETES_PROGRAMS: [&str; 4] =
@@ -56,7 +56,7 @@ impl Releases {
     }
 }
 
-/// This machine's, as Go names it.
+/// This machine's architecture, as Go names it.
 pub(crate) fn architecture() -> &'static str {
     match ARCH {
         "x86_64" => "amd64",

@@ -27,7 +27,7 @@ impl Tool {
     }
 }
 
-/// An empty path, without conda, has the programs looked up on `PATH`.
+/// Installs the tools with conda. Without conda, returns an empty path, so that they are looked up on `PATH`.
 fn from_conda() -> Result<PathBuf> {
     if let Some(folder) = env::var_os("BERTH_E2E_TOOLS") {
         return Ok(folder.into());

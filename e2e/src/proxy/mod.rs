@@ -13,52 +13,20 @@
 
 mod relay;
 mod rules;
+mod state;
 
-use std::collections::HashSet;
 use std::net::SocketAddr;
 
 use kube::Client;
-use rules::{Matcher, RuleState};
 pub use rules::{Rule, RuleBuilder};
-use serde_json::Value;
+pub use state::Recorded;
+use state::{Matcher, Shared};
+
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+
 use tokio::task::JoinSet;
 
 use crate::{Cluster, loopback};
-
-/// A request as it reached the proxy, whatever became of it.
-#[derive(Clone, Debug)]
-pub struct Recorded {
-    pub method: String,
-    /// The path and the query.
-    pub uri: String,
-    /// Null if it had none.
-    pub body: Value,
-}
-
-impl Recorded {
-    fn path(&self) -> &str {
-        self.uri.split_once('?').map_or(&self.uri, |(path, _)| path)
-    }
-
-    fn is_watch(&self) -> bool {
-        self.uri.contains("watch=true")
-    }
-}
-
-#[derive(Default)]
-struct State {
-    requests: Vec<Recorded>,
-    rules: Vec<RuleState>,
-    /// How often the watches were cut. A watch ends when this changes.
-    cuts: usize,
-    /// Paths whose open or next watch ends with 410.
-    expired: HashSet<String>,
-}
-
-/// Held requests and open watches subscribe to this, and look again at every change.
-type Shared = watch::Sender<State>;
 
 pub struct Proxy {
     address: SocketAddr,

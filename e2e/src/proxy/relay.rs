@@ -17,8 +17,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::rules::Fault;
-use super::{Recorded, Shared, State};
+use super::state::{Fault, Recorded, Shared, State};
 
 type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 

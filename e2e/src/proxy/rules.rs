@@ -1,82 +1,9 @@
-//! What the proxy does to which requests.
+//! Building, inspecting and lifting the proxy's rules.
 
-use super::{Recorded, Shared, State};
+use super::state::{Fault, Matcher, RuleState, Shared};
 use crate::eventually;
 
-#[derive(Debug)]
-pub(super) struct Matcher {
-    method: String,
-    uri: String,
-}
-
-impl Matcher {
-    pub(super) fn new(method: &str, uri: &str) -> Self {
-        Self { method: method.to_owned(), uri: uri.to_owned() }
-    }
-
-    pub(super) fn matches(&self, request: &Recorded) -> bool {
-        request.uri.contains(&self.uri)
-            && match self.method.as_str() {
-                "*" => true,
-                "WATCH" => request.is_watch(),
-                method => method == request.method,
-            }
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) enum Fault {
-    Hold,
-    DropRequest,
-    DropReply,
-    Answer(u16),
-    Rewrite { from: String, to: String },
-}
-
-pub(super) struct RuleState {
-    matcher: Matcher,
-    fault: Fault,
-    limit: Option<usize>,
-    hits: usize,
-    pub(super) lifted: bool,
-}
-
-impl RuleState {
-    fn applies_to(&self, request: &Recorded) -> bool {
-        !self.lifted && self.limit != Some(self.hits) && self.matcher.matches(request)
-    }
-}
-
-impl State {
-    /// Records a request, and returns the index and the fault of the rule that takes it.
-    pub(super) fn receive(&mut self, request: &Recorded) -> Option<(usize, Fault)> {
-        self.requests.push(request.clone());
-        let takes =
-            |rule: &RuleState| rule.applies_to(request) && !matches!(rule.fault, Fault::Rewrite { .. });
-        let index = self.rules.iter().position(takes)?;
-        self.rules[index].hits += 1;
-        Some((index, self.rules[index].fault.clone()))
-    }
-
-    pub(super) fn holds(&self, request: &Recorded) -> bool {
-        self.rules.iter().any(|rule| rule.fault == Fault::Hold && rule.applies_to(request))
-    }
-
-    /// Works on text, because decoding and encoding JSON would reorder its keys.
-    pub(super) fn rewrite(&mut self, request: &Recorded, mut reply: String) -> String {
-        for rule in self.rules.iter_mut().filter(|rule| rule.applies_to(request)) {
-            if let Fault::Rewrite { from, to } = &rule.fault
-                && reply.contains(from)
-            {
-                reply = reply.replace(from, to);
-                rule.hits += 1;
-            }
-        }
-        reply
-    }
-}
-
-/// A choice of requests that still lacks its fault.
+/// A rule that matches requests and has no fault yet.
 #[must_use]
 pub struct RuleBuilder {
     state: Shared,
@@ -138,7 +65,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// How many requests it took, or how many replies and events it rewrote.
+    /// How many requests it matched, or how many replies and events it rewrote.
     pub fn hits(&self) -> usize {
         self.state.borrow().rules[self.index].hits
     }

@@ -1,4 +1,4 @@
-//! Container images, made from files on this machine since the seal reaches no registry.
+//! Container images, built from files on this machine since the sandbox has no network.
 
 use std::fs;
 use std::path::Path;
@@ -7,20 +7,21 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::programs::{architecture, run, sha256};
+use crate::process::run;
+use crate::programs::{architecture, sha256};
 
-/// What every pod but Berth's runs, and the sandbox too.
+/// The image of every pod but Berth's, and the pause image too.
 pub(super) const APP: &str = "docker.io/library/app:latest";
 /// The line that follows the environment in the log of an [`APP`] container.
 pub(super) const END_OF_ENVIRONMENT: &str = "end-of-environment";
 
-/// The same as the Dockerfile's final stage, under the name that the manifests use.
+/// Imports an image like the Dockerfile's final stage, under the name that the manifests use.
 pub(super) fn import_berth(binary: &Path) -> Result<()> {
     let name = concat!("docker.io/library/berth:", env!("CARGO_PKG_VERSION"));
     import(name, &[(binary, "/berth")], json!({"Entrypoint": ["/berth"], "User": "65532:65532"}))
 }
 
-/// It prints its environment, and sleeps for as long as its argument says.
+/// Imports an image that prints its environment, and sleeps for as long as its argument says.
 pub(super) fn import_app() -> Result<()> {
     let programs = ["/bin/sh", "/usr/bin/env", "/bin/sleep"];
     let libraries = String::from_utf8(Command::new("ldd").args(programs).output()?.stdout)?;
@@ -30,7 +31,7 @@ pub(super) fn import_app() -> Result<()> {
     import(APP, &files, json!({"Entrypoint": ["/bin/sh", "-c", script], "Cmd": ["infinity"]}))
 }
 
-/// One layer, with each file at the path beside it.
+/// Imports an image of one layer, with each file at the path paired with it.
 fn import(name: &str, files: &[(&Path, &str)], config: Value) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let at = |name: &str| folder.path().join(name);

@@ -1,8 +1,8 @@
-//! `cargo real-node`: the shipped manifests on a real kubelet and containerd, sealed off from the machine.
+//! `cargo real-node`: the shipped manifests on a real kubelet and containerd, in a sandbox.
 
 mod image;
 mod node;
-mod seal;
+mod sandbox;
 
 use std::env;
 use std::os::unix::fs::MetadataExt;
@@ -14,19 +14,20 @@ use node::RealNode;
 use serde_json::json;
 
 use crate::agents::{AscendVersion, Chip, NvidiaVersion, ascend, nvidia, serve_to_kubelet};
-use crate::berth::binary;
+use crate::binary;
 use crate::{Cluster, eventually, pod, programs, repository};
 
 #[derive(clap::Args)]
-pub struct Trial {
-    /// How it runs itself inside the seal: the static `berth`, and the folder of the container runtime.
+pub struct RealNodeRun {
+    /// Passed when it re-runs itself inside the sandbox: the static `berth`, and the folder of the container
+    /// runtime.
     #[arg(long, hide = true, num_args = 2)]
-    sealed: Vec<PathBuf>,
+    sandboxed: Vec<PathBuf>,
 }
 
-impl Trial {
+impl RealNodeRun {
     pub async fn run(self) -> ExitCode {
-        let outcome = match &self.sealed[..] {
+        let outcome = match &self.sandboxed[..] {
             [berth, runtime] => inside(berth, runtime).await,
             _ => outside().await,
         };
@@ -36,13 +37,13 @@ impl Trial {
     }
 }
 
-/// Builds and downloads, since the seal has no network.
+/// Builds and downloads what is needed, since the sandbox has no network.
 async fn outside() -> Result<()> {
     ensure!(
         Path::new("/proc/self").metadata().is_ok_and(|it| it.uid() == 0),
         "a kubelet needs Linux and root"
     );
-    let hierarchies = seal::hierarchies()?;
+    let hierarchies = sandbox::hierarchies()?;
     let (berth, runtime, kubelet) =
         (binary::statically_linked(), programs::runtime()?, programs::path("kubelet"));
     let system = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"].map(PathBuf::from);
@@ -52,11 +53,11 @@ async fn outside() -> Result<()> {
     let mut command = Command::new(env::current_exe()?);
     command.args(["real-node", "--sealed"]).args([berth, runtime]).env("PATH", path);
     command.env("BERTH_E2E_BIN", kubelet.parent().context("the kubelet is in no folder")?);
-    seal::run(&hierarchies, &command).await
+    sandbox::run(&hierarchies, &command).await
 }
 
 async fn inside(berth: &Path, runtime: &Path) -> Result<()> {
-    seal::finish()?;
+    sandbox::finish()?;
     let cluster = Cluster::at_service_address().await;
     let _controllers = cluster
         .controllers("deployment,replicaset,serviceaccount,root-ca-cert-publisher,nodelifecycle,namespace");

@@ -1,4 +1,4 @@
-//! containerd and a kubelet. Their usual folders are the seal's own.
+//! containerd and a kubelet. Their usual folders are private mounts of the sandbox.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::image;
-use super::seal::NODE_ADDRESS;
+use super::sandbox::NODE_ADDRESS;
 use crate::process::Process;
 use crate::{Cluster, PodBuilder, control_plane, eventually, programs};
 
@@ -15,7 +15,7 @@ pub(super) const NAME: &str = "real";
 const SOCKET: &str = "/run/containerd/containerd.sock";
 const POD_LOGS: &str = "/var/log/pods";
 
-/// Dropping it prints the logs if the trial is failing.
+/// A running node. Dropping it prints the logs if the run is failing.
 pub(super) struct RealNode<'a> {
     cluster: &'a Cluster,
     daemons: Vec<Process>,
@@ -98,7 +98,7 @@ impl Drop for RealNode<'_> {
     }
 }
 
-/// The error is the whole status.
+/// Checks that a condition is true. The error is the object's whole status.
 fn has_condition(object: &Value, kind: &str) -> Result<(), String> {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     let holds = conditions.any(|it| it["type"] == kind && it["status"] == "True");

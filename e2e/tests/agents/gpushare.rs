@@ -4,7 +4,7 @@ use berth_e2e::agents::{Failure, Machine, Order, Unit, gpushare};
 use berth_e2e::{PodBuilder, pod};
 use serde_json::{Value, json};
 
-use crate::Hand;
+use crate::ManualScheduler;
 
 const ASSIGNED: &str = "ALIYUN_COM_GPU_MEM_ASSIGNED";
 
@@ -26,43 +26,43 @@ fn on_card(card: usize, size: u64) -> Value {
     })
 }
 
-async fn visible(hand: &Hand, pod: &str) -> String {
-    hand.agents.admitted(pod).await["main"].env["NVIDIA_VISIBLE_DEVICES"].clone()
+async fn visible(manual: &ManualScheduler, pod: &str) -> String {
+    manual.agents.admitted(pod).await["main"].env["NVIDIA_VISIBLE_DEVICES"].clone()
 }
 
 #[tokio::test]
 async fn a_pod_gets_its_card_from_either_plugin_in_either_unit() {
     for (version, card) in [(Old, "GPU-n-1"), (New, "1")] {
         for (unit, size, card_size) in [(Unit::GiB, 3, "15"), (Unit::MiB, 3000, "16276")] {
-            let hand = Hand::on(gpushare("n", version, unit).cards(2, 16276)).await;
+            let manual = ManualScheduler::on(gpushare("n", version, unit).cards(2, 16276)).await;
             let mut annotations = on_card(1, size);
             annotations["ALIYUN_COM_GPU_MEM_DEV"] = card_size.into();
-            hand.bind(share("a", size), annotations).await;
-            assert_eq!(visible(&hand, "a").await, card);
-            assert_eq!(hand.annotation("Pod", "a", ASSIGNED).await, "true");
-            hand.agents.assert_sound().await;
+            manual.bind(share("a", size), annotations).await;
+            assert_eq!(visible(&manual, "a").await, card);
+            assert_eq!(manual.annotation("Pod", "a", ASSIGNED).await, "true");
+            manual.agents.assert_sound().await;
         }
     }
 }
 
 /// Binds `b` and then `a`, which the kubelet admits the other way round.
-async fn admit_out_of_order(order: Order, a: (usize, u64), b: (usize, u64)) -> Hand {
-    let hand = Hand::on(two_cards(New).order(order)).await;
-    hand.agents.hold("n");
-    hand.cluster.create(share("a", a.1)).await;
-    hand.bind(share("b", b.1), on_card(b.0, b.1)).await;
-    hand.cluster.bind("a", "n", on_card(a.0, a.1)).await;
-    hand.agents.queued("n", 2).await;
-    hand.agents.release("n");
-    hand
+async fn admit_out_of_order(order: Order, a: (usize, u64), b: (usize, u64)) -> ManualScheduler {
+    let manual = ManualScheduler::on(two_cards(New).order(order)).await;
+    manual.agents.hold("n");
+    manual.cluster.create(share("a", a.1)).await;
+    manual.bind(share("b", b.1), on_card(b.0, b.1)).await;
+    manual.cluster.bind("a", "n", on_card(a.0, a.1)).await;
+    manual.agents.queued("n", 2).await;
+    manual.agents.release("n");
+    manual
 }
 
 #[tokio::test]
 async fn without_a_hold_two_pods_of_one_size_swap_cards_and_are_caught() {
     for order in [Order::Creation, Order::Reverse] {
-        let hand = admit_out_of_order(order, (0, 3), (1, 3)).await;
-        assert_eq!([visible(&hand, "a").await, visible(&hand, "b").await], ["1", "0"]);
-        assert_eq!(hand.faults().await, [WrongDevices, WrongDevices]);
+        let manual = admit_out_of_order(order, (0, 3), (1, 3)).await;
+        assert_eq!([visible(&manual, "a").await, visible(&manual, "b").await], ["1", "0"]);
+        assert_eq!(manual.faults().await, [WrongDevices, WrongDevices]);
     }
 }
 
@@ -75,72 +75,72 @@ async fn pods_of_different_sizes_or_on_one_card_need_no_hold() {
 
 #[tokio::test]
 async fn a_hold_is_reported_once_its_cause_is_gone() {
-    let hand = Hand::on(two_cards(New).order(Order::Creation)).await;
-    hand.agents.hold("n");
-    hand.cluster.create(share("a", 3)).await;
-    hand.bind(share("b", 3), on_card(1, 3)).await;
-    assert!(hand.agents.faults().await.iter().all(|fault| fault.kind == AwaitsAdmission));
+    let manual = ManualScheduler::on(two_cards(New).order(Order::Creation)).await;
+    manual.agents.hold("n");
+    manual.cluster.create(share("a", 3)).await;
+    manual.bind(share("b", 3), on_card(1, 3)).await;
+    assert!(manual.agents.faults().await.iter().all(|fault| fault.kind == AwaitsAdmission));
 
-    hand.agents.release("n");
-    hand.agents.admitted("b").await;
-    assert_eq!(hand.faults().await, [HeldWithoutCause]);
-    hand.cluster.bind("a", "n", on_card(0, 3)).await;
-    hand.agents.assert_sound().await;
+    manual.agents.release("n");
+    manual.agents.admitted("b").await;
+    assert_eq!(manual.faults().await, [HeldWithoutCause]);
+    manual.cluster.bind("a", "n", on_card(0, 3)).await;
+    manual.agents.assert_sound().await;
 }
 
 #[tokio::test]
 async fn two_gpu_containers_work_only_by_the_new_plugins_one_card_fallback() {
     for (version, cards, works) in [(New, 1, true), (New, 2, false), (Old, 1, false)] {
-        let hand = Hand::on(gpushare("n", version, Unit::GiB).cards(cards, 16276)).await;
-        hand.bind(share("a", 1).container("second", &[("aliyun.com/gpu-mem", "2")]), on_card(0, 3)).await;
-        assert_eq!(hand.faults().await, if works { vec![] } else { vec![Poisoned, Poisoned] });
-        assert_eq!(hand.annotation("Pod", "a", ASSIGNED).await, "false");
+        let manual = ManualScheduler::on(gpushare("n", version, Unit::GiB).cards(cards, 16276)).await;
+        manual.bind(share("a", 1).container("second", &[("aliyun.com/gpu-mem", "2")]), on_card(0, 3)).await;
+        assert_eq!(manual.faults().await, if works { vec![] } else { vec![InvalidDevice, InvalidDevice] });
+        assert_eq!(manual.annotation("Pod", "a", ASSIGNED).await, "false");
     }
 }
 
 #[tokio::test]
 async fn the_server_refuses_the_old_plugins_update_of_a_pod_with_a_newer_field() {
-    let hand = Hand::on(two_cards(Old)).await;
+    let manual = ManualScheduler::on(two_cards(Old)).await;
     let seccomp = json!({"spec": {"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}}});
-    hand.bind(share("a", 3).with(seccomp), on_card(0, 3)).await;
-    assert_eq!(visible(&hand, "a").await, "no-gpu-has-3MiB-to-run");
-    assert_eq!(hand.annotation("Pod", "a", ASSIGNED).await, "false");
+    manual.bind(share("a", 3).with(seccomp), on_card(0, 3)).await;
+    assert_eq!(visible(&manual, "a").await, "no-gpu-has-3MiB-to-run");
+    assert_eq!(manual.annotation("Pod", "a", ASSIGNED).await, "false");
 }
 
 #[tokio::test]
 async fn a_pod_poisoned_by_a_failed_list_or_write_captures_the_next_call_of_its_size() {
     for failure in [Failure::Reads, Failure::Writes] {
-        let hand = Hand::on(two_cards(New)).await;
-        hand.agents.fail("n", failure);
-        hand.bind(share("stuck", 3), on_card(0, 3)).await;
-        assert_eq!(visible(&hand, "stuck").await, "no-gpu-has-3GiB-to-run");
-        hand.agents.recover("n");
-        hand.bind(share("next", 3), on_card(1, 3)).await;
-        assert_eq!(hand.faults().await, [WrongDevices]);
+        let manual = ManualScheduler::on(two_cards(New)).await;
+        manual.agents.fail("n", failure);
+        manual.bind(share("stuck", 3), on_card(0, 3)).await;
+        assert_eq!(visible(&manual, "stuck").await, "no-gpu-has-3GiB-to-run");
+        manual.agents.recover("n");
+        manual.bind(share("next", 3), on_card(1, 3)).await;
+        assert_eq!(manual.faults().await, [WrongDevices]);
     }
 }
 
 #[tokio::test]
 async fn a_pod_deleted_before_admission_brings_no_call() {
-    let hand = Hand::on(two_cards(New)).await;
-    hand.agents.hold("n");
-    hand.bind(share("a", 3), on_card(0, 3)).await;
-    hand.cluster.delete("Pod", "a").await;
-    hand.bind(share("a", 3), on_card(1, 3)).await;
-    hand.agents.queued("n", 2).await;
-    hand.agents.release("n");
-    assert_eq!(visible(&hand, "a").await, "1");
-    hand.agents.assert_sound().await;
+    let manual = ManualScheduler::on(two_cards(New)).await;
+    manual.agents.hold("n");
+    manual.bind(share("a", 3), on_card(0, 3)).await;
+    manual.cluster.delete("Pod", "a").await;
+    manual.bind(share("a", 3), on_card(1, 3)).await;
+    manual.agents.queued("n", 2).await;
+    manual.agents.release("n");
+    assert_eq!(visible(&manual, "a").await, "1");
+    manual.agents.assert_sound().await;
 }
 
 #[tokio::test]
 async fn missing_annotations_an_excluded_card_and_an_overfull_one_are_caught() {
-    let hand = Hand::on(two_cards(New).card(1, |card| card.healthy = false)).await;
-    assert_eq!(hand.cluster.get("ConfigMap", "kube-system/unhealthy-gpu-n").await["data"]["gpus"], "1");
-    hand.bind(share("excluded", 2), on_card(1, 2)).await;
-    hand.bind(share("first", 9), on_card(0, 9)).await;
-    hand.bind(share("overfull", 7), on_card(0, 7)).await;
-    assert_eq!(hand.faults().await, [UnusableCard, Overcommitted]);
-    hand.bind(share("bare", 1), Value::Null).await;
-    assert_eq!(hand.faults().await[2..], [Annotations, Poisoned]);
+    let manual = ManualScheduler::on(two_cards(New).card(1, |card| card.healthy = false)).await;
+    assert_eq!(manual.cluster.get("ConfigMap", "kube-system/unhealthy-gpu-n").await["data"]["gpus"], "1");
+    manual.bind(share("excluded", 2), on_card(1, 2)).await;
+    manual.bind(share("first", 9), on_card(0, 9)).await;
+    manual.bind(share("overfull", 7), on_card(0, 7)).await;
+    assert_eq!(manual.faults().await, [UnusableCard, Overcommitted]);
+    manual.bind(share("bare", 1), Value::Null).await;
+    assert_eq!(manual.faults().await[2..], [Annotations, InvalidDevice]);
 }

@@ -1,4 +1,4 @@
-//! The simulated node agents, against a scheduler that is played by hand: correctly, then with each fault.
+//! Tests the simulated node agents. The test acts as the scheduler: correctly, and then with each fault.
 
 mod ascend;
 mod gpushare;
@@ -14,12 +14,12 @@ const LOCK: &str = "hami.io/mutex.lock";
 const FOR_EVER: Duration = Duration::from_secs(3600);
 
 /// A cluster with one node, `n`, whose scheduler is the test.
-struct Hand {
+struct ManualScheduler {
     agents: Agents,
     cluster: Cluster,
 }
 
-impl Hand {
+impl ManualScheduler {
     async fn on(machine: Machine) -> Self {
         let cluster = Cluster::lease().await;
         Self { agents: Agents::start(&cluster, [machine]).await, cluster }

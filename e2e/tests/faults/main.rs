@@ -1,26 +1,27 @@
 //! The deterministic fault simulation: the real engine and plugins against a model of a cluster.
 //!
 //! ```text
-//! storm ─► cluster: server ◄─► kubelets, device plugins
-//!                  │    ▲
-//!            watches    writes        invariants look at all of it
-//!                  ▼    │
-//!         scheduler: the engine
+//! actions ─► cluster: server ◄─► kubelets, device plugins
+//!                    │    ▲
+//!              watches    writes        invariants check all of it
+//!                    ▼    │
+//!           scheduler: the engine
 //! ```
 //!
-//! `BERTH_FAULT_SEEDS` picks other seeds: a range such as `0..100000`, or one seed, whose story is printed.
+//! `BERTH_FAULT_SEEDS` picks other seeds: a range such as `0..100000`, or one seed, whose log is printed.
 
+mod actions;
 mod cluster;
 mod invariants;
 mod planted;
 mod scheduler;
-mod storm;
+mod state;
 mod world;
 
 use std::{num::NonZeroUsize, ops::Range, panic::catch_unwind, thread};
 
-use storm::Fault;
-use world::{Tally, World};
+use state::Fault;
+use world::{Counts, World};
 
 const SEEDS: Range<u64> = 0..1000;
 
@@ -33,19 +34,19 @@ fn chosen_seeds() -> Option<Range<u64>> {
     })
 }
 
-/// What happened, and a line for each seed that failed.
-fn run(seeds: impl Iterator<Item = u64>, narrates: bool) -> (Tally, Vec<String>) {
-    let (mut tally, mut failures) = (Tally::new(), Vec::new());
+/// Runs the seeds. Returns how often each fault and milestone occurred, and a line for each seed that failed.
+fn run(seeds: impl Iterator<Item = u64>, keeps_log: bool) -> (Counts, Vec<String>) {
+    let (mut totals, mut failures) = (Counts::new(), Vec::new());
     for seed in seeds {
-        let Ok(ending) = catch_unwind(|| World::new(seed, None, narrates).run()) else {
+        let Ok(result) = catch_unwind(|| World::new(seed, None, keeps_log).run()) else {
             failures.push(format!("seed {seed}: panicked"));
             continue;
         };
-        ending.story.iter().for_each(|line| println!("{line}"));
-        ending.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
-        failures.extend(ending.breach.map(|breach| format!("seed {seed}: {breach}")));
+        result.log.iter().for_each(|line| println!("{line}"));
+        result.totals.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
+        failures.extend(result.violation.map(|violation| format!("seed {seed}: {violation}")));
     }
-    (tally, failures)
+    (totals, failures)
 }
 
 #[test]
@@ -53,36 +54,36 @@ fn every_invariant_holds_under_every_fault() {
     let seeds = chosen_seeds().unwrap_or(SEEDS);
     let (count, threads) =
         (seeds.clone().count(), thread::available_parallelism().map_or(1, NonZeroUsize::get));
-    let (mut tally, mut failures) = (Tally::new(), Vec::new());
+    let (mut totals, mut failures) = (Counts::new(), Vec::new());
     thread::scope(|scope| {
         let share = |first| seeds.clone().skip(first).step_by(threads);
         let shares: Vec<_> =
             (0..threads).map(share).map(|seeds| scope.spawn(move || run(seeds, count == 1))).collect();
         for (counts, failed) in shares.into_iter().map(|share| share.join().unwrap()) {
-            counts.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+            counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
             failures.extend(failed);
         }
     });
-    println!("{count} seeds: {tally:#?}");
+    println!("{count} seeds: {totals:#?}");
     assert!(
         failures.is_empty(),
-        "{} of {count} seeds failed; BERTH_FAULT_SEEDS=<seed> tells one's story\n{}",
+        "{} of {count} seeds failed; BERTH_FAULT_SEEDS=<seed> prints one's log\n{}",
         failures.len(),
         failures[..failures.len().min(30)].join("\n")
     );
     if count >= SEEDS.count() {
         let faults = Fault::ALL.map(|fault| format!("{fault:?}"));
         for what in faults.iter().map(String::as_str).chain(world::MILESTONES) {
-            assert!(tally.get(what).is_some_and(|&count| count >= 10), "{what} hardly ever happened");
+            assert!(totals.get(what).is_some_and(|&count| count >= 10), "{what} hardly ever happened");
         }
     }
 }
 
 #[test]
-fn a_seed_tells_the_same_story_every_time() {
-    let story = |seed| World::new(seed, None, true).run().story;
+fn a_seed_gives_the_same_log_every_time() {
+    let log = |seed| World::new(seed, None, true).run().log;
     for seed in 0..5 {
-        assert_eq!(story(seed), story(seed));
+        assert_eq!(log(seed), log(seed));
     }
-    assert_ne!(story(0), story(1));
+    assert_ne!(log(0), log(1));
 }

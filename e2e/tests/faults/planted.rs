@@ -7,39 +7,9 @@ use serde_json::Value;
 use crate::{
     SEEDS,
     cluster::{ASSIGNED, LOCK},
-    invariants::Invariant,
-    storm::Fault,
+    state::{Bug, Invariant},
     world::World,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Bug {
-    TimeoutIsRefusal,
-    BindingHasNoPreconditions,
-    TerminatingPodIsGone,
-    LockHasNoVersion,
-    GpuShareIsAssignedAtOnce,
-    LockIsNeverCleared,
-    RelistKeepsDeletedPods,
-    FinishedPodKeepsItsRoom,
-    ConditionIsNotWritten,
-    GangIsUnnoticed,
-    RoomIsNeverHeld,
-}
-
-impl Bug {
-    /// The faults that bring it out. With these alone, few seeds are needed.
-    pub(crate) fn shows_under(self) -> &'static [Fault] {
-        match self {
-            Self::BindingHasNoPreconditions => &[Fault::StragglingWrite, Fault::RecreatedPod],
-            Self::TimeoutIsRefusal => &[Fault::StragglingWrite, Fault::CordonedNode],
-            Self::LockHasNoVersion => &[Fault::StragglingWrite, Fault::LateEvents, Fault::Restart],
-            Self::LockIsNeverCleared => &[Fault::RejectedPod, Fault::ForgottenLock],
-            Self::RelistKeepsDeletedPods => &[Fault::Relist, Fault::LateEvents],
-            _ => &[Fault::StalledKubelet],
-        }
-    }
-}
 
 impl World {
     pub(crate) fn tamper_with_event(&self, mut event: Event) -> Event {
@@ -110,8 +80,8 @@ fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
         let breaks = |&seed: &u64| {
             World::new(seed, Some(bug), false)
                 .run()
-                .breach
-                .is_some_and(|breach| breach.invariant == invariant)
+                .violation
+                .is_some_and(|violation| violation.invariant == invariant)
         };
         let seed = SEEDS.into_iter().find(breaks).unwrap_or_else(|| panic!("no seed caught {bug:?}"));
         println!("{bug:?} breaks {invariant:?} at seed {seed}");

@@ -1,26 +1,19 @@
-//! One run: a clock, a seeded generator, and the things that are yet to happen.
+//! One run: a simulated clock, a seeded generator, and a queue of scheduled callbacks.
 
 use std::{collections::BTreeMap, fmt, ops::RangeInclusive};
 
 use berth_model::Text;
 use fastrand::Rng;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use crate::{
-    cluster::{Machine, Server, Shape},
-    invariants::{Breach, Invariant, Origin},
-    planted::Bug,
-    scheduler::Process,
-    storm::Storm,
+use crate::state::{
+    Bug, FaultPlan, Invariant, Machine, Millis, Origin, Process, Server, Shape, Violation, timestamp,
 };
 
-/// Milliseconds since the run began.
-pub(crate) type Millis = u64;
-
 /// How often each fault and milestone occurred.
-pub(crate) type Tally = BTreeMap<String, u64>;
+pub(crate) type Counts = BTreeMap<String, u64>;
 
-/// What must happen often if the runs are to prove anything.
+/// Outcomes that must occur often, or the runs would prove nothing.
 pub(crate) const MILESTONES: [&str; 10] = [
     "bound: Plain",
     "bound: Nvidia",
@@ -34,19 +27,17 @@ pub(crate) const MILESTONES: [&str; 10] = [
     "stray Binding",
 ];
 
-const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
-
 /// The run is at rest once nothing has happened for this long. It is less than the five minutes after which the
 /// engine retries a pod anyway, which would hide a missed wake-up.
 const AT_REST_AFTER: Millis = 70_000;
-const MOST_STEPS: u32 = 20_000;
+const MAX_STEPS: u32 = 20_000;
 
-type Happening = Box<dyn FnOnce(&mut World)>;
+type Callback = Box<dyn FnOnce(&mut World)>;
 
 pub(crate) struct World {
     pub(crate) rng: Rng,
     pub(crate) now: Millis,
-    pub(crate) storm: Storm,
+    pub(crate) plan: FaultPlan,
     pub(crate) server: Server,
     pub(crate) machines: Vec<Machine>,
     /// What each pod really asks for, by UID.
@@ -56,29 +47,25 @@ pub(crate) struct World {
     pub(crate) process: Option<Process>,
     pub(crate) processes_started: u32,
     pub(crate) bug: Option<Bug>,
-    future: BTreeMap<(Millis, u64), Happening>,
+    future: BTreeMap<(Millis, u64), Callback>,
     scheduled: u64,
-    narrates: bool,
-    ending: Ending,
+    keeps_log: bool,
+    result: RunResult,
 }
 
 #[derive(Default)]
-pub(crate) struct Ending {
-    pub(crate) breach: Option<Breach>,
-    pub(crate) tally: Tally,
-    pub(crate) story: Vec<String>,
-}
-
-pub(crate) fn timestamp(at: Millis) -> Timestamp {
-    START + SignedDuration::from_millis(at as i64)
+pub(crate) struct RunResult {
+    pub(crate) violation: Option<Violation>,
+    pub(crate) totals: Counts,
+    pub(crate) log: Vec<String>,
 }
 
 impl World {
-    pub(crate) fn new(seed: u64, bug: Option<Bug>, narrates: bool) -> Self {
+    pub(crate) fn new(seed: u64, bug: Option<Bug>, keeps_log: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            storm: Storm::new(&mut rng, bug),
-            machines: Machine::some(&mut rng),
+            plan: FaultPlan::new(&mut rng, bug),
+            machines: Machine::random(&mut rng),
             rng,
             now: 0,
             server: Server::default(),
@@ -89,54 +76,54 @@ impl World {
             bug,
             future: BTreeMap::new(),
             scheduled: 0,
-            narrates,
-            ending: Ending::default(),
+            keeps_log,
+            result: RunResult::default(),
         }
     }
 
-    pub(crate) fn run(mut self) -> Ending {
+    pub(crate) fn run(mut self) -> RunResult {
         (0..self.machines.len()).for_each(|machine| self.register(machine));
         self.after(0..=0, Self::start_process);
-        self.after(0..=300, Self::blow);
-        let mut last_happening = 0;
-        for _ in 0..MOST_STEPS {
+        self.after(0..=300, Self::take_random_action);
+        let mut last_callback = 0;
+        for _ in 0..MAX_STEPS {
             self.publish_changes();
-            if self.ending.breach.is_some() {
-                return self.ending;
+            if self.result.violation.is_some() {
+                return self.result;
             }
             let wake = self.process.as_ref().and_then(|process| process.wakes).unwrap_or(Millis::MAX);
             if let Some(next) = self.future.first_entry().filter(|next| next.key().0 <= wake) {
-                (self.now, last_happening) = (next.key().0, next.key().0);
+                (self.now, last_callback) = (next.key().0, next.key().0);
                 next.remove()(&mut self);
-            } else if !self.future.is_empty() || wake < last_happening + AT_REST_AFTER {
+            } else if !self.future.is_empty() || wake < last_callback + AT_REST_AFTER {
                 self.now = wake;
                 self.step_engine();
             } else {
                 self.check_at_rest();
-                return self.ending;
+                return self.result;
             }
         }
-        self.breach(Invariant::ComesToRest, format!("still busy after {MOST_STEPS} steps"));
-        self.ending
+        self.violate(Invariant::ComesToRest, format!("still busy after {MAX_STEPS} steps"));
+        self.result
     }
 
-    /// Things that are due at the same time happen in the order of these calls.
-    pub(crate) fn at(&mut self, time: Millis, happening: impl FnOnce(&mut Self) + 'static) {
+    /// Schedules a callback. Those due at the same time run in the order of these calls.
+    pub(crate) fn at(&mut self, time: Millis, callback: impl FnOnce(&mut Self) + 'static) {
         self.scheduled += 1;
-        self.future.insert((time, self.scheduled), Box::new(happening));
+        self.future.insert((time, self.scheduled), Box::new(callback));
     }
 
     pub(crate) fn after(
         &mut self,
         delay: RangeInclusive<Millis>,
-        happening: impl FnOnce(&mut Self) + 'static,
+        callback: impl FnOnce(&mut Self) + 'static,
     ) {
         let time = self.now + self.rng.u64(delay);
-        self.at(time, happening);
+        self.at(time, callback);
     }
 
     /// The time as the API server records it: in whole seconds.
-    pub(crate) fn stamp(&self) -> Timestamp {
+    pub(crate) fn server_time(&self) -> Timestamp {
         timestamp(self.now / 1000 * 1000)
     }
 
@@ -145,18 +132,18 @@ impl World {
     }
 
     pub(crate) fn count(&mut self, what: impl fmt::Display) {
-        self.narrate(|| format!("* {what}"));
-        *self.ending.tally.entry(what.to_string()).or_default() += 1;
+        self.log(|| format!("* {what}"));
+        *self.result.totals.entry(what.to_string()).or_default() += 1;
     }
 
-    pub(crate) fn narrate(&mut self, line: impl FnOnce() -> String) {
-        if self.narrates {
-            self.ending.story.push(format!("{:8.3} {}", self.now as f64 / 1000.0, line()));
+    pub(crate) fn log(&mut self, line: impl FnOnce() -> String) {
+        if self.keeps_log {
+            self.result.log.push(format!("{:8.3} {}", self.now as f64 / 1000.0, line()));
         }
     }
 
-    /// Ends the run.
-    pub(crate) fn breach(&mut self, invariant: Invariant, detail: String) {
-        self.ending.breach.get_or_insert(Breach { invariant, detail, at: self.now });
+    /// Records a violated invariant, which ends the run.
+    pub(crate) fn violate(&mut self, invariant: Invariant, detail: String) {
+        self.result.violation.get_or_insert(Violation { invariant, detail, at: self.now });
     }
 }

@@ -8,7 +8,7 @@ use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, pod};
 use serde_json::Value;
 
-/// Asks for this many MiB of one card.
+/// A pod that asks for this many MiB of one card.
 fn slice(name: &str, memory: u32) -> PodBuilder {
     pod(name).resource("nvidia.com/gpu", "1").resource("nvidia.com/gpumem", &memory.to_string())
 }
@@ -28,7 +28,7 @@ async fn cards(cluster: &Cluster, count: usize) -> Agents {
     Agents::start(cluster, [nvidia("n1", NvidiaVersion::V2_9).cards(count, 16000)]).await
 }
 
-/// Of the pod's `PodScheduled` condition.
+/// The reason of the pod's `PodScheduled` condition.
 async fn reason(cluster: &Cluster, pod: &str) -> Value {
     cluster.get("Pod", pod).await["status"]["conditions"][0]["reason"].take()
 }

@@ -1,4 +1,4 @@
-//! A cluster in which every metric has something to say.
+//! A cluster in which every metric has a value.
 
 use std::net::TcpListener;
 

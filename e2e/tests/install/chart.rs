@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::manifests::{everything, serve_monitoring_kinds};
 use crate::render::{COMPONENTS, Overlay, chart, helm, switches, template, title};
 
-/// By title, less what the two tools must do differently.
+/// The objects by title, without the parts in which Helm and kustomize must differ.
 fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
-    // Helm is given its namespace, and cannot leave the Lease to go with that.
+    // Only kustomize creates the Namespace. Only the chart ships the Lease, so that uninstalling removes it.
     let objects = objects.into_iter().filter(|it| it["kind"] != "Namespace" && it["kind"] != "Lease");
     let mut objects = Value::Array(objects.collect());
     // To restart pods when a file changes, kustomize hashes it into a name and Helm into an annotation.

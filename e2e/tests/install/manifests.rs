@@ -62,7 +62,7 @@ async fn they_apply_without_a_warning_and_leave_nothing_behind() {
     assert!(patched.stderr.contains("would violate PodSecurity \"restricted"), "{patched:?}");
 
     cluster.kubectl(&["delete", "--wait=false", "-k", &all.path()]).await.success();
-    // No controller runs here to finish a namespace off.
+    // The Namespace remains, since no controller runs here to finish deleting it.
     assert_eq!(Vec::from_iter(everything(&cluster).await), ["Namespace /berth"]);
     assert_eq!(cluster.get("Namespace", "berth").await["status"]["phase"], "Terminating");
 }

@@ -1,20 +1,14 @@
-use std::convert::Infallible;
 use std::fs;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+
 use std::time::{Duration, Instant};
 
 use berth_e2e::programs::Monitoring;
-use berth_e2e::{Cluster, Launch, Output, Proxy, documents, eventually, node, pod, repository};
-use bytes::Bytes;
-use http::{Request, Response, header::AUTHORIZATION};
-use http_body_util::Full;
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use berth_e2e::{Cluster, Launch, Output, Proxy, Stub, documents, eventually, node, pod, repository};
+use http::header::AUTHORIZATION;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
 const CPU: &str = "cpu_usage_avg_5m";
 const PASSWORD: &str = "open sesame";
@@ -43,7 +37,7 @@ async fn value(cluster: &Cluster, node: &str, key: &str) -> Option<f64> {
 }
 
 /// A CA's file, and a web configuration that demands TLS and a password.
-fn guarded(monitoring: &Monitoring) -> (String, Value) {
+fn with_tls_and_password(monitoring: &Monitoring) -> (String, Value) {
     let mut authority = CertificateParams::default();
     authority.distinguished_name.push(DnType::CommonName, "monitoring");
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -99,7 +93,7 @@ async fn load_travels_from_node_exporter_through_a_guarded_prometheus_to_the_sch
     let scripted = monitoring.exporter(&["textfile"], &[folder]).await;
     let rule = |instance, expr| json!({"record": CPU, "expr": expr, "labels": {"instance": instance}});
     let rules = json!([rule("ruled", "vector(42)"), rule("nan", "vector(NaN)")]);
-    let (ca, web) = guarded(&monitoring);
+    let (ca, web) = with_tls_and_password(&monitoring);
     let prometheus = monitoring.prometheus(&[this_machine.address, scripted.address], rules, web).await;
 
     let addresses = json!({"status": {"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}]}});
@@ -158,7 +152,8 @@ async fn load_travels_from_node_exporter_through_a_guarded_prometheus_to_the_sch
 
     let before = annotation(&cluster, "ruled", CPU).await;
     let refused = once(&annotator, &url, &flags[..2]).await;
-    let untrusted = once(&annotator, &url, &["--prometheus-ca-file", &guarded(&monitoring).0]).await;
+    let untrusted =
+        once(&annotator, &url, &["--prometheus-ca-file", &with_tls_and_password(&monitoring).0]).await;
     drop(prometheus);
     let down = once(&annotator, &url, &flags).await;
     for (output, cause) in
@@ -171,49 +166,34 @@ async fn load_travels_from_node_exporter_through_a_guarded_prometheus_to_the_sch
     counting.abort();
 }
 
-/// Answers every query with 0.5 for `n1` and `n2` if it bears the token `good`. Returns its URL, and each
-/// request's `Authorization`.
-async fn gatekeeper() -> (String, Arc<Mutex<Vec<String>>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, seen) =
-        (format!("http://{}", listener.local_addr().unwrap()), Arc::new(Mutex::new(Vec::new())));
-    let record = seen.clone();
-    let service = service_fn(move |request: Request<Incoming>| {
-        let credentials = request.headers()[AUTHORIZATION].to_str().unwrap().to_owned();
+/// A stub of Prometheus that answers every query with 0.5 for `n1` and `n2`, if it has the token `good`.
+async fn token_checking_server() -> Stub {
+    Stub::start(|call| async move {
         let result = ["n1", "n2"].map(|name| json!({"metric": {"instance": name}, "value": [0, "0.5"]}));
-        let (status, body) = match credentials.as_str() {
-            "Bearer good" => (200, json!({"status": "success", "data": {"result": result}})),
-            other => (401, json!({"status": "error", "error": other})),
-        };
-        record.lock().unwrap().push(credentials);
-        let response =
-            Response::builder().status(status).body(Full::<Bytes>::from(body.to_string())).unwrap();
-        async { Ok::<_, Infallible>(response) }
-    });
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service.clone()));
+        match call.headers[AUTHORIZATION].to_str().unwrap() {
+            "Bearer good" => (200, json!({"status": "success", "data": {"result": result}}).to_string()),
+            other => (401, json!({"status": "error", "error": other}).to_string()),
         }
-    });
-    (url, seen)
+    })
+    .await
 }
 
 #[tokio::test]
 async fn a_round_is_one_query_a_metric_and_one_patch_a_node_stamped_as_crane_expects() {
     let (monitoring, cluster) = (Monitoring::install(), Cluster::lease().await);
     cluster.create_all([node("n1"), node("n2")]).await;
-    let ((url, queries), proxy) = (gatekeeper().await, Proxy::start(&cluster).await);
+    let (server, proxy) = (token_checking_server().await, Proxy::start(&cluster).await);
     let flags = ["--prometheus-token-file", &monitoring.file("token", "good\n"), "--time-zone=Asia/Shanghai"];
-    once(&annotator(&cluster).await.through(&proxy), &url, &flags).await.success();
+    once(&annotator(&cluster).await.through(&proxy), &server.url, &flags).await.success();
 
-    assert_eq!(queries.lock().unwrap().len(), 10);
+    assert_eq!(server.calls().len(), 10);
     assert_eq!(proxy.requests("PATCH", "/nodes/").len(), 2);
     let written = annotation(&cluster, "n2", CPU).await.unwrap();
     let stamp: Timestamp = written.strip_prefix("0.50000,").unwrap().parse().unwrap();
     let ahead = stamp.duration_since(Timestamp::now());
     assert!((ahead - SignedDuration::from_hours(8)).abs() < SignedDuration::from_mins(1), "{written}");
 
-    let unauthorized = once(&cluster.berth().account("nobody"), &url, &flags).await;
+    let unauthorized = once(&cluster.berth().account("nobody"), &server.url, &flags).await;
     assert!(unauthorized.code == Some(1) && unauthorized.stderr.contains("forbidden"), "{unauthorized:?}");
 }
 
@@ -221,18 +201,18 @@ async fn a_round_is_one_query_a_metric_and_one_patch_a_node_stamped_as_crane_exp
 async fn the_annotator_says_a_trouble_once_and_recovers_when_its_token_rotates() {
     let (monitoring, cluster) = (Monitoring::install(), Cluster::lease().await);
     cluster.create(node("n1")).await;
-    let ((url, queries), token) = (gatekeeper().await, monitoring.file("token", "expired-secret"));
+    let (server, token) = (token_checking_server().await, monitoring.file("token", "expired-secret"));
     let policy =
         fs::read_to_string(repository().join("config/crane/policy.yaml")).unwrap().replace(": 3m", ": 1s");
     let args = [
         "annotate".to_owned(),
         format!("--kubeconfig={}", cluster.kubeconfig().display()),
-        format!("--prometheus-address={url}"),
+        format!("--prometheus-address={}", server.url),
         format!("--prometheus-token-file={token}"),
         format!("--policy-config-path={}", monitoring.file("policy.yaml", &policy)),
     ];
     let daemon = monitoring.daemon(&args).await;
-    eventually("a second round", || async { queries.lock().unwrap().len() > 10 }).await;
+    eventually("a second round", || async { server.calls().len() > 10 }).await;
     fs::write(&token, "good").unwrap();
     let first = eventually("a value", || annotation(&cluster, "n1", CPU)).await;
     eventually("a newer stamp", || async { annotation(&cluster, "n1", CPU).await.unwrap() > first }).await;
@@ -246,7 +226,8 @@ async fn the_annotator_says_a_trouble_once_and_recovers_when_its_token_rotates()
 #[tokio::test]
 async fn bad_input_stops_the_annotator_with_its_place_and_no_secret() {
     let (monitoring, cluster) = (Monitoring::install(), Cluster::lease().await);
-    let (url, queries) = gatekeeper().await;
+    let server = token_checking_server().await;
+    let url = server.url.clone();
     let policy = fs::read_to_string(repository().join("config/crane/policy.yaml")).unwrap();
     let policy = monitoring.file("policy.yaml", &policy.replacen("period: 3m", "period: 3", 1));
     let token = monitoring.file("token", "two\nsecrets");
@@ -265,5 +246,5 @@ async fn bad_input_stops_the_annotator_with_its_place_and_no_secret() {
             "{code:?}: {stderr}"
         );
     }
-    assert!(queries.lock().unwrap().is_empty());
+    assert!(server.calls().is_empty());
 }

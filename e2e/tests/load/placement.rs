@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 const CPU: &str = "cpu_usage_avg_5m";
 const HOUR: i64 = 3600;
 
-/// Stamped this many seconds ago on a clock that shows UTC.
+/// A load annotation written this many seconds ago, in UTC.
 fn reading(value: f64, age: i64) -> String {
     let written = Timestamp::now() - SignedDuration::from_secs(age);
     format!("{value:.5},{}", written.strftime("%Y-%m-%dT%H:%M:%SZ"))
@@ -19,7 +19,7 @@ async fn rewrite(cluster: &Cluster, node: &str, cpu: f64, age: i64) {
     cluster.patch("Node", node, json!({"metadata": {"annotations": {CPU: reading(cpu, age)}}})).await;
 }
 
-/// Best first.
+/// The nodes' verdicts from `explain`, best first.
 async fn verdicts(cluster: &Cluster, pod: &str) -> Value {
     cluster.berth().output(&["explain", pod, "-o", "json"]).await.json()["pods"][0]["nodes"].take()
 }
@@ -90,7 +90,7 @@ async fn a_refused_pod_is_placed_when_the_reading_expires() {
 async fn load_outvotes_a_few_more_requests_and_each_score_is_visible() {
     let cluster = Cluster::lease().await;
     cluster.create(pod("resident").cpu("2").on("idle")).await;
-    // The resident must be older than the readings, or it would be added to one.
+    // The bound pod must be older than the readings, or its footprint would be added to them.
     let created = cluster.get("Pod", "resident").await["metadata"]["creationTimestamp"].take();
     let created: Timestamp = serde_json::from_value(created).unwrap();
     eventually("the next second", || async { Timestamp::now().as_second() > created.as_second() }).await;

@@ -4,26 +4,11 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::{claim, deploy, hours_ago, on_card, slice};
+use crate::{claim, deploy, findings, hours_ago, on_card, slice};
 
-/// What is not in order, a line each: `failed names: finding. Cure: cure`.
-pub(crate) async fn complaints(launch: Launch<'_>) -> Vec<String> {
-    let output = launch.output(&["doctor", "-o", "json"]).await;
-    let report: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-    let lines = report["checks"].as_array().unwrap().iter().filter(|it| it["status"] != "ok").map(|it| {
-        let [status, check, finding, cure] =
-            ["status", "check", "finding", "cure"].map(|key| it[key].as_str().unwrap());
-        assert!(!cure.is_empty(), "{it}");
-        format!("{status} {check}: {finding}. Cure: {cure}")
-    });
-    let lines: Vec<_> = lines.collect();
-    assert_eq!(output.code, Some(lines.iter().any(|line| line.starts_with("failed")).into()), "{lines:#?}");
-    lines
-}
-
-/// There must be exactly these complaints, each given by its start and by a part of the rest.
+/// Asserts exactly these findings, each given by its start and by a part of the rest.
 async fn assert_finds(launch: Launch<'_>, expected: &[(&str, &str)]) {
-    let lines = complaints(launch).await;
+    let lines = findings(launch).await;
     for (start, part) in expected {
         let is_found = lines.iter().any(|line| line.starts_with(start) && line.contains(part));
         assert!(is_found, "no {start:?} with {part:?} in {lines:#?}");
@@ -45,7 +30,7 @@ async fn before_installing_it_finds_each_fault_of_the_cluster_and_changes_nothin
     let cluster = Cluster::lease().await;
     cluster.create(gpu("gpu")).await;
     assert_finds(cluster.berth(), &[]).await;
-    let lines = complaints(cluster.berth().account("stranger")).await;
+    let lines = findings(cluster.berth().account("stranger")).await;
     assert!(
         lines.iter().any(|line| line.starts_with("failed permissions: These credentials may not")),
         "{lines:#?}"
@@ -175,12 +160,12 @@ async fn it_goes_by_the_lease_and_the_pool_that_the_installation_names() {
     cluster.create(slice("theirs", 1000).scheduler("hami-scheduler")).await;
     cluster.bind("theirs", "n", on_card("GPU-n-0", 1000)).await;
 
-    let lines = complaints(cluster.berth()).await;
+    let lines = findings(cluster.berth()).await;
     assert!(lines.iter().any(|line| line.contains("Nobody holds the Lease berth/custom")), "{lines:#?}");
     let has_rival = |lines: Vec<String>| lines.iter().any(|line| line.starts_with("failed rivals"));
     assert!(!has_rival(lines));
     cluster.patch("Node", "n", json!({"metadata": {"labels": {"pool": "ours"}}})).await;
-    assert!(has_rival(complaints(cluster.berth()).await));
+    assert!(has_rival(findings(cluster.berth()).await));
 }
 
 #[tokio::test]

@@ -1,11 +1,11 @@
-//! Looking at a cluster, and moving to Berth with pods running.
+//! The commands that inspect a cluster, the webhook, and migrating to Berth with pods running.
 
 mod doctor;
-mod looking;
-mod moving;
+mod inspect;
+mod migration;
 mod webhook;
 
-use berth_e2e::{PodBuilder, pod};
+use berth_e2e::{Launch, PodBuilder, pod};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ fn on_card(card: &str, memory: u32) -> Value {
     hami_record("vgpu", &format!("{card},NVIDIA,{memory},0:;"))
 }
 
-/// As a stamp with no fraction. Negative for the future.
+/// A timestamp in whole seconds. Negative hours are in the future.
 fn hours_ago(hours: i64) -> String {
     format!("{:.0}", Timestamp::now() - SignedDuration::from_hours(hours))
 }
@@ -53,4 +53,19 @@ async fn deploy(cluster: &berth_e2e::Cluster, profiles: Value) {
         .await;
     let deployment = std::fs::read_to_string(berth_e2e::repository().join("manifests/deployment.yaml"));
     cluster.create_all(berth_e2e::documents(&deployment.unwrap())).await;
+}
+
+/// The warnings and failures of `doctor`, a line each: `failed names: finding. Cure: cure`.
+async fn findings(launch: Launch<'_>) -> Vec<String> {
+    let output = launch.output(&["doctor", "-o", "json"]).await;
+    let report: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    let lines = report["checks"].as_array().unwrap().iter().filter(|it| it["status"] != "ok").map(|it| {
+        let [status, check, finding, cure] =
+            ["status", "check", "finding", "cure"].map(|key| it[key].as_str().unwrap());
+        assert!(!cure.is_empty(), "{it}");
+        format!("{status} {check}: {finding}. Cure: {cure}")
+    });
+    let lines: Vec<_> = lines.collect();
+    assert_eq!(output.code, Some(lines.iter().any(|line| line.starts_with("failed")).into()), "{lines:#?}");
+    lines
 }

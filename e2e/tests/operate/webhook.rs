@@ -11,7 +11,7 @@ use http::Method;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::{doctor, namespace, slice};
+use crate::{findings, namespace, slice};
 
 const UNROUTED: &str = "default-scheduler";
 
@@ -23,7 +23,7 @@ async fn dry_run(cluster: &Cluster, pod: PodBuilder) -> Result<Value, String> {
     cluster.request(Method::POST, &path, pod).await.map_err(|error| error.to_string())
 }
 
-/// The API server takes up a webhook's configuration a moment after storing it.
+/// Waits until the webhook routes pods. The API server starts to use a webhook a moment after storing it.
 pub(crate) async fn until_routed(cluster: &Cluster, scheduler: &str) {
     eventually(&format!("a device pod to get the scheduler {scheduler}"), || async {
         let given = dry_run(cluster, slice("probe", 1)).await?["spec"]["schedulerName"].take();
@@ -32,7 +32,7 @@ pub(crate) async fn until_routed(cluster: &Cluster, scheduler: &str) {
     .await;
 }
 
-/// Each rendering has a new certificate.
+/// The rendered chart. Each rendering has a new certificate.
 struct Chart(Vec<Value>);
 
 impl Chart {
@@ -49,7 +49,7 @@ impl Chart {
         self.0.iter().find(|object| object["kind"] == kind).unwrap().clone()
     }
 
-    /// As the kubelet would.
+    /// Writes the Secret's files into a folder, as the kubelet would.
     fn mount_secret(&self, folder: &Path) {
         for (name, data) in self.object("Secret")["data"].as_object().unwrap() {
             fs::write(folder.join(name), serde_json::from_value::<ByteString>(data.clone()).unwrap().0)
@@ -92,7 +92,7 @@ async fn it_routes_device_pods_takes_up_a_new_certificate_and_fails_as_told() {
     let port = webhook.says("listen=").await.parse::<SocketAddr>().unwrap().port();
     cluster.create(first.registration(port)).await;
     until_routed(&cluster, "berth").await;
-    assert_eq!(doctor::complaints(cluster.berth()).await, [""; 0]);
+    assert_eq!(findings(cluster.berth()).await, [""; 0]);
 
     // A notebook from a form: no scheduler name, and no count of cards.
     let agents = Agents::start(&cluster, [nvidia("n", NvidiaVersion::V2_9)]).await;

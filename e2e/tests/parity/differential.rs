@@ -9,8 +9,9 @@ use berth_model::{Kind, Object, tree};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::oracle::{self, Mode, Nodes, items, name_of, text};
-use crate::random::{NODES, PENDING_PODS, Scene, ZONE};
+use crate::helpers::{items, message, name_of, text};
+use crate::oracle::{self, Mode, Nodes};
+use crate::random::{NODES, PENDING_PODS, RandomCluster, ZONE};
 
 /// Every run must meet each of these, or the random clusters have stopped testing a rule.
 const REASONS: [&str; 21] = [
@@ -63,10 +64,10 @@ async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() 
     let (mut verdicts, mut feasible) = (0, 0);
     for seed in seeds() {
         let cluster = Cluster::lease().await;
-        Scene::with_storage(seed).create(&cluster).await;
+        RandomCluster::with_storage(seed).create(&cluster).await;
         let (ours, theirs) = tokio::join!(
             async { cluster.berth().output(&["explain", "-A", "-o", "json"]).await.json() },
-            async { oracle::consult(&cluster, Mode::Judge, &json!([])).await },
+            async { oracle::run_kube_scheduler(&cluster, Mode::FilterOnly, &json!([])).await },
         );
         let passed: BTreeMap<_, _> = theirs.attempts.into_iter().collect();
         for report in items(&ours["pods"]) {
@@ -75,7 +76,7 @@ async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() 
             let fitting: Nodes = fitting.map(|node| text(&node["name"]).to_owned()).collect();
             let expected = passed.get(&name).cloned().unwrap_or_default();
             let (pod, sentence) = (&theirs.pods[&name], sentence(report));
-            let message = oracle::message(pod).unwrap();
+            let message = message(pod).unwrap();
             if fitting != expected || !sentence.starts_with(message) {
                 let disputed: Vec<_> = fitting.symmetric_difference(&expected).collect();
                 differences.push(format!(
@@ -95,11 +96,11 @@ async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() 
     assert!(unmet.is_empty(), "no pod was refused for {unmet:?}");
 }
 
-/// So a snapshot keeps every field that these rules read.
+/// Shows that a snapshot keeps every field that these rules read.
 #[tokio::test]
 async fn a_snapshot_gives_the_verdicts_of_its_cluster() {
     let cluster = Cluster::lease().await;
-    Scene::with_storage(seeds().start).create(&cluster).await;
+    RandomCluster::with_storage(seeds().start).create(&cluster).await;
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, cluster.berth().output(&["snapshot"]).await.success()).unwrap();
     let verdicts = async |source: &[&str]| -> Vec<Value> {
@@ -116,7 +117,7 @@ async fn a_snapshot_gives_the_verdicts_of_its_cluster() {
     assert_eq!(live.iter().zip(&copied).find(|(live, copied)| live != copied), None);
 }
 
-/// Berth's message, or what it would be if the feasible nodes were turned down as the oracle does.
+/// Berth's message, or what it would be if the feasible nodes were rejected as the oracle's extender rejects them.
 fn sentence(report: &Value) -> String {
     let mut counts = BTreeMap::<_, usize>::new();
     for node in items(&report["nodes"]) {
@@ -179,9 +180,9 @@ async fn each_plugin_gives_the_same_score_as_the_cluster_fills() {
     let mut seen = BTreeMap::<_, BTreeSet<u64>>::new();
     for (seed, plugin_config) in seeds().zip(plugin_configs().iter().cycle()) {
         let cluster = Cluster::lease().await;
-        Scene::without_storage(seed).create(&cluster).await;
+        RandomCluster::without_storage(seed).create(&cluster).await;
         let mut planner = load(&cluster, plugin_config).await;
-        let theirs = oracle::consult(&cluster, Mode::Place, plugin_config).await;
+        let theirs = oracle::run_kube_scheduler(&cluster, Mode::Place, plugin_config).await;
         for (name, expected) in &theirs.attempts {
             let Object::Pod(placed) = Object::from_json(Kind::POD, &theirs.pods[name].to_string()) else {
                 unreachable!()
@@ -191,14 +192,15 @@ async fn each_plugin_gives_the_same_score_as_the_cluster_fills() {
             let ours: BTreeMap<_, _> =
                 verdicts.filter_map(|node| Some((node.name.to_string(), node.result.ok()?.shares))).collect();
             assert!(ours.keys().eq(expected), "seed {seed}, {name}: {:?} are not {expected:?}", ours.keys());
-            // A lone node is not scored.
-            for (node, shares) in ours.iter().filter(|_| expected.len() > 1) {
+            // kube-scheduler does not score a single feasible node.
+            let scored = if expected.len() > 1 { ours } else { BTreeMap::new() };
+            for (node, shares) in &scored {
                 let logged = &theirs.scores[&(name.clone(), node.clone())];
                 // Upstream leaves the pod-level requests of the pod that it is placing out of this one score.
                 let is_pod_level = theirs.pods[name]["spec"]["resources"].is_object();
                 for scorer in SCORERS.into_iter().filter(|&it| !(is_pod_level && it == "NodeResourcesFit")) {
                     let (_, share) = shares.iter().find(|(name, _)| *name == scorer).unwrap();
-                    // A plugin that has nothing to say of a pod is left out of the log.
+                    // kube-scheduler does not log a plugin that skips the pod.
                     let score = logged.get(scorer).copied().unwrap_or(0.0);
                     if *share != score {
                         differences

@@ -6,6 +6,7 @@
 //! | `BERTH_PARITY_SEED` | The seed of the first random cluster |
 
 mod differential;
+mod helpers;
 mod oracle;
 mod preemption;
 mod random;

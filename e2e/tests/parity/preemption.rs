@@ -4,16 +4,11 @@ use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, Proxy, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::oracle::{items, text};
-use crate::scenarios::requiring;
+use crate::helpers::{items, requiring, slice, text};
 
 const KEPT: &str = "1 node(s) had their room kept for a preempting pod";
 
-pub(crate) fn slice(pod: PodBuilder, memory: &str) -> PodBuilder {
-    pod.resource("nvidia.com/gpu", "1").resource("nvidia.com/gpumem", memory)
-}
-
-fn resident(name: &str, priority: i32, cpu: &str) -> PodBuilder {
+fn running_pod(name: &str, priority: i32, cpu: &str) -> PodBuilder {
     pod(name).label("app", name).priority(priority).cpu(cpu).on("n1")
 }
 
@@ -25,7 +20,7 @@ fn urgent(cpu: &str) -> PodBuilder {
 async fn full_cluster() -> Cluster {
     let cluster = Cluster::lease().await;
     cluster.create(node("n1").cpu("8")).await;
-    cluster.create_all([resident("low", 10, "4"), resident("mid", 20, "4")]).await;
+    cluster.create_all([running_pod("low", 10, "4"), running_pod("mid", 20, "4")]).await;
     cluster
 }
 
@@ -87,7 +82,7 @@ async fn the_room_is_kept_through_a_restart_and_given_up_with_the_preemptor() {
 #[tokio::test]
 async fn a_higher_priority_takes_a_nomination_over_and_evicts_nobody_else() {
     let cluster = Cluster::lease().await;
-    cluster.create_all([Value::from(node("n1").cpu("4")), resident("low", 10, "4").into()]).await;
+    cluster.create_all([Value::from(node("n1").cpu("4")), running_pod("low", 10, "4").into()]).await;
     let _berth = cluster.berth().start().await;
     cluster.create(urgent("4")).await;
     cluster.waits("urgent", "there will be room on n1").await;
@@ -129,7 +124,7 @@ async fn nobody_is_evicted_for_a_pod_that_may_not_preempt_or_until_the_pod_would
     assert_eq!(terminating(&cluster).await, [""; 0]);
 
     // The pod's only stated reason is the lack of CPU, which this does not cure.
-    cluster.create(resident("db", 100, "0")).await;
+    cluster.create(running_pod("db", 100, "0")).await;
     assert_eq!(first_victim(&cluster).await, "low");
 }
 

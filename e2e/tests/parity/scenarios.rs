@@ -3,21 +3,12 @@
 use std::collections::BTreeMap;
 
 use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
-use berth_e2e::{Cluster, PodBuilder, eventually, node, pod};
+use berth_e2e::{Cluster, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::oracle::{items, text};
-use crate::preemption::slice;
+use crate::helpers::{items, requiring, simulate, slice};
 
-const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
-
-pub(crate) fn requiring(pod: PodBuilder, side: &str, app: &str) -> PodBuilder {
-    let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": app}}});
-    pod.with(
-        json!({"spec": {"affinity": {side: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}}),
-    )
-}
 
 /// Waits until this many pods are bound, and returns how many each node has.
 async fn per_node(cluster: &Cluster, bound: usize) -> Vec<usize> {
@@ -129,18 +120,6 @@ async fn a_deployment_spreads_by_default_in_a_cluster_and_in_a_simulation() {
     eventually("the replicas to exist", || async { cluster.list("Pod").await.len() == 3 }).await;
     let _berth = cluster.berth().start().await;
     assert_eq!(per_node(&cluster, 3).await, [1, 1, 1]);
-}
-
-/// The node of each pod, or else its message, sorted.
-pub(crate) async fn simulate(cluster: &Cluster, objects: &[Value]) -> Vec<String> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    serde_json::to_writer(&file, objects).unwrap();
-    let report =
-        cluster.berth().output(&["simulate", file.path().to_str().unwrap(), "-o", "json"]).await.json();
-    let outcome = |pod: &Value| pod["node"].as_str().unwrap_or_else(|| text(&pod["message"])).to_owned();
-    let mut outcomes: Vec<_> = items(&report["pods"]).map(outcome).collect();
-    outcomes.sort();
-    outcomes
 }
 
 #[tokio::test]

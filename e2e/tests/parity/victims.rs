@@ -7,21 +7,20 @@ use fastrand::Rng;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::oracle::{message, text};
-use crate::scenarios::requiring;
+use crate::helpers::{message, requiring, text};
 
 const RANDOM_CASES: u64 = 20;
 
 /// A pod's name, which is also its label `app`, its node, its priority and its CPUs. Nodes have 8.
-type Resident = (&'static str, usize, i32, u8);
+type RunningPod = (&'static str, usize, i32, u8);
 
 struct Case {
     name: String,
-    /// In the order in which they started.
-    residents: Vec<Resident>,
+    /// The running pods, in the order in which they started.
+    running: Vec<RunningPod>,
     /// The pods under a disruption budget, and how many of them may go.
     budget: (Vec<&'static str>, u8),
-    /// It has priority 100.
+    /// The incoming pod, of priority 100.
     preemptor: PodBuilder,
 }
 
@@ -31,13 +30,13 @@ struct Outcome {
     nominated: Value,
 }
 
-fn case(name: &str, cpu: u8, residents: &[Resident]) -> Case {
+fn case(name: &str, cpu: u8, running: &[RunningPod]) -> Case {
     let preemptor = pod(&format!("{name}/urgent")).priority(100).cpu(&cpu.to_string());
     let preemptor = preemptor.with(json!({"spec": {"nodeSelector": {"case": name}}}));
-    Case { name: name.into(), residents: residents.into(), budget: (Vec::new(), 0), preemptor }
+    Case { name: name.into(), running: running.into(), budget: (Vec::new(), 0), preemptor }
 }
 
-/// Each with its victims, so that the two schedulers cannot agree by both doing nothing.
+/// Cases with their expected victims, so that the two schedulers cannot agree by both doing nothing.
 fn fixed_cases() -> Vec<(Case, &'static [&'static str])> {
     let pair = [("a", 0, 10, 4), ("b", 0, 20, 4)];
     let guarding = |pods: &[_], allowed, case| Case { budget: (pods.into(), allowed), ..case };
@@ -68,23 +67,23 @@ fn fixed_cases() -> Vec<(Case, &'static [&'static str])> {
 fn random_case(seed: u64) -> Case {
     const NAMES: [&str; 12] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"];
     let mut rng = Rng::with_seed(seed);
-    let mut resident =
+    let mut running_pod =
         |(index, name)| (name, index % 3, [-10, 0, 0, 10, 50, 100][rng.usize(..6)], rng.u8(2..=3));
-    let residents: Vec<_> = NAMES.into_iter().enumerate().map(&mut resident).collect();
+    let running: Vec<_> = NAMES.into_iter().enumerate().map(&mut running_pod).collect();
     let budget = (NAMES.into_iter().filter(|_| rng.bool()).collect(), rng.u8(..3));
-    Case { budget, ..case(&format!("random-{seed}"), rng.u8(1..=6), &residents) }
+    Case { budget, ..case(&format!("random-{seed}"), rng.u8(1..=6), &running) }
 }
 
 impl Case {
     async fn create(&self, cluster: &Cluster) {
-        let Self { name: case, residents, budget: (guarded, allowed), .. } = self;
+        let Self { name: case, running, budget: (guarded, allowed), .. } = self;
         cluster.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": case}})).await;
-        let nodes: BTreeSet<_> = residents.iter().map(|(_, node, ..)| format!("{case}-{node}")).collect();
+        let nodes: BTreeSet<_> = running.iter().map(|(_, node, ..)| format!("{case}-{node}")).collect();
         cluster.create_all(nodes.iter().map(|name| node(name).cpu("8").label("case", case))).await;
-        for (minute, (app, node, priority, cpu)) in residents.iter().enumerate() {
+        for (minute, (app, node, priority, cpu)) in running.iter().enumerate() {
             let name = format!("{case}/{app}");
-            let resident = pod(&name).label("app", app).priority(*priority).cpu(&cpu.to_string());
-            cluster.create(resident.on(&format!("{case}-{node}"))).await;
+            let running_pod = pod(&name).label("app", app).priority(*priority).cpu(&cpu.to_string());
+            cluster.create(running_pod.on(&format!("{case}-{node}"))).await;
             let started = format!("2024-01-01T00:{minute:02}:00Z");
             cluster.patch_status("Pod", &name, json!({"status": {"startTime": started}})).await;
         }
@@ -107,7 +106,7 @@ async fn stage(cases: &[Case]) -> Cluster {
     cluster
 }
 
-/// By case. `None` until every preemptor has been tried.
+/// The outcome of each case. `None` until every preemptor has been tried.
 async fn outcomes(cluster: &Cluster) -> Option<BTreeMap<String, Outcome>> {
     let mut outcomes = BTreeMap::<_, Outcome>::new();
     for pod in cluster.list("Pod").await {

@@ -1,12 +1,10 @@
-//! Claims are bound by the real controllers. The test plays the provisioner.
+//! Claims are bound by the real controllers. The test acts as the provisioner.
 
 use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::oracle::text;
-use crate::preemption::slice;
-use crate::scenarios::simulate;
+use crate::helpers::{simulate, slice, text};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const BINDER: &str = "persistentvolume-binder";
@@ -41,7 +39,7 @@ fn volume(name: &str, size: &str, node: &str) -> Value {
     })
 }
 
-/// It uses the claim of its own name.
+/// A pod that uses the claim of the same name.
 fn user(name: &str) -> PodBuilder {
     pod(name)
         .with(json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}}))

@@ -41,7 +41,7 @@ async fn a_token_file_is_trimmed_and_read_again_on_a_401() {
     assert!(!berth.log().contains(SECRET) && !berth.log().contains(&token));
 }
 
-/// The token becomes a pipe, which shows when it is read, and hangs its reader.
+/// Replaces the token file with a pipe, which shows when it is read and blocks its reader.
 #[tokio::test]
 async fn a_token_is_read_again_unprompted_and_a_scheduler_that_hangs_does_not_look_healthy() {
     const O_NONBLOCK: i32 = 0o4000;

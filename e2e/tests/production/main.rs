@@ -1,4 +1,4 @@
-//! What a year in production brings: rotated credentials, outages, failover and other schedulers.
+//! Production conditions: rotated credentials, outages, failover and other schedulers.
 
 mod credentials;
 mod election;

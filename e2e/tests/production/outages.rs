@@ -25,7 +25,7 @@ async fn it_outlives_a_restart_of_the_server_and_follows_a_restore_of_etcd() {
     berth.ready().await;
 }
 
-/// One test, because both wait for a watch's time to run out.
+/// Two cases in one test, because both must wait for a watch to time out.
 #[tokio::test]
 async fn a_watch_that_falls_silent_or_resumes_in_the_future_is_replaced() {
     let cluster = Cluster::lease().await;

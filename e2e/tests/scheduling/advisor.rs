@@ -3,7 +3,7 @@ use std::future::{pending, ready};
 use berth_e2e::{Berth, Cluster, Stub, node, pod};
 use serde_json::json;
 
-/// The scores prefer `roomy`.
+/// Starts Berth with this advisor, on nodes of which the scores alone would choose `roomy`.
 async fn advised_by(cluster: &Cluster, url: &str) -> Berth {
     cluster.create_all([node("roomy").cpu("64"), node("tight").cpu("4"), node("tiny").cpu("100m")]).await;
     cluster.berth().plugin("dqn-plugin", json!({"url": url})).start().await

@@ -51,7 +51,8 @@ async fn another_schedulers_pods_take_room_and_are_never_written_to() {
     assert!(proxy.requests("*", "leases").is_empty(), "leader election is off");
 }
 
-/// The engine retries a refused pod by itself only after five minutes, so each of these is a wake.
+/// Without an event, the engine retries a refused pod only after five minutes. So each retry here comes from an
+/// event.
 #[tokio::test]
 async fn a_refused_pod_wakes_on_each_event_that_could_help_it() {
     let cluster = Cluster::lease().await;
@@ -76,7 +77,7 @@ async fn a_refused_pod_wakes_on_each_event_that_could_help_it() {
     assert_eq!(cluster.bound("a").await, "n1");
 }
 
-/// The pod's own and one more, since tolerations can only be added.
+/// The pod's tolerations plus one for `key`, since an update may only add tolerations.
 async fn tolerations(cluster: &Cluster, pod: &str, key: &str) -> Vec<Value> {
     let own = cluster.get("Pod", pod).await["spec"]["tolerations"].as_array().cloned().unwrap_or_default();
     own.into_iter().chain([json!({"key": key, "operator": "Exists"})]).collect()

@@ -53,7 +53,7 @@ async fn events_that_cannot_be_written_hold_up_no_binding() {
     cluster.create_all((0..60).map(|index| pod(&format!("p{index}")))).await;
     cluster.settled(61).await;
     events.lift();
-    // By pod: a write of the test that had this control plane before can land late.
+    // Checks by pod name, since a write of the previous test on this control plane can arrive late.
     for name in (0..60).map(|index| format!("p{index}")).chain(["first".into()]) {
         cluster.event(&name, "Scheduled").await;
     }

@@ -7,9 +7,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Device, Failure, Grant, Host, Plugin, Room, require, required_number};
+use super::{require, required_number};
 use crate::NodeBuilder;
-use crate::agents::{Card, Machine, spec};
+use crate::agents::machine::{CardCapacity, Host, Plugin};
+use crate::agents::{Card, Device, Failure, Grant, Machine, spec};
 
 const MEMORY: &str = "aliyun.com/gpu-mem";
 const COUNT: &str = "aliyun.com/gpu-count";
@@ -58,7 +59,7 @@ struct GpuShare {
 }
 
 impl GpuShare {
-    /// Every card is taken to be the size of the first.
+    /// The size of the first card, which the plugin assumes for every card.
     fn card_size(&self, machine: &Machine) -> u64 {
         self.room(&machine.cards[0]).memory
     }
@@ -92,7 +93,7 @@ impl GpuShare {
         if self.version == GpuShareVersion::New {
             return host.annotate(pod, annotations).await;
         }
-        host.unless(Failure::Writes)?;
+        host.fail_if(Failure::Writes)?;
         let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
         let pods = host.pods_in(&namespace);
         let update = |pod: &Pod| {
@@ -110,8 +111,9 @@ impl GpuShare {
         Ok(())
     }
 
-    /// Poison is a successful reply: the pod is admitted, and then its container finds no such device.
-    fn poison(&self, machine: &Machine, units: u64) -> Grant {
+    /// The reply when no pod matches. It is a success that names a device that does not exist, so the pod is
+    /// admitted and its container then fails.
+    fn invalid_device(&self, machine: &Machine, units: u64) -> Grant {
         let unit = if self.version == GpuShareVersion::Old { Unit::MiB } else { self.unit };
         self.reply(machine, &format!("no-gpu-has-{units}{unit:?}-to-run"), "-1", units)
     }
@@ -152,7 +154,7 @@ impl Plugin for GpuShare {
         machine.node.clone().resource(MEMORY, &total.to_string()).resource(COUNT, &cards.to_string())
     }
 
-    fn companion(&self, machine: &Machine) -> Option<Value> {
+    fn extra_object(&self, machine: &Machine) -> Option<Value> {
         let excluded: Vec<&str> =
             machine.cards.iter().filter(|card| !card.healthy).map(|card| &*card.id).collect();
         let metadata = json!({"namespace": "kube-system", "name": format!("unhealthy-gpu-{}", machine.name)});
@@ -163,8 +165,8 @@ impl Plugin for GpuShare {
 
     fn allocate<'a>(&'a self, host: &'a Host, units: u64) -> BoxFuture<'a, Result<Grant>> {
         Box::pin(async move {
-            host.unless(Failure::Allocate)?;
-            Ok(self.serve(host, units).await.unwrap_or_else(|_| self.poison(host.machine, units)))
+            host.fail_if(Failure::Allocate)?;
+            Ok(self.serve(host, units).await.unwrap_or_else(|_| self.invalid_device(host.machine, units)))
         })
     }
 
@@ -172,9 +174,9 @@ impl Plugin for GpuShare {
         false
     }
 
-    fn room(&self, card: &Card) -> Room {
+    fn room(&self, card: &Card) -> CardCapacity {
         let memory = if self.unit == Unit::GiB { card.memory / 1024 } else { card.memory };
-        Room { slots: memory, memory }
+        CardCapacity { slots: memory, memory }
     }
 
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {

@@ -9,8 +9,8 @@ use berth_plugins::load::{DISK_READ, DISK_WRITE, NETWORK_IN, NETWORK_OUT, format
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
+use super::load::{Job, Load, add, imbalance};
 use super::telemetry::Readings;
-use super::{Job, Load, add, imbalance};
 use crate::{NodeBuilder, documents, node, pod, repository};
 
 const CONFIG: &str = "config/load-balance.yaml";
@@ -25,8 +25,8 @@ pub(super) enum Contender {
     LoadAware,
     LoadBalanceWithoutFootprints,
     LoadBalance,
-    /// What the same rule achieves with no noise, no delay and no other score.
-    Clairvoyant,
+    /// LoadBalance's rule on the true loads: no noise, no delay and no other score.
+    Ideal,
 }
 
 impl Contender {
@@ -36,7 +36,7 @@ impl Contender {
         Self::LoadAware,
         Self::LoadBalanceWithoutFootprints,
         Self::LoadBalance,
-        Self::Clairvoyant,
+        Self::Ideal,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -46,7 +46,7 @@ impl Contender {
             Self::LoadAware => "LoadAware",
             Self::LoadBalanceWithoutFootprints => "LoadBalance, no footprints",
             Self::LoadBalance => "LoadBalance",
-            Self::Clairvoyant => "true loads known",
+            Self::Ideal => "true loads known",
         }
     }
 
@@ -55,7 +55,7 @@ impl Contender {
         let config = std::fs::read_to_string(repository().join(CONFIG)).expect("the example is there");
         let configured = documents(&config)[0]["profiles"][0]["pluginConfig"].take();
         match self {
-            Self::Requests | Self::Crane | Self::Clairvoyant => json!({"plugins": {"multiPoint": off}}),
+            Self::Requests | Self::Crane | Self::Ideal => json!({"plugins": {"multiPoint": off}}),
             Self::LoadAware => json!({"plugins": {"filter": off}}),
             Self::LoadBalanceWithoutFootprints => {
                 json!({"plugins": {"filter": off}, "pluginConfig": [configured[0]]})
@@ -85,7 +85,7 @@ impl Scheduler {
     pub(super) fn read(&mut self, readings: &[Readings], now: i64) {
         for (index, readings) in readings.iter().enumerate() {
             match self.contender {
-                Contender::Requests | Contender::Clairvoyant => {}
+                Contender::Requests | Contender::Ideal => {}
                 Contender::Crane => {
                     self.crane_scores[index] = crane_score(readings, &self.bindings[index], now)
                 }
@@ -99,7 +99,7 @@ impl Scheduler {
         let pod = Arc::<Pod>::from(pod);
         let index = match self.contender {
             Contender::Crane => self.best_with_crane(&pod, now),
-            Contender::Clairvoyant => return best_by_truth(job, loads),
+            Contender::Ideal => return best_by_truth(job, loads),
             _ => match self.planner.decide(&self.planner.group_of(&pod), at(now)) {
                 Decision::Place(plan) => index_of(&plan.placements[0].node_name),
                 _ => panic!("no room for {}", job.name),
@@ -117,7 +117,7 @@ impl Scheduler {
         self.planner.delete(Kind::POD, &Key::new("default", &*job.name), at(now));
     }
 
-    /// crane's score joins the default ones at weight 3.
+    /// The best node when crane's score is added to the default scores at weight 3.
     fn best_with_crane(&mut self, pod: &Pod, now: i64) -> usize {
         let verdicts = self.planner.explain(pod.clone(), at(now)).nodes.into_iter();
         let totals = verdicts.filter_map(|verdict| {

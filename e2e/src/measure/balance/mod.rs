@@ -1,8 +1,9 @@
-//! A simulation of DRS's three workloads, which ask for the same and use different things.
+//! A simulation of DRS's three workloads, which have the same requests and different real usage.
 //!
-//! Every contender meets the same pods and the same noise. Only scores compete: the load filter is off.
+//! Every contender gets the same pods and the same noise. Only scoring is compared: the load filter is off.
 
 mod contenders;
+mod load;
 mod telemetry;
 
 use std::collections::BTreeMap;
@@ -10,12 +11,10 @@ use std::num::{NonZeroU16, NonZeroUsize};
 
 use contenders::{Contender, Scheduler};
 use fastrand::Rng;
+use load::{Job, Load, STEP, add, imbalance, noise};
 use telemetry::Telemetry;
 
 use crate::table;
-
-/// Shares of a node: CPU, memory, network in and out, disk read and write.
-type Load = [f64; 6];
 
 /// DRS's pod vectors, in percent of a slot.
 const WORKLOADS: [(&str, Load); 3] = [
@@ -23,14 +22,12 @@ const WORKLOADS: [(&str, Load); 3] = [
     ("net", [54.0, 46.2, 80.04, 71.4, 0.0, 1.58]),
     ("disk", [100.0, 22.96, 12.6, 2.73, 0.0, 86.26]),
 ];
-/// A pod asks for 500m of 8 CPUs.
+/// How many pods fit on a node: each requests 500m of its 8 CPUs.
 const SLOTS: f64 = 16.0;
 /// Half of what requests allow, on average.
 const PODS_PER_NODE: f64 = 8.0;
 /// How far a pod's real use is from its workload's, either way.
 const POD_NOISE: f64 = 0.2;
-/// In seconds, like all times here.
-const STEP: i64 = 15;
 const LIFETIMES_OF_WARM_UP: i64 = 3;
 const LIFETIMES_MEASURED: i64 = 5;
 /// Small clusters are run with more seeds, so that each figure rests on this many nodes.
@@ -68,12 +65,6 @@ struct Scenario {
     nodes: usize,
     lifetime: i64,
     seed: u64,
-}
-
-struct Job {
-    name: String,
-    load: Load,
-    ends: i64,
 }
 
 impl Scenario {
@@ -115,23 +106,6 @@ impl Scenario {
             ends: now + exponential(rng, self.lifetime as f64) as i64,
         }
     }
-}
-
-/// DRS's measure: the standard deviation across nodes, in percent, summed over the resources.
-fn imbalance(loads: &[Load]) -> f64 {
-    let deviation = |resource: usize| {
-        let mean = loads.iter().map(|load| load[resource]).sum::<f64>() / loads.len() as f64;
-        (loads.iter().map(|load| (load[resource] - mean).powi(2)).sum::<f64>() / loads.len() as f64).sqrt()
-    };
-    100.0 * (0..6).map(deviation).sum::<f64>()
-}
-
-fn add(to: &mut Load, load: Load, times: f64) {
-    to.iter_mut().zip(load).for_each(|(to, share)| *to += times * share);
-}
-
-fn noise(rng: &mut Rng, spread: f64) -> f64 {
-    1.0 + spread * (2.0 * rng.f64() - 1.0)
 }
 
 fn exponential(rng: &mut Rng, mean: f64) -> f64 {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 
-use super::{Load, STEP, add, noise};
+use super::load::{Load, STEP, add, noise};
 
 const PERIOD: i64 = 180;
 const WINDOW: usize = (300 / STEP) as usize;

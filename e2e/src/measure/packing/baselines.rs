@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::world::{Contender, Host, Request, Spot};
+use super::world::{Contender, Host, Placement, Request};
 
 /// The typical pods are the commonest classes that cover this percentage of all.
 const TYPICAL: usize = 95;
@@ -17,9 +17,9 @@ fn feasible<'a>(request: &'a Request, hosts: &'a [Host]) -> impl Iterator<Item =
 pub(super) struct Random(pub(super) Rng);
 
 impl Contender for Random {
-    fn place(&mut self, _: usize, request: &Request, hosts: &[Host]) -> Option<Spot> {
+    fn place(&mut self, _: usize, request: &Request, hosts: &[Host]) -> Option<Placement> {
         let host = self.0.choice(feasible(request, hosts).collect::<Vec<_>>())?;
-        Some(Spot { host, cards: self.0.choose_multiple(hosts[host].cards_for(request), request.cards) })
+        Some(Placement { host, cards: self.0.choose_multiple(hosts[host].cards_for(request), request.cards) })
     }
 }
 
@@ -37,7 +37,7 @@ impl BestFit {
 }
 
 impl Contender for BestFit {
-    fn place(&mut self, _: usize, request: &Request, hosts: &[Host]) -> Option<Spot> {
+    fn place(&mut self, _: usize, request: &Request, hosts: &[Host]) -> Option<Placement> {
         let score = |host: &Host| {
             let cpu = (host.cpu - request.cpu) as f64 / self.most_cpu;
             let cards = (host.card_memory() - request.demand()) as f64 / self.most_card_memory;
@@ -47,17 +47,17 @@ impl Contender for BestFit {
         let mut cards: Vec<_> = hosts[host].cards_for(request).collect();
         cards.sort_by_key(|&at| hosts[host].cards[at].memory);
         cards.truncate(request.cards);
-        Some(Spot { host, cards })
+        Some(Placement { host, cards })
     }
 }
 
 /// Fragmentation Gradient Descent. It is told the whole mix in advance.
 pub(super) struct Fgd {
-    /// Without their memory, and each with its share of the pods.
+    /// The typical pods, without their memory requests, each with its share of all pods.
     typical: Vec<(Request, f64)>,
     /// The size of the average card.
     card: f64,
-    /// Each host's state, as a number. Scores depend on nothing else, so they are remembered by it.
+    /// A number for each host's state. Scores depend on nothing else, so they are cached by it.
     states: Vec<usize>,
     numbers: FxHashMap<Host, usize>,
     offers: FxHashMap<Request, FxHashMap<usize, Offer>>,
@@ -112,9 +112,13 @@ impl Fgd {
             let growth = self.fragmentation(&with(host, request, &cards)) - before;
             ((100.0 / (1.0 + (growth / self.card).exp())) as i64, cards)
         };
-        let singles = host.cards_for(request).filter(|_| request.cards == 1).map(|at| offer(vec![at]));
-        let best = singles.min_by_key(|(score, _)| Reverse(*score));
-        best.unwrap_or_else(|| offer(host.cards_for(request).take(request.cards).collect()))
+        if request.cards == 1
+            && let Some(best) =
+                host.cards_for(request).map(|at| offer(vec![at])).min_by_key(|(score, _)| Reverse(*score))
+        {
+            return best;
+        }
+        offer(host.cards_for(request).take(request.cards).collect())
     }
 }
 
@@ -125,14 +129,14 @@ fn with(host: &Host, request: &Request, cards: &[usize]) -> Host {
 }
 
 impl Contender for Fgd {
-    fn place(&mut self, _: usize, request: &Request, hosts: &[Host]) -> Option<Spot> {
+    fn place(&mut self, _: usize, request: &Request, hosts: &[Host]) -> Option<Placement> {
         let mut offers = self.offers.remove(request).unwrap_or_default();
         let best = feasible(request, hosts).min_by_key(|&at| {
             Reverse(offers.entry(self.states[at]).or_insert_with(|| self.offer(request, &hosts[at])).0)
         });
-        let spot = best.map(|host| Spot { host, cards: offers[&self.states[host]].1.clone() });
+        let placement = best.map(|host| Placement { host, cards: offers[&self.states[host]].1.clone() });
         self.offers.insert(request.clone(), offers);
-        spot.inspect(|Spot { host, cards }| self.note(*host, with(&hosts[*host], request, cards)))
+        placement.inspect(|Placement { host, cards }| self.note(*host, with(&hosts[*host], request, cards)))
     }
 
     fn depart(&mut self, _: usize, host: usize, hosts: &[Host]) {

@@ -8,16 +8,16 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::world::{CORES, Contender, Host, Request, Spot};
+use super::world::{CORES, Contender, Host, Placement, Request};
 use crate::{node, pod};
 
 const SLOTS: usize = 100;
-/// In MiB, for the trace's models. What G2 and G3 are is not published.
+/// The card memory of the trace's models, in MiB. That of G2 and G3 is not published.
 const REAL_SIZES: [(&str, i64); 6] =
     [("T4", 15360), ("P100", 16280), ("V100M16", 16160), ("V100M32", 32510), ("A10", 23028), ("G3", 81920)];
 const OTHER_REAL_SIZE: i64 = 40960;
 
-/// Shows the planner a pod, and starts it where that says.
+/// Decides a pod, and if it fits, counts it as running on its node.
 pub(in crate::measure) fn submit(planner: &mut Planner, pod: Object, now: Timestamp) -> Decision {
     let key = match &pod {
         Object::Pod(pod) => pod.key.clone(),
@@ -39,7 +39,7 @@ pub(super) struct Berth {
     /// A number for each distinct request, to name its ReplicaSet.
     owners: FxHashMap<Request, usize>,
     pub(super) decisions: usize,
-    /// In the planner. Writing and reading JSON is left out.
+    /// The time spent in the planner, without writing and reading JSON.
     pub(super) spent: Duration,
 }
 
@@ -97,7 +97,7 @@ fn as_node(number: usize, host: &Host, in_percent: bool) -> Value {
 }
 
 impl Contender for Berth {
-    fn place(&mut self, number: usize, request: &Request, _: &[Host]) -> Option<Spot> {
+    fn place(&mut self, number: usize, request: &Request, _: &[Host]) -> Option<Placement> {
         let pod = Object::from_json(Kind::POD, &self.as_pod(number, request).to_string());
         let started = Instant::now();
         let decision = submit(&mut self.planner, pod, self.now);
@@ -109,7 +109,7 @@ impl Contender for Berth {
         let position = |name: &str| name.parse().expect("it is named by its position");
         let list = assignment.annotations.get("hami.io/vgpu-devices-allocated").unwrap_or_default();
         let cards = list.split(':').filter_map(|entry| entry.split_once(',')).map(|(id, _)| position(id));
-        Some(Spot { host: position(node_name), cards: cards.collect() })
+        Some(Placement { host: position(node_name), cards: cards.collect() })
     }
 
     fn depart(&mut self, number: usize, _: usize, _: &[Host]) {

@@ -2,34 +2,25 @@
 
 mod baselines;
 mod berth;
+mod outcome;
 mod plot;
 mod protocol;
 mod synthetic;
 mod trace;
 mod world;
 
-use std::{fs, path::PathBuf, thread, time::Duration};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use baselines::{BestFit, Fgd, Random};
-use berth::Berth;
+
 pub(super) use berth::submit;
-use fastrand::Rng;
-use protocol::{Curve, FINAL_LOAD, Order, Workload};
+use outcome::Outcome;
+use protocol::{FINAL_LOAD, Order, Workload};
 
 use crate::table;
 
-const CONTENDERS: [&str; 4] = ["Berth", "FGD", "Best fit", "Random"];
 const FIRST_SEED: u64 = 42;
-/// FGD's allocation ratio at 100% load, from its artifact.
-const PUBLISHED: [(&str, f64); 5] = [
-    ("default", 95.23),
-    ("gpushare60", 91.25),
-    ("multigpu40", 96.91),
-    ("gpuspec33", 87.84),
-    ("cpu200", 94.82),
-];
-/// With another generator of random numbers, a faithful FGD still lands this near.
+/// How far our FGD may be from the published figure, since it uses another random number generator.
 const TOLERANCE: f64 = 0.4;
 
 #[derive(clap::Args)]
@@ -41,16 +32,6 @@ pub struct Packing {
     /// Draw the allocation curves into this SVG file.
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
-}
-
-/// One workload's runs.
-#[derive(Default)]
-struct Outcome {
-    name: String,
-    /// For each seed, in the order of [`CONTENDERS`].
-    curves: Vec<[Curve; 4]>,
-    decisions: usize,
-    spent: Duration,
 }
 
 impl Packing {
@@ -90,52 +71,6 @@ impl Packing {
         let mut outcome = Outcome { name: name.into(), ..Outcome::default() };
         (FIRST_SEED..FIRST_SEED + self.seeds).for_each(|seed| outcome.add_run(&workload(seed), seed));
         outcome
-    }
-}
-
-impl Outcome {
-    fn add_run(&mut self, workload: &Workload, seed: u64) {
-        let run = workload.run(seed);
-        let mut berth = Berth::new(&run.hosts, workload.in_percent);
-        let baselines = || {
-            let fgd = run.play(&mut Fgd::new(&run.hosts, &workload.pods));
-            [fgd, run.play(&mut BestFit::new(&run.hosts)), run.play(&mut Random(Rng::with_seed(seed)))]
-        };
-        thread::scope(|scope| {
-            let baselines = scope.spawn(baselines);
-            let ours = run.play(&mut berth);
-            let [fgd, best_fit, random] = baselines.join().expect("the baselines keep to the rules");
-            self.curves.push([ours, fgd, best_fit, random]);
-        });
-        self.decisions += berth.decisions;
-        self.spent += berth.spent;
-    }
-
-    fn mean(&self, contender: usize, value: impl Fn(&Curve) -> f64) -> f64 {
-        self.curves.iter().map(|curves| value(&curves[contender])).sum::<f64>() / self.curves.len() as f64
-    }
-
-    fn result(&self, contender: usize) -> f64 {
-        self.mean(contender, |curve| curve.result)
-    }
-
-    fn published(&self) -> Option<f64> {
-        PUBLISHED.iter().find(|(name, _)| *name == self.name).map(|&(_, ratio)| ratio)
-    }
-
-    fn lead_over_published(&self) -> Option<f64> {
-        Some(self.result(0) - self.published()?)
-    }
-
-    /// Of all seeds.
-    fn least_lead_over_best_fit(&self) -> f64 {
-        let leads = self.curves.iter().map(|[berth, _, best_fit, _]| berth.result - best_fit.result);
-        leads.fold(f64::INFINITY, f64::min)
-    }
-
-    fn cells(&self) -> [String; 5] {
-        let [berth, fgd, best_fit, random] = [0, 1, 2, 3].map(|at| format!("{:.2}", self.result(at)));
-        [berth, fgd, best_fit, random, format!("{:.0}", self.decisions as f64 / self.spent.as_secs_f64())]
     }
 }
 

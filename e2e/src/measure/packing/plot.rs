@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::{CONTENDERS, Outcome};
+use super::outcome::{CONTENDERS, Outcome};
 
 const COLUMNS: usize = 3;
 const PANEL: (usize, usize) = (300, 250);
 /// Where a panel's axes lie within it: left, right, top and bottom.
 const FRAME: [f64; 4] = [50.0, 285.0, 30.0, 205.0];
-/// The contenders part only near full load.
+/// The loads to plot. The curves differ only near full load.
 const LOADS: RangeInclusive<usize> = 80..=120;
 const RATIOS: RangeInclusive<usize> = 75..=100;
 /// Colours that the colour-blind can tell apart, and dashes for print.

@@ -2,11 +2,11 @@
 
 use fastrand::Rng;
 
-use super::world::{Contender, Host, Request, Spot};
+use super::world::{Contender, Host, Placement, Request};
 
 /// Demand is submitted up to this percentage of the cluster's cards.
 pub(super) const FINAL_LOAD: usize = 130;
-/// With departures it goes on to this, and the result is the mean from [`FINAL_LOAD`] on.
+/// With departures, demand is submitted up to this, and the result is the mean from [`FINAL_LOAD`] on.
 const FINAL_LOAD_WITH_DEPARTURES: usize = 200;
 
 #[derive(Clone)]
@@ -29,7 +29,7 @@ pub(super) enum Order {
 
 enum Step<'a> {
     Arrive(&'a Request),
-    /// By the number of its arrival.
+    /// Ends the pod with this arrival number.
     Depart(usize),
 }
 
@@ -104,13 +104,13 @@ impl Run<'_> {
         let mut hosts = self.hosts.clone();
         let capacity = hosts.iter().map(Host::card_memory).sum::<i64>() as f64;
         let (mut arrived, mut allocated) = (0, 0);
-        let mut pods = Vec::<(&Request, Option<Spot>)>::new();
+        let mut pods = Vec::<(&Request, Option<Placement>)>::new();
         let mut records = Vec::new();
         for step in &self.steps {
             match *step {
                 Step::Arrive(request) => {
-                    let spot = contender.place(pods.len(), request, &hosts);
-                    if let Some(Spot { host, cards }) = &spot {
+                    let placement = contender.place(pods.len(), request, &hosts);
+                    if let Some(Placement { host, cards }) = &placement {
                         let host = &mut hosts[*host];
                         let has_cards = host.cards_for(request).filter(|at| cards.contains(at)).count();
                         let is_sound = host.fits(request) && [has_cards, cards.len()] == [request.cards; 2];
@@ -125,10 +125,10 @@ impl Run<'_> {
                     }
                     arrived += request.demand();
                     records.push([arrived, allocated].map(|amount| 100.0 * amount as f64 / capacity));
-                    pods.push((request, spot));
+                    pods.push((request, placement));
                 }
                 Step::Depart(number) => {
-                    if let (request, Some(Spot { host, cards })) = &pods[number] {
+                    if let (request, Some(Placement { host, cards })) = &pods[number] {
                         hosts[*host].book(request, cards, -1);
                         allocated -= request.demand();
                         contender.depart(number, *host, &hosts);

@@ -1,4 +1,4 @@
-//! Workloads that owe nothing to the trace. Each seed draws its own classes of pod, so they are mixes by the dozen.
+//! Synthetic workloads, independent of the trace. Each seed draws its own classes of pod.
 
 use fastrand::Rng;
 

@@ -1,6 +1,6 @@
-//! The benchmark's own model of nodes and pods. It judges every contender, and shares nothing with the engine.
+//! The benchmark's own model of nodes and pods. It checks every contender, and shares no code with the engine.
 
-/// Of one card.
+/// The cores of one card.
 pub(super) const CORES: i64 = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -10,9 +10,9 @@ pub(super) struct Request {
     /// In MiB.
     pub(super) memory: i64,
     pub(super) cards: usize,
-    /// Of each card.
+    /// What it needs of each card.
     pub(super) share: Slice,
-    /// Those that will do, or none for any.
+    /// The card models that it accepts. Empty means any.
     pub(super) models: Vec<String>,
 }
 
@@ -83,15 +83,15 @@ impl Host {
 }
 
 /// Where a pod goes.
-pub(super) struct Spot {
+pub(super) struct Placement {
     pub(super) host: usize,
     pub(super) cards: Vec<usize>,
 }
 
 pub(super) trait Contender {
     /// `None` only if the pod, the `number`th to arrive, fits on none of the `hosts`.
-    fn place(&mut self, number: usize, request: &Request, hosts: &[Host]) -> Option<Spot>;
+    fn place(&mut self, number: usize, request: &Request, hosts: &[Host]) -> Option<Placement>;
 
-    /// A pod that it placed there has ended, and `hosts` show that already.
+    /// Called when a pod that it placed has ended. `hosts` already show the freed room.
     fn depart(&mut self, _number: usize, _host: usize, _hosts: &[Host]) {}
 }

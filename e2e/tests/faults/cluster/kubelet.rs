@@ -1,26 +1,14 @@
 //! Admits a node's pods one at a time, in any order, and starts and stops them.
 
-use berth_model::{Phase, Pod, Text};
+use berth_model::{Phase, Pod};
 
-use super::Hardware;
 use crate::{
-    storm::Fault,
-    world::{Millis, World},
+    state::{Fault, Hardware},
+    world::World,
 };
 
-/// More would pause the node for longer than a run waits.
-const MOST_FAILURES: u32 = 4;
-
-#[derive(Default)]
-pub(crate) struct Kubelet {
-    queue: Vec<Pod>,
-    /// A UID.
-    admitting: Option<Text>,
-    stalled_until: Millis,
-    failures: u32,
-    /// A stray Binding has put two gpushare pods of one size in flight, and some pod is still pending.
-    pub(crate) is_confused: bool,
-}
+/// How many admissions may fail on a node. More would make Berth pause the node for longer than a run waits.
+const MAX_FAILURES: u32 = 4;
 
 impl World {
     pub(super) fn send_to_kubelet(&mut self, machine: usize, pod: Pod) {
@@ -61,35 +49,35 @@ impl World {
         let pod = kubelet.queue.swap_remove(self.rng.usize(..kubelet.queue.len()));
         kubelet.admitting = Some(pod.uid.clone());
         if self.node_of(machine).is_none() || self.fails(machine, Fault::RejectedPod) {
-            self.conclude(machine, pod, false);
+            self.finish_admission(machine, pod, false);
         } else {
             self.call_plugin(machine, pod, 0);
         }
     }
 
     pub(super) fn fails(&mut self, machine: usize, fault: Fault) -> bool {
-        let fails = self.machines[machine].kubelet.failures < MOST_FAILURES && self.strikes(fault, 6);
+        let fails = self.machines[machine].kubelet.failures < MAX_FAILURES && self.injects(fault, 6);
         self.machines[machine].kubelet.failures += u32::from(fails);
         fails
     }
 
-    /// Once for each container with cards, of which `served` have had their turn.
+    /// Calls the plugin for the pod's next container with cards. `served` containers have been called for already.
     pub(super) fn call_plugin(&mut self, machine: usize, pod: Pod, served: usize) {
         let shape = self.shapes[&pod.uid];
         if served == shape.containers {
-            return self.conclude(machine, pod, true);
+            return self.finish_admission(machine, pod, true);
         }
         self.after(1..=40, move |world| match shape.hardware {
-            _ if world.node_of(machine).is_none() => world.conclude(machine, pod, false),
+            _ if world.node_of(machine).is_none() => world.finish_admission(machine, pod, false),
             Hardware::GpuShare => world.allocate_by_size(machine, pod),
             _ => world.allocate_by_lock(machine, pod, served),
         });
     }
 
-    /// An admitted pod stays `Pending` while its image is pulled.
-    pub(super) fn conclude(&mut self, machine: usize, pod: Pod, is_admitted: bool) {
+    /// Ends an admission. An admitted pod stays `Pending` for a while, as if pulling its image.
+    pub(super) fn finish_admission(&mut self, machine: usize, pod: Pod, is_admitted: bool) {
         self.after(1..=200, move |world| {
-            let started = Some(world.stamp());
+            let started = Some(world.server_time());
             if is_admitted {
                 world.server.update_pod(&pod, |pod| pod.started = started);
                 let longest = if world.one_in(4) { 15_000 } else { 500 };

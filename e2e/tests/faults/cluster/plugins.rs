@@ -1,19 +1,21 @@
-//! The device plugins. They are not told which pod a call is for, and guess as the real ones do; the caller is
-//! passed in only to judge the guess.
+//! The device plugins. Like the real ones, they must infer which pod a call is for. The caller is passed in only to
+//! check that they found the right one.
 
 use berth_model::{Node, Phase, Pod};
 use serde_json::{Value, json};
 
-use super::{Hardware, server::merge};
-use crate::{invariants::Invariant, storm::Fault, world::World};
+use crate::{
+    state::{Fault, Hardware, Invariant, server::merge},
+    world::World,
+};
 
 pub(crate) const LOCK: &str = "hami.io/mutex.lock";
 const PHASE: &str = "hami.io/bind-phase";
 pub(crate) const ASSIGNED: &str = "ALIYUN_COM_GPU_MEM_ASSIGNED";
 const CARD: &str = "ALIYUN_COM_GPU_MEM_IDX";
 
-fn list_key(hardware: Hardware, ending: &str) -> String {
-    format!("hami.io/{}-devices-{ending}", if hardware == Hardware::Nvidia { "vgpu" } else { "Ascend310P" })
+fn list_key(hardware: Hardware, result: &str) -> String {
+    format!("hami.io/{}-devices-{result}", if hardware == Hardware::Nvidia { "vgpu" } else { "Ascend310P" })
 }
 
 /// Each card that the pod's annotations give it, with the memory, once for each container that has it.
@@ -56,13 +58,13 @@ impl World {
         let found = self.find_by_lock(machine);
         let Some(pod) = found.filter(|found| found.uid == caller.uid).cloned() else {
             let detail = format!("{} was taken for {:?}", caller.uid, found.map(|pod| &pod.uid));
-            return self.breach(Invariant::OwnDevices, detail);
+            return self.violate(Invariant::OwnDevices, detail);
         };
         let key = list_key(hardware, "to-allocate");
         let mut segments: Vec<_> = pod.annotations.get(&key).unwrap_or_default().split(';').collect();
         // The first container has no cards.
         if segments.iter().position(|segment| !segment.is_empty()) != Some(served + 1) {
-            return self.breach(Invariant::OwnDevices, format!("{} has the list {segments:?}", pod.uid));
+            return self.violate(Invariant::OwnDevices, format!("{} has the list {segments:?}", pod.uid));
         }
         segments[served + 1] = "";
         let succeeds = !self.fails(machine, Fault::FailedAllocate);
@@ -78,10 +80,10 @@ impl World {
             if writes_to_pod {
                 world.annotate(&caller, json!({PHASE: if succeeds { "success" } else { "failed" }}));
             }
-            if !world.strikes(Fault::ForgottenLock, 4) {
+            if !world.injects(Fault::ForgottenLock, 4) {
                 world.release_lock(machine, &caller);
             }
-            world.conclude(machine, caller, succeeds);
+            world.finish_admission(machine, caller, succeeds);
         });
     }
 
@@ -113,11 +115,13 @@ impl World {
         let only_card = (self.machines[machine].cards.len() == 1).then_some("0");
         let received = matched.as_ref().map_or(only_card, |pod| pod.annotations.get(CARD));
         let booked = self.server.latest(&caller).map(|pod| pod.annotations.get(CARD));
-        if booked.is_some_and(|booked| booked != received) && !self.machines[machine].kubelet.is_confused {
+        if booked.is_some_and(|booked| booked != received)
+            && !self.machines[machine].kubelet.has_ambiguous_pods
+        {
             let detail = format!("{} received card {received:?}, not {booked:?}", caller.uid);
-            self.breach(Invariant::OwnDevices, detail);
+            self.violate(Invariant::OwnDevices, detail);
         }
         matched.iter().for_each(|pod| self.annotate(pod, json!({ASSIGNED: "true"})));
-        self.conclude(machine, caller, true);
+        self.finish_admission(machine, caller, true);
     }
 }

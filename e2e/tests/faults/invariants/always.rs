@@ -1,32 +1,14 @@
-//! The checks of each write. Only a Binding adds to what a node holds, so checking each one that lands is
-//! checking every step. The device plugins judge their own hand-overs.
+//! The checks of each write. Only a Binding adds to what a node holds, so checking each applied Binding covers
+//! every step. The device plugins check their own hand-overs.
 
 use berth_engine::Request;
-use berth_model::{Labels, Phase, Pod, Text};
+use berth_model::{Labels, Phase, Pod};
 
-use super::Invariant;
 use crate::{
-    cluster::{Gang, Hardware, NODE_CPUS, charges},
+    cluster::charges,
+    state::{Hardware, Invariant, NODE_CPUS, Origin, Sender},
     world::World,
 };
-
-/// The process that sent a write, and for a Binding what it knew.
-#[derive(Clone, Default)]
-pub(crate) struct Sender {
-    pub(crate) process: u32,
-    node: Text,
-    cards: Labels,
-    gang: Option<Gang>,
-    /// The UIDs of the pods that it had seen bound to the node.
-    neighbours: Vec<Text>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Origin {
-    process: u32,
-    /// Its Binding landed after the next process had started.
-    is_stray: bool,
-}
 
 fn without_times(annotations: &Labels) -> Labels {
     annotations.iter().filter(|(key, _)| !key.to_lowercase().ends_with("time")).collect()
@@ -39,7 +21,7 @@ impl Sender {
 }
 
 impl World {
-    /// Judges a write as it is sent, by what the scheduler has been shown.
+    /// Checks a write as it is sent, against what the scheduler has seen.
     pub(crate) fn check_decision(&mut self, request: &Request) -> Sender {
         let process = self.process.as_ref().expect("only a living process writes");
         let shown = process.engine.planner().cluster();
@@ -79,9 +61,11 @@ impl World {
             }
             _ => None,
         };
-        fault.into_iter().for_each(|fault| self.breach(Invariant::SoundDecisions, fault));
+        if let Some(fault) = fault {
+            self.violate(Invariant::SoundDecisions, fault);
+        }
         if splits_gang {
-            self.breach(
+            self.violate(
                 Invariant::GangsStartWhole,
                 format!("{} is sent ahead of its gang", request.target().1),
             );
@@ -89,10 +73,11 @@ impl World {
         sender
     }
 
-    /// Judges the node on which a Binding has just landed.
+    /// Checks the node to which a Binding has just been applied.
     ///
-    /// The one exempt window: after a restart without a lease, a stray Binding and one of the new process may
-    /// each have been decided without knowing of the other. Even that must not overbook a card under a node lock.
+    /// One case is exempt: after a restart without a Lease, a late Binding of the old process and one of the new
+    /// may each have been decided without knowing of the other. Even then a card under a node lock must not be
+    /// overbooked.
     pub(crate) fn check_binding(&mut self, name: &str, node: &str, sender: &Sender) {
         let uid = self.server.pods[name].uid.clone();
         let (shape, machine) = (self.shapes[&uid], self.machine_named(node));
@@ -112,8 +97,9 @@ impl World {
                 && !sender.neighbours.contains(&pod.uid)
         };
 
-        let cpus = self.use_of(node, |pod| !is_exempt(pod)).cpus;
-        let memory = self.use_of(node, |pod| shape.hardware != Hardware::GpuShare || !is_exempt(pod)).memory;
+        let cpus = self.usage_of(node, |pod| !is_exempt(pod)).cpus;
+        let memory =
+            self.usage_of(node, |pod| shape.hardware != Hardware::GpuShare || !is_exempt(pod)).memory;
         let mut cards = charges(&self.server.pods[name], shape.hardware).into_iter();
         let fault = match cards.find(|(card, _)| memory[card] > shape.hardware.card_memory()) {
             Some((card, _)) => Some(format!("{uid} brings card {card} of {node} to {}", memory[card])),
@@ -122,9 +108,11 @@ impl World {
 
         let others_pending =
             self.server.pods_on(node).any(|pod| pod.uid != uid && pod.phase == Phase::Pending);
-        let is_confused = (self.machines[machine].kubelet.is_confused && others_pending)
+        let has_ambiguous_pods = (self.machines[machine].kubelet.has_ambiguous_pods && others_pending)
             || self.unassigned(node, shape.memory).any(is_exempt);
-        self.machines[machine].kubelet.is_confused = is_confused;
-        fault.into_iter().for_each(|fault| self.breach(Invariant::NoOverbooking, fault));
+        self.machines[machine].kubelet.has_ambiguous_pods = has_ambiguous_pods;
+        if let Some(fault) = fault {
+            self.violate(Invariant::NoOverbooking, fault);
+        }
     }
 }

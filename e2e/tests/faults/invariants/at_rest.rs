@@ -4,9 +4,10 @@ use berth_engine::Planner;
 use berth_model::{Kind, Pod, Text};
 use jiff::Timestamp;
 
-use super::{Invariant, gangs::Standing};
+use super::gangs::GangState;
 use crate::{
-    cluster::{LOCK, Shape},
+    cluster::LOCK,
+    state::{Invariant, Shape},
     world::World,
 };
 
@@ -15,7 +16,7 @@ impl World {
         let locked =
             self.server.nodes.values().find_map(|node| Some((&node.name, node.annotations.get(LOCK)?)));
         if let Some((node, lock)) = locked {
-            self.breach(Invariant::NoLockLeft, format!("{node} has the lock {lock}"));
+            self.violate(Invariant::NoLockLeft, format!("{node} has the lock {lock}"));
         }
         let unbound: Vec<_> = self.server.pods.values().filter(|pod| pod.node.is_none()).cloned().collect();
         unbound.iter().for_each(|pod| self.check_unbound(pod, &unbound));
@@ -26,10 +27,10 @@ impl World {
         let shape = self.shapes[&pod.uid];
         self.count(if shape.gang.is_some() { "refused in a gang" } else { "refused" });
         // How many of its shape must fit together, if any could.
-        let needed = match shape.gang.map(|gang| (gang, self.standing(gang, self.server.pods.values()))) {
-            None | Some((_, Standing::Started)) => Some(1),
-            Some((gang, Standing::Complete)) => Some(gang.minimum),
-            Some((_, Standing::Incomplete)) => None,
+        let needed = match shape.gang.map(|gang| (gang, self.gang_state(gang, self.server.pods.values()))) {
+            None | Some((_, GangState::Started)) => Some(1),
+            Some((gang, GangState::Complete)) => Some(gang.minimum),
+            Some((_, GangState::Incomplete)) => None,
         };
         let shows = format!("{} shows {:?}, nominated {:?}", pod.uid, pod.scheduled, pod.nominated);
 
@@ -41,7 +42,7 @@ impl World {
         // Gangs do not preempt.
         let stays = |other: &Pod| shape.gang.is_some() || self.shapes[&other.uid].priority >= shape.priority;
         if needed.is_some_and(|needed| self.room_for(shape, &held, stays) >= needed) {
-            self.breach(Invariant::BoundIfItFits, shows.clone());
+            self.violate(Invariant::BoundIfItFits, shows.clone());
         }
 
         // An error, a wait for a lock or a preemption is out of date by now.
@@ -51,20 +52,21 @@ impl World {
             .as_ref()
             .filter(|told| !told.holds && told.reason == reason && !told.message.is_empty());
         if told.is_none_or(|told| told.message.contains("Room is held") != pod.nominated.is_some()) {
-            self.breach(Invariant::SaysWhy, shows.clone());
+            self.violate(Invariant::SaysWhy, shows.clone());
         }
 
-        let deserves_hold = self.storm.holds_room
+        let deserves_hold = self.plan.holds_room
             && needed.is_some_and(|needed| self.room_for(shape, &[], |_| false) >= needed);
         let is_sound = if pod.nominated.is_some() {
             self.count("holding room");
             deserves_hold
         } else {
-            // A gang's own members never make way for it.
+            // A gang's hold is not required: it cannot use room that its own members occupy, which `room_for`
+            // counts as free here.
             !deserves_hold || shape.gang.is_some() || !held.is_empty()
         };
         if !is_sound {
-            self.breach(Invariant::SoundHolds, shows);
+            self.violate(Invariant::SoundHolds, shows);
         }
     }
 
@@ -74,7 +76,7 @@ impl World {
             !closed.contains(&name) && self.server.nodes.get(name).is_some_and(|node| !node.unschedulable)
         };
         let machines = self.machines.iter().filter(|machine| is_open(&machine.name));
-        machines.map(|machine| self.use_of(&machine.name, &stays).room_for(shape, machine)).sum()
+        machines.map(|machine| self.usage_of(&machine.name, &stays).room_for(shape, machine)).sum()
     }
 
     fn compare_with_rebuild(&mut self) {
@@ -84,7 +86,7 @@ impl World {
             self.server.list(kind).into_iter().for_each(|object| rebuilt.apply(object, now));
         }
         if let Some(difference) = difference(process.engine.planner(), &rebuilt, now) {
-            self.breach(Invariant::EqualsRebuild, difference);
+            self.violate(Invariant::EqualsRebuild, difference);
         }
     }
 }

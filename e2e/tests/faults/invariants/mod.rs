@@ -1,45 +1,6 @@
-//! What must hold whatever goes wrong, and what must hold once nothing does.
+//! Checks the invariants: those that must hold at every step, and those that must hold once the faults have stopped.
 
 mod always;
 mod at_rest;
 mod gangs;
 mod room;
-
-use std::fmt;
-
-pub(crate) use always::{Origin, Sender};
-
-use crate::world::Millis;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Invariant {
-    // After every step.
-    NoOverbooking,
-    OwnDevices,
-    /// No pod is sent to a node or card that the scheduler has seen go, or evicted for nobody.
-    SoundDecisions,
-    OneWriteAtATime,
-    /// A gang's first Binding is sent only while its minimum has room.
-    GangsStartWhole,
-    // Once the faults have stopped.
-    ComesToRest,
-    BoundIfItFits,
-    SaysWhy,
-    /// Room is held when it is due, and only for a pod that could use it.
-    SoundHolds,
-    NoLockLeft,
-    EqualsRebuild,
-}
-
-#[derive(Debug)]
-pub(crate) struct Breach {
-    pub(crate) invariant: Invariant,
-    pub(crate) detail: String,
-    pub(crate) at: Millis,
-}
-
-impl fmt::Display for Breach {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} is broken at {:.3} s: {}", self.invariant, self.at as f64 / 1000.0, self.detail)
-    }
-}

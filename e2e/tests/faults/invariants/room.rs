@@ -1,27 +1,28 @@
-//! The model's own account of a node.
+//! The usage of a node, computed independently of the engine.
 
 use std::collections::BTreeMap;
 
 use berth_model::Pod;
 
 use crate::{
-    cluster::{Machine, NODE_CPUS, Shape, charges},
+    cluster::charges,
+    state::{Machine, NODE_CPUS, Shape},
     world::World,
 };
 
 #[derive(Default)]
-pub(super) struct Use<'a> {
+pub(super) struct Usage<'a> {
     pub(super) cpus: u64,
-    /// Of the resource that the node lists for its cards.
+    /// The amount in use of the resource that the node lists for its cards.
     units: u64,
-    /// By card.
+    /// The memory in use, by card.
     pub(super) memory: BTreeMap<&'a str, u64>,
 }
 
 impl World {
-    /// Terminating pods count, and finished ones do not.
-    pub(super) fn use_of<'a>(&'a self, node: &'a str, counts: impl Fn(&Pod) -> bool) -> Use<'a> {
-        let mut used = Use::default();
+    /// Sums what the pods that `counts` use on a node. Terminating pods count, and finished ones do not.
+    pub(super) fn usage_of<'a>(&'a self, node: &'a str, counts: impl Fn(&Pod) -> bool) -> Usage<'a> {
+        let mut used = Usage::default();
         for pod in self.server.pods_on(node).filter(|pod| !pod.is_finished() && counts(pod)) {
             let shape = self.shapes[&pod.uid];
             used.cpus += shape.cpus;
@@ -34,7 +35,7 @@ impl World {
     }
 }
 
-impl Use<'_> {
+impl Usage<'_> {
     /// How many pods of this shape would fit. Exact for one card each, and otherwise as to whether any does.
     pub(super) fn room_for(&self, shape: Shape, machine: &Machine) -> usize {
         let by_cpu = NODE_CPUS.saturating_sub(self.cpus) / shape.cpus;

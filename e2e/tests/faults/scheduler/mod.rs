@@ -5,44 +5,22 @@ mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_engine::{Action, Engine, Event, Planner, Request, Watch};
-use berth_model::{Key, Kind, Text, tree};
+use berth_engine::{Action, Engine, Event, Planner, Request};
+use berth_model::tree;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use watches::Feed;
+
 use writes::SERVER_TIMEOUT;
 
 use crate::{
-    invariants::Sender,
-    planted::Bug,
-    storm::Fault,
-    world::{Millis, World, timestamp},
+    state::{Bug, Fault, Millis, Process},
+    world::World,
 };
 
-pub(crate) struct Process {
-    pub(crate) id: u32,
-    pub(crate) engine: Engine,
-    /// When the engine takes its next step.
-    pub(crate) wakes: Option<Millis>,
-    clock_error: SignedDuration,
-    unstarted: Vec<Watch>,
-    feeds: BTreeMap<Kind, Feed>,
-    in_flight: BTreeSet<(Kind, Key)>,
-    most_in_flight: usize,
-    /// What it knew when it first sent a Binding for a pod's version. Any repeat may be the one that lands.
-    pub(crate) decisions: BTreeMap<Text, Sender>,
-}
-
-impl Process {
-    pub(crate) fn clock(&self, now: Millis) -> Timestamp {
-        timestamp(now) + self.clock_error
-    }
-}
-
 impl World {
-    /// With the default plugins.
+    /// A planner with the default plugins, and with holds if this run uses them.
     pub(crate) fn planner(&self) -> Planner {
-        let holds = self.storm.holds_room && self.bug != Some(Bug::RoomIsNeverHeld);
+        let holds = self.plan.holds_room && self.bug != Some(Bug::RoomIsNeverHeld);
         let args = json!({"holdAfterSeconds": holds.then_some(5)});
         let profile = tree::read_strictly(&json!({"pluginConfig": [{"name": "Coscheduling", "args": args}]}));
         berth_plugins::assemble(&[profile.unwrap()], &|_| Ok(None)).unwrap().planner
@@ -51,12 +29,12 @@ impl World {
     pub(crate) fn start_process(&mut self) {
         self.processes_started += 1;
         let id = self.processes_started;
-        let mut error = if self.strikes(Fault::WrongClock, 4) { self.rng.i64(-15_000..15_000) } else { 0 };
-        if self.strikes(Fault::ClockSetBack, 10) {
+        let mut error = if self.injects(Fault::WrongClock, 4) { self.rng.i64(-15_000..15_000) } else { 0 };
+        if self.injects(Fault::ClockSetBack, 10) {
             error += 200_000;
-            self.after(0..=20_000, move |world| world.put_clock_right(id));
+            self.after(0..=20_000, move |world| world.correct_clock(id));
         }
-        self.narrate(|| format!("process {id} starts, its clock {error} ms ahead"));
+        self.log(|| format!("process {id} starts, its clock {error} ms ahead"));
         let engine = Engine::new(self.planner());
         self.process = Some(Process {
             id,
@@ -64,7 +42,7 @@ impl World {
             engine,
             wakes: None,
             clock_error: SignedDuration::from_millis(error),
-            feeds: BTreeMap::new(),
+            watch_streams: BTreeMap::new(),
             in_flight: BTreeSet::new(),
             most_in_flight: [2, 32, 32][self.rng.usize(..3)],
             decisions: BTreeMap::new(),
@@ -72,18 +50,20 @@ impl World {
         self.open_watches_after(None);
     }
 
-    /// Its timer runs on, as a sleep does.
-    fn put_clock_right(&mut self, id: u32) {
-        self.narrate(|| format!("the clock of process {id} is put right"));
-        self.living(id).into_iter().for_each(|process| process.clock_error = SignedDuration::ZERO);
+    /// Corrects the process's clock. Its timer is monotonic, and so is not affected.
+    fn correct_clock(&mut self, id: u32) {
+        self.log(|| format!("the clock of process {id} is put right"));
+        if let Some(process) = self.live_process(id) {
+            process.clock_error = SignedDuration::ZERO;
+        }
     }
 
     /// The process with this id, unless it has died.
-    fn living(&mut self, id: u32) -> Option<&mut Process> {
+    fn live_process(&mut self, id: u32) -> Option<&mut Process> {
         self.process.as_mut().filter(|process| process.id == id)
     }
 
-    fn tell_engine(&mut self, event: Event) {
+    fn send_to_engine(&mut self, event: Event) {
         let event = self.tamper_with_event(event);
         let Some(process) = &mut self.process else { return };
         process.engine.handle(event, process.clock(self.now));
@@ -109,16 +89,16 @@ impl World {
         let actions = self.process.iter_mut().flat_map(|process| process.engine.take_actions());
         let write = |action| if let Action::Write(write) = action { Some(write) } else { None };
         let writes: Vec<_> = actions.filter_map(write).collect();
-        // A crash matters most with a write on its way, and above all a Binding.
+        // Crashes are likeliest with a write in flight, above all a Binding, since that is when they matter.
         let odds = match writes.first().map(|write| &write.request) {
             Some(Request::Bind { .. }) => 8,
             Some(_) => 40,
             None => 1000,
         };
-        let downtime = if self.strikes(Fault::Restart, odds) {
+        let downtime = if self.injects(Fault::Restart, odds) {
             Some(0..=300)
         } else {
-            self.strikes(Fault::Failover, 2 * odds).then_some(SERVER_TIMEOUT + 1..=SERVER_TIMEOUT + 5000)
+            self.injects(Fault::Failover, 2 * odds).then_some(SERVER_TIMEOUT + 1..=SERVER_TIMEOUT + 5000)
         };
         writes.into_iter().for_each(|write| self.send(write, downtime.is_some()));
         if let Some(downtime) = downtime {

@@ -6,19 +6,10 @@ use berth_engine::{Event, Watch};
 use berth_model::{Kind, Object};
 
 use crate::{
-    cluster::{Change, LOCK},
-    storm::Fault,
-    world::{Millis, World},
+    cluster::LOCK,
+    state::{Change, Fault, WatchStream},
+    world::World,
 };
-
-/// The stream of pods or of nodes.
-#[derive(Default)]
-pub(super) struct Feed {
-    /// Counts breaks. What was on its way at a break is lost.
-    connection: u32,
-    is_open: bool,
-    last_arrival: Millis,
-}
 
 fn everywhere(kind: Kind) -> Watch {
     Watch { kind, namespace: None }
@@ -57,63 +48,71 @@ impl World {
         let due = process.unstarted.extract_if(.., |watch| watch.starts_after() == listed);
         for watch in due.collect::<Vec<_>>() {
             if matches!(watch.kind, Kind::POD | Kind::NODE) {
-                self.process.iter_mut().for_each(|it| _ = it.feeds.insert(watch.kind, Feed::default()));
+                self.process
+                    .iter_mut()
+                    .for_each(|it| _ = it.watch_streams.insert(watch.kind, WatchStream::default()));
                 self.list_soon(watch.kind);
             } else {
-                self.tell_engine(Event::Listed(watch, HashSet::new()));
+                self.send_to_engine(Event::Listed(watch, HashSet::new()));
             }
         }
     }
 
     pub(crate) fn publish_changes(&mut self) {
         for change in std::mem::take(&mut self.server.changes) {
-            self.narrate(|| format!("server: {}", describe(&change)));
+            self.log(|| format!("server: {}", describe(&change)));
             let kind = match &change {
                 Change::Put(object) => object.kind(),
                 Change::Removed(kind, _) => *kind,
             };
-            if self.strikes(Fault::DuplicatedEvent, 20) {
+            if self.injects(Fault::DuplicatedEvent, 20) {
                 self.stream_change(kind, change.clone());
             }
             self.stream_change(kind, change);
         }
     }
 
-    /// The engine may hear of the break at once, or only after a long silence.
+    /// Breaks a watch. The engine may be told at once, or only after a long silence.
     pub(crate) fn break_watch(&mut self) {
         let kind = if self.one_in(3) { Kind::NODE } else { Kind::POD };
-        let Some(feed) = self.feed(kind).filter(|feed| feed.is_open) else { return };
-        *feed = Feed { connection: feed.connection + 1, ..Feed::default() };
+        let Some(watch_stream) = self.watch_stream(kind).filter(|watch_stream| watch_stream.is_open) else {
+            return;
+        };
+        *watch_stream = WatchStream { connection: watch_stream.connection + 1, ..WatchStream::default() };
         let (id, silence) = (self.processes_started, if self.one_in(3) { 60_000 } else { 100 });
         self.after(0..=silence, move |world| {
-            if world.living(id).is_some() {
-                world.narrate(|| format!("  heard: the watch of {} broke", kind.plural));
-                world.tell_engine(Event::Interrupted(everywhere(kind)));
+            if world.live_process(id).is_some() {
+                world.log(|| format!("  heard: the watch of {} broke", kind.plural));
+                world.send_to_engine(Event::Interrupted(everywhere(kind)));
                 world.list_soon(kind);
             }
         });
     }
 
-    fn feed(&mut self, kind: Kind) -> Option<&mut Feed> {
-        self.process.as_mut()?.feeds.get_mut(&kind)
+    fn watch_stream(&mut self, kind: Kind) -> Option<&mut WatchStream> {
+        self.process.as_mut()?.watch_streams.get_mut(&kind)
     }
 
     /// A consistent read, whose items arrive one by one, and after them the changes since.
     fn list_soon(&mut self, kind: Kind) {
         let (id, longest) = (self.processes_started, if self.one_in(4) { 3000 } else { 50 });
         self.after(1..=longest, move |world| {
-            let Some(feed) = world.living(id).and_then(|process| process.feeds.get_mut(&kind)) else {
+            let Some(watch_stream) =
+                world.live_process(id).and_then(|process| process.watch_streams.get_mut(&kind))
+            else {
                 return;
             };
-            feed.is_open = true;
-            world.narrate(|| format!("{} are listed", kind.plural));
+            watch_stream.is_open = true;
+            world.log(|| format!("{} are listed", kind.plural));
             let objects = world.server.list(kind);
             let listed = Event::Listed(everywhere(kind), objects.iter().map(Object::key).collect());
             objects.into_iter().for_each(|object| world.stream(kind, Event::Applied(object)));
             world.stream(kind, listed);
             // The watch is another request, and can be slow to start.
-            let delay = if world.strikes(Fault::LateEvents, 4) { world.rng.u64(..5000) } else { 0 };
-            world.feed(kind).into_iter().for_each(|feed| feed.last_arrival += delay);
+            let delay = if world.injects(Fault::LateEvents, 4) { world.rng.u64(..5000) } else { 0 };
+            if let Some(watch_stream) = world.watch_stream(kind) {
+                watch_stream.last_arrival += delay;
+            }
         });
     }
 
@@ -126,20 +125,25 @@ impl World {
     }
 
     fn stream(&mut self, kind: Kind, event: Event) {
-        let longest = if self.strikes(Fault::LateEvents, 20) { 12_000 } else { 20 };
+        let longest = if self.injects(Fault::LateEvents, 20) { 12_000 } else { 20 };
         let (id, earliest) = (self.processes_started, self.now + self.rng.u64(1..=longest));
-        let Some(feed) = self.feed(kind).filter(|feed| feed.is_open) else { return };
-        feed.last_arrival = feed.last_arrival.max(earliest);
-        let (connection, arrival) = (feed.connection, feed.last_arrival);
+        let Some(watch_stream) = self.watch_stream(kind).filter(|watch_stream| watch_stream.is_open) else {
+            return;
+        };
+        watch_stream.last_arrival = watch_stream.last_arrival.max(earliest);
+        let (connection, arrival) = (watch_stream.connection, watch_stream.last_arrival);
         self.at(arrival, move |world| {
-            if world.living(id).is_some_and(|process| process.feeds[&kind].connection == connection) {
-                world.narrate(|| match &event {
+            if world
+                .live_process(id)
+                .is_some_and(|process| process.watch_streams[&kind].connection == connection)
+            {
+                world.log(|| match &event {
                     Event::Applied(object) => format!("  heard: {} v{}", object.key().name, object.version()),
                     Event::Deleted(_, key) => format!("  heard: {} is gone", key.name),
                     _ => format!("  heard: those were all {}", kind.plural),
                 });
                 let is_listed = matches!(event, Event::Listed(..));
-                world.tell_engine(event);
+                world.send_to_engine(event);
                 if is_listed {
                     world.open_watches_after(Some(kind));
                 }

@@ -3,10 +3,8 @@
 use berth_e2e::{PodBuilder, pod};
 use serde_json::{Value, json};
 
-use super::{APPS, Dice, HOST, IMAGES, NAMESPACES, ZONE, ZONES, rule};
-
-/// The controller of each of the first apps.
-pub(super) const CONTROLLERS: [&str; 3] = ["ReplicaSet", "StatefulSet", "ReplicationController"];
+use super::generator::{APPS, CONTROLLERS, Generator, IMAGES, NAMESPACES, ZONE, ZONES, rule};
+use crate::helpers::HOST;
 
 /// A RuntimeClass, which gives a pod its overhead.
 pub(super) const SANDBOX: &str = "sandbox";
@@ -16,7 +14,7 @@ const KEYS: [&str; 3] = [HOST, ZONE, "rack"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-impl Dice {
+impl Generator {
     pub(super) fn placed_pod(&self, index: usize, has_storage: bool) -> Value {
         let node = if self.percent(95) { self.node_name() } else { "missing".into() };
         let pod = self.pod(&format!("placed-{index}"), 8).on(&node).with(json!({

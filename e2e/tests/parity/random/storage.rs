@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{BETA_REGION, BETA_ZONE, Dice, HOST, NODES, REGION, ZONE, ZONES, object, rule};
-use crate::oracle::text;
+use super::generator::{BETA_REGION, BETA_ZONE, Generator, NODES, REGION, ZONE, ZONES, object, rule};
+use crate::helpers::{HOST, text};
 
 /// The name of the ephemeral volume that gets its claim.
 pub(super) const EPHEMERAL: &str = "scratch";
@@ -12,9 +12,9 @@ const STORAGE: &str = "storage.k8s.io/v1";
 const DRIVERS: [&str; 3] = ["a.example.com", "b.example.com", "ebs.csi.aws.com"];
 const NAMESPACES: [&str; 2] = ["default", "shop"];
 const LATE_CLASSES: [&str; 5] = ["local", "local", "zonal", "measured", "legacy"];
-/// In each namespace.
+/// How many claims each namespace has.
 const CLAIMS: usize = 24;
-const LOOSE_VOLUMES: usize = 24;
+const AVAILABLE_VOLUMES: usize = 24;
 const RESOURCE_CLAIMS: usize = 2;
 
 pub(super) fn ephemeral_claim(pod: &Value, volume: &Value) -> Value {
@@ -32,11 +32,11 @@ fn unspecced(kind: &str, name: &str, mut fields: Value) -> Value {
     fields
 }
 
-impl Dice {
+impl Generator {
     pub(super) fn storage(&self) -> Vec<Value> {
         let mut objects = self.classes();
         objects.extend((0..NODES).filter(|_| self.percent(85)).map(|node| self.csi_node(node)));
-        objects.extend((0..LOOSE_VOLUMES).map(|index| self.loose_volume(index)));
+        objects.extend((0..AVAILABLE_VOLUMES).map(|index| self.available_volume(index)));
         objects.extend((0..8).map(|index| self.capacity(index)));
         objects.extend((0..12).map(|index| self.attachment(index)));
         for namespace in NAMESPACES {
@@ -100,7 +100,7 @@ impl Dice {
         object(STORAGE, "VolumeAttachment", &format!("attachment-{index}"), spec)
     }
 
-    /// One for a claim to be bound to.
+    /// A volume for a claim to be bound to.
     fn volume(&self, name: &str) -> Value {
         let mut spec = match self.below(10) {
             0 => json!({"hostPath": {"path": "/data"}}),
@@ -119,8 +119,9 @@ impl Dice {
         volume
     }
 
-    /// One that an unbound claim may match. Sizes differ, because upstream chooses among equals at random.
-    fn loose_volume(&self, index: usize) -> Value {
+    /// A volume that an unbound claim may match. Sizes differ, because kube-scheduler chooses among equals at
+    /// random.
+    fn available_volume(&self, index: usize) -> Value {
         let on_hosts =
             json!({"matchExpressions": [rule(HOST, "In", self.some(4, || self.node_name().into()))]});
         let affinity =

@@ -11,7 +11,8 @@ use self::AscendVersion::*;
 use super::chips::Chip;
 use super::{Dialect, OwnerCheck, advertise, json_registration};
 use crate::NodeBuilder;
-use crate::agents::plugins::{Host, Plugin, Room, required, required_number};
+use crate::agents::machine::{CardCapacity, Host, Plugin};
+use crate::agents::plugins::{required, required_number};
 use crate::agents::{Card, Device, Failure, Grant, Machine, spec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,13 +65,13 @@ impl Ascend {
         format!("huawei.com/{}{suffix}", self.chip.word)
     }
 
-    /// The plugin goes by the pod's annotation, whatever the node's mode.
+    /// Whether the pod asks for soft mode. The plugin ignores the node's mode here.
     fn is_soft(&self, pod: &Pod) -> bool {
         self.version >= A1_3 && spec::annotation(pod, "huawei.com/vnpu-mode") == Some("hami-core")
     }
 
     async fn serve(&self, host: &Host<'_>, pod: &Pod, count: u64) -> Result<Grant> {
-        host.unless(Failure::Allocate)?;
+        host.fail_if(Failure::Allocate)?;
         let infos: Vec<RuntimeInfo> = serde_json::from_str(required(pod, &self.name(""))?)?;
         let mut grant = if self.version >= A1_3 {
             self.dialect.consume(host, pod, count, "device request not found").await?.0
@@ -95,7 +96,7 @@ impl Ascend {
         Ok(grant)
     }
 
-    /// What a container can really use comes from the JSON, never from the list's numbers.
+    /// Sets the container's real limits. They come from the JSON annotation, not from the device list.
     fn apply_limits(&self, grant: &mut Grant, infos: &[RuntimeInfo], soft: bool) {
         let info = |device: &Device| infos.iter().find(|info| info.uuid == device.id);
         if soft {
@@ -110,7 +111,7 @@ impl Ascend {
         let mut memory = self.chip.memory;
         if let Some(template) = template {
             grant.set_env("ASCEND_VNPU_SPECS", template);
-            // The plugin passes on any name, and the runtime makes nothing of one that the chip lacks.
+            // The plugin passes on any template name, and the runtime gives no memory for one that the chip lacks.
             memory =
                 self.chip.templates.iter().find(|(name, _)| name == template).map_or(0, |&(_, size)| size);
         }
@@ -160,8 +161,8 @@ impl Plugin for Ascend {
         true
     }
 
-    fn room(&self, card: &Card) -> Room {
-        Room { slots: self.chip.slots(), memory: card.memory }
+    fn room(&self, card: &Card) -> CardCapacity {
+        CardCapacity { slots: self.chip.slots(), memory: card.memory }
     }
 
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {

@@ -12,9 +12,10 @@ use kube::ResourceExt;
 use kube::api::Patch;
 use serde_json::{Value, json};
 
-use super::{Device, Failure, Grant, Host, require, required, required_number};
+use super::{require, required, required_number};
 use crate::NodeBuilder;
-use crate::agents::{Machine, spec};
+use crate::agents::machine::Host;
+use crate::agents::{Device, Failure, Grant, Machine, spec};
 
 pub(crate) const LOCK: &str = "hami.io/mutex.lock";
 const NODE: &str = "hami.io/vgpu-node";
@@ -22,7 +23,7 @@ const BIND_TIME: &str = "hami.io/bind-time";
 const PHASE: &str = "hami.io/bind-phase";
 const RELEASE_ATTEMPTS: usize = 5;
 
-/// How one version speaks the protocol.
+/// How one plugin version differs in the protocol.
 struct Dialect {
     /// `vgpu` or the chip's word, as in `hami.io/<family>-devices-allocated`.
     family: &'static str,
@@ -54,7 +55,8 @@ impl Dialect {
         format!("hami.io/{}-devices-allocated", self.family)
     }
 
-    /// The pod that the lock names, with no further check; else the first that looks like it is being bound.
+    /// Finds the pod to serve: the one that the lock names, unchecked, or else the first that appears to be
+    /// binding.
     async fn find_pod(&self, host: &Host<'_>) -> Result<Pod> {
         if let Some(lock) = host.node().await?.annotations().get(LOCK) {
             match lock.split(',').collect::<Vec<_>>()[..] {
@@ -113,7 +115,7 @@ impl Dialect {
     }
 
     async fn release(&self, host: &Host<'_>, pod: &Pod) -> Result<()> {
-        host.unless(Failure::Writes).and(host.unless(Failure::Unlock))?;
+        host.fail_if(Failure::Writes).and(host.fail_if(Failure::Unlock))?;
         for attempt in 0..RELEASE_ATTEMPTS {
             let node = host.node().await?;
             let checks = attempt == 0 || self.owner_check == OwnerCheck::SuffixOnEveryAttempt;
@@ -140,7 +142,8 @@ impl Dialect {
         }
     }
 
-    /// Old schedulers wrote placeholders and left segments out, so only the order of real ones counts.
+    /// The devices of each non-empty segment, in order. Positions are ignored, since old schedulers wrote
+    /// placeholders and left segments out.
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {
         let segments = list::parse(spec::annotation(pod, &self.allocated()).unwrap_or_default(), false);
         let real = |segment: Vec<list::Entry>| -> Vec<Device> {

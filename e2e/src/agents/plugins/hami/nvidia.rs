@@ -9,7 +9,7 @@ use serde_json::json;
 use self::NvidiaVersion::*;
 use super::{Dialect, OwnerCheck, advertise, json_registration};
 use crate::NodeBuilder;
-use crate::agents::plugins::{Host, Plugin, Room};
+use crate::agents::machine::{CardCapacity, Host, Plugin};
 use crate::agents::{Card, Device, Failure, Grant, Machine, spec};
 
 /// The chart's `deviceSplitCount`.
@@ -81,9 +81,9 @@ impl Nvidia {
         }))
     }
 
-    /// Also says whether the pod's list is used up. Uuids are not validated.
+    /// Serves one call, and returns whether the pod's device list is used up. UUIDs are not validated.
     async fn serve(&self, host: &Host<'_>, pod: &Pod, count: u64) -> Result<(Grant, bool)> {
-        host.unless(Failure::Allocate)?;
+        host.fail_if(Failure::Allocate)?;
         let used_up = if self.version >= V2_10 {
             "no pending device allocation found"
         } else {
@@ -135,8 +135,8 @@ impl Plugin for Nvidia {
         true
     }
 
-    fn room(&self, card: &Card) -> Room {
-        Room { slots: SLOTS, memory: card.memory }
+    fn room(&self, card: &Card) -> CardCapacity {
+        CardCapacity { slots: SLOTS, memory: card.memory }
     }
 
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {
@@ -147,7 +147,7 @@ impl Plugin for Nvidia {
         self.dialect.check_annotations(machine, pod, "NVIDIA")
     }
 
-    /// What a container leaves out is up to the scheduler's configuration, and so is not compared.
+    /// Compares only what the container asked for. The rest depends on the scheduler's configuration.
     fn check_limits(
         &self,
         machine: &Machine,

@@ -9,8 +9,8 @@ use tokio::sync::OnceCell;
 
 use crate::repository;
 
-/// Cargo sets these for the program that it runs. Build scripts watch them, so passing them on to a nested
-/// build would have it and the outer one rebuild each other's work for ever.
+/// Prefixes of the variables that Cargo sets for a program that it runs. Build scripts watch them, so passing them
+/// to a nested build would make it and the outer build invalidate each other.
 const SET_BY_CARGO: [&str; 3] = ["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"];
 
 /// Selecting the workspace gives each dependency the features that it was already built with.
@@ -28,7 +28,7 @@ pub(crate) async fn path() -> PathBuf {
     PATH.get_or_init(find).await.clone()
 }
 
-/// Linked as the Dockerfile links it. `BERTH_BIN` must name one that is.
+/// A binary that is statically linked, as in the Dockerfile. If `BERTH_BIN` is set, it must name such a binary.
 pub(crate) fn statically_linked() -> PathBuf {
     let build = || build(["rustc", "--package=berth"], &["--", "-C", "target-feature=+crt-static"]);
     env::var_os("BERTH_BIN").map_or_else(build, PathBuf::from)

@@ -1,7 +1,5 @@
 //! Runs the real `berth` binary against a cluster.
 
-pub(crate) mod binary;
-
 use std::net::SocketAddr;
 use std::process::{Command, ExitStatus};
 
@@ -9,7 +7,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::process::Process;
-use crate::{Cluster, Component, Output, Proxy, eventually, loopback};
+use crate::{Cluster, Component, Output, Proxy, binary, eventually, loopback};
 
 impl Cluster {
     pub fn berth(&self) -> Launch<'_> {
@@ -99,7 +97,7 @@ impl Launch<'_> {
         Output::of(berth).await
     }
 
-    /// The same for a command that goes on, such as `["top", "--watch"]`.
+    /// Starts a command that keeps running, such as `["top", "--watch"]`.
     pub async fn background(self, command: &[&str]) -> Component {
         let args = self.command_line(command, &self.token_or_admin().await);
         Component(Process::spawn(&binary::path().await, &args, &self.cluster.plane.scratch))

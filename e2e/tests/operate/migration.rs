@@ -1,4 +1,4 @@
-//! The steps of docs/migration.md. The earlier scheduler is played by the test.
+//! The steps of docs/migration.md. The test acts as the previous scheduler.
 
 use berth_e2e::agents::{
     Agents, AscendVersion, Chip, GpuShareVersion, NvidiaVersion, Unit, ascend, gpushare, nvidia,

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Hardware;
 
-/// Every container asks for the same, so that taking any cards with room finds a fit if there is one.
+/// A pod's requests. Every container asks for the same, so that greedily taking cards with room finds a fit if
+/// there is one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
     pub(crate) hardware: Hardware,
@@ -15,14 +16,14 @@ pub(crate) struct Shape {
     pub(crate) cpus: u64,
     /// The containers that ask for cards.
     pub(crate) containers: usize,
-    /// For each of them.
+    /// The cards that each container asks for.
     pub(crate) cards: usize,
-    /// On each card.
+    /// The memory on each card.
     pub(crate) memory: u64,
     pub(crate) gang: Option<Gang>,
 }
 
-/// Its members all have one shape.
+/// A gang, whose members all have the same shape.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Gang {
     pub(crate) number: u32,
@@ -49,7 +50,8 @@ impl Shape {
         Self { hardware, priority, cpus, containers, cards, memory, gang: None }
     }
 
-    /// With one card at most, so that how many fit does not depend on the order in which they are placed.
+    /// Makes it a gang member with at most one card, so that how many fit does not depend on the order of
+    /// placement.
     pub(crate) fn in_gang(self, gang: Gang) -> Self {
         Self { containers: self.containers.min(1), cards: self.cards.min(1), gang: Some(gang), ..self }
     }
@@ -59,7 +61,7 @@ impl Shape {
         if self.hardware == Hardware::GpuShare { self.memory } else { self.cards as u64 }
     }
 
-    /// Its first container has no cards, as a sidecar would.
+    /// Builds the pod. Its first container has no cards, like a sidecar.
     pub(crate) fn pod(&self, name: &str) -> Pod {
         let (units, memory) = (self.units().to_string(), self.memory.to_string());
         let mut limits = vec![(self.hardware.resource(), units.as_str())];

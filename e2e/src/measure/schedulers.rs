@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::usage::Usage;
 use super::workload;
-use crate::berth::binary;
+use crate::binary;
 use crate::cluster::Component;
 use crate::{Berth, Cluster};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rival {
+pub(super) enum Scheduler {
     KubeScheduler,
     Berth,
 }
@@ -21,7 +21,7 @@ pub(super) enum Launched {
     Berth(Berth),
 }
 
-impl Rival {
+impl Scheduler {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::KubeScheduler => "kube-scheduler",
@@ -46,9 +46,9 @@ impl Launched {
     }
 }
 
-/// What every comparison takes.
+/// The arguments that every comparison shares.
 #[derive(clap::Args)]
-pub(super) struct Arena {
+pub(super) struct Comparison {
     #[arg(long, default_value = "5000")]
     pub(super) nodes: NonZeroUsize,
     /// Each figure is the median of this many.
@@ -59,10 +59,10 @@ pub(super) struct Arena {
     pub(super) alone: bool,
 }
 
-impl Arena {
-    pub(super) fn rivals(&self) -> Vec<Rival> {
-        let both = [Rival::KubeScheduler, Rival::Berth];
-        both.into_iter().filter(|&rival| !self.alone || rival == Rival::Berth).collect()
+impl Comparison {
+    pub(super) fn schedulers(&self) -> Vec<Scheduler> {
+        let both = [Scheduler::KubeScheduler, Scheduler::Berth];
+        both.into_iter().filter(|&scheduler| !self.alone || scheduler == Scheduler::Berth).collect()
     }
 
     /// A fresh control plane with the nodes.
@@ -74,7 +74,8 @@ impl Arena {
         cluster
     }
 
-    /// The median of each figure, for each contender. They take turns, so that a slow spell hits all alike.
+    /// The median of each figure, for each contender. Their runs alternate, so that a slow period of the machine
+    /// affects all alike.
     pub(super) async fn medians<C: Copy, const N: usize>(
         &self,
         contenders: &[C],

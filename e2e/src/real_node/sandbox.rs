@@ -1,5 +1,5 @@
-//! Keeps a kubelet from changing the machine. Left alone it sets kernel parameters, and takes over every
-//! cgroup hierarchy and `/var/lib/kubelet`.
+//! A sandbox that keeps a kubelet from changing the machine. Otherwise it sets kernel parameters, and takes over
+//! every cgroup hierarchy and `/var/lib/kubelet`.
 
 use std::fs;
 use std::io;
@@ -11,18 +11,18 @@ use anyhow::{Context, Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
-use crate::{control_plane, eventually, programs};
+use crate::{control_plane, eventually};
 
 pub(super) const NODE_ADDRESS: &str = "10.200.0.1";
 
-/// Joins the cgroups before `--`, and becomes the command after it.
+/// A script that joins the cgroups listed before `--`, and execs the command after it.
 const JOIN: &str =
     r#"until [ "$1" = -- ]; do echo $$ > "$1/cgroup.procs" || exit; shift; done; shift; exec "$@""#;
 
-/// Containers outlive containerd, but not the first process of their PID namespace.
+/// Includes a PID namespace, so that containers, which outlive containerd, end with the sandbox.
 const UNSHARE: &str = "unshare --net --mount --pid --cgroup --uts --ipc --kill-child --mount-proc";
 
-/// No namespace covers these. The kubelet writes them unless it reads these values.
+/// Kernel parameters that no namespace isolates. The kubelet writes them unless it reads these values.
 const KERNEL_PARAMETERS: [(&str, &str); 6] = [
     ("vm/overcommit_memory", "1"),
     ("vm/panic_on_oom", "0"),
@@ -73,12 +73,12 @@ pub(super) async fn run(hierarchies: &[Hierarchy], command: &Command) -> Result<
     let cgroups: Vec<_> = hierarchies.iter().map(|hierarchy| hierarchy.own.join(&name)).collect();
     let outcome = async {
         cgroups.iter().try_for_each(|cgroup| create(cgroup).with_context(|| cgroup.display().to_string()))?;
-        let mut sealed = Command::new("sh");
-        sealed.args(["-c", JOIN, "sh"]).args(&cgroups).arg("--").args(UNSHARE.split(' '));
-        sealed.arg(command.get_program()).args(command.get_args());
-        sealed.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let mut sandboxed = Command::new("sh");
+        sandboxed.args(["-c", JOIN, "sh"]).args(&cgroups).arg("--").args(UNSHARE.split(' '));
+        sandboxed.arg(command.get_program()).args(command.get_args());
+        sandboxed.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         // Temporary files then go when the mount namespace does.
-        let mut child = sealed.env("TMPDIR", "/run").spawn()?;
+        let mut child = sandboxed.env("TMPDIR", "/run").spawn()?;
         loop {
             if let Some(status) = child.try_wait()? {
                 ensure!(status.success(), "the sealed run failed ({status})");
@@ -100,7 +100,7 @@ pub(super) async fn run(hierarchies: &[Hierarchy], command: &Command) -> Result<
 
 fn create(cgroup: &Path) -> io::Result<()> {
     fs::create_dir(cgroup)?;
-    // A new cpuset is empty, and takes no process.
+    // A new cpuset has no CPUs or memory nodes, and accepts no process until it does.
     for file in ["cpuset.cpus", "cpuset.mems"].into_iter().filter(|file| cgroup.join(file).exists()) {
         fs::write(cgroup.join(file), fs::read(cgroup.with_file_name(file))?)?;
     }
@@ -122,7 +122,7 @@ pub(super) fn finish() -> Result<()> {
     ensure!(process::id() == 1 && has_no_network, "this process is not inside the seal");
     let run = |line: &str| {
         let mut words = line.split(' ');
-        programs::run(Command::new(words.next().unwrap_or_default()).args(words))
+        crate::process::run(Command::new(words.next().unwrap_or_default()).args(words))
     };
 
     // Mounted anew, each hierarchy has our cgroup as its root.

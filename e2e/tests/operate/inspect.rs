@@ -67,7 +67,7 @@ async fn fill(cluster: &Cluster) {
     cluster.create_all(objects).await;
 }
 
-/// Less the answers, which tell how long a pod has waited.
+/// A report without its `answer` fields, which depend on how long a pod has waited.
 fn verdicts(mut report: Value) -> Value {
     report["pods"].as_array_mut().unwrap().iter_mut().for_each(|pod| drop(pod["answer"].take()));
     report["pods"].take()

@@ -1,0 +1,119 @@
+//! The faults that a run can inject, and the bugs that can be planted in it.
+
+use fastrand::Rng;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    SlowWrite,
+    RefusedWrite,
+    /// An error that does not say that nothing was written.
+    DroppedWrite,
+    DroppedReply,
+    /// The connection breaks, and the write is still applied later.
+    StragglingWrite,
+    /// A proxy sends the write twice, and passes on the second reply.
+    DuplicatedWrite,
+    LateEvents,
+    DuplicatedEvent,
+    Relist,
+    /// The next process starts at once, while the last one's writes can still be applied.
+    Restart,
+    /// The next process starts after the last one's writes have timed out.
+    Failover,
+    WrongClock,
+    /// A process starts with its clock minutes ahead, which is then corrected.
+    ClockSetBack,
+    RecreatedPod,
+    VanishedCard,
+    VanishedNode,
+    CordonedNode,
+    StalledKubelet,
+    /// The kubelet rejects a pod without calling the plugin, so the lock stays.
+    RejectedPod,
+    FailedAllocate,
+    ForgottenLock,
+}
+
+impl Fault {
+    pub(crate) const ALL: [Self; 21] = [
+        Self::SlowWrite,
+        Self::RefusedWrite,
+        Self::DroppedWrite,
+        Self::DroppedReply,
+        Self::StragglingWrite,
+        Self::DuplicatedWrite,
+        Self::LateEvents,
+        Self::DuplicatedEvent,
+        Self::Relist,
+        Self::Restart,
+        Self::Failover,
+        Self::WrongClock,
+        Self::ClockSetBack,
+        Self::RecreatedPod,
+        Self::VanishedCard,
+        Self::VanishedNode,
+        Self::CordonedNode,
+        Self::StalledKubelet,
+        Self::RejectedPod,
+        Self::FailedAllocate,
+        Self::ForgottenLock,
+    ];
+}
+
+/// The faults and features of one run. It has only some of the faults: with all at once, few pods would get far
+/// enough to meet a rare one.
+pub(crate) struct FaultPlan {
+    pub(crate) faults: Vec<Fault>,
+    /// How many times likelier than usual they are.
+    pub(crate) intensity: u32,
+    pub(crate) actions_left: u32,
+    pub(crate) has_priorities: bool,
+    pub(crate) has_gangs: bool,
+    /// Whether the scheduler is set to hold room for pods that have waited.
+    pub(crate) holds_room: bool,
+    pub(crate) names: u32,
+}
+
+impl FaultPlan {
+    pub(crate) fn new(rng: &mut Rng, bug: Option<Bug>) -> Self {
+        let some = Fault::ALL.into_iter().filter(|_| rng.bool()).collect();
+        Self {
+            faults: bug.map_or(some, |bug| bug.exposed_by().to_vec()),
+            intensity: if bug.is_some() { 3 } else { rng.u32(1..=3) },
+            actions_left: rng.u32(12..36),
+            has_priorities: rng.bool(),
+            has_gangs: rng.u8(..3) == 0,
+            holds_room: rng.u8(..4) == 0,
+            names: 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Bug {
+    TimeoutIsRefusal,
+    BindingHasNoPreconditions,
+    TerminatingPodIsGone,
+    LockHasNoVersion,
+    GpuShareIsAssignedAtOnce,
+    LockIsNeverCleared,
+    RelistKeepsDeletedPods,
+    FinishedPodKeepsItsRoom,
+    ConditionIsNotWritten,
+    GangIsUnnoticed,
+    RoomIsNeverHeld,
+}
+
+impl Bug {
+    /// The faults that expose the bug. With only these, few seeds are needed.
+    pub(crate) fn exposed_by(self) -> &'static [Fault] {
+        match self {
+            Self::BindingHasNoPreconditions => &[Fault::StragglingWrite, Fault::RecreatedPod],
+            Self::TimeoutIsRefusal => &[Fault::StragglingWrite, Fault::CordonedNode],
+            Self::LockHasNoVersion => &[Fault::StragglingWrite, Fault::LateEvents, Fault::Restart],
+            Self::LockIsNeverCleared => &[Fault::RejectedPod, Fault::ForgottenLock],
+            Self::RelistKeepsDeletedPods => &[Fault::Relist, Fault::LateEvents],
+            _ => &[Fault::StalledKubelet],
+        }
+    }
+}

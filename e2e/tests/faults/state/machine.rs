@@ -1,0 +1,128 @@
+//! A node, its cards and its kubelet's queue.
+
+use std::ops::Range;
+
+use berth_e2e::node;
+use berth_model::{Kind, Node, Object, Pod, Text};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::Millis;
+
+pub(crate) const NODE_CPUS: u64 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hardware {
+    Plain,
+    Nvidia,
+    Ascend,
+    GpuShare,
+}
+
+impl Hardware {
+    /// The resource that the node lists, and for which the kubelet calls the plugin.
+    pub(crate) fn resource(self) -> &'static str {
+        match self {
+            Self::Plain => "",
+            Self::Nvidia => "nvidia.com/gpu",
+            Self::Ascend => "huawei.com/Ascend310P",
+            Self::GpuShare => "aliyun.com/gpu-mem",
+        }
+    }
+
+    pub(crate) fn units_per_card(self) -> u64 {
+        match self {
+            Self::Plain => 0,
+            Self::Nvidia => 10,
+            Self::Ascend => 7,
+            Self::GpuShare => 15,
+        }
+    }
+
+    pub(crate) fn card_memory(self) -> u64 {
+        match self {
+            Self::Plain => 0,
+            Self::Nvidia => 16_000,
+            Self::Ascend => 21_527,
+            Self::GpuShare => 15,
+        }
+    }
+}
+
+pub(crate) struct Machine {
+    pub(crate) name: Text,
+    pub(crate) hardware: Hardware,
+    /// HAMi 2.9 or Ascend's 1.4, rather than 2.4 or 1.0.
+    pub(crate) has_new_plugin: bool,
+    pub(crate) cards: Range<usize>,
+    pub(crate) lost_a_card: bool,
+    pub(crate) kubelet: Kubelet,
+}
+
+impl Machine {
+    /// One to three random machines: few enough that pods compete for them.
+    pub(crate) fn random(rng: &mut Rng) -> Vec<Self> {
+        let kinds =
+            [Hardware::Plain, Hardware::Nvidia, Hardware::Nvidia, Hardware::Ascend, Hardware::GpuShare];
+        let usual = kinds[rng.usize(..kinds.len())];
+        let count = rng.usize(1..=3);
+        let machine = |index| {
+            let hardware = if rng.u8(..4) == 0 { kinds[rng.usize(..kinds.len())] } else { usual };
+            Self {
+                name: format!("n{index}").into(),
+                hardware,
+                has_new_plugin: rng.bool(),
+                cards: 0..if hardware == Hardware::Plain { 0 } else { rng.usize(1..=3) },
+                lost_a_card: false,
+                kubelet: Kubelet::default(),
+            }
+        };
+        (0..count).map(machine).collect()
+    }
+
+    pub(crate) fn card_ids(&self) -> impl Iterator<Item = String> {
+        self.cards.clone().map(|index| match self.hardware {
+            Hardware::GpuShare => index.to_string(),
+            _ => format!("GPU-{}-{index}", self.name),
+        })
+    }
+
+    pub(crate) fn node(&self) -> Node {
+        let (slots, memory) = (self.hardware.units_per_card(), self.hardware.card_memory());
+        let as_json = |model: &str, cores: u64| {
+            let card = |(id, index)| json!({"id": id, "index": index, "count": slots, "devmem": memory, "devcore": cores, "type": model, "health": true});
+            self.card_ids().zip(self.cards.clone()).map(card).collect::<Value>().to_string()
+        };
+        let as_list =
+            || self.card_ids().map(|id| format!("{id},{slots},{memory},100,NVIDIA-T4,0,true:")).collect();
+        let plain = node(&self.name).cpu(&NODE_CPUS.to_string());
+        let units = (slots * self.cards.len() as u64).to_string();
+        let listed = plain.clone().resource(self.hardware.resource(), &units);
+        let manifest: Value = match self.hardware {
+            Hardware::Plain => plain,
+            Hardware::Nvidia => {
+                let cards = if self.has_new_plugin { as_json("NVIDIA-T4", 100) } else { as_list() };
+                listed.annotation("hami.io/node-nvidia-register", &cards)
+            }
+            Hardware::Ascend => {
+                listed.annotation("hami.io/node-register-Ascend310P", &as_json("Ascend310P", 8))
+            }
+            Hardware::GpuShare => listed.resource("aliyun.com/gpu-count", &self.cards.len().to_string()),
+        }
+        .into();
+        let Ok(Object::Node(node)) = Object::from_value(Kind::NODE, &manifest) else { panic!("{manifest}") };
+        *node
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Kubelet {
+    pub(crate) queue: Vec<Pod>,
+    /// The UID of the pod that is being admitted.
+    pub(crate) admitting: Option<Text>,
+    pub(crate) stalled_until: Millis,
+    pub(crate) failures: u32,
+    /// Whether a Binding from a dead process has put two gpushare pods of one size in flight, and some pod is still
+    /// pending.
+    pub(crate) has_ambiguous_pods: bool,
+}

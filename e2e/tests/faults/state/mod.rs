@@ -1,0 +1,17 @@
+//! The data that a [`World`](crate::world::World) holds. The other modules act on it.
+
+mod faults;
+mod machine;
+mod process;
+pub(crate) mod server;
+mod shape;
+mod time;
+mod violation;
+
+pub(crate) use faults::{Bug, Fault, FaultPlan};
+pub(crate) use machine::{Hardware, Machine, NODE_CPUS};
+pub(crate) use process::{Origin, Process, Sender, WatchStream};
+pub(crate) use server::{Change, Server};
+pub(crate) use shape::{Gang, Shape};
+pub(crate) use time::{Millis, timestamp};
+pub(crate) use violation::{Invariant, Violation};
