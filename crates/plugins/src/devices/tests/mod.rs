@@ -14,7 +14,7 @@ use crate::testing::{Manifest, World, node, pod};
 const REGISTRATION: &str = "hami.io/node-nvidia-register";
 const ALLOCATED: &str = "hami.io/vgpu-devices-allocated";
 
-/// Healthy, with 16000 MiB, 100 cores and ten slots; `changes` replace those.
+/// A healthy card with 16000 MiB, 100 cores and ten slots; `changes` replace those.
 fn card(id: &str, changes: Value) -> Value {
     let mut card = json!({"id": id, "count": 10, "devmem": 16000, "devcore": 100, "type": "NVIDIA-Tesla T4", "health": true});
     changes.as_object().into_iter().flatten().for_each(|(key, value)| card[key] = value.clone());
@@ -36,7 +36,7 @@ fn slice(name: &str, mib: u32) -> Manifest {
     pod(name).resource("nvidia.com/gpu", "1").resource("nvidia.com/gpumem", &mib.to_string())
 }
 
-/// With no card for 0 MiB.
+/// A container that asks for this much of one card, or for no card at 0 MiB.
 fn container(name: &str, mib: u32) -> Value {
     let limits = if mib == 0 { json!({}) } else { json!({"nvidia.com/gpu": 1, "nvidia.com/gpumem": mib}) };
     json!({"name": name, "resources": {"limits": limits}})

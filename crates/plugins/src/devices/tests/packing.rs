@@ -8,7 +8,7 @@ use super::{
 };
 use crate::testing::{Manifest, World, node, pod, try_assemble};
 
-/// With cards named `n1-0` and so on.
+/// A node whose cards are named after it: `n1-0` and so on.
 fn machine(name: &str, cards: usize, changes: Value) -> Manifest {
     gpu_node(name, (0..cards).map(|at| card(&format!("{name}-{at}"), changes.clone())))
 }
@@ -19,7 +19,7 @@ fn holder(card: &str, mib: u32) -> Manifest {
         .annotation(ALLOCATED, &format!("{card},NVIDIA,{mib},0:;"))
 }
 
-/// Pods that were seen, and have ended.
+/// Finished pods, which add to the mix and hold no cards.
 fn history(count: usize, make: impl Fn(&str) -> Manifest, name: &str) -> Vec<Manifest> {
     (0..count).map(|at| make(&format!("{name}-{at}")).on("gone").status("phase", "Succeeded")).collect()
 }
@@ -182,7 +182,7 @@ fn nodes_that_look_alike_are_told_apart_by_card_ids_and_by_a_plugin_that_is_down
     assert_eq!(world.feasible(slice("a", 1000)), ["n3"]);
 }
 
-/// A pod that tells cards apart by their ids is worked out on every node, whatever its shape.
+/// A pod that tells cards apart by their ids is evaluated on every node, without the shape cache.
 #[test]
 fn sharing_answers_among_nodes_of_one_shape_changes_no_placement() {
     let (mut placed, mut refused) = (0, 0);
