@@ -3,6 +3,7 @@
 mod balance;
 mod bare;
 mod churn;
+mod costly;
 mod engine;
 mod failover;
 mod packing;
@@ -33,6 +34,8 @@ pub enum Benchmark {
     Failover(failover::Failover),
     /// Time the engine alone, with every feasible node scored.
     Engine(engine::EngineAlone),
+    /// Time inputs that could be costly, each beside a like input that is not.
+    Costly(costly::Costly),
     /// Hand GPU slices over to simulated plugins, with Berth and with a bare client that replays its writes.
     Slices(slices::Slices),
     /// Scrape the metrics of a large cluster, and time pods meanwhile.
@@ -53,6 +56,7 @@ impl Benchmark {
             Self::Soak(soak) => soak.run().await,
             Self::Failover(failover) => failover.run().await,
             Self::Engine(engine) => engine.run(),
+            Self::Costly(costly) => costly.run(),
             Self::Slices(slices) => slices.run().await,
             Self::Scrape(scrape) => scrape.run().await,
             Self::Balance(balance) => balance.run(),
