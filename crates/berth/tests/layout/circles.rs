@@ -11,9 +11,6 @@ use std::{
 
 use crate::imports::{self, Import};
 
-/// Crates whose circles are printed but do not fail the test.
-const NOT_YET_CHECKED: &[&str] = &["crates/engine", "crates/plugins", "e2e"];
-
 /// One line for each step of each circle, with an import that causes it.
 fn circles(imports: &[Import]) -> Vec<String> {
     let mut levels = BTreeMap::<_, BTreeMap<_, _>>::new();
@@ -46,7 +43,7 @@ fn no_modules_of_a_crate_import_each_other_in_a_circle() {
     // Cargo runs a test in its package's folder.
     let workspace = Path::new("../..");
     let crates = fs::read_dir(workspace.join("crates")).unwrap().map(|entry| entry.unwrap().path());
-    let mut failed = Vec::new();
+    let mut steps = Vec::new();
     for package in crates.chain([workspace.join("e2e")]) {
         let (name, folder) =
             (package.strip_prefix(workspace).unwrap().to_str().unwrap(), package.join("src"));
@@ -54,18 +51,9 @@ fn no_modules_of_a_crate_import_each_other_in_a_circle() {
             fs::read_to_string(folder.join("lib.rs")).or_else(|_| fs::read_to_string(folder.join("main.rs")));
         let imports = imports::of_crate(&root.unwrap(), &folder);
         assert!(imports.iter().any(|import| import.from != import.to), "no imports were found in {name}");
-        let circles = circles(&imports);
-        for step in &circles {
-            println!("{name}: {step}");
-        }
-        if !circles.is_empty() && !NOT_YET_CHECKED.contains(&name) {
-            failed.push(name.to_owned());
-        }
+        steps.extend(circles(&imports).iter().map(|step| format!("{name}: {step}")));
     }
-    assert!(
-        failed.is_empty(),
-        "modules import each other in a circle in {failed:?}; the steps are printed above"
-    );
+    assert!(steps.is_empty(), "modules import each other in a circle:\n{}", steps.join("\n"));
 }
 
 fn circles_in(source: &str) -> Vec<String> {
