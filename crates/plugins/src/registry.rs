@@ -20,19 +20,19 @@ const REGISTRY: Registry = Registry { plugins: PLUGINS, built_in: BUILT_IN, abse
 
 /// In the order that filters run. A node reports only the first that it fails.
 const PLUGINS: &[Entry] = &[
-    Entry::new(&["Safeguards"], safeguards::build).filters().always_on(),
-    Entry::new(&["NodeUnschedulable"], unschedulable::build).filters(),
-    Entry::new(&["NodeName"], name::build).filters(),
-    Entry::new(&["TaintToleration"], taints::build).filters().scores(3),
+    Entry::without_args::<safeguards::Safeguards>(&["Safeguards"]).filters().always_on(),
+    Entry::without_args::<unschedulable::NodeUnschedulable>(&["NodeUnschedulable"]).filters(),
+    Entry::without_args::<name::NodeName>(&["NodeName"]).filters(),
+    Entry::without_args::<taints::TaintToleration>(&["TaintToleration"]).filters().scores(3),
     Entry::new(&["NodeAffinity"], affinity::build).filters().scores(2),
-    Entry::new(&["NodePorts"], ports::build).filters(),
+    Entry::without_args::<ports::NodePorts>(&["NodePorts"]).filters(),
     Entry::new(&["NodeResourcesFit"], fit::build).filters().scores(1).formerly(fit::FORMER_NAMES),
     Entry::new(&["VolumeBinding", "VolumeRestrictions", "NodeVolumeLimits", "VolumeZone"], volumes::build)
         .filters(),
     Entry::new(&["PodTopologySpread"], topology::spread::build).filters().scores(2),
     Entry::new(&["InterPodAffinity"], topology::affinity::build).filters().scores(2),
     Entry::new(&["DynamicResources"], dra::build).filters(),
-    Entry::new(&["NodeDeclaredFeatures"], features::build).filters(),
+    Entry::without_args::<features::NodeDeclaredFeatures>(&["NodeDeclaredFeatures"]).filters(),
     Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
     Entry::new(&["Coscheduling"], gangs::build).filters(),
@@ -42,7 +42,7 @@ const PLUGINS: &[Entry] = &[
     Entry::new(&["Advisor"], advisor::build).filters().formerly(&[advisor::DRS_NAME]).opt_in(),
     Entry::new(&["DefaultPreemption"], preemption::build).post_filters(),
     Entry::new(&["NodeResourcesBalancedAllocation"], balance::build).scores(1),
-    Entry::new(&["ImageLocality"], images::build).scores(1),
+    Entry::without_args::<images::ImageLocality>(&["ImageLocality"]).scores(1),
 ];
 
 const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
@@ -83,7 +83,7 @@ pub fn assemble(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Assemb
     let mut plugins = Vec::new();
     for entry in PLUGINS {
         // Built even if unused, so that its arguments are checked.
-        let plugin = (entry.build)(&args)?;
+        let plugin = entry.build(&args)?;
         let mut is_used = false;
         for (profile, args) in profiles.iter_mut().zip(&args) {
             if entry.is_enabled_in(args) {
@@ -118,7 +118,7 @@ mod tests {
         let warnings = RefCell::default();
         let args = config::resolve(&REGISTRY, &[], &|_| Ok(None), &warnings).unwrap();
         for entry in PLUGINS {
-            let plugin = (entry.build)(&args).unwrap();
+            let plugin = entry.build(&args).unwrap();
             let points = plugin.extension_points();
             // A profile turns extenders on and off at the `filter` point.
             let filters = points.filter.is_some() || points.extender.is_some();

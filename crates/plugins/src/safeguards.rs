@@ -7,8 +7,6 @@ use berth_engine::{
 use berth_model::{Node, Pod};
 use jiff::Timestamp;
 
-use crate::config::{Args, Built};
-
 /// Labels and annotations that declare a gang in a dialect that `Coscheduling` does not read, and that dialect's
 /// name.
 const GANG_LABELS: [(&str, &str); 1] =
@@ -21,14 +19,10 @@ const GANG_ANNOTATIONS: [(&str, &str); 4] = [
 ];
 
 #[derive(Default)]
-struct Safeguards {
+pub(crate) struct Safeguards {
     unreadable_nodes: NodeSet,
     unreadable_pods: PerNode<u32>,
     with_unreadable_pods: NodeSet,
-}
-
-pub(crate) fn build(_: &[Args]) -> Built {
-    Ok(Box::new(Safeguards::default()))
 }
 
 /// The first hard rule of the pod that no plugin enforces.

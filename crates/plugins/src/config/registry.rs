@@ -1,5 +1,7 @@
 //! The types that the list of plugins is written in.
 
+use berth_engine::Plugin;
+
 use super::args::{Args, Built, Weights};
 
 /// Every plugin name that a configuration may use.
@@ -24,7 +26,8 @@ pub(crate) struct Entry {
     pub(super) always_on: bool,
     pub(super) opt_in: bool,
     /// Builds the one instance that all profiles share, from the configuration of each.
-    pub(crate) build: fn(&[Args]) -> Built,
+    build: fn(&[Args]) -> Built,
+    takes_args: bool,
 }
 
 impl Entry {
@@ -38,7 +41,13 @@ impl Entry {
             always_on: false,
             opt_in: false,
             build,
+            takes_args: true,
         }
+    }
+
+    /// A plugin that has no settings. Giving it any argument is an error.
+    pub(crate) const fn without_args<P: Plugin + Default + 'static>(names: &'static [&'static str]) -> Self {
+        Self { takes_args: false, ..Self::new(names, |_| Ok(Box::new(P::default()))) }
     }
 
     pub(crate) const fn filters(self) -> Self {
@@ -66,6 +75,13 @@ impl Entry {
     /// Keeps it on in every profile. A configuration cannot name it.
     pub(crate) const fn always_on(self) -> Self {
         Self { always_on: true, ..self }
+    }
+
+    pub(crate) fn build(&self, args: &[Args]) -> Built {
+        if !self.takes_args {
+            args.iter().try_for_each(|args| args.expect_none(self.name()))?;
+        }
+        (self.build)(args)
     }
 
     /// Whether a profile enables it as a filter or a post-filter.

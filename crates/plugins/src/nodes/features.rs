@@ -2,16 +2,10 @@
 
 use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, Plugin, Reason};
 
-use crate::config::{Args, Built, per_profile};
-
 const RESTART_ALL: &str = "RestartAllContainersOnContainerExits";
 
-struct NodeDeclaredFeatures;
-
-pub(crate) fn build(args: &[Args]) -> Built {
-    per_profile(args, |args| args.expect_none("NodeDeclaredFeatures"))?;
-    Ok(Box::new(NodeDeclaredFeatures))
-}
+#[derive(Default)]
+pub(crate) struct NodeDeclaredFeatures;
 
 impl Plugin for NodeDeclaredFeatures {
     fn extension_points(&self) -> ExtensionPoints<'_> {

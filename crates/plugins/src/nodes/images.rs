@@ -7,8 +7,6 @@ use berth_model::{ImageId, Node};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use crate::config::{Args, Built, per_profile};
-
 const MIB: i64 = 1 << 20;
 /// Up to this many bytes of the pod's images score 0.
 const MIN_THRESHOLD: i64 = 23 * MIB;
@@ -16,14 +14,9 @@ const MIN_THRESHOLD: i64 = 23 * MIB;
 const MAX_CONTAINER_THRESHOLD: i64 = 1000 * MIB;
 
 #[derive(Default)]
-struct ImageLocality {
+pub(crate) struct ImageLocality {
     /// The size of each image on each node that holds it.
     sizes: FxHashMap<ImageId, BTreeMap<NodeId, i64>>,
-}
-
-pub(crate) fn build(args: &[Args]) -> Built {
-    per_profile(args, |args| args.expect_none("ImageLocality"))?;
-    Ok(Box::new(ImageLocality::default()))
 }
 
 impl Plugin for ImageLocality {

@@ -2,14 +2,8 @@
 
 use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, Plugin, Reason};
 
-use crate::config::{Args, Built, per_profile};
-
-struct NodeName;
-
-pub(crate) fn build(args: &[Args]) -> Built {
-    per_profile(args, |args| args.expect_none("NodeName"))?;
-    Ok(Box::new(NodeName))
-}
+#[derive(Default)]
+pub(crate) struct NodeName;
 
 impl Plugin for NodeName {
     fn extension_points(&self) -> ExtensionPoints<'_> {

@@ -5,20 +5,12 @@ use berth_engine::{
 };
 use berth_model::{HostPort, Pod};
 
-use crate::{
-    config::{Args, Built, per_profile},
-    words::some_of,
-};
+use crate::words::some_of;
 
 #[derive(Default)]
-struct NodePorts {
+pub(crate) struct NodePorts {
     /// The host ports in use, once for each pod that uses one: pods that Berth did not place may share a port.
     used: PerNode<Vec<HostPort>>,
-}
-
-pub(crate) fn build(args: &[Args]) -> Built {
-    per_profile(args, |args| args.expect_none("NodePorts"))?;
-    Ok(Box::new(NodePorts::default()))
 }
 
 fn conflicts(a: &HostPort, b: &HostPort) -> bool {

@@ -7,20 +7,12 @@ use berth_model::{Effect, Node, Taint};
 use jiff::Timestamp;
 
 use super::normalize::normalize_scores;
-use crate::{
-    config::{Args, Built, per_profile},
-    words::some_of,
-};
+use crate::words::some_of;
 
 #[derive(Default)]
-struct TaintToleration {
+pub(crate) struct TaintToleration {
     hard_tainted: NodeSet,
     soft_tainted: NodeSet,
-}
-
-pub(crate) fn build(args: &[Args]) -> Built {
-    per_profile(args, |args| args.expect_none("TaintToleration"))?;
-    Ok(Box::new(TaintToleration::default()))
 }
 
 fn is_hard(taint: &Taint) -> bool {

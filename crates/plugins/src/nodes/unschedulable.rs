@@ -4,8 +4,6 @@ use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, NodeId, No
 use berth_model::{Effect, Node, Taint, Text};
 use jiff::Timestamp;
 
-use crate::config::{Args, Built, per_profile};
-
 const CORDON: Taint = Taint {
     key: Text::new_static("node.kubernetes.io/unschedulable"),
     value: Text::new_static(""),
@@ -13,13 +11,8 @@ const CORDON: Taint = Taint {
 };
 
 #[derive(Default)]
-struct NodeUnschedulable {
+pub(crate) struct NodeUnschedulable {
     cordoned: NodeSet,
-}
-
-pub(crate) fn build(args: &[Args]) -> Built {
-    per_profile(args, |args| args.expect_none("NodeUnschedulable"))?;
-    Ok(Box::new(NodeUnschedulable::default()))
 }
 
 impl Plugin for NodeUnschedulable {

@@ -5,9 +5,11 @@ use rustc_hash::FxHashMap;
 
 use super::query::{Namespaces, PodQuery, QueryKeys};
 
+type Entry<T> = (PodQuery, T);
+
 /// Buckets by a query's keys and then by the hash of their values. Matching a pod costs one hash per set of keys.
 pub(super) struct QueryIndex<T> {
-    by_keys: FxHashMap<QueryKeys, FxHashMap<u64, Vec<(PodQuery, T)>>>,
+    by_keys: FxHashMap<QueryKeys, FxHashMap<u64, Vec<Entry<T>>>>,
 }
 
 impl<T> Default for QueryIndex<T> {
@@ -58,11 +60,7 @@ impl<T> QueryIndex<T> {
         self.by_keys.contains_key(keys)
     }
 
-    pub(super) fn matching(
-        &self,
-        pod: &Pod,
-        namespaces: &Namespaces,
-    ) -> impl Iterator<Item = &(PodQuery, T)> {
+    pub(super) fn matching(&self, pod: &Pod, namespaces: &Namespaces) -> impl Iterator<Item = &Entry<T>> {
         let buckets = self.by_keys.iter().filter_map(|(keys, buckets)| buckets.get(&keys.value_hash(pod)?));
         buckets.flatten().filter(|(query, _)| query.matches(pod, namespaces))
     }

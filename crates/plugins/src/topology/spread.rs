@@ -174,13 +174,8 @@ impl PodTopologySpread {
         rule.query.as_ref().map(|query| self.match_counts.per_node(query, cluster)).unwrap_or_default()
     }
 
-    fn domain_counts(
-        &self,
-        CycleContext { pod, cluster, .. }: &CycleContext,
-        rule: &Rule,
-        needed_keys: &[Text],
-    ) -> DomainCounts {
-        let (constraint, spec) = (rule.constraint, &pod.spec);
+    fn domain_counts(&self, cycle: &CycleContext, rule: &Rule, needed_keys: &[Text]) -> DomainCounts {
+        let (constraint, spec, cluster) = (rule.constraint, &cycle.pod.spec, cycle.cluster);
         let topology = self.topologies.of(cluster, &constraint.topology_key);
         let inclusion = NodeInclusion {
             key: constraint.topology_key.clone(),

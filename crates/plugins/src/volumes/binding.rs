@@ -45,11 +45,8 @@ fn has_delayed_binding(storage: &Storage, pvc: &PodClaim) -> bool {
             || (pvc.claim.is_unstored && could_bind()))
 }
 
-pub(super) fn prefilter(
-    storage: &Storage,
-    CycleContext { pod, now, .. }: &CycleContext,
-    candidates: &mut Candidates,
-) {
+pub(super) fn prefilter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
+    let pod = cycle.pod;
     // kube-scheduler reports a missing claim before any other problem, so missing claims are checked first.
     let is_missing = |volume: &&Volume| {
         matches!(volume, Volume::Claim(_))
@@ -62,7 +59,7 @@ pub(super) fn prefilter(
     let mut unbound = storage.claims_of(pod);
     unbound.retain(|pvc| !pvc.claim.is_bound && !has_delayed_binding(storage, pvc));
     if !unbound.is_empty() {
-        candidates.refuse_pod(diagnosis::unbound_immediate(storage, &unbound, *now));
+        candidates.refuse_pod(diagnosis::unbound_immediate(storage, &unbound, cycle.now));
     }
 }
 

@@ -63,11 +63,8 @@ impl DriverVolumes<'_> {
     }
 }
 
-pub(super) fn filter(
-    storage: &Storage,
-    CycleContext { pod, cluster, .. }: &CycleContext,
-    candidates: &mut Candidates,
-) {
+pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
+    let CycleContext { pod, cluster, .. } = cycle;
     let pod_handles: Vec<_> = handles(storage, pod).collect::<BTreeSet<_>>().into_iter().collect();
     for group in pod_handles.chunk_by(|a, b| a.0 == b.0) {
         let driver = &group[0].0;

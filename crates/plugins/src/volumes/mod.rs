@@ -157,8 +157,7 @@ impl PreBind for Volumes {
     }
 
     fn pre_bind(&self, booked: &CycleContext, node: NodeId) -> BindStep {
-        self.bind_timeout(booked).map_or(BindStep::Ready, |bind_timeout| {
-            pre_bind::pre_bind(&self.storage, booked, node, bind_timeout)
-        })
+        self.bind_timeout(booked)
+            .map_or(BindStep::Ready, |timeout| pre_bind::pre_bind(&self.storage, booked, node, timeout))
     }
 }

@@ -37,7 +37,7 @@ pub(super) fn pre_bind(
     storage: &Storage,
     booked: &CycleContext,
     node: NodeId,
-    bind_timeout: SignedDuration,
+    timeout: SignedDuration,
 ) -> BindStep {
     let (pod_volumes, node_name) = (pod_volumes(storage, booked, node), booked.cluster.node_name(node));
     if let Some((claim, ..)) = pod_volumes.conflicts.first() {
@@ -70,9 +70,9 @@ pub(super) fn pre_bind(
     }
     let Some(why) = awaited else { return BindStep::Ready };
     let since = booked.pod.annotations.get(BOOKED_MEMO).and_then(|since| since.parse::<Timestamp>().ok());
-    match since.and_then(|since| since.checked_add(bind_timeout).ok()) {
+    match since.and_then(|since| since.checked_add(timeout).ok()) {
         Some(until) if until <= booked.now => {
-            BindStep::Abort(format!("waited {} s for {why}", bind_timeout.as_secs()))
+            BindStep::Abort(format!("waited {} s for {why}", timeout.as_secs()))
         }
         until => BindStep::Wait { why, until },
     }
