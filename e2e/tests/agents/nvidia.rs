@@ -187,8 +187,8 @@ async fn a_card_is_overcommitted_by_running_and_terminating_pods_but_not_by_fini
 }
 
 #[tokio::test]
-#[should_panic = "LedgerChanged"]
-async fn rewriting_the_ledger_of_a_bound_pod_is_unsound() {
+#[should_panic = "AllocationChanged"]
+async fn rewriting_the_allocation_of_a_bound_pod_is_unsound() {
     let manual = ManualScheduler::on(nvidia("n", V2_9)).await;
     manual.lock_and_bind(slice("a", "1000"), on_card(0, 1000)).await;
     manual.agents.admitted("a").await;
