@@ -87,7 +87,7 @@ subjects:
     name: berth
     namespace: berth
 ---
-# Leader election.
+# Leader election. If leaderElection.resourceNamespace is set, move this role and its binding there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

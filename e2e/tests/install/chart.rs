@@ -6,7 +6,7 @@ use berth_e2e::{Cluster, documents, repository};
 use serde_json::{Value, json};
 
 use crate::manifests::{everything, serve_monitoring_kinds};
-use crate::render::{COMPONENTS, Overlay, chart, helm, switches, template, title};
+use crate::render::{COMPONENTS, Overlay, chart, helm, remove_shipped_roles, switches, template, title};
 
 /// The objects by title, without the parts in which Helm and kustomize must differ.
 fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
@@ -58,43 +58,10 @@ async fn it_passes_helms_lint_and_has_the_programs_version() {
 }
 
 #[tokio::test]
-async fn the_schema_refuses_a_misspelt_key_or_a_wrong_type() {
-    for (setting, place) in [
-        ("replicas=2", "replicas"),
-        ("monitoring.enable=true", "enable"),
-        ("highAvailability.enabled=yes", "enabled"),
-        ("annotator.prometheusAddress=prometheus:9090", "prometheusAddress"),
-    ] {
-        let refused = template(&[format!("--set={setting}")]).await;
-        assert!(refused.code == Some(1) && refused.stderr.contains(place), "{refused:?}");
-    }
-}
-
-#[tokio::test]
-async fn values_reach_the_objects() {
-    let settings = [
-        "--set=image.repository=registry.example/berth,image.tag=7,imagePullSecrets[0].name=pull",
-        "--set=config.profiles[0].schedulerName=gpu,extraArgs={--log-format=json}",
-        "--set=configMapNamespaces={kube-system,hami},highAvailability.enabled=true",
-        "--kube-version=1.20.3",
-    ];
-    let objects = documents(template(&settings.map(String::from)).await.success());
-    let objects: BTreeMap<_, _> = objects.iter().map(|object| (title(object), object)).collect();
-    let pod = &objects["Deployment berth/berth"]["spec"]["template"]["spec"];
-    assert_eq!(pod["imagePullSecrets"], json!([{"name": "pull"}]));
-    assert_eq!(pod["containers"][0]["image"], "registry.example/berth:7");
-    assert_eq!(pod["containers"][0]["args"].as_array().unwrap().last().unwrap(), "--log-format=json");
-    assert_eq!(objects["PodDisruptionBudget berth/berth"]["apiVersion"], "policy/v1beta1");
-    assert!(objects.contains_key("Lease berth/gpu") && objects.contains_key("RoleBinding hami/berth"));
-}
-
-#[tokio::test]
 async fn helm_installs_upgrades_and_leaves_nothing_behind() {
     let cluster = Cluster::lease().await;
     serve_monitoring_kinds(&cluster).await;
-    // The harness has installed the account and its roles. The namespace, which warns, stays.
-    let roles = repository().join("manifests/rbac.yaml");
-    cluster.kubectl(&["delete", "-f", roles.to_str().unwrap()]).await.success();
+    remove_shipped_roles(&cluster).await;
     let before = everything(&cluster).await;
 
     let run = async |command, args: Vec<String>| {

@@ -87,9 +87,8 @@ async fn no_role_has_a_secret_or_a_wildcard_and_every_pod_is_confined() {
 
 #[tokio::test]
 async fn the_manuals_kustomization_sets_the_image_a_component_and_the_configuration() {
-    let manual = crate::read("docs/install.md");
-    let example = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
-    let objects = Overlay::new(example).file("config.yaml", "mine").objects().await;
+    let example = crate::example("docs/install.md", "configMapGenerator");
+    let objects = Overlay::new(&example).file("config.yaml", "mine").objects().await;
     let only = |kind| objects.iter().find(|object| object["kind"] == kind).unwrap();
     let (deployment, config) = (&only("Deployment")["spec"], only("ConfigMap"));
     let pod = &deployment["template"]["spec"];

@@ -1,12 +1,13 @@
 //! Turning the manifests and the chart into objects.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
 use berth_e2e::programs::{self, Tool};
-use berth_e2e::{Output, documents, repository};
+use berth_e2e::{Cluster, Output, documents, repository};
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 /// Each folder in `manifests/components`, and the key of the chart's values that does the same.
 pub(crate) const COMPONENTS: &[(&str, &str)] = &[
@@ -67,6 +68,33 @@ pub(crate) async fn helm(kubeconfig: &Path, command: &str, args: &[String]) -> O
 
 pub(crate) async fn template(flags: &[String]) -> Output {
     helm(Path::new("/dev/null"), "template", &[&[chart()], flags].concat()).await
+}
+
+/// A values file. Helm reads numbers in it as floats, unlike those of `--set`.
+pub(crate) struct Values(NamedTempFile);
+
+impl Values {
+    pub(crate) fn new(yaml: impl ToString) -> Self {
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, yaml.to_string()).unwrap();
+        Self(file)
+    }
+
+    pub(crate) fn flag(&self) -> String {
+        format!("--values={}", self.0.path().display())
+    }
+
+    /// The chart's objects, by title.
+    pub(crate) async fn objects(&self) -> BTreeMap<String, Value> {
+        let objects = documents(template(&[self.flag()]).await.success());
+        objects.into_iter().map(|object| (title(&object), object)).collect()
+    }
+}
+
+/// Deletes the account and the roles that the harness installed, so that Helm can create them. The namespace stays.
+pub(crate) async fn remove_shipped_roles(cluster: &Cluster) {
+    let roles = repository().join("manifests/rbac.yaml");
+    cluster.kubectl(&["delete", "-f", roles.to_str().unwrap()]).await.success();
 }
 
 /// Such as `Deployment berth/berth`.

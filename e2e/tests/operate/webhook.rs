@@ -39,7 +39,10 @@ impl Chart {
     async fn render(policy: &str) -> Self {
         let chart = repository().join("manifests/chart").display().to_string();
         let values = format!("--set=webhook.enabled=true,webhook.failurePolicy={policy}");
-        let fixed = ["--namespace=berth", "--kubeconfig=/dev/null", "--show-only=templates/webhook.yaml"];
+        // As at the migration's switch.
+        let names = "--set=extraArgs={--scheduler-name=berth,--scheduler-name=hami-scheduler}";
+        let fixed =
+            ["--namespace=berth", "--kubeconfig=/dev/null", "--show-only=templates/webhook.yaml", names];
         Self(documents(
             Tool::Helm.run(&[&["template", "berth", &chart, &values], &fixed[..]].concat()).await.success(),
         ))
@@ -47,6 +50,12 @@ impl Chart {
 
     fn object(&self, kind: &str) -> Value {
         self.0.iter().find(|object| object["kind"] == kind).unwrap().clone()
+    }
+
+    fn scheduler_name_flags(&self) -> Vec<String> {
+        let args = self.object("Deployment")["spec"]["template"]["spec"]["containers"][0]["args"].take();
+        let args: Vec<String> = serde_json::from_value(args).unwrap();
+        args.into_iter().filter(|arg| arg.starts_with("--scheduler-name")).collect()
     }
 
     /// Writes the Secret's files into a folder, as the kubelet would.
@@ -84,7 +93,7 @@ async fn it_routes_device_pods_takes_up_a_new_certificate_and_fails_as_told() {
     first.mount_secret(folder.path());
     let files = [("cert", "crt"), ("private-key", "key")];
     let files = files.map(|(flag, file)| format!("--tls-{flag}-file={}/tls.{file}", folder.path().display()));
-    let launch = cluster.berth().account("berth-webhook").args(files);
+    let launch = cluster.berth().account("berth-webhook").args(files).args(first.scheduler_name_flags());
     let webhook = launch.background(&["webhook", "--listen=127.0.0.1:0"]).await;
     webhook.says("cannot be read, and is tried again: ").await;
     assert!(!webhook.log().contains("listen="));
@@ -102,6 +111,10 @@ async fn it_routes_device_pods_takes_up_a_new_certificate_and_fails_as_told() {
     let env = json!([{"name": "GPU_CORE_UTILIZATION_POLICY", "value": "force"}]);
     assert_eq!(notebook["spec"]["containers"][0]["env"], env, "{}", webhook.log());
     assert_eq!(agents.admitted("notebook").await["main"].devices[0].memory, 3000);
+
+    let moved =
+        cluster.create(pod("moved").scheduler("hami-scheduler").resource("nvidia.com/gpumem", "3000")).await;
+    assert_eq!(moved["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"], "1");
 
     for (pod, scheduler) in [
         (pod("npu").resource("huawei.com/Ascend310P", "1"), "berth"),

@@ -1,4 +1,5 @@
 # Each alert has an entry of its name in docs/runbook.md.
+# An expression's threshold comes last in it, where the chart replaces it.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

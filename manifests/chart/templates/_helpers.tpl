@@ -4,21 +4,9 @@ app.kubernetes.io/name: {{ index . 1 }}
 app.kubernetes.io/instance: {{ (index . 0).Release.Name }}
 {{- end }}
 
-{{- define "berth.config" -}}
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-{{- with omit (.Values.config | default dict) "apiVersion" "kind" }}
-{{ toYaml . }}
-{{- end }}
-{{- end }}
-
-{{- define "berth.schedulerName" -}}
-{{- dig "profiles" list (.Values.config | default dict) | first | default dict | dig "schedulerName" "berth" }}
-{{- end }}
-
 {{/* What every pod's spec has. */}}
 {{- define "berth.pod" -}}
-priorityClassName: {{ .Release.Name }}
+priorityClassName: {{ .Values.priorityClassName | default .Release.Name | quote }}
 {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
 {{- with index $.Values $key }}
 {{ $key }}: {{ toYaml . | nindent 2 }}
@@ -34,7 +22,12 @@ securityContext:
 
 {{/* What every container has. */}}
 {{- define "berth.container" -}}
-image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- /* Helm reads a number in a values file as a float, and would print 20240131 as 2.0240131e+07. */ -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+image: {{ printf "%s:%v" .Values.image.repository (ternary $tag (int64 $tag) (kindIs "string" $tag)) | quote }}
+{{- with .Values.image.pullPolicy }}
+imagePullPolicy: {{ . }}
+{{- end }}
 command: [/berth]
 securityContext:
   allowPrivilegeEscalation: false
@@ -63,9 +56,14 @@ subjects:
     namespace: {{ (index . 0).Release.Namespace }}
 {{- end }}
 
-{{/* Keeps one program's replicas on different nodes where it can. Takes what berth.labels does. */}}
-{{- define "berth.apart" -}}
+{{/* The affinity of a program with two replicas. Takes what berth.labels does. */}}
+{{- define "berth.replicaAffinity" -}}
+{{- $affinity := (index . 0).Values.affinity | default dict -}}
 affinity:
+  {{- with $affinity }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  {{- if not (hasKey $affinity "podAntiAffinity") }}
   podAntiAffinity:
     preferredDuringSchedulingIgnoredDuringExecution:
       - weight: 100
@@ -73,6 +71,12 @@ affinity:
           topologyKey: kubernetes.io/hostname
           labelSelector:
             matchLabels: {{- include "berth.labels" . | nindent 14 }}
+  {{- end }}
+{{- end }}
+
+{{/* The annotations of a pod that reads the configuration. The checksum restarts it when that changes. */}}
+{{- define "berth.podAnnotations" -}}
+{{- merge (dict "checksum/config" (include "berth.config" . | sha256sum)) (.Values.podAnnotations | default dict) | toYaml }}
 {{- end }}
 
 {{/* Lets one of a program's replicas be evicted at a time. Takes (list $ program name). */}}

@@ -31,9 +31,15 @@ spec:
   template:
     metadata:
       labels: {{- $labels | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: {{ $name }}
       {{- include "berth.pod" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         - name: annotator
           {{- include "berth.container" . | nindent 10 }}
@@ -46,5 +52,14 @@ spec:
           env:
             - name: PROMETHEUS_ADDRESS
               value: {{ quote .Values.annotator.prometheusAddress }}
+            {{- with concat (.Values.env | default list) (.Values.annotator.env | default list) }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           resources: {{- toYaml .Values.annotator.resources | nindent 12 }}
+          {{- with concat (.Values.extraVolumeMounts | default list) (.Values.annotator.extraVolumeMounts | default list) }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with concat (.Values.extraVolumes | default list) (.Values.annotator.extraVolumes | default list) }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}

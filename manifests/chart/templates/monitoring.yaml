@@ -38,7 +38,15 @@ metadata:
   {{- with .Values.monitoring.labels }}
   labels: {{- toYaml . | nindent 4 }}
   {{- end }}
-spec: {{- (.Files.Get "monitoring/rules.yaml" | fromYaml).spec | toYaml | nindent 2 }}
+{{- $spec := (.Files.Get "monitoring/rules.yaml" | fromYaml).spec }}
+{{- range (first $spec.groups).rules }}
+{{- $settings := get ($.Values.monitoring.alerts | default dict) .alert | default dict }}
+{{- $_ := set . "for" ($settings.for | default .for) }}
+{{- if hasKey $settings "threshold" }}
+{{- $_ := set . "expr" (regexReplaceAll "[0-9]+$" .expr (int64 $settings.threshold | toString)) }}
+{{- end }}
+{{- end }}
+spec: {{- toYaml $spec | nindent 2 }}
 ---
 apiVersion: v1
 kind: ConfigMap

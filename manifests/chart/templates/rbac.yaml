@@ -49,7 +49,7 @@ rules:
     verbs: [create, patch]
 ---
 {{ include "berth.binding" (list . $name $name "") }}
-{{- range .Values.configMapNamespaces }}
+{{- range include "berth.configMapNamespaces" . | fromJsonArray }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -63,15 +63,3 @@ rules:
 ---
 {{ include "berth.binding" (list $ $name $name .) }}
 {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}-election
-  namespace: {{ .Release.Namespace }}
-rules:
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create, update]
----
-{{ include "berth.binding" (list . (print $name "-election") $name .Release.Namespace) }}

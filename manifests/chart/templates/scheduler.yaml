@@ -1,4 +1,5 @@
-{{- $labels := include "berth.labels" (list . "berth") -}}
+{{- $labels := include "berth.labels" (list . "berth") }}
+{{- if not .Values.priorityClassName }}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
@@ -6,6 +7,7 @@ metadata:
 value: 1000000000
 description: For the Berth scheduler's own pods.
 ---
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -14,13 +16,6 @@ metadata:
 data:
   config.yaml: | {{- include "berth.config" . | nindent 4 }}
 ---
-# Berth would create it, and then uninstalling would leave it behind.
-apiVersion: coordination.k8s.io/v1
-kind: Lease
-metadata:
-  name: {{ dig "leaderElection" "resourceName" (include "berth.schedulerName" . | lower | replace "_" "-") (.Values.config | default dict) }}
-  namespace: {{ .Release.Namespace }}
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -28,28 +23,27 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- $labels | nindent 4 }}
 spec:
-  {{- if .Values.highAvailability.enabled }}
-  replicas: 2
+  replicas: {{ if .Values.highAvailability.enabled }}2{{ else }}1{{ end }}
   strategy:
+    {{- if and .Values.highAvailability.enabled (include "berth.mayOverlap" .) }}
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
-  {{- else }}
-  replicas: 1
-  strategy:
+    {{- else }}
     type: Recreate
-  {{- end }}
+    {{- end }}
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
     metadata:
       labels: {{- $labels | nindent 8 }}
-      annotations:
-        checksum/config: {{ include "berth.config" . | sha256sum | quote }}
+      annotations: {{- include "berth.podAnnotations" . | nindent 8 }}
     spec:
       serviceAccountName: {{ .Release.Name }}
       {{- include "berth.pod" . | nindent 6 }}
       {{- if .Values.highAvailability.enabled }}
-      {{- include "berth.apart" (list . "berth") | nindent 6 }}
+      {{- include "berth.replicaAffinity" (list . "berth") | nindent 6 }}
+      {{- else if .Values.affinity }}
+      affinity: {{- toYaml .Values.affinity | nindent 8 }}
       {{- end }}
       containers:
         - name: berth
@@ -62,6 +56,9 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: http
               containerPort: 9395
@@ -83,10 +80,16 @@ spec:
             - name: config
               mountPath: /etc/berth
               readOnly: true
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ .Release.Name }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 {{- if .Values.highAvailability.enabled }}
 ---
 {{ include "berth.disruptionBudget" (list . "berth" .Release.Name) }}

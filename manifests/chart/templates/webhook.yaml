@@ -9,7 +9,7 @@ kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
-{{- range .Values.configMapNamespaces }}
+{{- range include "berth.configMapNamespaces" . | fromJsonArray }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -74,12 +74,11 @@ spec:
   template:
     metadata:
       labels: {{- $labels | nindent 8 }}
-      annotations:
-        checksum/config: {{ include "berth.config" . | sha256sum | quote }}
+      annotations: {{- include "berth.podAnnotations" . | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       {{- include "berth.pod" . | nindent 6 }}
-      {{- include "berth.apart" (list . "berth-webhook") | nindent 6 }}
+      {{- include "berth.replicaAffinity" (list . "berth-webhook") | nindent 6 }}
       containers:
         - name: webhook
           {{- include "berth.container" . | nindent 10 }}
@@ -89,6 +88,12 @@ spec:
             - --listen=:9443
             - --tls-cert-file=/etc/tls/tls.crt
             - --tls-private-key-file=/etc/tls/tls.key
+            {{- range include "berth.schedulerNameFlags" . | fromJsonArray }}
+            - {{ print "--scheduler-name=" . | quote }}
+            {{- end }}
+          {{- with .Values.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: https
               containerPort: 9443
@@ -101,6 +106,9 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
             - {name: tls, mountPath: /etc/tls, readOnly: true}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           configMap:
@@ -108,6 +116,9 @@ spec:
         - name: tls
           secret:
             secretName: {{ $secret }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 ---
 {{ include "berth.disruptionBudget" (list . "berth-webhook" $name) }}
 ---
