@@ -48,7 +48,8 @@ impl Driver {
         let advisors = Advisors::new(&engine.planner().servers())?;
         let health = Health::default();
         engine.planner().watches().iter().for_each(|watch| health.awaits_watch(watch));
-        let lease = election.as_ref().map(|election| election.name.clone()).unwrap_or_default();
+        let lease =
+            election.as_ref().and_then(|election| election.names.first().cloned()).unwrap_or_default();
         let (elector, leadership) =
             election.map(|it| LeaderElector::new(it, &host(), health.clone())).unzip();
         let leadership = leadership.unwrap_or_default();

@@ -1,6 +1,7 @@
 use berth_e2e::agents::{NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, Launch, Proxy, Stub, node, pod};
-use jiff::Timestamp;
+use http::Method;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
@@ -166,6 +167,50 @@ async fn it_goes_by_the_lease_and_the_pool_that_the_installation_names() {
     assert!(!has_rival(lines));
     cluster.patch("Node", "n", json!({"metadata": {"labels": {"pool": "ours"}}})).await;
     assert!(has_rival(findings(cluster.berth()).await));
+}
+
+#[tokio::test]
+async fn it_fails_on_two_leaders_for_one_scheduler_name() {
+    let cluster = Cluster::lease().await;
+    deploy(&cluster, json!([{"schedulerName": "hami-scheduler"}, {"schedulerName": "berth"}])).await;
+    let no_pod = ("failed deployment", "has no pod");
+    let leader = async |names: &[&str]| {
+        let election = json!({"leaderElection": {"leaderElect": true, "resourceNamespace": "berth"}});
+        let names = names.iter().map(|name| format!("--scheduler-name={name}"));
+        let berth = cluster.berth().settings(election).args(names).start().await;
+        berth.logs("leading: ").await;
+        berth
+    };
+    // Each holds one of the Leases, as builds do that hold only their first name's.
+    let old = leader(&["berth"]).await;
+    assert_finds(cluster.berth(), &[no_pod, ("warning lease", "to give up berth/berth")]).await;
+    let new = leader(&["hami-scheduler"]).await;
+    assert_finds(
+        cluster.berth(),
+        &[no_pod, ("failed lease: 2 instances of Berth lead", "holds berth/berth")],
+    )
+    .await;
+    old.terminate().await;
+    new.terminate().await;
+
+    let _both = leader(&["hami-scheduler", "berth"]).await;
+    assert_finds(cluster.berth(), &[no_pod]).await;
+
+    // A pod of the Deployment that still runs an earlier configuration, with a Lease of another name.
+    let _controllers = cluster.controllers("deployment,replicaset");
+    let own = berth_e2e::eventually("our own pod", || async { cluster.list("Pod").await.pop() }).await;
+    let holder = format!("{}_1f", own["metadata"]["name"].as_str().unwrap());
+    for (name, age, seconds, is_leading) in [("killed", 25, 15, false), ("earlier", 0, 600, true)] {
+        let renewed = Timestamp::now() - SignedDuration::from_secs(age);
+        let lease = json!({
+            "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name},
+            "spec": {"holderIdentity": holder, "leaseDurationSeconds": seconds, "renewTime": format!("{renewed:.6}")},
+        });
+        let path = "/apis/coordination.k8s.io/v1/namespaces/default/leases?fieldManager=berth";
+        cluster.request(Method::POST, path, lease).await.unwrap();
+        let lines = findings(cluster.berth()).await;
+        assert_eq!(lines.iter().any(|line| line.starts_with("failed lease")), is_leading, "{lines:#?}");
+    }
 }
 
 #[tokio::test]

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use berth_e2e::{Berth, Cluster, Launch, Proxy, node, pod};
 use serde_json::{Value, json};
 
@@ -16,6 +18,10 @@ async fn leading(launch: Launch<'_>) -> Berth {
     let berth = launch.start().await;
     berth.shows(LEADS, 1.0).await;
     berth
+}
+
+fn serving<'a>(launch: Launch<'a>, names: &[&str]) -> Launch<'a> {
+    launch.args(names.iter().map(|name| format!("--scheduler-name={name}")))
 }
 
 async fn lease(cluster: &Cluster) -> Value {
@@ -50,6 +56,71 @@ async fn a_standby_writes_nothing_says_whom_it_waits_for_and_takes_over_at_a_cle
     cluster.bound("b").await;
     assert_eq!(lease(&cluster).await["leaseTransitions"], 1);
     assert!(!standby.log().contains("Something else bound"));
+}
+
+#[tokio::test]
+async fn instances_that_share_a_scheduler_name_have_one_leader_whatever_their_other_settings() {
+    let cluster = Cluster::lease().await;
+    cluster.create(node("n1")).await;
+    let mut leader = leading(candidate(&cluster, 600)).await;
+    let _other_pool = leading(serving(candidate(&cluster, 600), &["unrelated"])).await;
+    let rollouts = [
+        (&["hami-scheduler", "berth"][..], ""),
+        (&["berth", "hami-scheduler"], "custom"),
+        (&["hami-scheduler"], "other"),
+        (&["A_first", "hami-scheduler"], ""),
+    ];
+    for (step, (names, resource_name)) in rollouts.into_iter().enumerate() {
+        let election =
+            json!({"leaderElect": true, "resourceNamespace": "berth", "resourceName": resource_name});
+        let next =
+            serving(cluster.berth().settings(json!({"leaderElection": election})), names).start().await;
+        assert!(next.get("/readyz").await.1.starts_with("standby: "), "{names:?}");
+        let leases = cluster.list("Lease").await;
+        let holders = leases.iter().filter(|lease| lease["metadata"]["namespace"] == "berth");
+        let holders: BTreeSet<_> = holders
+            .filter_map(|lease| lease["spec"]["holderIdentity"].as_str())
+            .filter(|it| !it.is_empty())
+            .collect();
+        assert_eq!(holders.len(), 2, "a standby holds a Lease: {holders:?}");
+
+        assert!(leader.terminate().await.success());
+        let name = format!("p{step}");
+        cluster.create(pod(&name).scheduler(names[0])).await;
+        cluster.bound(&name).await;
+        leader = next;
+    }
+    leader.shows(&format!(r#"{LEADS}{{name="a-first"}}"#), 1.0).await;
+}
+
+/// The test acts as a build that holds a single Lease, named after its first profile.
+#[tokio::test]
+async fn a_leader_stands_by_while_another_holds_any_one_of_its_leases() {
+    let cluster = Cluster::lease().await;
+    cluster.create(node("n1")).await;
+    let berth = leading(serving(candidate(&cluster, 5), &["hami-scheduler", "berth"])).await;
+    let holder = lease(&cluster).await["holderIdentity"].take();
+    assert_eq!(cluster.get("Lease", "berth/hami-scheduler").await["spec"]["holderIdentity"], holder);
+
+    let hold = |holder| json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 600}});
+    cluster.patch("Lease", "berth/berth", hold("earlier")).await;
+    berth.logs("standby: earlier holds the Lease berth/berth").await;
+    berth.shows(LEADS, 0.0).await;
+    cluster.patch("Lease", "berth/berth", hold("")).await;
+    cluster.create(pod("a").scheduler("hami-scheduler")).await;
+    cluster.bound("a").await;
+}
+
+#[tokio::test]
+async fn an_instance_that_cannot_renew_every_lease_stops_leading() {
+    let cluster = Cluster::lease().await;
+    let proxy = Proxy::start(&cluster).await;
+    let berth = leading(serving(candidate(&cluster, 4), &["berth", "second"]).through(&proxy)).await;
+    let broken = proxy.on("PUT", "/leases/second").answer(500);
+    berth.unready("Lease berth/second").await;
+    berth.shows(LEADS, 0.0).await;
+    broken.lift();
+    berth.shows(LEADS, 1.0).await;
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
 
 fn check_no_clash_with_kube_scheduler(names: &[String], election: Option<&Election>) -> Result<()> {
     let shares_lease = |election: &Election| {
-        election.name == "kube-scheduler"
+        election.names.iter().any(|name| name == "kube-scheduler")
             && election.namespace.as_deref().is_none_or(|it| it == "kube-system")
     };
     let danger = if names.iter().any(|name| name == "default-scheduler") {

@@ -25,7 +25,9 @@ pub(super) struct LeaderElection {
 }
 
 impl LeaderElection {
-    pub(super) fn checked(&self, scheduler: &str) -> Result<Election, Fault> {
+    /// The election has a Lease for each scheduler name, so that no order or choice of profiles gives a name two
+    /// leaders. `resourceName` adds a Lease and replaces none.
+    pub(super) fn checked(&self, schedulers: &[String]) -> Result<Election, Fault> {
         let name = |key: &str, text: &str| match text
             .chars()
             .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
@@ -33,9 +35,14 @@ impl LeaderElection {
             true => Ok((!text.is_empty()).then(|| text.to_owned())),
             false => Err(Fault::new("use only lower-case letters, digits, dashes and dots").under(key)),
         };
+        let mut names = Vec::from_iter(name("resourceName", &self.resource_name)?);
+        for lease in schedulers.iter().map(|scheduler| lease_name(scheduler)) {
+            if !names.contains(&lease) {
+                names.push(lease);
+            }
+        }
         let election = Election {
-            name: name("resourceName", &self.resource_name)?
-                .unwrap_or_else(|| scheduler.to_lowercase().replace('_', "-")),
+            names,
             namespace: name("resourceNamespace", &self.resource_namespace)?,
             lease_duration: duration("leaseDuration", &self.lease_duration, 15)?,
             renew_deadline: duration("renewDeadline", &self.renew_deadline, 10)?,
@@ -44,6 +51,11 @@ impl LeaderElection {
         let rule = "retryPeriod must be below renewDeadline, and that at least 1s below leaseDuration";
         if election.is_safe() { Ok(election) } else { Err(Fault::new(rule)) }
     }
+}
+
+/// The name of a scheduler name's Lease. An object's name has no upper case and no underscore.
+pub(crate) fn lease_name(scheduler: &str) -> String {
+    scheduler.to_lowercase().replace('_', "-")
 }
 
 fn duration(key: &str, value: &Value, default_seconds: u64) -> Result<Duration, Fault> {

@@ -13,6 +13,7 @@ use berth_engine::Planner;
 use berth_kube::{Connection, Election, RateLimit};
 use berth_model::{LabelSelector, tree::Fault};
 use berth_plugins::{Admission, ProfileConfig};
+pub(crate) use election::lease_name;
 use file::{ClientConnection, File, check_name};
 use portable::Origin;
 pub(crate) use portable::PortableConfig;
@@ -137,8 +138,8 @@ impl Config {
     /// The election's settings, or `None` if it is off. `--leader-elect` overrides the file.
     pub(crate) fn election(&self, flag: Option<bool>) -> Result<Option<Election>> {
         let settings = &self.file.leader_election;
-        let scheduler = self.scheduler_names().into_iter().next().unwrap_or_default();
-        let election = flag.unwrap_or(settings.leader_elect).then(|| settings.checked(&scheduler));
+        let election =
+            flag.unwrap_or(settings.leader_elect).then(|| settings.checked(&self.scheduler_names()));
         election.transpose().map_err(|fault| self.refuse(&fault.under("leaderElection")))
     }
 

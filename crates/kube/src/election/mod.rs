@@ -1,31 +1,33 @@
-//! Leader election by compare-and-swap on a Lease. The Lease's timestamps are not compared: each instance measures
-//! expiry on its own clock, from when it saw the Lease change.
+//! Leader election by compare-and-swap on Leases. An instance leads only while it holds all of its Leases, so two
+//! instances that have any Lease in common never lead at once.
 
 mod leadership;
+mod lease;
 
 use std::{
+    collections::BTreeSet,
     hash::{BuildHasher, RandomState},
     time::Duration,
 };
 
-use http::Method;
-use jiff::Timestamp;
+use futures::future::{join_all, try_join_all};
 pub(crate) use leadership::Leadership;
 use leadership::{ClockReading, LeaderTerm, MARGIN, Role};
-use serde_json::{Value, json};
+use lease::{Candidate, Lease, LeaseError};
 use tokio::{
     sync::{oneshot, watch},
-    time::{Instant, sleep},
+    time::sleep,
 };
 
 use crate::{Api, ApiError, health::Health};
 
-/// How often a standby reads the Lease, so that it takes over soon after the leader releases it.
+/// How often a standby reads the Leases, so that it takes over soon after the leader releases them.
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
 pub struct Election {
-    pub name: String,
+    /// The Leases' names, without repeats. The first stands for all of them in metrics.
+    pub names: Vec<String>,
     /// If `None`: our pod's namespace, or `kube-system` outside a cluster.
     pub namespace: Option<String>,
     pub lease_duration: Duration,
@@ -46,10 +48,8 @@ pub(crate) struct LeaderElector {
     health: Health,
     role: watch::Sender<Role>,
     term: u64,
-    /// Whether the Lease has been seen without our identity since we last renewed it. True at the start.
+    /// Whether a Lease has been seen without our identity since we last renewed them all. True at the start.
     must_acquire: bool,
-    /// The Lease's `spec` as another holder last wrote it, and when we first saw that version.
-    observed: Option<(Value, Instant)>,
 }
 
 const OPERATION: &str = "take part in the leader election";
@@ -59,22 +59,28 @@ impl LeaderElector {
         let (role, leadership) = watch::channel(Role::Standby("standby".into()));
         let identity = format!("{host}_{:016x}", RandomState::new().hash_one(host));
         health.awaits(OPERATION);
-        (
-            Self { election, identity, health, role, term: 0, must_acquire: true, observed: None },
-            Leadership(leadership),
-        )
+        (Self { election, identity, health, role, term: 0, must_acquire: true }, Leadership(leadership))
     }
 
-    /// Acquires and renews the Lease until `release` ends. A message on it releases the Lease; dropping the sender
-    /// lets the Lease expire.
+    /// Acquires and renews the Leases until `release` ends. A message on it releases them; dropping the sender lets
+    /// them expire.
     pub(crate) async fn run(mut self, api: Api, mut release: oneshot::Receiver<()>) {
-        let lease = Lease::new(api, &self.election);
+        let namespace = self.election.namespace.as_deref().or(api.own_namespace()).unwrap_or("kube-system");
+        let names = BTreeSet::from_iter(&self.election.names);
+        let mut leases: Vec<_> = names.into_iter().map(|name| Lease::new(namespace, name)).collect();
+        let candidate = Candidate {
+            api,
+            identity: self.identity.clone(),
+            lease_duration: self.election.lease_duration,
+            // Short enough that a request that hangs leaves time for a retry.
+            request_timeout: (self.election.renew_deadline / 3).max(Duration::from_secs(1)),
+        };
         loop {
-            let pause = match self.try_acquire_or_renew(&lease).await {
+            let pause = match self.try_acquire_or_renew(&candidate, &mut leases).await {
                 // Another instance updated the Lease first.
-                Err(ApiError { code: Some(409), .. }) => STANDBY_POLL,
-                Err(cause) => {
-                    self.health.failed(OPERATION, format!("Lease {}: {cause}", lease.key), None);
+                Err(LeaseError { cause: ApiError { code: Some(409), .. }, .. }) => STANDBY_POLL,
+                Err(LeaseError { key, cause }) => {
+                    self.health.failed(OPERATION, format!("Lease {key}: {cause}"), None);
                     self.election.retry_period
                 }
                 Ok(()) => {
@@ -85,8 +91,8 @@ impl LeaderElector {
             tokio::select! {
                 () = sleep(pause) => {}
                 asked = &mut release => {
-                    if asked.is_ok() && !self.must_acquire && let Err(cause) = self.release(&lease).await {
-                        tracing::warn!("cannot give up the Lease {}: {cause}", lease.key);
+                    if asked.is_ok() {
+                        release_all(&candidate, &mut leases).await;
                     }
                     return;
                 }
@@ -94,43 +100,37 @@ impl LeaderElector {
         }
     }
 
-    async fn try_acquire_or_renew(&mut self, lease: &Lease) -> Result<(), ApiError> {
-        let object = lease.get().await?;
-        let record = object.as_ref().map_or(&Value::Null, |object| &object["spec"]);
-        let is_ours = holder(record) == self.identity;
-        self.must_acquire |= !is_ours;
-        match holder(record) {
-            // The holder of a deleted Lease may still be writing, so its timer keeps running.
-            _ if object.is_none() => {}
-            name if name.is_empty() || is_ours => self.observed = None,
-            _ if self.observed.as_ref().is_some_and(|(seen, _)| seen == record) => {}
-            _ => self.observed = Some((record.clone(), Instant::now())),
-        }
-        if let Some((record, since)) = &self.observed {
-            self.stand_by(format!("standby: {} holds the Lease {}", holder(record), lease.key));
-            let lasts = record["leaseDurationSeconds"].as_u64().map(Duration::from_secs);
-            if since.elapsed() < lasts.unwrap_or(self.election.lease_duration) {
+    async fn try_acquire_or_renew(
+        &mut self,
+        candidate: &Candidate,
+        leases: &mut [Lease],
+    ) -> Result<(), LeaseError> {
+        try_join_all(leases.iter_mut().map(|lease| lease.read(candidate))).await?;
+        self.must_acquire |= !leases.iter().all(|lease| lease.is_held_by(candidate));
+        // A standby writes no Lease, not even a free one, which would block a third instance that needs only that.
+        for lease in &*leases {
+            if let Some(holder) = lease.other_holder(candidate) {
+                self.stand_by(format!("standby: {holder} holds the Lease {lease}"));
                 return Ok(());
             }
         }
 
-        let (renewed, now) = (ClockReading::now(), format!("{:.6}", Timestamp::now()));
-        let Election { lease_duration, renew_deadline, .. } = self.election;
-        let transitions =
-            record["leaseTransitions"].as_i64().map(|count| count.saturating_add((!is_ours).into()));
-        let record = json!({
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": lease_duration.as_secs_f64().ceil() as u64,
-            "acquireTime": if is_ours { record["acquireTime"].clone() } else { json!(now) },
-            "renewTime": now,
-            "leaseTransitions": transitions.unwrap_or(0),
-        });
-        lease.put(object, record).await?;
-        if std::mem::take(&mut self.must_acquire) {
+        let renewed = ClockReading::now();
+        if self.must_acquire {
+            // Every instance acquires in the order of the names, so the loser of a race stops at the first Lease
+            // that both need.
+            for lease in &mut *leases {
+                lease.acquire_or_renew(candidate).await?;
+            }
+            self.must_acquire = false;
             self.term += 1;
-            tracing::info!("leading: {} holds the Lease {}", self.identity, lease.key);
+            for lease in &*leases {
+                tracing::info!("leading: {} holds the Lease {lease}", self.identity);
+            }
+        } else {
+            try_join_all(leases.iter_mut().map(|lease| lease.acquire_or_renew(candidate))).await?;
         }
-        self.observed = None;
+        let Election { lease_duration, renew_deadline, .. } = self.election;
         self.role.send_replace(Role::Leader(LeaderTerm {
             term: self.term,
             renewed,
@@ -146,57 +146,13 @@ impl LeaderElector {
             self.role.send_replace(Role::Standby(line));
         }
     }
-
-    async fn release(&self, lease: &Lease) -> Result<(), ApiError> {
-        let ours = lease.get().await?.filter(|object| holder(&object["spec"]) == self.identity);
-        let Some(object) = ours else { return Ok(()) };
-        let mut record = object["spec"].clone();
-        record["holderIdentity"] = "".into();
-        lease.put(Some(object), record).await
-    }
 }
 
-fn holder(record: &Value) -> &str {
-    record["holderIdentity"].as_str().unwrap_or_default()
-}
-
-/// Reads and writes the Lease object.
-struct Lease {
-    api: Api,
-    name: String,
-    key: String,
-    collection: String,
-    deadline: Duration,
-}
-
-impl Lease {
-    fn new(api: Api, election: &Election) -> Self {
-        let namespace = election.namespace.as_deref().or(api.own_namespace()).unwrap_or("kube-system");
-        Self {
-            name: election.name.clone(),
-            key: format!("{namespace}/{}", election.name),
-            collection: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
-            // Short enough that a request that hangs leaves time for a retry.
-            deadline: (election.renew_deadline / 3).max(Duration::from_secs(1)),
-            api,
+async fn release_all(candidate: &Candidate, leases: &mut [Lease]) {
+    let held = leases.iter_mut().filter(|lease| lease.is_held_by(candidate));
+    for outcome in join_all(held.map(|lease| lease.release(candidate))).await {
+        if let Err(LeaseError { key, cause }) = outcome {
+            tracing::warn!("cannot give up the Lease {key}: {cause}");
         }
-    }
-
-    async fn get(&self) -> Result<Option<Value>, ApiError> {
-        let path = format!("{}/{}", self.collection, self.name);
-        match self.api.exchange_json(Method::GET, &path, None, self.deadline).await {
-            Err(ApiError { code: Some(404), .. }) => Ok(None),
-            reply => reply.map(Some),
-        }
-    }
-
-    /// Writes the Lease's `spec`. Fails with 409 if the Lease has changed since it was `read`.
-    async fn put(&self, read: Option<Value>, record: Value) -> Result<(), ApiError> {
-        let (method, path, mut object) = match read {
-            Some(object) => (Method::PUT, format!("{}/{}", self.collection, self.name), object),
-            None => (Method::POST, self.collection.clone(), json!({"metadata": {"name": self.name}})),
-        };
-        object["spec"] = record;
-        self.api.exchange_json(method, &path, Some(&object), self.deadline).await.map(drop)
     }
 }

@@ -141,9 +141,11 @@ fn needs(context: &Context) -> Vec<Permission> {
     if context.deployed.is_none() || context.is_installed() {
         needs.extend(CALLS.map(|call| need(call, "")));
     }
-    if let Some(lease) = &context.lease {
+    for (position, lease) in context.leases.iter().enumerate() {
         let on_lease = |verb| need(("coordination.k8s.io", "leases", verb), &lease.namespace);
-        needs.push(on_lease("create"));
+        if position == 0 {
+            needs.push(on_lease("create"));
+        }
         needs.extend(
             ["get", "update"].map(|verb| Permission { name: lease.name.to_string(), ..on_lease(verb) }),
         );

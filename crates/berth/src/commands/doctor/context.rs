@@ -11,7 +11,8 @@ pub(super) struct Context {
     pub(super) live: Live,
     pub(super) config: Config,
     pub(super) deployed: Option<Deployed>,
-    pub(super) lease: Option<Key>,
+    /// The Leases that the Deployment's leader holds. Empty without leader election.
+    pub(super) leases: Vec<Key>,
     /// Empty if the cluster could not be read.
     pub(super) loaded: LoadedCluster,
     /// Claims and StorageClasses.

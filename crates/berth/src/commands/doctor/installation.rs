@@ -1,9 +1,9 @@
-//! Checks Berth's Deployment, its pods, its Lease and its scheduler names.
+//! Checks Berth's Deployment, its pods and its scheduler names.
 
 use std::collections::BTreeSet;
 
 use berth_model::{Key, Pod, some_of};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
@@ -15,7 +15,6 @@ use crate::{
     cluster::{Deployed, Live},
     config::Config,
     json::{items, text},
-    output::age,
     views::explanation::Explainer,
 };
 
@@ -115,74 +114,6 @@ fn bound_pod(context: &Context, key: &Key, check: &mut Check) {
     check.fail(format!("Our own pod {key} is not ready: {}", cause.collect::<Vec<_>>().join(", ")), cure);
 }
 
-/// The Lease that the Deployment uses for leader election, if any.
-pub(super) fn own_lease(deployed: &Deployed, config: &Config) -> Option<Key> {
-    if deployed.has_flag("--shadow") {
-        return None;
-    }
-    let spellings =
-        [("--leader-elect=false", false), ("--leader-elect=true", true), ("--leader-elect", true)];
-    let flag = spellings.into_iter().find_map(|(flag, is_on)| deployed.has_flag(flag).then_some(is_on));
-    let election = config.election(flag).ok()??;
-    Some(Key::new(election.namespace.as_deref().unwrap_or(&deployed.key.namespace), election.name))
-}
-
-/// Checks who holds the Leases with our names. It looks in every namespace, since a scheduler that Berth replaces
-/// keeps its Lease in its own.
-pub(super) fn leases(context: &Context, findings: &mut Findings) {
-    let (mut check, own, now) = (findings.of("lease"), context.lease.clone(), Timestamp::now());
-    let mut names = context.loaded.scheduler_names.clone();
-    names.extend(
-        own.iter()
-            .map(|own| own.name.to_string())
-            .filter(|name| !context.loaded.scheduler_names.contains(name)),
-    );
-    let mut has_leader = false;
-    for name in &names {
-        let path = "/apis/coordination.k8s.io/v1/leases";
-        let leases = match context.live.select(path, "fieldSelector", &format!("metadata.name={name}")) {
-            Ok(leases) => leases,
-            Err(cause) => return check.skip(cause),
-        };
-        for lease in &leases {
-            let Some((holder, renewed)) = holder(lease, now) else { continue };
-            let key = Key::new(text(&lease["metadata"]["namespace"]), name);
-            let finding = format!("Lease {key} is held by {holder}, renewed {} ago", age(renewed));
-            has_leader |= Some(&key) == own.as_ref();
-            if is_renewed_by_berth(lease) {
-                check.pass(finding);
-            } else {
-                let cure =
-                    "Stop that scheduler before Berth serves its name: two that share one can overbook";
-                check.fail(format!("{finding}, and not by Berth"), cure);
-            }
-        }
-    }
-    if let Some(own) = own
-        && !has_leader
-    {
-        check.fail(
-            format!("Nobody holds the Lease {own}, so nothing is scheduled"),
-            "See the log of Berth's pods",
-        );
-    }
-    check.otherwise(format!(
-        "Nobody holds a Lease named {}, as is right without leader election",
-        names.join(" or ")
-    ));
-}
-
-/// A Lease's holder and the time since its renewal. `None` if it is released or has expired.
-fn holder(lease: &Value, now: Timestamp) -> Option<(&str, SignedDuration)> {
-    /// The seconds allowed for the difference between our clock and the holder's.
-    const SKEW: i64 = 30;
-    let spec = &lease["spec"];
-    let since = now.duration_since(text(&spec["renewTime"]).parse().ok()?);
-    let lasts = spec["leaseDurationSeconds"].as_i64().unwrap_or_default().saturating_add(SKEW);
-    Some((text(&spec["holderIdentity"]), since))
-        .filter(|(holder, _)| !holder.is_empty() && since.as_secs() < lasts)
-}
-
 /// Looks for another scheduler that serves one of our names. Without a Lease, it can be seen only as the writer of
 /// `Scheduled` events.
 pub(super) fn same_name_schedulers(
@@ -215,12 +146,8 @@ pub(super) fn same_name_schedulers(
     }
 }
 
-fn is_renewed_by_berth(lease: &Value) -> bool {
-    berths_fields(lease).any(|fields| fields["f:spec"].get("f:renewTime").is_some())
-}
-
 /// The `managedFields` entries for the fields that Berth wrote last.
-fn berths_fields(object: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn berths_fields(object: &Value) -> impl Iterator<Item = &Value> {
     let writers = items(&object["metadata"]["managedFields"]).iter();
     writers.filter(|writer| writer["manager"] == "berth").map(|writer| &writer["fieldsV1"])
 }

@@ -4,6 +4,7 @@ mod access;
 mod context;
 mod findings;
 mod installation;
+mod leases;
 mod nodes;
 mod pods;
 mod webhooks;
@@ -25,12 +26,12 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
     let live = Live::connect(shared, &config)?;
     let mut findings = Findings::default();
     let (deployed, mut config) = installation::find(&live, config, &args.scheduler_name, &mut findings);
-    // The Lease is named after the Deployment's first scheduler name, so it is found before `--scheduler-name`
-    // replaces the names.
-    let lease = deployed.as_ref().and_then(|deployed| installation::own_lease(deployed, &config));
+    // The Leases have the Deployment's scheduler names, so they are found before `--scheduler-name` replaces those.
+    let leases =
+        deployed.as_ref().map(|deployed| leases::of_deployment(deployed, &config)).unwrap_or_default();
     config.serve_only(&args.scheduler_name)?;
     let loaded = LoadedCluster::empty(&mut config, Timestamp::now())?;
-    let mut context = Context { live, config, deployed, lease, loaded, storage: Vec::new() };
+    let mut context = Context { live, config, deployed, leases, loaded, storage: Vec::new() };
     let read = context.loaded.fill(&context.live, |object| match object {
         Object::Other(other) if other.kind == Kind::CLAIM || other.kind.name == "StorageClass" => {
             context.storage.push(other.clone());
@@ -41,7 +42,7 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
     access::version(&context, &mut findings);
     access::permissions(&context, &mut findings);
     installation::deployment(&mut context, &mut findings);
-    installation::leases(&context, &mut findings);
+    leases::check(&context, &mut findings);
     webhooks::check(&context, args.namespace.as_deref(), &mut findings)?;
     match read {
         Ok(()) => {
