@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_engine::{Outcome, Request, Write};
-use berth_model::{Key, Kind};
+use berth_model::{Key, Kind, Pod};
 use bytes::Bytes;
 use http::Method;
 use jiff::Timestamp;
@@ -71,13 +71,13 @@ impl From<&Request> for Call {
             }
             Request::Condition { pod, reason, message, since, nominated } => {
                 let metadata = json!({"uid": pod.uid, "resourceVersion": pod.version});
-                let conditions = [condition("PodScheduled", "False", reason, message, *since)];
+                let conditions = [condition(pod, "PodScheduled", "False", reason, message, *since)];
                 let status = json!({"conditions": conditions, "nominatedNodeName": nominated});
                 (Verb::StrategicMerge, "/status", json!({"metadata": metadata, "status": status}))
             }
             Request::MarkVictim { pod, message, since } => {
                 let conditions =
-                    [condition("DisruptionTarget", "True", "PreemptionByScheduler", message, *since)];
+                    [condition(pod, "DisruptionTarget", "True", "PreemptionByScheduler", message, *since)];
                 let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": conditions}});
                 (Verb::StrategicMerge, "/status", patch)
             }
@@ -88,8 +88,15 @@ impl From<&Request> for Call {
     }
 }
 
-fn condition(name: &str, status: &str, reason: &str, message: &str, since: Timestamp) -> Value {
-    json!({"type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": format!("{since:.0}")})
+fn condition(pod: &Pod, name: &str, status: &str, reason: &str, message: &str, since: Timestamp) -> Value {
+    let mut condition = json!({
+        "type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": format!("{since:.0}"),
+    });
+    // A server that gives pods no generation does not know this field either.
+    if pod.generation > 0 {
+        condition["observedGeneration"] = pod.generation.into();
+    }
+    condition
 }
 
 impl Call {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::Deserialize;
 
-use crate::Text;
+use crate::{Text, sorted};
 
 /// A map of strings, sorted by key, that clones and interns cheaply.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -13,7 +13,7 @@ pub struct Labels(pub Arc<[(Text, Text)]>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        sorted::get(&self.0, key).map(Text::as_str)
     }
 
     pub fn has(&self, key: &str) -> bool {

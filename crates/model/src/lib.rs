@@ -12,6 +12,7 @@ mod pod;
 mod quantity;
 mod resources;
 mod selector;
+mod sorted;
 mod taint;
 pub mod tree;
 mod words;
@@ -24,8 +25,9 @@ pub use metadata::Metadata;
 pub use node::{ImageId, Node};
 pub use object::{Object, OtherObject};
 pub use pod::{
-    Affinity, Condition, Container, Disk, DiskKind, HostPort, NodeAffinity, Owner, Phase, Pod, PodAffinity,
-    PodAffinityTerm, PodSpec, ResourceClaim, Role, SpreadConstraint, Volume, VolumeSource,
+    Affinity, CONDITION_TYPES, Condition, Container, Disk, DiskKind, HostPort, NodeAffinity, NodeFeature,
+    Owner, Phase, Pod, PodAffinity, PodAffinityTerm, PodSpec, ResourceClaim, Role, SpreadConstraint, Volume,
+    VolumeSource,
 };
 pub use quantity::Quantity;
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, is_extended, show_amount};

@@ -25,6 +25,12 @@ pub struct Node {
     pub unreadable: Option<Text>,
 }
 
+impl Node {
+    pub fn declares(&self, feature: &str) -> bool {
+        self.declared_features.iter().any(|declared| declared == feature)
+    }
+}
+
 /// A hash of an image's name. The names would take more memory than the rest of a node, and a collision only
 /// changes a score.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -52,6 +52,10 @@ impl Quantity {
         Self(self.0.saturating_add(other.0)).min(Self::MAX)
     }
 
+    pub(crate) fn times(self, count: usize) -> Self {
+        Self(self.0.saturating_mul(count as u128)).min(Self::MAX)
+    }
+
     fn ceil(self, step: u128) -> i64 {
         i64::try_from(self.0.div_ceil(step)).unwrap_or(i64::MAX)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::{Quantity, Text};
+use crate::{Quantity, Text, sorted};
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -20,7 +20,7 @@ pub struct Resources(Vec<(Text, Quantity)>);
 
 impl Resources {
     pub fn get(&self, name: &str) -> Option<Quantity> {
-        self.0.iter().find(|(key, _)| key == name).map(|&(_, quantity)| quantity)
+        sorted::get(&self.0, name).copied()
     }
 
     /// The amount of a resource, or zero if it is not listed.
@@ -42,6 +42,14 @@ impl Resources {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn from_sorted(quantities: Vec<(Text, Quantity)>) -> Self {
+        Self(quantities)
+    }
+
+    pub(crate) fn quantities(&self) -> impl Iterator<Item = (&Text, Quantity)> {
+        self.0.iter().map(|(name, quantity)| (name, *quantity))
     }
 
     pub(crate) fn set(&mut self, name: &Text, amount: Amount) {
@@ -67,11 +75,15 @@ impl Resources {
     }
 
     fn merge(&mut self, other: &Resources, combine: impl Fn(Quantity, Quantity) -> Quantity) {
+        let own = self.0.len();
         for (name, quantity) in &other.0 {
-            match self.0.binary_search_by(|(key, _)| key.cmp(name)) {
+            match self.0[..own].binary_search_by(|(key, _)| key.cmp(name)) {
                 Ok(at) => self.0[at].1 = combine(self.0[at].1, *quantity),
-                Err(at) => self.0.insert(at, (name.clone(), *quantity)),
+                Err(_) => self.0.push((name.clone(), *quantity)),
             }
+        }
+        if self.0.len() > own {
+            self.0.sort_by(|(a, _), (b, _)| a.cmp(b));
         }
     }
 }

@@ -58,7 +58,7 @@ impl Toleration {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        let ordering = || Some(taint.value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
+        let ordering = || Some(integer(&taint.value)?.cmp(&integer(&self.value)?));
         self.effect.is_none_or(|effect| effect == Effect::Any || effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
             && match self.operator {
@@ -68,6 +68,12 @@ impl Toleration {
                 Operator::Lt => ordering().is_some_and(|ordering| ordering.is_lt()),
             }
     }
+}
+
+/// Parses a value for `Gt` and `Lt`. Unlike in a node selector, Kubernetes takes no plus sign or leading zero here.
+fn integer(text: &str) -> Option<i64> {
+    let is_canonical = text == "0" || !text.strip_prefix('-').unwrap_or(text).starts_with(['+', '0']);
+    if is_canonical { text.parse().ok() } else { None }
 }
 
 #[cfg(test)]
@@ -91,6 +97,26 @@ mod tests {
         ] {
             let parsed: Toleration = from_value(toleration.clone()).unwrap();
             assert_eq!(parsed.tolerates(&taint), expected, "{toleration}");
+        }
+    }
+
+    #[test]
+    fn only_canonical_integers_are_compared() {
+        for (bound, value, expected) in [
+            ("900", "950", true),
+            ("-1", "0", true),
+            ("-10", "-9", true),
+            ("900", "0950", false),
+            ("0900", "950", false),
+            ("900", "+950", false),
+            ("-1", "-0", false),
+            ("-1", "", false),
+            ("900", "9223372036854775808", false),
+        ] {
+            let toleration: Toleration =
+                from_value(json!({"key": "a", "operator": "Gt", "value": bound})).unwrap();
+            let taint = Taint { key: "a".into(), value: value.into(), effect: Effect::NoSchedule };
+            assert_eq!(toleration.tolerates(&taint), expected, "{value} > {bound}");
         }
     }
 }

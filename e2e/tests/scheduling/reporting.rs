@@ -29,6 +29,11 @@ async fn a_refusal_is_a_condition_beside_the_others_and_an_event_and_is_written_
     let conditions = cluster.get("Pod", "a").await["status"]["conditions"].take();
     let of = |kind: &str| conditions.as_array().unwrap().iter().find(|it| it["type"] == kind).unwrap();
     assert_eq!(of("PodScheduled")["reason"], "Unschedulable");
+    // Both are absent before Kubernetes 1.33.
+    assert_eq!(
+        of("PodScheduled")["observedGeneration"],
+        cluster.get("Pod", "a").await["metadata"]["generation"]
+    );
     assert_eq!(of("example.com/Checked")["status"], "True");
     let event = cluster.event("a", "FailedScheduling").await;
     assert_eq!([&event["type"], &event["message"]], ["Warning", &message]);

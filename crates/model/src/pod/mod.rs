@@ -13,6 +13,7 @@ pub use constraints::{
 use jiff::Timestamp;
 use serde::Deserialize;
 pub use volumes::{Disk, DiskKind, Volume, VolumeSource};
+pub use wire::CONDITION_TYPES;
 
 use crate::{ImageId, Key, Labels, Resources, Taint, Text, Toleration};
 
@@ -22,6 +23,8 @@ pub struct Pod {
     pub key: Key,
     pub uid: Text,
     pub version: Text,
+    /// `metadata.generation`, which counts changes to the spec. It is 0 before Kubernetes 1.33.
+    pub generation: i64,
     pub labels: Labels,
     pub annotations: Labels,
     pub owner: Option<Arc<Owner>>,
@@ -109,7 +112,8 @@ pub struct PodSpec {
     pub never_preempts: bool,
     /// Init containers, then app containers, each in the order of the manifest.
     pub containers: Vec<Container>,
-    /// The pod's total requests, including sidecars, overhead, pod-level resources and a resize in progress.
+    /// The pod's total requests, including sidecars, overhead, pod-level resources, what its claims take from
+    /// the node, and a resize in progress.
     pub requests: Resources,
     /// The total requests for scoring, where a container without a request counts as 100m of CPU or 200Mi of
     /// memory.
@@ -122,8 +126,8 @@ pub struct PodSpec {
     pub resource_claims: Vec<ResourceClaim>,
     /// Whether it belongs to one of Kubernetes' own pod groups.
     pub in_scheduling_group: bool,
-    /// Whether a restart rule restarts all containers, which only some kubelets can do.
-    pub restarts_all_containers: bool,
+    /// What a node must declare in order to run it.
+    pub node_features: Vec<NodeFeature>,
     pub runtime_class: Text,
 }
 
@@ -133,12 +137,20 @@ impl PodSpec {
     }
 }
 
+/// An optional feature of the kubelet that a pod's spec needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NodeFeature {
+    RestartAllContainers,
+    UserNamespaceOnHostNetwork,
+    BindMountOptions,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Container {
     pub name: Text,
     pub role: Role,
     pub image: ImageId,
-    /// Its requests. A resource with a limit and no request is requested at its limit.
+    /// The requests in its spec. A resource with a limit and no request is requested at its limit.
     pub requests: Resources,
     /// The names of its environment variables, if it asks for an extended resource. Values are never kept.
     pub env_names: Vec<Text>,

@@ -1,6 +1,6 @@
-//! Adds up a pod's resource requests.
+//! Adds up a pod's resource requests, as Kubernetes 1.37 does.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::Deserialize;
 
@@ -13,33 +13,175 @@ pub(super) struct Requirements {
     pub(super) limits: Resources,
 }
 
-/// Returns the pod's total requests, and its total requests for scoring.
-pub(super) fn totals(
-    containers: &[Container],
-    pod: Requirements,
-    overhead: &Resources,
-) -> (Resources, Resources) {
-    let mut unstated = Resources::from(BTreeMap::from([
-        (CPU.into(), Quantity::from_millis(100)),
-        (MEMORY.into(), Quantity::from_millis((200 << 20) * 1000)),
-    ]));
-    let stated = peak(containers, &Resources::default());
+/// What the kubelet reports of a container or a whole pod. Both differ from the spec during a resize.
+#[derive(Clone, Copy)]
+pub(super) struct Reported<'a> {
+    /// What the kubelet has set aside.
+    pub(super) allocated: &'a Resources,
+    /// What the container runtime has applied.
+    pub(super) actual: &'a Resources,
+}
 
-    // A pod-level limit becomes the request unless a container requests that resource, as in the API server.
-    let Requirements { requests: mut pod_level, mut limits } = pod;
-    limits.retain(|name| stated.get(name).is_none());
-    pod_level.fill_from(&limits);
-    pod_level.retain(|name| name == CPU || name == MEMORY || name.starts_with("hugepages-"));
-    // With a pod-level request, kube-scheduler applies a scoring default only if no container names the resource.
-    unstated.retain(|name| pod_level.is_empty() || stated.get(name).is_none());
+/// Everything that a pod's total requests depend on.
+pub(super) struct Parts<'a> {
+    pub(super) containers: &'a [Container],
+    /// One for each container.
+    pub(super) container_reports: Vec<Option<Reported<'a>>>,
+    pub(super) pod_level: &'a Requirements,
+    pub(super) pod_report: Option<Reported<'a>>,
+    /// The CPU and memory that its ResourceClaims take from the node.
+    pub(super) claimed: Resources,
+    pub(super) overhead: &'a Resources,
+    /// Whether the kubelet has refused the size in the spec for good, so that only the reported sizes count.
+    pub(super) is_infeasible: bool,
+}
 
-    let total = |of_containers: &Resources| {
-        let mut total = pod_level.clone();
-        total.fill_from(of_containers);
-        total.add(overhead);
+#[derive(Clone, Copy)]
+enum Size {
+    Desired,
+    Allocated,
+    Actual,
+}
+
+impl<'a> Parts<'a> {
+    /// Returns the pod's total requests, and its total requests for scoring.
+    pub(super) fn totals(&self) -> (Resources, Resources) {
+        let pod_level = self.pod_level_requests();
+        let requests = self.total(&pod_level, &Resources::default());
+        let mut unstated = Resources::from(BTreeMap::from([
+            (CPU.into(), Quantity::from_millis(100)),
+            (MEMORY.into(), Quantity::from_units(200 << 20)),
+        ]));
+        // With a pod-level request, kube-scheduler applies a scoring default only if nothing names the resource.
+        unstated.retain(|name| pod_level.is_none() || requests.get(name).is_none());
+        let for_scoring = self.total(&pod_level, &unstated);
+        (requests, for_scoring)
+    }
+
+    fn total(&self, pod_level: &Option<Resources>, unstated: &Resources) -> Resources {
+        let mut total = pod_level.clone().unwrap_or_default();
+        total.fill_from(&self.of_containers(unstated));
+        total.add(self.overhead);
         total
-    };
-    (total(&stated), total(&peak(containers, &unstated)))
+    }
+
+    /// The pod-level requests, which replace the containers' sum. `None` if the spec has none.
+    fn pod_level_requests(&self) -> Option<Resources> {
+        let is_huge_pages = |name: &str| name.starts_with("hugepages-");
+        let is_supported = |name: &str| name == CPU || name == MEMORY || is_huge_pages(name);
+        let is_stated = |name: &str| self.containers.iter().any(|it| it.requests.get(name).is_some());
+
+        // As in the API server, a limit becomes the request unless a container requests that CPU or memory.
+        let (mut requests, mut limits) = (self.pod_level.requests.clone(), self.pod_level.limits.clone());
+        limits.retain(|name| is_huge_pages(name) || (is_supported(name) && !is_stated(name)));
+        requests.fill_from(&limits);
+        if !requests.names().any(|name| is_supported(name)) {
+            return None;
+        }
+        if let Some(Reported { allocated, actual }) = self.pod_report {
+            if self.is_infeasible {
+                requests = Resources::default();
+            }
+            requests.raise_to(allocated);
+            requests.raise_to(actual);
+        }
+        requests.retain(is_supported);
+        Some(requests)
+    }
+
+    /// The largest of the containers' desired, allocated and actual sums. Until a resize is done, the pod may hold
+    /// any of them.
+    fn of_containers(&self, unstated: &Resources) -> Resources {
+        let mut total = self.sum(Size::Desired, unstated);
+        total.add(&self.claimed);
+        match self.pod_report.filter(|it| !it.allocated.is_empty() && !it.actual.is_empty()) {
+            // The kubelet's own sums include the claims.
+            Some(Reported { allocated, actual }) => self.count_reported(&mut total, allocated, actual),
+            None if self.container_reports.iter().any(Option::is_some) => {
+                let mut allocated = self.sum(Size::Allocated, unstated);
+                allocated.add(&self.claimed);
+                self.count_reported(&mut total, &allocated, &self.sum(Size::Actual, unstated));
+            }
+            None => {}
+        }
+        total
+    }
+
+    fn count_reported(&self, desired: &mut Resources, allocated: &Resources, actual: &Resources) {
+        if self.is_infeasible {
+            // Devices cannot be resized, so the pod holds them even if its status leaves them out.
+            desired.retain(is_extended);
+        }
+        desired.raise_to(allocated);
+        desired.raise_to(actual);
+    }
+
+    /// The containers' sum at one size. `unstated` has the defaults for resources that no size of a container names.
+    fn sum(&self, size: Size, unstated: &Resources) -> Resources {
+        let size_of = |(container, report): (&'a Container, &Option<Reported<'a>>)| {
+            let sizes = self.sizes(container, *report);
+            let mut requests = Cow::Borrowed(sizes[size as usize]);
+            let counted = &sizes[usize::from(self.is_infeasible)..];
+            let mut missing = unstated.clone();
+            missing.retain(|name| counted.iter().all(|size| size.get(name).is_none()));
+            if !missing.is_empty() {
+                requests.to_mut().fill_from(&missing);
+            }
+            (container.role, requests)
+        };
+        peak(self.containers.iter().zip(&self.container_reports).map(size_of))
+    }
+
+    /// A container's requests at each [`Size`]. A size that is not reported is taken from the one before.
+    fn sizes(&self, container: &'a Container, report: Option<Reported<'a>>) -> [&'a Resources; 3] {
+        let desired = &container.requests;
+        let Some(Reported { allocated, actual }) = report else { return [desired; 3] };
+        let allocated = if allocated.is_empty() && !self.is_infeasible { desired } else { allocated };
+        [desired, allocated, if actual.is_empty() { allocated } else { actual }]
+    }
+}
+
+/// An entry of `status.nodeAllocatableResourceClaimStatuses`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ClaimedResources {
+    containers: Vec<Text>,
+    mapping: Vec<Mapping>,
+    overhead: Vec<Overhead>,
+    /// Kubernetes 1.36 has this in place of `mapping` and `overhead`.
+    resources: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mapping {
+    name: Text,
+    quantity: Quantity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Overhead {
+    name: Text,
+    per_pod: Quantity,
+    per_container: Quantity,
+}
+
+impl ClaimedResources {
+    pub(super) fn sum(claims: &[Self]) -> Resources {
+        let mut sum = BTreeMap::<Text, Quantity>::new();
+        for Self { containers, mapping, overhead, resources } in claims {
+            let mapped = mapping.iter().map(|it| (&it.name, it.quantity));
+            let overhead = overhead
+                .iter()
+                .map(|it| (&it.name, it.per_pod.plus(it.per_container.times(containers.len()))));
+            for (name, quantity) in mapped.chain(overhead).chain(resources.quantities()) {
+                let sum = sum.entry(name.clone()).or_default();
+                *sum = sum.plus(quantity);
+            }
+        }
+        sum.into()
+    }
 }
 
 impl PodSpec {
@@ -55,28 +197,29 @@ impl PodSpec {
         let asking = self.containers.iter_mut().filter(|container| container.requests.amount(beside) > 0);
         asking.for_each(|container| cap(&mut container.requests));
         if is_extended(resource) {
-            self.requests.set(resource, peak(&self.containers, &Resources::default()).amount(resource));
+            let containers = self.containers.iter().map(|it| (it.role, Cow::Borrowed(&it.requests)));
+            self.requests.set(resource, peak(containers).amount(resource));
         } else {
             cap(&mut self.requests);
         }
     }
 }
 
-/// The most that the containers request at one time. `unstated` has the defaults for missing requests.
-fn peak(containers: &[Container], unstated: &Resources) -> Resources {
-    let (mut running, mut peak) = (Resources::default(), Resources::default());
-    for container in containers {
-        let mut with_this = container.requests.clone();
-        with_this.fill_from(unstated);
-        with_this.add(&running);
-        if container.role == Role::Init {
-            peak.raise_to(&with_this);
-        } else {
-            running = with_this;
+/// The most that the containers request at one time.
+fn peak<'a>(containers: impl Iterator<Item = (Role, Cow<'a, Resources>)>) -> Resources {
+    // For each resource: what the containers that keep running have asked for so far, and the most at any time.
+    let mut sums = BTreeMap::<Text, (Quantity, Quantity)>::new();
+    for (role, requests) in containers {
+        for (name, quantity) in requests.quantities() {
+            let (running, peak) = sums.entry(name.clone()).or_default();
+            let with_this = running.plus(quantity);
+            *peak = with_this.max(*peak);
+            if role != Role::Init {
+                *running = with_this;
+            }
         }
     }
-    peak.raise_to(&running);
-    peak
+    Resources::from_sorted(sums.into_iter().map(|(name, (_, peak))| (name, peak)).collect())
 }
 
 #[cfg(test)]
@@ -175,5 +318,79 @@ mod tests {
         let containers = [cpu("a", "1"), json!({"name": "b"})];
         let spec = json!({"resources": {"requests": {"memory": "1Gi"}}, "containers": containers});
         assert_eq!(pod(spec, json!({})).spec.scoring_requests.amount(CPU), 1000);
+    }
+
+    fn held(spec: Value, status: Value) -> i64 {
+        pod(spec, status).spec.requests.amount(CPU)
+    }
+
+    fn reported(name: &str, allocated: &str, actual: &str) -> Value {
+        json!({"name": name, "allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": actual}}})
+    }
+
+    fn infeasible(mut status: Value) -> Value {
+        status["conditions"] = json!([{"type": "PodResizePending", "reason": "Infeasible"}]);
+        status
+    }
+
+    #[test]
+    fn a_pod_level_resize_counts_the_largest_size_unless_it_is_infeasible() {
+        let spec = |cpu| json!({"resources": {"requests": {"cpu": cpu}}, "containers": [{"name": "a"}]});
+        assert_eq!(held(spec("1"), json!({"resources": {"requests": {"cpu": "7"}}})), 7000);
+        assert_eq!(held(spec("1"), reported("", "7", "2")), 7000);
+        assert_eq!(held(spec("64"), reported("", "1", "1")), 64000);
+        assert_eq!(held(spec("64"), infeasible(reported("", "1", "1"))), 1000);
+        assert_eq!(held(spec("64"), infeasible(json!({"resources": {"requests": {"cpu": "1"}}}))), 1000);
+    }
+
+    #[test]
+    fn the_kubelets_sums_replace_the_containers_statuses() {
+        let mut status = reported("", "3", "5");
+        status["containerStatuses"] = json!([reported("a", "9", "9")]);
+        assert_eq!(held(json!({"containers": [cpu("a", "1")]}), status.clone()), 5000);
+        assert_eq!(held(json!({"containers": [cpu("a", "64")]}), infeasible(status)), 5000);
+    }
+
+    #[test]
+    fn containers_that_trade_cpus_hold_no_more_than_before() {
+        let status = json!({"containerStatuses": [reported("a", "3", "1"), reported("b", "1", "3")]});
+        assert_eq!(held(json!({"containers": [cpu("a", "3"), cpu("b", "1")]}), status), 4000);
+    }
+
+    #[test]
+    fn a_resize_counts_for_an_init_container_and_for_one_that_has_not_started() {
+        let spec = json!({"initContainers": [cpu("setup", "1")], "containers": [cpu("a", "1")]});
+        assert_eq!(held(spec.clone(), json!({"initContainerStatuses": [reported("setup", "1", "7")]})), 7000);
+        let waiting = json!({"containerStatuses": [{"name": "a", "allocatedResources": {"cpu": "7"}}]});
+        assert_eq!(held(spec, waiting), 7000);
+    }
+
+    #[test]
+    fn before_1_33_a_field_says_that_a_resize_is_infeasible() {
+        let status = json!({"resize": "Infeasible", "containerStatuses": [reported("a", "2", "2")]});
+        assert_eq!(held(json!({"containers": [cpu("a", "64")]}), status), 2000);
+    }
+
+    #[test]
+    fn what_claims_take_from_the_node_is_counted_once() {
+        let claims = |claim, mut status: Value| {
+            status["nodeAllocatableResourceClaimStatuses"] = json!([claim]);
+            held(json!({"containers": [cpu("a", "1"), {"name": "b"}]}), status)
+        };
+        let mapped = || json!({"mapping": [{"name": "cpu", "quantity": "6"}]});
+        assert_eq!(claims(mapped(), json!({})), 7000);
+        assert_eq!(claims(mapped(), reported("", "7", "7")), 7000);
+        assert_eq!(claims(mapped(), json!({"containerStatuses": [reported("a", "2", "1")]})), 8000);
+        assert_eq!(claims(json!({"resources": {"cpu": "6"}}), json!({})), 7000, "as 1.36 writes it");
+        let overhead = json!([{"name": "cpu", "perPod": "2", "perContainer": "500m"}]);
+        assert_eq!(claims(json!({"containers": ["a", "b"], "overhead": overhead}), json!({})), 4000);
+    }
+
+    #[test]
+    fn a_pod_level_limit_of_huge_pages_is_the_request_whatever_the_containers_ask() {
+        let limit = |size| json!({"limits": {"hugepages-2Mi": size}});
+        let spec =
+            json!({"resources": limit("8Mi"), "containers": [{"name": "a", "resources": limit("2Mi")}]});
+        assert_eq!(pod(spec, json!({})).spec.requests.amount("hugepages-2Mi"), 8 << 20);
     }
 }

@@ -1,16 +1,23 @@
 //! Decodes a pod from the API's JSON. It applies the server's defaults, so that a manifest that was never applied
 //! gives the same pod.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
-use super::requests::{self, Requirements};
+use super::requests::{ClaimedResources, Parts, Reported, Requirements};
 use crate::{
-    Affinity, Condition, Container, HostPort, ImageId, Key, Labels, Owner, Phase, Pod, PodSpec,
+    Affinity, Condition, Container, HostPort, ImageId, Key, Labels, NodeFeature, Owner, Phase, Pod, PodSpec,
     ResourceClaim, Resources, Role, SpreadConstraint, Text, Toleration, VolumeSource, is_extended,
 };
+
+const SCHEDULED: &str = "PodScheduled";
+const DISRUPTION_TARGET: &str = "DisruptionTarget";
+const RESIZE_PENDING: &str = "PodResizePending";
+
+/// The types of the pod conditions that are read.
+pub const CONDITION_TYPES: [&str; 3] = [SCHEDULED, DISRUPTION_TARGET, RESIZE_PENDING];
 
 #[derive(Deserialize)]
 struct WirePod {
@@ -28,6 +35,7 @@ struct Metadata {
     name: Text,
     uid: Text,
     resource_version: Text,
+    generation: i64,
     labels: Labels,
     annotations: Labels,
     owner_references: Vec<OwnerReference>,
@@ -53,9 +61,11 @@ struct Spec {
     preemption_policy: Text,
     init_containers: Vec<WireContainer>,
     containers: Vec<WireContainer>,
+    ephemeral_containers: Vec<EphemeralContainer>,
     resources: Requirements,
     overhead: Resources,
     host_network: bool,
+    host_users: Option<bool>,
     node_selector: Labels,
     affinity: Affinity,
     tolerations: Vec<Toleration>,
@@ -78,6 +88,19 @@ struct WireContainer {
     ports: Vec<Port>,
     env: Vec<Named>,
     lifecycle: Lifecycle,
+    volume_mounts: Vec<Mount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EphemeralContainer {
+    volume_mounts: Vec<Mount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Mount {
+    bind_mount_options: Vec<IgnoredAny>,
 }
 
 /// An entry of `spec.resourceClaims` or of `status.resourceClaimStatuses`.
@@ -139,6 +162,11 @@ struct Status {
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
     resource_claim_statuses: Vec<ClaimEntry>,
+    node_allocatable_resource_claim_statuses: Vec<ClaimedResources>,
+    resources: Option<Requirements>,
+    allocated_resources: Resources,
+    /// Kubernetes 1.27 to 1.32 have this in place of the condition `PodResizePending`.
+    resize: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -172,6 +200,7 @@ impl From<WirePod> for Pod {
             key: Key::new(or(&metadata.namespace, "default"), metadata.name),
             uid: metadata.uid,
             version: metadata.resource_version,
+            generation: metadata.generation,
             labels: metadata.labels,
             annotations: metadata.annotations,
             owner: controller.map(|OwnerReference { kind, name, .. }| Arc::new(Owner { kind, name })),
@@ -182,14 +211,14 @@ impl From<WirePod> for Pod {
             gated: !spec.scheduling_gates.is_empty(),
             volumes: spec.volumes.drain(..).filter_map(VolumeSource::constraining).collect(),
             spec: Arc::new(spec.reduce(&status)),
-            scheduled: status.condition("PodScheduled").map(|condition| Condition {
+            scheduled: status.condition(SCHEDULED).map(|condition| Condition {
                 holds: condition.status == "True",
                 reason: condition.reason.clone(),
                 message: condition.message.clone(),
                 since: condition.last_transition_time,
             }),
             preempted: status
-                .condition("DisruptionTarget")
+                .condition(DISRUPTION_TARGET)
                 .is_some_and(|target| target.status == "True" && target.reason == "PreemptionByScheduler"),
             nominated: Some(status.nominated_node_name).filter(|name| !name.is_empty()),
             phase: status.phase,
@@ -206,9 +235,7 @@ fn or(text: &Text, default: &'static str) -> Text {
 
 impl Spec {
     fn reduce(self, status: &Status) -> PodSpec {
-        let mut rules =
-            self.init_containers.iter().chain(&self.containers).flat_map(|c| &c.restart_policy_rules);
-        let restarts_all_containers = rules.any(|rule| rule.action == "RestartAllContainers");
+        let node_features = self.node_features();
         let init_role =
             |init: &WireContainer| if init.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
         let init = self.init_containers.into_iter().map(|init| (init_role(&init), init));
@@ -217,9 +244,18 @@ impl Spec {
             if role != Role::Init {
                 host_ports.extend(container.ports.iter().filter_map(|port| port.on_host(self.host_network)));
             }
-            containers.push(container.reduce(role, status));
+            containers.push(container.reduce(role));
         }
-        let (requests, scoring_requests) = requests::totals(&containers, self.resources, &self.overhead);
+        let (requests, scoring_requests) = Parts {
+            containers: &containers,
+            container_reports: status.container_reports(&containers),
+            pod_level: &self.resources,
+            pod_report: status.report(),
+            claimed: ClaimedResources::sum(&status.node_allocatable_resource_claim_statuses),
+            overhead: &self.overhead,
+            is_infeasible: status.is_resize_infeasible(),
+        }
+        .totals();
         containers.shrink_to_fit();
         PodSpec {
             priority: self.priority,
@@ -232,25 +268,32 @@ impl Spec {
             affinity: self.affinity,
             tolerations: self.tolerations,
             spread: self.topology_spread_constraints,
-            resource_claims: self
-                .resource_claims
-                .into_iter()
-                .filter_map(|entry| status.resolve(entry))
-                .collect(),
+            resource_claims: status.resolve(self.resource_claims),
             in_scheduling_group: self.scheduling_group.is_some() || self.workload_ref.is_some(),
-            restarts_all_containers,
+            node_features,
             runtime_class: self.runtime_class_name,
         }
+    }
+
+    fn node_features(&self) -> Vec<NodeFeature> {
+        let containers = || self.init_containers.iter().chain(&self.containers);
+        let mut rules = containers().flat_map(|it| &it.restart_policy_rules);
+        let mut mounts = containers()
+            .flat_map(|it| &it.volume_mounts)
+            .chain(self.ephemeral_containers.iter().flat_map(|it| &it.volume_mounts));
+        let features = [
+            (NodeFeature::RestartAllContainers, rules.any(|rule| rule.action == "RestartAllContainers")),
+            (NodeFeature::UserNamespaceOnHostNetwork, self.host_network && self.host_users == Some(false)),
+            (NodeFeature::BindMountOptions, mounts.any(|mount| !mount.bind_mount_options.is_empty())),
+        ];
+        features.into_iter().filter_map(|(feature, is_needed)| is_needed.then_some(feature)).collect()
     }
 }
 
 impl WireContainer {
-    fn reduce(self, role: Role, status: &Status) -> Container {
+    fn reduce(self, role: Role) -> Container {
         let Requirements { mut requests, limits } = self.resources;
         requests.fill_from(&limits);
-        if role != Role::Init {
-            status.apply_resize(&self.name, &mut requests);
-        }
         let (env_names, post_start) = if requests.names().any(|name| is_extended(name)) {
             (
                 self.env.into_iter().map(|variable| variable.name).collect(),
@@ -279,25 +322,41 @@ impl Status {
         self.conditions.iter().find(|condition| condition.r#type == name)
     }
 
-    /// Finds the ResourceClaim for an entry of the spec. `None` if the controller has found that it needs none.
-    fn resolve(&self, entry: ClaimEntry) -> Option<ResourceClaim> {
-        let made = self.resource_claim_statuses.iter().find(|made| made.name == entry.name);
-        match (entry.resource_claim_name, made) {
+    /// Finds the ResourceClaim for each entry of the spec. It leaves out those that the controller has found to need
+    /// none.
+    fn resolve(&self, entries: Vec<ClaimEntry>) -> Vec<ResourceClaim> {
+        let made: BTreeMap<_, _> =
+            self.resource_claim_statuses.iter().map(|it| (&it.name, &it.resource_claim_name)).collect();
+        let resolve = |entry: ClaimEntry| match (entry.resource_claim_name, made.get(&entry.name)) {
             (Some(name), _) => Some(ResourceClaim::Named(name)),
-            (None, Some(made)) => made.resource_claim_name.clone().map(ResourceClaim::Generated),
+            (None, Some(&name)) => name.clone().map(ResourceClaim::Generated),
             (None, None) => Some(ResourceClaim::Awaited(entry.name)),
-        }
+        };
+        entries.into_iter().filter_map(resolve).collect()
     }
 
-    /// Raises `requests` to the sizes in the status: until a resize is done, the container may hold either size.
-    fn apply_resize(&self, container: &str, requests: &mut Resources) {
-        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
-        let Some(status) = statuses.find(|status| status.name == container) else { return };
-        let Some(actual) = &status.resources else { return };
-        if self.condition("PodResizePending").is_some_and(|pending| pending.reason == "Infeasible") {
-            requests.retain(is_extended);
+    fn is_resize_infeasible(&self) -> bool {
+        self.condition(RESIZE_PENDING).map_or(&self.resize, |pending| &pending.reason) == "Infeasible"
+    }
+
+    fn report(&self) -> Option<Reported<'_>> {
+        Some(Reported { allocated: &self.allocated_resources, actual: &self.resources.as_ref()?.requests })
+    }
+
+    fn container_reports(&self, containers: &[Container]) -> Vec<Option<Reported<'_>>> {
+        let statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        let mut reports: BTreeMap<_, _> = statuses.filter_map(|it| Some((&it.name, it.report()?))).collect();
+        containers.iter().map(|container| reports.remove(&container.name)).collect()
+    }
+}
+
+impl ContainerStatus {
+    fn report(&self) -> Option<Reported<'_>> {
+        let allocated = &self.allocated_resources;
+        match &self.resources {
+            Some(actual) => Some(Reported { allocated, actual: &actual.requests }),
+            None if allocated.is_empty() => None,
+            None => Some(Reported { allocated, actual: allocated }),
         }
-        requests.raise_to(&actual.requests);
-        requests.raise_to(&status.allocated_resources);
     }
 }

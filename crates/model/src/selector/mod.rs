@@ -2,18 +2,43 @@
 
 mod parse;
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::Deserialize;
 
-use crate::{Labels, Node, Text};
+use crate::{Labels, Node, Text, sorted::LONGEST_SCANNED};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 struct Requirement {
     key: Text,
     operator: Operator,
     #[serde(default)]
-    values: Vec<Text>,
+    values: Values,
+}
+
+/// A requirement's values. A long list is sorted, so that a match does not scan it. A short one keeps its order, for
+/// messages.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "Vec<Text>")]
+struct Values(Vec<Text>);
+
+impl From<Vec<Text>> for Values {
+    fn from(mut values: Vec<Text>) -> Self {
+        if values.len() > LONGEST_SCANNED {
+            values.sort_unstable();
+        }
+        Self(values)
+    }
+}
+
+impl Values {
+    fn contains(&self, value: &str) -> bool {
+        if self.0.len() > LONGEST_SCANNED {
+            self.0.binary_search_by(|listed| listed.as_str().cmp(value)).is_ok()
+        } else {
+            self.0.iter().any(|listed| listed == value)
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -27,9 +52,13 @@ enum Operator {
 }
 
 impl Requirement {
+    fn of_one(key: &Text, operator: Operator, value: &str) -> Self {
+        Self { key: key.clone(), operator, values: vec![value.into()].into() }
+    }
+
     fn accepts(&self, value: Option<&str>) -> bool {
-        let listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
-        let ordering = || match self.values.as_slice() {
+        let listed = || value.is_some_and(|value| self.values.contains(value));
+        let ordering = || match self.values.0.as_slice() {
             [bound] => Some(value?.parse::<i64>().ok()?.cmp(&bound.parse().ok()?)),
             _ => None,
         };
@@ -49,14 +78,14 @@ impl Requirement {
 
     /// The key and values of an `In` requirement. `None` for any other operator.
     fn choices(&self) -> Option<(&Text, &[Text])> {
-        (self.operator == Operator::In).then_some((&self.key, &self.values))
+        (self.operator == Operator::In).then_some((&self.key, &self.values.0))
     }
 }
 
 /// Uses the syntax of `kubectl -l`.
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (key, values) = (&self.key, self.values.join(","));
+        let (key, values) = (&self.key, self.values.0.join(","));
         match self.operator {
             Operator::In => write!(f, "{key} in ({values})"),
             Operator::NotIn => write!(f, "{key} notin ({values})"),
@@ -98,10 +127,10 @@ impl LabelSelector {
     pub fn relative_to(mut self, own: &Labels, same: &[Text], different: &[Text]) -> Self {
         for (keys, operator) in [(same, Operator::In), (different, Operator::NotIn)] {
             for (key, value) in keys.iter().filter_map(|key| Some((key, own.get(key)?))) {
-                self.require(Requirement { key: key.clone(), operator, values: vec![value.into()] });
+                self.match_expressions.push(Requirement::of_one(key, operator, value));
             }
         }
-        self
+        if same.is_empty() && different.is_empty() { self } else { self.without_repeats() }
     }
 
     #[must_use]
@@ -111,28 +140,24 @@ impl LabelSelector {
         }
         for (key, value) in other.match_labels.0.iter() {
             if self.match_labels.get(key) != Some(value) {
-                self.require(Requirement {
-                    key: key.clone(),
-                    operator: Operator::In,
-                    values: vec![value.clone()],
-                });
+                self.match_expressions.push(Requirement::of_one(key, Operator::In, value));
             }
         }
-        other.match_expressions.iter().for_each(|rule| self.require(rule.clone()));
-        self
+        self.match_expressions.extend_from_slice(&other.match_expressions);
+        self.without_repeats()
     }
 
-    fn require(&mut self, rule: Requirement) {
-        if !self.match_expressions.contains(&rule) {
-            self.match_expressions.push(rule);
-        }
+    fn without_repeats(mut self) -> Self {
+        let mut seen = HashSet::new();
+        self.match_expressions.retain(|rule| seen.insert(rule.clone()));
+        self
     }
 }
 
 /// Builds a selector with an `In` requirement for each key and its values.
 impl FromIterator<(Text, Vec<Text>)> for LabelSelector {
     fn from_iter<I: IntoIterator<Item = (Text, Vec<Text>)>>(choices: I) -> Self {
-        let rule = |(key, values)| Requirement { key, operator: Operator::In, values };
+        let rule = |(key, values)| Requirement { key, operator: Operator::In, values: Values::from(values) };
         Self { match_expressions: choices.into_iter().map(rule).collect(), ..Self::default() }
     }
 }
@@ -216,7 +241,7 @@ impl NodeSelectorTerm {
 
     fn pinned_names(&self) -> Option<Vec<&Text>> {
         let pins = |rule: &&Requirement| rule.key == NAME_FIELD && rule.operator == Operator::In;
-        let names = self.match_fields.iter().find(pins)?.values.iter();
+        let names = self.match_fields.iter().find(pins)?.values.0.iter();
         Some(
             names
                 .filter(|name| self.match_fields.iter().filter(pins).all(|r| r.accepts(Some(name))))
@@ -263,5 +288,17 @@ mod tests {
     fn a_field_selects_by_name() {
         assert!(matches(json!({"matchFields": [{"key": NAME_FIELD, "operator": "In", "values": ["n1"]}]})));
         assert!(!matches(json!({"matchFields": [{"key": NAME_FIELD, "operator": "In", "values": ["n2"]}]})));
+    }
+
+    #[test]
+    fn a_long_list_of_values_or_labels_matches_as_a_short_one_does() {
+        let names = |count: usize| (0..count).rev().map(|n| Text::from(n.to_string()));
+        for count in [LONGEST_SCANNED, LONGEST_SCANNED + 1, 1000] {
+            let labels: Labels = names(count + 1).map(|name| (name.clone(), name)).collect();
+            for (position, key) in names(count + 1).enumerate() {
+                let selector = LabelSelector::from_iter([(key.clone(), names(count).collect())]);
+                assert_eq!(selector.matches(&labels), position > 0, "{key} among {count}");
+            }
+        }
     }
 }

@@ -58,7 +58,7 @@ fn requirement(rule: &str) -> Option<Requirement> {
     (!key.is_empty() && values.iter().all(is_value)).then(|| Requirement {
         key: key.into(),
         operator,
-        values,
+        values: values.into(),
     })
 }
 

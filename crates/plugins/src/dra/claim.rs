@@ -12,6 +12,8 @@ pub(super) struct Claim {
     pub(super) is_allocated: bool,
     /// The nodes that can reach the allocated devices. `None` means all.
     pub(super) nodes: Option<NodeSelector>,
+    /// Whether the kubelet must skip calls to the driver of one of its devices, which only some kubelets can do.
+    pub(super) skips_node_operations: bool,
     /// A binding condition that one of its devices has yet to meet.
     pub(super) unmet_condition: Option<Text>,
     /// A binding failure condition that one of its devices reports.
@@ -65,6 +67,7 @@ struct Device {
     device: Text,
     binding_conditions: Vec<Text>,
     binding_failure_conditions: Vec<Text>,
+    skip_node_operations: Vec<Text>,
     conditions: Vec<Condition>,
 }
 
@@ -93,7 +96,9 @@ impl From<WireClaim> for Claim {
         };
         let unmet_condition = first(|device| &device.binding_conditions, false);
         let failure_condition = first(|device| &device.binding_failure_conditions, true);
+        let mut allocated = status.allocation.iter().flat_map(|it| &it.devices.results);
         Self {
+            skips_node_operations: allocated.any(|device| !device.skip_node_operations.is_empty()),
             controller: metadata.controller(),
             is_deleted: metadata.deletion_timestamp.is_some(),
             version: metadata.resource_version,

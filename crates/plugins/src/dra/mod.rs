@@ -124,6 +124,20 @@ impl Filter for DynamicResources {
 
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         for (key, claim) in self.claims_of(cycle.pod).flatten() {
+            if claim.skips_node_operations {
+                const FEATURE: &str = "DRAOptionalNodeOperations";
+                candidates.reject_if(
+                    |node| !cycle.cluster.node(node).is_some_and(|node| node.declares(FEATURE)),
+                    |_| {
+                        Reason::new("resourceclaim not available on the node")
+                            .detail(format!(
+                                "The devices of claim {} need a node that declares {FEATURE}",
+                                key.name
+                            ))
+                            .retry_on(ClusterEvents::OBJECT)
+                    },
+                );
+            }
             let Some(nodes) = &claim.nodes else { continue };
             candidates.reject_if(
                 |node| !cycle.cluster.node(node).is_some_and(|node| nodes.matches(node)),
@@ -241,5 +255,13 @@ mod tests {
                 .unmet_condition
         };
         assert_eq!((unmet_condition("a"), unmet_condition("b")), (None, Some("Attached".into())));
+    }
+
+    #[test]
+    fn a_device_that_skips_node_operations_needs_a_node_that_declares_the_feature() {
+        let allocation = json!({"devices": {"results": [{"skipNodeOperations": ["NodePrepareResources"]}]}});
+        let able = node("n2").status("declaredFeatures", json!(["DRAOptionalNodeOperations"]));
+        let mut world = World::new([node("n1"), able, claim(json!({"allocation": allocation}))]);
+        assert_eq!(world.feasible(user()), ["n2"]);
     }
 }

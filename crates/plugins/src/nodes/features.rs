@@ -1,8 +1,20 @@
 //! NodeDeclaredFeatures: a pod that needs a kubelet feature goes only to a node that declares it.
 
 use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, Plugin, Reason};
+use berth_model::NodeFeature;
 
-const RESTART_ALL: &str = "RestartAllContainersOnContainerExits";
+/// The name by which a node declares a feature, and the part of a pod's spec that needs it.
+fn describe(feature: NodeFeature) -> (&'static str, &'static str) {
+    match feature {
+        NodeFeature::RestartAllContainers => {
+            ("RestartAllContainersOnContainerExits", "The restart action RestartAllContainers")
+        }
+        NodeFeature::UserNamespaceOnHostNetwork => {
+            ("UserNamespacesHostNetworkSupport", "A pod with hostNetwork and hostUsers: false")
+        }
+        NodeFeature::BindMountOptions => ("VolumeBindMountOptions", "A volume mount with bindMountOptions"),
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct NodeDeclaredFeatures;
@@ -15,15 +27,13 @@ impl Plugin for NodeDeclaredFeatures {
 
 impl Filter for NodeDeclaredFeatures {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
-        if cycle.pod.spec.restarts_all_containers {
-            let features =
-                |node| cycle.cluster.node(node).into_iter().flat_map(|node| &node.declared_features);
+        for &feature in &cycle.pod.spec.node_features {
+            let (name, user) = describe(feature);
             candidates.reject_if(
-                |node| features(node).all(|feature| feature != RESTART_ALL),
+                |node| !cycle.cluster.node(node).is_some_and(|node| node.declares(name)),
                 |_| {
-                    Reason::new("node(s) didn't match Pod's required features").detail(format!(
-                        "The restart action RestartAllContainers needs a node that declares {RESTART_ALL}"
-                    ))
+                    Reason::new("node(s) didn't match Pod's required features")
+                        .detail(format!("{user} needs a node that declares {name}"))
                 },
             );
         }
@@ -34,14 +44,32 @@ impl Filter for NodeDeclaredFeatures {
 mod tests {
     use serde_json::json;
 
-    use super::*;
     use crate::testing::{World, node, pod};
 
     #[test]
-    fn restarting_all_containers_needs_a_node_that_declares_it() {
-        let containers = json!([{"name": "app", "restartPolicyRules": [{"action": "RestartAllContainers"}]}]);
-        let mut world = World::new([node("n1"), node("n2").status("declaredFeatures", json!([RESTART_ALL]))]);
-        assert_eq!(world.feasible(pod("a").spec("containers", containers)), ["n2"]);
-        assert_eq!(world.feasible(pod("b")), ["n1", "n2"]);
+    fn a_pod_that_needs_a_feature_goes_only_to_a_node_that_declares_it() {
+        let restarts = json!([{"name": "a", "restartPolicyRules": [{"action": "RestartAllContainers"}]}]);
+        let mounts = |options| json!([{"name": "a", "volumeMounts": [{"bindMountOptions": options}]}]);
+        let in_user_namespace = || pod("a").spec("hostUsers", false);
+        for (pod, feature) in [
+            (pod("a").spec("containers", restarts), "RestartAllContainersOnContainerExits"),
+            (in_user_namespace().spec("hostNetwork", true), "UserNamespacesHostNetworkSupport"),
+            (pod("a").spec("containers", mounts(json!(["noexec"]))), "VolumeBindMountOptions"),
+            (pod("a").spec("initContainers", mounts(json!(["noexec"]))), "VolumeBindMountOptions"),
+            (pod("a").spec("ephemeralContainers", mounts(json!(["noexec"]))), "VolumeBindMountOptions"),
+        ] {
+            let mut world = World::new([node("n1").status("declaredFeatures", json!(["Other"]))]);
+            assert!(world.refusal(pod.clone()).ends_with(&format!("needs a node that declares {feature}.")));
+            world.apply(node("n2").status("declaredFeatures", json!([feature])));
+            assert_eq!(world.feasible(pod), ["n2"]);
+        }
+        let plain = [
+            in_user_namespace(),
+            pod("a").spec("hostNetwork", true),
+            pod("a").spec("containers", mounts(json!([]))),
+        ];
+        for pod in plain {
+            assert!(World::new([node("n1")]).fits(pod));
+        }
     }
 }

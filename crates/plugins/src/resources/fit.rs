@@ -268,4 +268,16 @@ mod tests {
             "{fault}"
         );
     }
+
+    #[test]
+    fn a_request_counts_from_when_its_node_lists_the_resource_and_until_the_pod_leaves() {
+        let widgets = |object: Manifest, count| object.resource("example.com/widget", count);
+        let mut world = World::new([node("n1"), widgets(pod("early"), "3").on("n1")]);
+        world.apply(widgets(node("n1"), "4"));
+        assert!(world.fits(widgets(pod("a"), "1")) && !world.fits(widgets(pod("a"), "2")));
+        world.apply(node("n1"));
+        world.delete_pod("early");
+        world.apply(widgets(node("n1"), "4"));
+        assert!(world.fits(widgets(pod("a"), "4")));
+    }
 }

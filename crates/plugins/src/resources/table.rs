@@ -12,14 +12,15 @@ pub(super) struct ResourceTable {
 
 #[derive(Default)]
 pub(super) struct Column {
+    /// Written only for the nodes that list the resource. A pod can name thousands of resources that no node has,
+    /// and each would otherwise take memory for every node.
     pub(super) usage: PerNode<Usage>,
     pub(super) float_usage: PerNode<FloatUsage>,
     /// The nodes whose allocatable lists the resource, even as zero.
     pub(super) listed: NodeSet,
-    /// The sum of requests, in a type that cannot overflow, so that removing a pod exactly undoes adding it.
-    exact_used: PerNode<i128>,
-    /// The sum of requests over all nodes.
-    total_used: i128,
+    /// The sum of requests on each node that has any, in a type that cannot overflow, so that removing a pod exactly
+    /// undoes adding it.
+    exact_used: FxHashMap<NodeId, i128>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,8 +66,9 @@ impl ResourceTable {
     pub(super) fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
         for name in old.into_iter().chain(new).flat_map(|node| node.allocatable.names()) {
             let listing = new.filter(|node| node.allocatable.get(name).is_some());
-            self.update(name, id, |column| {
-                column.usage[id].allocatable = listing.map_or(0, |node| node.allocatable.amount(name));
+            self.update(name, |column| {
+                let allocatable = listing.map_or(0, |node| node.allocatable.amount(name));
+                column.write(id, allocatable, column.exact_used.get(&id).copied().unwrap_or(0));
                 column.listed.set(id, listing.is_some());
             });
         }
@@ -80,21 +82,33 @@ impl ResourceTable {
         sign: i128,
     ) {
         for (name, amount) in requests {
-            self.update(name, node, |column| {
-                column.total_used += sign * i128::from(amount);
-                column.exact_used[node] += sign * i128::from(amount);
-                column.usage[node].used = column.exact_used[node].try_into().unwrap_or(Amount::MAX);
+            self.update(name, |column| {
+                let sum = column.exact_used.entry(node).or_default();
+                *sum += sign * i128::from(amount);
+                let used = *sum;
+                if used == 0 {
+                    column.exact_used.remove(&node);
+                }
+                if column.listed.contains(node) {
+                    column.write(node, column.usage[node].allocatable, used);
+                }
             });
         }
     }
 
-    fn update(&mut self, resource: &Text, node: NodeId, change: impl FnOnce(&mut Column)) {
+    fn update(&mut self, resource: &Text, change: impl FnOnce(&mut Column)) {
         let column = self.columns.entry(resource.clone()).or_default();
         change(column);
-        let Usage { allocatable, used } = column.usage[node];
-        column.float_usage[node] = FloatUsage { allocatable: allocatable as f64, used: used as f64 };
-        if column.total_used == 0 && column.listed.is_empty() {
+        if column.exact_used.is_empty() && column.listed.is_empty() {
             self.columns.remove(resource);
         }
+    }
+}
+
+impl Column {
+    fn write(&mut self, node: NodeId, allocatable: Amount, used: i128) {
+        let used = used.try_into().unwrap_or(Amount::MAX);
+        self.usage[node] = Usage { allocatable, used };
+        self.float_usage[node] = FloatUsage { allocatable: allocatable as f64, used: used as f64 };
     }
 }

@@ -16,7 +16,7 @@ Node:
   status: {capacity, allocatable, images, declaredFeatures}
 
 Pod:
-  metadata: {labels, annotations}
+  metadata: {labels, annotations, generation}
   spec:
     affinity:
     containers: &container
@@ -28,8 +28,11 @@ Pod:
       ports: {containerPort, hostPort, hostIP, protocol}
       # scrub.rs keeps only the one hook that a device plugin requires.
       lifecycle: {postStart: {exec}}
+      volumeMounts: &mounts {bindMountOptions}
     initContainers: *container
+    ephemeralContainers: {volumeMounts: *mounts}
     hostNetwork:
+    hostUsers:
     nodeName:
     nodeSelector:
     overhead:
@@ -63,6 +66,10 @@ Pod:
     startTime:
     nominatedNodeName:
     resourceClaimStatuses:
+    nodeAllocatableResourceClaimStatuses:
+    allocatedResources:
+    resources:
+    resize:
     # scrub.rs keeps only the condition types that scheduling reads.
     conditions: {type, status, reason, message, lastTransitionTime}
     containerStatuses: &size {name, resources, allocatedResources}
@@ -94,7 +101,7 @@ ResourceClaim:
     allocation:
       nodeSelector:
       devices:
-        results: {driver, pool, device, bindingConditions}
+        results: {driver, pool, device, bindingConditions, bindingFailureConditions, skipNodeOperations}
     devices: {driver, pool, device, conditions: {type, status}}
 
 PersistentVolumeClaim:

@@ -1,12 +1,10 @@
 //! Reduces an object to the fields that scheduling reads. A field that `fields.yaml` does not name is dropped.
 
-use berth_model::{Kind, yaml};
+use berth_model::{CONDITION_TYPES, Kind, yaml};
 use berth_plugins::hook_commands;
 use serde_json::{Value, json};
 
 use crate::json::{items, text};
-
-const CONDITIONS: [&str; 3] = ["PodScheduled", "DisruptionTarget", "PodResizePending"];
 
 pub(super) struct Fields(Value);
 
@@ -67,10 +65,16 @@ fn scrub_pod(pod: &mut Value) {
     for list in ["/spec/volumes", "/status/containerStatuses", "/status/initContainerStatuses"] {
         retain(list, |item| item.as_object().is_some_and(|entries| entries.len() > 1));
     }
-    retain("/status/conditions", |condition| CONDITIONS.contains(&text(&condition["type"])));
-    for list in ["/spec/containers", "/spec/initContainers"] {
+    retain("/status/conditions", |condition| CONDITION_TYPES.contains(&text(&condition["type"])));
+    for list in ["/spec/containers", "/spec/initContainers", "/spec/ephemeralContainers"] {
         let containers = pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
         for container in containers.filter_map(Value::as_object_mut) {
+            if let Some(Value::Array(mut mounts)) = container.remove("volumeMounts") {
+                mounts.retain(|mount| !items(&mount["bindMountOptions"]).is_empty());
+                if !mounts.is_empty() {
+                    container.insert("volumeMounts".into(), mounts.into());
+                }
+            }
             let hooks = container.remove("lifecycle").unwrap_or_default();
             let words = items(&hooks["postStart"]["exec"]["command"]);
             if let Some(command) = hook_commands().find(|it| words.iter().any(|word| text(word).contains(it)))
