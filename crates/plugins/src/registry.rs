@@ -7,7 +7,7 @@ use berth_model::tree::Fault;
 
 use crate::{
     advice::{advisor, extenders},
-    config::{self, Args, Built, Entry, ProfileConfig, ReadFile, Registry},
+    config::{self, Absent, Args, Built, Entry, ProfileConfig, ReadFile, Registry},
     devices::{self, Admission},
     dra, gangs, load,
     nodes::{affinity, features, images, name, ports, taints, unschedulable},
@@ -28,10 +28,11 @@ const PLUGINS: &[Entry] = &[
     Entry::without_args::<ports::NodePorts>(&["NodePorts"]).filters(),
     Entry::new(&["NodeResourcesFit"], fit::build).filters().scores(1).formerly(fit::FORMER_NAMES),
     Entry::new(&["VolumeBinding", "VolumeRestrictions", "NodeVolumeLimits", "VolumeZone"], volumes::build)
-        .filters(),
+        .filters()
+        .scores_upstream(),
     Entry::new(&["PodTopologySpread"], topology::spread::build).filters().scores(2),
     Entry::new(&["InterPodAffinity"], topology::affinity::build).filters().scores(2),
-    Entry::new(&["DynamicResources"], dra::build).filters(),
+    Entry::new(&["DynamicResources"], dra::build).filters().scores_upstream(),
     Entry::without_args::<features::NodeDeclaredFeatures>(&["NodeDeclaredFeatures"]).filters(),
     Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
@@ -47,17 +48,38 @@ const PLUGINS: &[Entry] = &[
 
 const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
 
-/// kube-scheduler has retired most of these. `Safeguards` refuses the pods that would need `GangScheduling`.
-const ABSENT: &[&str] = &[
-    "AzureDiskLimits",
-    "CinderLimits",
-    "EBSLimits",
-    "GCEPDLimits",
-    "GangScheduling",
-    "NodeLabel",
-    "NodePreferAvoidPods",
-    "SelectorSpread",
-    "ServiceAffinity",
+const ABSENT: &[Absent] = &[
+    // kube-scheduler has retired these.
+    Absent::new("AzureDiskLimits"),
+    Absent::new("CinderLimits"),
+    Absent::new("EBSLimits"),
+    Absent::new("GCEPDLimits"),
+    Absent::new("NodeLabel").enforces("required node labels", "filter", &["presentLabels", "absentLabels"]),
+    Absent::new("NodePreferAvoidPods"),
+    Absent::new("SelectorSpread"),
+    Absent::new("ServiceAffinity").enforces("affinity within a Service", "filter", &["affinityLabels"]),
+    // `Safeguards` refuses the pods of Kubernetes' own pod groups, which these three serve.
+    Absent::new("GangScheduling"),
+    Absent::new("PodGroupPodsCount"),
+    Absent::new("TopologyPlacementGenerator"),
+    // It preempts for a pod's resize.
+    Absent::new("DeferredPodScheduling"),
+    // The rest are from scheduler-plugins.
+    Absent::new("CapacityScheduling").enforces("ElasticQuotas", "preFilter", &[]),
+    Absent::new("CrossNodePreemption"),
+    Absent::new("LoadVariationRiskBalancing"),
+    Absent::new("LowRiskOverCommitment"),
+    Absent::new("NetworkOverhead").enforces("limits on network cost", "filter", &[]),
+    Absent::new("NodeMetadata"),
+    Absent::new("NodeResourceTopologyMatch").enforces("NUMA alignment", "filter", &[]),
+    Absent::new("NodeResourcesAllocatable"),
+    Absent::new("Peaks"),
+    Absent::new("PodState"),
+    Absent::new("PreemptionToleration").enforces("exemptions from preemption", "postFilter", &[]),
+    Absent::new("QOSSort"),
+    Absent::new("SySched"),
+    Absent::new("TargetLoadPacking"),
+    Absent::new("TopologicalSort"),
 ];
 
 /// Builds the devices plugin, and checks that no extender manages one of its resources.

@@ -7,6 +7,10 @@ use serde_json::Value;
 
 use crate::{failure::Failure, input::Source};
 
+/// Keys that hold credentials or addresses, and that a configuration can do without. All but the first are arguments
+/// of scheduler-plugins, which Berth ignores.
+const WITHHELD: [&str; 4] = ["tlsConfig", "kubeMaster", "metricProvider", "watcherAddress"];
+
 type Files = BTreeMap<String, Value>;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -66,7 +70,7 @@ fn redact(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(redact),
         Value::Object(entries) => {
-            entries.remove("tlsConfig");
+            entries.retain(|key, _| !WITHHELD.contains(&key.as_str()));
             for (key, value) in entries {
                 match key.as_str() {
                     "url" | "urlPrefix" => *value = "https://withheld.invalid".into(),

@@ -10,4 +10,4 @@ pub use args::ReadFile;
 pub(crate) use args::{Args, Built, per_profile};
 pub use profile::ProfileConfig;
 pub(crate) use profile::resolve;
-pub(crate) use registry::{Entry, Registry};
+pub(crate) use registry::{Absent, Entry, Registry};

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::{
     args::{Args, Enabled, PluginArgs, ReadFile, Weights},
-    registry::{Entry, Registry},
+    registry::{Entry, HardRule, Registry},
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -52,7 +52,7 @@ struct PluginConfig {
 
 /// In the order applied. Only the first four enable or disable anything: a plugin runs at its other points
 /// whenever it filters or scores.
-const EXTENSION_POINTS: [&str; 13] = [
+const EXTENSION_POINTS: [&str; 16] = [
     "multiPoint",
     "filter",
     "score",
@@ -66,6 +66,9 @@ const EXTENSION_POINTS: [&str; 13] = [
     "preBind",
     "bind",
     "postBind",
+    "placementGenerate",
+    "placementScore",
+    "podGroupPostFilter",
 ];
 
 /// The lists that the `enabled` and `disabled` of an extension point apply to.
@@ -109,6 +112,7 @@ impl ProfileConfig {
                 .push(Fault::new("ignored: every feasible node is scored").under("percentageOfNodesToScore"));
         }
         let enabled = self.enabled(registry, &mut ignored).map_err(|fault| fault.under_path(&root))?;
+        self.check_hard_rules(registry).map_err(|fault| fault.under_path(&root))?;
         let plugin_args =
             self.plugin_args(registry, &root, &mut ignored).map_err(|fault| fault.under_path(&root))?;
         for warning in ignored {
@@ -163,6 +167,11 @@ impl ProfileConfig {
                 let Some((entry, name)) = find(registry, name, &path("enabled", index), warnings)? else {
                     continue;
                 };
+                if point == "score" && entry.scores_upstream {
+                    let cause = format!("ignored: {name} does not score in Berth");
+                    warnings.push(Fault::new(cause).under_path(&path("enabled", index)));
+                    continue;
+                }
                 if (point == "filter" && !entry.filters) || (point == "score" && entry.weight.is_none()) {
                     return Err(Fault::new(format_args!("{name} does not {point}"))
                         .under_path(&path("enabled", index)));
@@ -181,6 +190,44 @@ impl ProfileConfig {
             }
         }
         Ok(enabled)
+    }
+
+    /// Fails if the profile relies on hard rules of plugins that Berth lacks. The error names them all.
+    fn check_hard_rules(&self, registry: &Registry) -> Result<(), Fault> {
+        let relied_on: Vec<_> = (registry.absent.iter())
+            .filter_map(|absent| {
+                let rule = absent.rule.as_ref()?;
+                Some((format!("{} ({})", absent.name, rule.what), self.where_enforced(absent.name, rule)?))
+            })
+            .collect();
+        let Some((_, path)) = relied_on.first() else { return Ok(()) };
+        let plugins: Vec<_> = relied_on.iter().map(|(plugin, _)| plugin.as_str()).collect();
+        let (noun, them) = if plugins.len() == 1 { ("plugin", "it") } else { ("plugins", "them") };
+        Err(Fault::new(format_args!(
+            "Berth lacks the {noun} {}, and ignores no hard rule. Remove {them} from the profile, and leave the pods \
+             that need {them} to their present scheduler",
+            plugins.join(", ")
+        ))
+        .under_path(path))
+    }
+
+    /// The path of the entry that turns a plugin's hard rule on, if there is one.
+    fn where_enforced(&self, name: &str, rule: &HardRule) -> Option<[Step; 4]> {
+        let states_rule = |config: &PluginConfig| {
+            config.name == name
+                && rule.lists.iter().any(|&list| config.args.get(list).is_some_and(|it| it.get(0).is_some()))
+        };
+        if !rule.lists.is_empty() && !self.plugin_config.iter().any(states_rule) {
+            return None;
+        }
+        let set = |point: &str| self.plugins.get(point)?.as_ref();
+        let enabled_at = |point: &str| {
+            let index = set(point)?.enabled.iter().position(|plugin| plugin.name == name)?;
+            Some(["plugins".into(), point.into(), "enabled".into(), index.into()])
+        };
+        let is_disabled = set(rule.point)
+            .is_some_and(|set| set.disabled.iter().any(|it| it.name == name || it.name == "*"));
+        enabled_at(rule.point).or_else(|| if is_disabled { None } else { enabled_at("multiPoint") })
     }
 
     fn plugin_args(
@@ -203,7 +250,7 @@ impl ProfileConfig {
     }
 }
 
-/// Looks a plugin up by name. `None` for a plugin of kube-scheduler that is built in or absent.
+/// Looks a plugin up by name. `None` for one that is built in or absent.
 fn find(
     registry: &Registry,
     name: &str,
@@ -214,10 +261,11 @@ fn find(
     let nameable =
         || plugins.iter().filter(|entry| !entry.always_on).flat_map(|e| e.all_names().map(move |n| (e, n)));
     let found = nameable().find(|&(_, known)| known == name);
-    if absent.contains(&name) {
+    let absent = || absent.iter().map(|absent| absent.name);
+    if absent().any(|absent| absent == name) {
         warnings.push(Fault::new(format_args!("ignored: Berth has no {name} plugin")).under_path(path));
     } else if found.is_none() && !built_in.contains(&name) {
-        let known = nameable().map(|(_, known)| known).chain(built_in.iter().chain(absent).copied());
+        let known = nameable().map(|(_, known)| known).chain(built_in.iter().copied()).chain(absent());
         return Err(Fault::unknown("plugin", name, known).under("name").under_path(path));
     }
     Ok(found)
@@ -272,5 +320,74 @@ mod tests {
         assert!(world.refusal(big.clone()).contains("Insufficient cpu"));
         let result = world.explain(big.spec("schedulerName", "lax")).nodes[0].result.clone().unwrap();
         assert_eq!(result.shares, [("TaintToleration", 700.0)]);
+    }
+
+    fn enabled(names: &[&str]) -> serde_json::Value {
+        json!({"enabled": names.iter().map(|name| json!({"name": name})).collect::<Vec<_>>()})
+    }
+
+    fn warnings(profile: serde_json::Value) -> Vec<String> {
+        try_assemble(json!([profile])).unwrap().warnings.into_iter().map(|warning| warning.cause).collect()
+    }
+
+    #[test]
+    fn absent_plugins_whose_hard_rules_are_on_are_one_error() {
+        let chart =
+            ["Coscheduling", "CapacityScheduling", "NodeResourceTopologyMatch", "NodeResourcesAllocatable"];
+        let error = fault(json!({"plugins": {"multiPoint": enabled(&chart)}}));
+        assert!(
+            error.starts_with(
+                "profiles[1].plugins.multiPoint.enabled[1]: Berth lacks the plugins CapacityScheduling \
+                 (ElasticQuotas), NodeResourceTopologyMatch (NUMA alignment), and ignores no hard rule."
+            ),
+            "{error}"
+        );
+        let labels = json!([{"name": "NodeLabel", "args": {"presentLabels": ["gpu"]}}]);
+        let error = fault(json!({"plugins": {"filter": enabled(&["NodeLabel"])}, "pluginConfig": labels}));
+        assert!(error.contains("Berth lacks the plugin NodeLabel"), "{error}");
+    }
+
+    #[test]
+    fn an_absent_plugin_that_only_scores_is_a_warning() {
+        const NUMA: &str = "NodeResourceTopologyMatch";
+        let without_filter =
+            json!({"multiPoint": enabled(&[NUMA]), "filter": {"disabled": [{"name": NUMA}]}});
+        for (plugins, warning) in [
+            (json!({"score": enabled(&[NUMA])}), "ignored: Berth has no NodeResourceTopologyMatch plugin"),
+            (without_filter, "ignored: Berth has no NodeResourceTopologyMatch plugin"),
+            (json!({"multiPoint": enabled(&["Peaks"])}), "ignored: Berth has no Peaks plugin"),
+            (json!({"score": enabled(&["VolumeBinding"])}), "ignored: VolumeBinding does not score in Berth"),
+        ] {
+            assert_eq!(warnings(json!({"plugins": plugins})), [warning]);
+        }
+    }
+
+    #[test]
+    fn the_extension_points_for_pod_groups_are_read() {
+        let plugins = json!({
+            "placementGenerate": enabled(&["TopologyPlacementGenerator"]),
+            "placementScore": enabled(&["NodeResourcesFit"]),
+            "podGroupPostFilter": enabled(&["DefaultPreemption"]),
+        });
+        assert_eq!(
+            warnings(json!({"plugins": plugins})),
+            ["ignored: Berth has no TopologyPlacementGenerator plugin"]
+        );
+    }
+
+    #[test]
+    fn coscheduling_takes_the_arguments_of_every_release_with_a_warning() {
+        for key in [
+            "permitWaitingTimeSeconds",
+            "podGroupRejectPercentage",
+            "deniedPGExpirationTimeSeconds",
+            "kubeMaster",
+        ] {
+            let warnings = warnings(json!({"pluginConfig": [{"name": "Coscheduling", "args": {key: 10}}]}));
+            assert!(
+                matches!(&warnings[..], [only] if only.starts_with(&format!("{key} is ignored"))),
+                "{warnings:?}"
+            );
+        }
     }
 }

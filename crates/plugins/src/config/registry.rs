@@ -9,8 +9,37 @@ pub(crate) struct Registry {
     pub(crate) plugins: &'static [Entry],
     /// kube-scheduler's plugins whose job the engine always does. Naming one has no effect.
     pub(crate) built_in: &'static [&'static str],
-    /// kube-scheduler's plugins that Berth does not have. Naming one gives a warning.
-    pub(crate) absent: &'static [&'static str],
+    pub(crate) absent: &'static [Absent],
+}
+
+/// A plugin of kube-scheduler or scheduler-plugins that Berth does not have. Naming it gives a warning, or an error
+/// if the profile relies on its hard rule.
+pub(crate) struct Absent {
+    pub(super) name: &'static str,
+    pub(super) rule: Option<HardRule>,
+}
+
+pub(super) struct HardRule {
+    pub(super) what: &'static str,
+    /// The extension point at which the plugin enforces it.
+    pub(super) point: &'static str,
+    /// The lists among its arguments that state the rule. Empty if it has the rule without arguments.
+    pub(super) lists: &'static [&'static str],
+}
+
+impl Absent {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self { name, rule: None }
+    }
+
+    pub(crate) const fn enforces(
+        self,
+        what: &'static str,
+        point: &'static str,
+        lists: &'static [&'static str],
+    ) -> Self {
+        Self { rule: Some(HardRule { what, point, lists }), ..self }
+    }
 }
 
 /// A plugin: its names, where a profile can enable it, and how to build it.
@@ -23,6 +52,8 @@ pub(crate) struct Entry {
     pub(crate) post_filters: bool,
     /// The default weight, if it scores.
     pub(crate) weight: Option<u32>,
+    /// Whether kube-scheduler's plugin of this name scores though this one does not.
+    pub(super) scores_upstream: bool,
     pub(super) always_on: bool,
     pub(super) opt_in: bool,
     /// Builds the one instance that all profiles share, from the configuration of each.
@@ -38,6 +69,7 @@ impl Entry {
             filters: false,
             post_filters: false,
             weight: None,
+            scores_upstream: false,
             always_on: false,
             opt_in: false,
             build,
@@ -61,6 +93,11 @@ impl Entry {
 
     pub(crate) const fn scores(self, weight: u32) -> Self {
         Self { weight: Some(weight), ..self }
+    }
+
+    /// Makes enabling it at `score` a warning rather than an error.
+    pub(crate) const fn scores_upstream(self) -> Self {
+        Self { scores_upstream: true, ..self }
     }
 
     pub(crate) const fn formerly(self, former_names: &'static [&'static str]) -> Self {

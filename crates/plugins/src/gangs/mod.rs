@@ -33,10 +33,32 @@ const MINIMUM_LABELS: [&str; 2] =
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     hold_after_seconds: Option<NonZeroU32>,
-    // Arguments of scheduler-plugins, accepted and ignored. They limit how long an incomplete gang keeps its room,
-    // and Berth books none for an incomplete gang.
+    // The arguments of scheduler-plugins, of every release, are accepted and ignored.
     permit_waiting_time_seconds: Option<IgnoredAny>,
     pod_group_backoff_seconds: Option<IgnoredAny>,
+    pod_group_reject_percentage: Option<IgnoredAny>,
+    #[serde(rename = "deniedPGExpirationTimeSeconds")]
+    denied_pg_expiration_time_seconds: Option<IgnoredAny>,
+    kube_master: Option<IgnoredAny>,
+    kube_config_path: Option<IgnoredAny>,
+}
+
+impl Settings {
+    /// A warning for each argument that is given and has no effect.
+    fn ignored(&self) -> impl Iterator<Item = Fault> {
+        const BOOKS_NOTHING: &str = "a gang books nothing until it fits";
+        const ONE_CONNECTION: &str = "all plugins use the scheduler's connection";
+        let arguments = [
+            ("permitWaitingTimeSeconds", self.permit_waiting_time_seconds, BOOKS_NOTHING),
+            ("podGroupBackoffSeconds", self.pod_group_backoff_seconds, BOOKS_NOTHING),
+            ("podGroupRejectPercentage", self.pod_group_reject_percentage, BOOKS_NOTHING),
+            ("deniedPGExpirationTimeSeconds", self.denied_pg_expiration_time_seconds, BOOKS_NOTHING),
+            ("kubeMaster", self.kube_master, ONE_CONNECTION),
+            ("kubeConfigPath", self.kube_config_path, ONE_CONNECTION),
+        ];
+        let given = arguments.into_iter().filter(|(_, value, _)| value.is_some());
+        given.map(|(key, _, why)| Fault::new(format_args!("{key} is ignored: {why}")))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -60,11 +82,7 @@ struct Coscheduling {
 pub(crate) fn build(args: &[Args]) -> Built {
     let holds_after = |args: &Args| {
         let settings: Settings = args.read(NAME)?;
-        if settings.permit_waiting_time_seconds.or(settings.pod_group_backoff_seconds).is_some() {
-            let cause = "permitWaitingTimeSeconds and podGroupBackoffSeconds are ignored: \
-                         a gang books nothing until it fits";
-            args.warn(args.locate(NAME, Fault::new(cause)));
-        }
+        settings.ignored().for_each(|warning| args.warn(args.locate(NAME, warning)));
         Ok(settings.hold_after_seconds.map(|seconds| SignedDuration::from_secs(seconds.get().into())))
     };
     Ok(Box::new(Coscheduling { holds_after: per_profile(args, holds_after)?, groups: FxHashMap::default() }))

@@ -56,6 +56,9 @@ fn read_policy(args: &Args, named: &str) -> Result<Policy, String> {
     match (args.read_file)(path)? {
         Some(document) => Policy::read(&document).map_err(|fault| format!("{path}: {fault}")),
         None if named.is_empty() => Ok(Policy::default()),
-        None => Err(format!("{path} does not exist")),
+        None => Err(format!(
+            "{path} does not exist. Set policyConfigPath to a copy of the policy; a relative path starts at this \
+             configuration's folder. Without the key, Berth uses crane's default policy"
+        )),
     }
 }
