@@ -137,6 +137,86 @@ fn a_slip_in_a_manifest_is_refused_with_its_file_line_and_cause() {
 }
 
 #[test]
+fn what_kubectl_applies_to_some_supported_release_is_read() {
+    let clean = pods(&simulate(CLUSTER.as_bytes()));
+    let with_volume = |volume| {
+        CLUSTER.replace("      containers:", &format!("      volumes: [{volume}]\n      containers:"))
+    };
+    for file in [
+        format!("{CLUSTER}---\napiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata: {{name: a}}"),
+        format!(
+            "{CLUSTER}---\napiVersion: storage.k8s.io/v1beta1\nkind: StorageClass\nmetadata: {{name: a}}"
+        ),
+        with_volume("{name: a, secret: {secretName: a, defaultMode: 0400}}"),
+        CLUSTER.replace("{name: web}", "{name: web, clusterName: ''}"),
+        CLUSTER.replace("replicas: 3", "replicas: 3.0"),
+    ] {
+        assert_eq!(pods(&simulate(file.as_bytes())), clean, "{file}");
+    }
+}
+
+#[test]
+fn a_repeated_key_is_a_warning_in_a_manifest_and_an_error_in_the_configuration() {
+    let output = simulate(CLUSTER.replace("  replicas: 3", "  replicas: 1\n  replicas: 3").as_bytes());
+    assert_eq!(pods(&output), pods(&simulate(CLUSTER.as_bytes())));
+    let warning =
+        "warning: in.yaml:11: spec.replicas: duplicate entry with key \"replicas\"; the last one counts\n";
+    assert_eq!(String::from_utf8_lossy(&output.stderr), warning);
+
+    let config = format!("{HEAD}profiles: []\nprofiles: []");
+    let output = berth(&["simulate", "--config=c.yaml", "-"], &[("c.yaml", config.as_bytes())]);
+    assert_refused(&output, "c.yaml:3: profiles: duplicate entry");
+}
+
+#[test]
+fn the_limits_on_workloads_hold_for_all_of_them_together() {
+    let set = |name: &str, replicas: usize, claims: usize, image: &str| {
+        let template = json!({"spec": {"containers": [{"name": "a", "image": image}]}});
+        let spec = json!({"replicas": replicas, "template": template, "volumeClaimTemplates": vec![json!({}); claims]});
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}, "spec": spec})
+            .to_string()
+    };
+    let hundred: String = (0..100).map(|index| set(&format!("a{index}"), 150_000, 0, "")).collect();
+    for (file, text) in [
+        (hundred, "spec: 300000 pods are more than the limit of 150000 for all workloads together"),
+        (set("a", 1000, 1000, ""), "1000000 claims and disks are more than the limit of 600000"),
+        (set("a", 100_000, 0, &"a".repeat(20_000)), "MiB of pod templates are more than the limit of 1024"),
+        (set(&"a".repeat(254), 1, 0, ""), "metadata.name: longer than the limit of 253 characters"),
+    ] {
+        assert_refused(&simulate(file.as_bytes()), text);
+    }
+    let replaced = [set("a", 150_000, 0, ""), set("a", 1, 0, ""), set("b", 1, 0, "")].concat();
+    assert_eq!(pods(&simulate(replaced.as_bytes())).as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn the_limit_on_size_holds_for_all_files_together() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["a.yaml", "b.yaml"] {
+        // A sparse file, which takes no room.
+        fs::File::create(folder.path().join(name)).unwrap().set_len(2 << 30).unwrap();
+    }
+    let output = berth(&["simulate", folder.path().to_str().unwrap()], &[]);
+    assert_refused(&output, "b.yaml: larger than 4 GiB together with the files before it");
+}
+
+#[test]
+fn a_workload_gets_only_the_replicas_that_it_lacks() {
+    let pod = |name, labels, kind| {
+        format!(
+            "---\n{{apiVersion: v1, kind: Pod, spec: {{nodeName: n1}}, metadata: {{name: {name}, labels: {labels}, \
+             ownerReferences: [{{kind: {kind}, name: web, controller: true}}]}}}}\n"
+        )
+    };
+    let others =
+        [pod("a", "{app: web}", "Deployment"), pod("b", "{app: web}", "ReplicaSet"), pod("c", "{}", "Job")];
+    for selector in ["{matchLabels: {app: web}}", "{matchExpressions: [{key: app, operator: Exists}]}"] {
+        let file = CLUSTER.replace("{matchLabels: {app: web}}", selector) + &others.concat();
+        assert_eq!(pods(&simulate(file.as_bytes())).as_array().unwrap().len(), 1, "{selector}");
+    }
+}
+
+#[test]
 fn what_is_skipped_or_unguarded_gets_a_warning() {
     let job =
         "{apiVersion: kubeflow.org/v1, kind: PyTorchJob, metadata: {name: a}, spec: {a: {containers: []}}}";

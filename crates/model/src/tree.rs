@@ -1,11 +1,14 @@
 //! Reads typed values out of a JSON tree that a person wrote, and says where it is wrong.
 //!
-//! It reads as `kubectl` does: a key with no value is absent, and `yes`, `no`, `on` and `off` are booleans.
+//! It reads as `kubectl` does: a key with no value is absent, `yes`, `no`, `on` and `off` are booleans, and
+//! `0644` is an octal number.
 
 use std::fmt;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde_json::Value;
+
+use crate::words::shortened;
 
 /// Reads `value`, skipping keys that `T` does not have.
 pub fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
@@ -17,12 +20,28 @@ pub fn read_strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
     T::deserialize(Reader { value, strict: true })
 }
 
-/// The known name of which `name` is most likely a misspelling, if any is close.
+/// The known name that `name` most likely stands for, if any is near.
+///
+/// A name is near if it differs in case and by one slip in four characters, three at most. It is also near if only a
+/// suffix after a dash tells them apart, as with a workload and its pods.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness =
-        |known: &'a str| (strsim::jaro_winkler(&known.to_lowercase(), &name.to_lowercase()), known);
-    let (likeness, nearest) = known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (likeness > 0.8).then_some(nearest)
+    const MOST_SLIPS: usize = 3;
+    let name = name.to_lowercase();
+    let extends =
+        |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('-'));
+    let distance = |known: &str| {
+        let known = known.to_lowercase();
+        let allowed = ((name.len().max(known.len()) + 1) / 4).min(MOST_SLIPS);
+        let length_gap = name.len().abs_diff(known.len());
+        if extends(&known, &name) || extends(&name, &known) {
+            Some(length_gap)
+        } else if length_gap <= allowed {
+            Some(strsim::osa_distance(&name, &known)).filter(|&slips| slips <= allowed)
+        } else {
+            None
+        }
+    };
+    known.into_iter().filter_map(|known| Some((distance(known)?, known))).min().map(|(_, known)| known)
 }
 
 /// One step from a value to a part of it.
@@ -53,7 +72,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(cause: impl fmt::Display) -> Self {
-        Self { path: Vec::new(), cause: cause.to_string() }
+        Self { path: Vec::new(), cause: shortened(&cause.to_string()).into() }
     }
 
     /// An error for a name that is not in `known`. It suggests the nearest known name.
@@ -87,8 +106,8 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (depth, step) in self.path.iter().enumerate() {
             match step {
-                Step::Key(key) if depth == 0 => f.write_str(key)?,
-                Step::Key(key) => write!(f, ".{key}")?,
+                Step::Key(key) if depth == 0 => f.write_str(&shortened(key))?,
+                Step::Key(key) => write!(f, ".{}", shortened(key))?,
                 Step::Index(index) => write!(f, "[{index}]")?,
             }
         }
@@ -129,6 +148,21 @@ impl<'a> Reader<'a> {
         Fault::new(format_args!("expected {expected}, found {found}"))
     }
 
+    /// Also reads what `kubectl` turns into a whole number: `0644`, `1_000`, and `1e+06` as Helm writes it.
+    fn whole_number(self) -> Option<i64> {
+        match self.value {
+            Value::Number(number) => {
+                let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() < i64::MAX as f64;
+                number.as_i64().or_else(|| number.as_f64().filter(is_whole).map(|float| float as i64))
+            }
+            Value::String(text) if text.len() > 1 && text.starts_with('0') => {
+                i64::from_str_radix(text, 8).ok()
+            }
+            Value::String(text) if text.contains('_') => text.replace('_', "").parse().ok(),
+            _ => None,
+        }
+    }
+
     fn children<I>(self, children: I) -> Children<'a, I> {
         Children { children, current: None, strict: self.strict }
     }
@@ -137,7 +171,7 @@ impl<'a> Reader<'a> {
 macro_rules! read_whole_numbers {
     ($($method:ident: $type:ty),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-            match self.value.as_i64() {
+            match self.whole_number() {
                 Some(number) if <$type>::try_from(number).is_ok() => visitor.visit_i64(number),
                 Some(number) => Err(Fault::new(format_args!("{number} is out of range"))),
                 None => Err(self.mismatch("a whole number")),
@@ -320,5 +354,40 @@ mod tests {
             sample,
             Sample { enabled: true, labels: [("a", "")].into_iter().collect(), ..Sample::default() }
         );
+    }
+
+    #[test]
+    fn whole_numbers_read_as_in_kubectl() {
+        for (value, expected) in [(json!("0644"), 420), (json!("1_000"), 1000), (json!(1e6), 1_000_000)] {
+            assert_eq!(read::<i32>(&value), Ok(expected));
+        }
+        for value in [json!("12"), json!("089"), json!(1.5), json!(1e30)] {
+            assert!(read::<i64>(&value).is_err(), "{value}");
+        }
+    }
+
+    #[test]
+    fn only_a_near_name_is_suggested() {
+        let known =
+            ["NodeResourcesMostAllocated", "NodeAffinity", "NodeName", "limits", "web-5d4f-x7k2p", "berth"];
+        for (name, expected) in [
+            ("nodeaffinity", Some("NodeAffinity")),
+            ("NodeAfinty", Some("NodeAffinity")),
+            ("limit", Some("limits")),
+            ("web", Some("web-5d4f-x7k2p")),
+            ("berth-scheduler", Some("berth")),
+            ("NodeResourceTopologyMatch", None),
+            ("NodeNUMAResource", None),
+            ("NodeLabel", None),
+            ("", None),
+        ] {
+            assert_eq!(nearest(name, known), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_error_that_quotes_long_input_is_short() {
+        let long = "é".repeat(100_000);
+        assert!(fault(json!({"weight": long})).len() < 1000 && fault(json!({long: 1})).len() < 1500);
     }
 }

@@ -10,37 +10,49 @@ use berth_engine::Watch;
 use berth_model::{
     Key, Kind, Object, PODS, Pod,
     tree::{self, Fault},
+    yaml::Parser,
 };
 use indicatif::ProgressIterator;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Source, holds_anchors, schema,
+    Source, holds_anchors,
+    live_pods::LivePods,
+    schema,
     source::EMPTY,
-    workloads::{self, Workload},
+    workloads::{self, Size, Workload},
 };
 use crate::{
     failure::{Failure, Result},
     output,
 };
 
+/// The API server's limit on the length of a name.
+const LONGEST_NAME: usize = 253;
+
 /// Files that have been parsed, each with its documents.
 pub(crate) struct Manifests(Vec<(Source, Vec<(usize, Value)>)>);
 
 impl Manifests {
     pub(crate) fn read(paths: &[PathBuf]) -> Result<Self> {
-        let mut sources = Vec::new();
-        paths.iter().try_for_each(|path| Source::read_all(path, &mut sources))?;
+        let sources = Source::read_all(paths)?;
         let progress = output::progress("Reading", sources.len());
+        let mut parser = Parser::default();
         let parse = |source: Source| {
-            let documents: Vec<_> = source.documents()?.collect();
+            let documents = source.documents(&mut parser)?;
             // A named file that is empty is likely a failed export. One in a folder may be a template that rendered
             // to nothing.
             if documents.is_empty() && paths.contains(&source.path) {
                 return Err(source.refuse(EMPTY));
             }
-            Ok((source, documents))
+            // Finding a line parses the file again, so only a file's first repeated key is reported.
+            let repeated =
+                documents.iter().find_map(|(at, document)| Some((*at, document.repeated_key.as_ref()?)));
+            if let Some((at, fault)) = repeated {
+                output::warn(format!("{}; the last one counts", source.describe(at, fault)));
+            }
+            Ok((source, documents.into_iter().map(|(at, document)| (at, document.value)).collect()))
         };
         sources.into_iter().progress_with(progress).map(parse).collect::<Result<_>>().map(Self)
     }
@@ -76,6 +88,8 @@ struct Reader<'a> {
     implied: Vec<Object>,
     /// The PriorityClasses by name. The global default is also under the empty name.
     priorities: HashMap<String, PriorityClass>,
+    /// What the workloads in `items` would create.
+    workloads_size: Size,
     warnings: BTreeSet<String>,
 }
 
@@ -201,22 +215,34 @@ impl<'a> Reader<'a> {
             _ => Content::Workload(Box::new(Workload::read(kind, key.clone(), &value)?)),
         };
 
+        if let Content::Workload(workload) = &content {
+            self.workloads_size.add(workload.size(), 1);
+        }
         let item = Item { content, priority_class };
         let position = *self.positions.entry((kind.into(), key.clone())).or_insert(self.items.len());
         match self.items.get_mut(position) {
             Some(earlier) => {
+                if let Content::Workload(workload) = &earlier.content {
+                    self.workloads_size.add(workload.size(), -1);
+                }
                 *earlier = item;
                 self.warnings.insert(format!("{kind} {key} is given more than once; the last one counts"));
             }
             None => self.items.push(item),
         }
-        Ok(())
+        self.workloads_size.check().map_err(|fault| fault.under("spec"))
     }
 
     fn key_of(&self, value: &Value) -> Result<Key, Fault> {
         let metadata: Option<Metadata> =
             tree::read(&value["metadata"]).map_err(|fault| fault.under("metadata"))?;
         let Metadata { namespace, name, generate_name } = metadata.unwrap_or_default();
+        for (key, text) in [("namespace", &namespace), ("name", &name), ("generateName", &generate_name)] {
+            if text.chars().count() > LONGEST_NAME {
+                let cause = format!("longer than the limit of {LONGEST_NAME} characters");
+                return Err(Fault::new(cause).under(key).under("metadata"));
+            }
+        }
         let name = match (name.is_empty(), generate_name.is_empty()) {
             (false, _) => name,
             (true, false) => format!("{generate_name}{}", self.items.len()),
@@ -236,10 +262,11 @@ impl<'a> Reader<'a> {
             })
         };
         let mut taken: HashSet<_> = pods().map(|pod| pod.key.clone()).collect();
-        let mut replicas = Vec::new();
+        let (mut live_pods, mut replicas) = (None, Vec::new());
         for item in &self.items {
             let Content::Workload(workload) = &item.content else { continue };
-            let missing = workload.missing_pods(pods(), |key| taken.contains(key), &mut self.implied);
+            let live_pods = live_pods.get_or_insert_with(|| LivePods::new(pods()));
+            let missing = workload.missing_pods(live_pods, |key| taken.contains(key), &mut self.implied);
             taken.extend(missing.iter().map(|pod| pod.key.clone()));
             replicas.push(missing);
         }

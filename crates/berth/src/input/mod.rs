@@ -1,5 +1,6 @@
 //! Reads users' YAML and JSON files.
 
+mod live_pods;
 mod manifests;
 mod schema;
 mod source;

@@ -35,6 +35,20 @@ const KINDS: [(&str, &[&str]); 3] = [
     ("batch/v1", &["CronJob", "Job"]),
 ];
 
+/// Fields that only releases before our schema's have. `*` stands for each item of a list.
+const FORMER_FIELDS: [&str; 6] = [
+    "metadata/clusterName",
+    "spec/resourceClaims/*/source",
+    "spec/volumes/*/ephemeral/readOnly",
+    "spec/workloadRef",
+    "status/nodeAllocatableResourceClaimStatuses/*/resources",
+    "status/resizeStatus",
+];
+
+/// Older versions that Kubernetes 1.20 serves, each with the version that has the same fields.
+const FORMER_VERSIONS: [(&str, &str); 2] =
+    [("policy/v1beta1", "policy/v1"), ("storage.k8s.io/v1beta1", "storage.k8s.io/v1")];
+
 /// Whether an API group is one of Kubernetes' own, and not a custom resource's.
 pub(super) fn is_built_in(group: &str) -> bool {
     !group.contains('.') || group.ends_with(".k8s.io")
@@ -79,11 +93,26 @@ pub(super) fn was_stored(value: &Value) -> bool {
 
 fn check_as<T: DeserializeOwned>(value: &Value) -> Result<(), Fault> {
     let mut value = value.clone();
-    // Only Kubernetes 1.35 has this field. We read it, to refuse the pod by name.
-    for spec in ["/spec", "/spec/template/spec"] {
-        if let Some(Value::Object(spec)) = value.pointer_mut(spec) {
-            spec.remove("workloadRef");
+    if let Some((_, version)) = FORMER_VERSIONS.iter().find(|(former, _)| value["apiVersion"] == *former) {
+        value["apiVersion"] = (*version).into();
+    }
+    for object in ["", "/spec/template"] {
+        if let Some(object) = value.pointer_mut(object) {
+            FORMER_FIELDS.iter().for_each(|path| remove(object, path));
         }
     }
     tree::read_strictly::<T>(&value).map(drop)
+}
+
+fn remove(value: &mut Value, path: &str) {
+    match (value, path.split_once('/')) {
+        (Value::Array(items), Some(("*", rest))) => items.iter_mut().for_each(|item| remove(item, rest)),
+        (Value::Object(entries), Some((key, rest))) => {
+            if let Some(child) = entries.get_mut(key) {
+                remove(child, rest);
+            }
+        }
+        (Value::Object(entries), None) => _ = entries.remove(path),
+        _ => {}
+    }
 }

@@ -9,14 +9,51 @@ use berth_model::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::live_pods::LivePods;
 use crate::json::items;
 
 pub(super) const KINDS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "Job"];
 
 /// The most pods that a supported cluster has.
-const MOST_REPLICAS: u32 = 150_000;
+const MOST_PODS: i128 = 150_000;
+const MOST_VOLUMES: i128 = 600_000;
+const MOST_MEBIBYTES: i128 = 1024;
 
 const REVISION: &str = "pod-template-hash";
+
+/// How much some workloads create. A few lines can ask for any number of copies, so it has limits.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Size {
+    pods: i128,
+    /// The pods' claims and disks.
+    volumes: i128,
+    /// The size of a workload's `spec` as JSON, once for each pod.
+    bytes: i128,
+}
+
+impl Size {
+    /// Adds `other` for a `sign` of 1, and takes it away for -1.
+    pub(super) fn add(&mut self, other: Self, sign: i128) {
+        self.pods += sign * other.pods;
+        self.volumes += sign * other.volumes;
+        self.bytes += sign * other.bytes;
+    }
+
+    pub(super) fn check(self) -> Result<(), Fault> {
+        for (count, what, limit) in [
+            (self.pods, "pods", MOST_PODS),
+            (self.volumes, "claims and disks", MOST_VOLUMES),
+            (self.bytes >> 20, "MiB of pod templates", MOST_MEBIBYTES),
+        ] {
+            if count > limit {
+                return Err(Fault::new(format_args!(
+                    "{count} {what} are more than the limit of {limit} for all workloads together"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
 
 pub(super) struct Workload {
     template: Pod,
@@ -64,12 +101,6 @@ impl Workload {
                 .min(spec.completions.unwrap_or(u32::MAX).saturating_sub(status.succeeded)),
             _ => spec.replicas.unwrap_or(1),
         };
-        if replicas > MOST_REPLICAS {
-            return Err(Fault::new(format_args!(
-                "{replicas} pods are more than the limit of {MOST_REPLICAS}"
-            ))
-            .under("spec"));
-        }
         let mut template = spec.template;
         let owner = Owner { kind: kind.into(), name: key.name.clone() };
         template.key = key;
@@ -82,6 +113,12 @@ impl Workload {
         })
     }
 
+    pub(super) fn size(&self) -> Size {
+        let volumes = self.template.volumes.len() + items(&self.spec["volumeClaimTemplates"]).len();
+        let pods = self.replicas as i128;
+        Size { pods, volumes: pods * volumes as i128, bytes: pods * self.spec.to_string().len() as i128 }
+    }
+
     pub(super) fn template_mut(&mut self) -> &mut Pod {
         &mut self.template
     }
@@ -89,21 +126,13 @@ impl Workload {
     /// The replicas that `existing` lacks, numbered from 0 and skipping names for which `is_taken`. Their
     /// controller and their claims go into `implied`.
     pub(super) fn missing_pods<'a>(
-        &self,
-        existing: impl Iterator<Item = &'a Pod>,
+        &'a self,
+        existing: &LivePods<'a>,
         is_taken: impl Fn(&Key) -> bool,
         implied: &mut Vec<Object>,
     ) -> Vec<Pod> {
         let Key { namespace, name } = &self.template.key;
-        let owns = |pod: &Pod| {
-            pod.owner.as_ref().is_some_and(|owner| {
-                **owner == self.owner
-                    || self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
-            })
-        };
-        let live =
-            |pod: &&Pod| pod.key.namespace == *namespace && !pod.is_finished() && pod.deletion.is_none();
-        let owned: Vec<_> = existing.filter(live).filter(|pod| owns(pod)).collect();
+        let owned = existing.of(namespace, &self.owner, self.selector.as_ref());
         let template = self.controlled(&owned, implied);
 
         let keys = (0..).map(|index| Key::new(namespace.clone(), Text::from(format!("{name}-{index}"))));

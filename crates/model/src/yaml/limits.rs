@@ -2,9 +2,12 @@
 
 use std::{cell::Cell, fmt};
 
+use granit_parser::{ErrorKind, Scanner, StrInput};
 use serde::de::{
     self, DeserializeSeed, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
+
+use crate::words::shortened;
 
 /// The limit is that of `serde_json` and `serde_yaml`.
 const TOO_DEEP: &str = "nested deeper than the limit of 127 levels";
@@ -15,45 +18,68 @@ const EXPANDED_TIMES: usize = 10;
 /// The size that each value counts for besides its text, so that empty values count against the limit too.
 const BYTES_PER_VALUE: usize = 8;
 
-const SUSPICIOUS_DEPTH: usize = 256;
+/// What a map counts for besides its entries, since it takes far more memory than they do.
+const BYTES_PER_MAP: usize = 64;
+
+/// With no more opening brackets than this, `serde_yaml` scans a text quickly however they are nested.
+const FEW_BRACKETS: usize = 256;
 
 /// Formats a parser's error, and replaces its messages about limits with ones that state the limit.
 pub(super) fn reword(error: &dyn fmt::Display) -> String {
-    error
-        .to_string()
+    shortened(&error.to_string())
         .replace("recursion limit exceeded", TOO_DEEP)
         .replace("repetition limit exceeded", TOO_LARGE)
 }
 
-/// Checks the limits on nesting and on alias expansion. Only a text with deep brackets or aliases is parsed.
-pub(super) fn check(text: &str) -> Result<(), String> {
-    // `serde_yaml` checks the depth only after a scan that takes quadratic time in the depth, so it is given only
-    // the text up to the deep brackets. Counting is not enough, since the brackets may be inside quotes.
-    let (mut depth, mut suspicious) = (0, SUSPICIOUS_DEPTH);
-    for (at, bracket) in text.match_indices(['[', '{', ']', '}']) {
-        depth = if matches!(bracket, "[" | "{") { depth + 1 } else { usize::saturating_sub(depth, 1) };
-        if depth == suspicious {
-            measure(&text[..at], text.len())?;
-            suspicious *= 2;
-        }
+pub(super) struct Limits {
+    /// What is left of [`EXPANDED_BYTES`], which all texts share.
+    spare_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { spare_bytes: EXPANDED_BYTES }
     }
-    if has_marker(text, '&') && has_marker(text, '*') { measure(text, text.len()) } else { Ok(()) }
+}
+
+impl Limits {
+    /// Checks the limits on nesting and on alias expansion, and stores no values.
+    pub(super) fn check(&mut self, text: &str) -> Result<(), String> {
+        check_depth(text)?;
+        if has_marker(text, '&') && has_marker(text, '*') {
+            let left = Cell::new(text.len().saturating_mul(EXPANDED_TIMES).saturating_add(self.spare_bytes));
+            let mut documents = serde_yaml::Deserializer::from_str(text);
+            documents.try_for_each(|it| ByteBudget(&left).deserialize(it)).map_err(|error| reword(&error))?;
+            self.spare_bytes = self.spare_bytes.min(left.get());
+        }
+        Ok(())
+    }
+}
+
+/// Refuses deeply nested brackets. `serde_yaml` checks the depth only after a scan that takes quadratic time in it.
+/// Counting brackets is not enough, since any of them may be in quotes or comments, so this uses a scanner that stops
+/// at a limit.
+fn check_depth(text: &str) -> Result<(), String> {
+    let has_few_brackets = |text: &str| text.matches(['[', '{']).nth(FEW_BRACKETS).is_none();
+    if has_few_brackets(text) {
+        return Ok(());
+    }
+    // `serde_yaml` follows YAML 1.1, in which these end a line, and so a comment.
+    let text = text.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
+    let Some(error) = Scanner::new(StrInput::new(&text)).find_map(Result::err) else { return Ok(()) };
+    let place = error.marker();
+    let cause = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => TOO_DEEP.into(),
+        // The rest is safe to scan, so `serde_yaml` decides whether this is an error.
+        _ if place.byte_offset().and_then(|at| text.get(at..)).is_some_and(has_few_brackets) => return Ok(()),
+        _ => error.info(),
+    };
+    Err(format!("{cause} at line {} column {}", place.line(), place.col() + 1))
 }
 
 /// Whether there may be an anchor or an alias. `a && b` and `* * *` are neither.
 fn has_marker(text: &str, marker: char) -> bool {
     text.split(marker).skip(1).any(|name| name.starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c)))
-}
-
-/// Fails if the text is too deep, or too large once its aliases are expanded. It stores no values.
-fn measure(text: &str, full_size: usize) -> Result<(), String> {
-    let left = Cell::new(full_size.saturating_mul(EXPANDED_TIMES).saturating_add(EXPANDED_BYTES));
-    let walked =
-        serde_yaml::Deserializer::from_str(text).try_for_each(|it| ByteBudget(&left).deserialize(it));
-    match walked.map_err(|error| reword(&error)) {
-        Err(cause) if cause.contains(TOO_DEEP) || cause.contains(TOO_LARGE) => Err(cause),
-        _ => Ok(()),
-    }
 }
 
 /// A visitor that subtracts each value's size from the bytes that remain, and fails when they run out.
@@ -112,6 +138,7 @@ impl<'de> Visitor<'de> for ByteBudget<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        self.spend(BYTES_PER_MAP)?;
         while entries.next_entry_seed(self, self)?.is_some() {}
         Ok(())
     }
@@ -125,7 +152,7 @@ impl<'de> Visitor<'de> for ByteBudget<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::yaml::documents;
+    use crate::yaml::{Parser, documents};
 
     #[track_caller]
     fn assert_refused(text: &str, limit: &str) {
@@ -168,5 +195,25 @@ mod tests {
         let labels: String = (0..10).map(|n| format!("label-{n}: {}, ", "x".repeat(200))).collect();
         let text = format!("template: &t {{{labels}}}\nitems:\n{}", "- {<<: *t, name: n}\n".repeat(5000));
         assert_eq!(documents(&text).unwrap()[0]["items"][4999].as_object().unwrap().len(), 11);
+    }
+
+    #[test]
+    fn depth_is_refused_whatever_hides_it() {
+        // Each would take many minutes to scan to its end.
+        for level in [r#"["]","#, "[']',", "[ # ]\n", r#"["\"]","#, "{a: '}', b: ", "[ #\u{2028}[ #]]\n"] {
+            assert_refused(&format!("a: {}", level.repeat(1 << 18)), TOO_DEEP);
+        }
+        let brackets = "[".repeat(1 << 18);
+        assert_refused(&format!("a: '{brackets}'\nb: {brackets}"), TOO_DEEP);
+        assert_refused(&format!("a: #\u{2028}  {brackets}"), TOO_DEEP);
+    }
+
+    #[test]
+    fn many_texts_share_the_limit_on_aliases() {
+        let text = format!("a: &a {}\nb: [{}]\n", "x".repeat(10_000), "*a,".repeat(2000));
+        let mut parser = Parser::default();
+        assert!(parser.parse(&text).is_ok());
+        assert!(parser.parse(&text).map(drop).unwrap_err().contains(TOO_LARGE));
+        assert!(parser.parse("a: &a b\nc: *a").is_ok());
     }
 }

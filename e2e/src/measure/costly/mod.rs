@@ -2,11 +2,12 @@
 
 mod case;
 mod queue;
+mod reading;
 
 use self::case::{Case, Input};
 use crate::table;
 
-const CASES: &[&[Case]] = &[queue::CASES];
+const CASES: &[&[Case]] = &[queue::CASES, reading::CASES];
 
 #[derive(clap::Args)]
 pub struct Costly {
