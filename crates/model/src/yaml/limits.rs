@@ -7,6 +7,7 @@ use serde::de::{
     self, DeserializeSeed, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
+use super::anchors::may_have_aliases;
 use crate::words::shortened;
 
 /// The limit is that of `serde_json` and `serde_yaml`.
@@ -23,6 +24,8 @@ const BYTES_PER_MAP: usize = 64;
 
 /// With no more opening brackets than this, `serde_yaml` scans a text quickly however they are nested.
 const FEW_BRACKETS: usize = 256;
+/// The most opening brackets that may follow a place where the depth check has to stop.
+const UNCHECKED_BRACKETS: usize = 4096;
 
 /// Formats a parser's error, and replaces its messages about limits with ones that state the limit.
 pub(super) fn reword(error: &dyn fmt::Display) -> String {
@@ -46,7 +49,7 @@ impl Limits {
     /// Checks the limits on nesting and on alias expansion, and stores no values.
     pub(super) fn check(&mut self, text: &str) -> Result<(), String> {
         check_depth(text)?;
-        if has_marker(text, '&') && has_marker(text, '*') {
+        if may_have_aliases(text) {
             let left = Cell::new(text.len().saturating_mul(EXPANDED_TIMES).saturating_add(self.spare_bytes));
             let mut documents = serde_yaml::Deserializer::from_str(text);
             documents.try_for_each(|it| ByteBudget(&left).deserialize(it)).map_err(|error| reword(&error))?;
@@ -60,26 +63,22 @@ impl Limits {
 /// Counting brackets is not enough, since any of them may be in quotes or comments, so this uses a scanner that stops
 /// at a limit.
 fn check_depth(text: &str) -> Result<(), String> {
-    let has_few_brackets = |text: &str| text.matches(['[', '{']).nth(FEW_BRACKETS).is_none();
-    if has_few_brackets(text) {
+    let has_at_most = |brackets, text: &str| text.matches(['[', '{']).nth(brackets).is_none();
+    if has_at_most(FEW_BRACKETS, text) {
         return Ok(());
     }
     // `serde_yaml` follows YAML 1.1, in which these end a line, and so a comment.
     let text = text.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
     let Some(error) = Scanner::new(StrInput::new(&text)).find_map(Result::err) else { return Ok(()) };
     let place = error.marker();
+    let rest = place.byte_offset().and_then(|at| text.get(at..)).unwrap_or(&text);
     let cause = match error.kind() {
         ErrorKind::RecursionLimitExceeded => TOO_DEEP.into(),
-        // The rest is safe to scan, so `serde_yaml` decides whether this is an error.
-        _ if place.byte_offset().and_then(|at| text.get(at..)).is_some_and(has_few_brackets) => return Ok(()),
+        // `serde_yaml`, like `kubectl`, forgives a few slips, such as a comment with no space before it.
+        _ if has_at_most(UNCHECKED_BRACKETS, rest) => return Ok(()),
         _ => error.info(),
     };
     Err(format!("{cause} at line {} column {}", place.line(), place.col() + 1))
-}
-
-/// Whether there may be an anchor or an alias. `a && b` and `* * *` are neither.
-fn has_marker(text: &str, marker: char) -> bool {
-    text.split(marker).skip(1).any(|name| name.starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c)))
 }
 
 /// A visitor that subtracts each value's size from the bytes that remain, and fails when they run out.
@@ -215,5 +214,11 @@ mod tests {
         assert!(parser.parse(&text).is_ok());
         assert!(parser.parse(&text).map(drop).unwrap_err().contains(TOO_LARGE));
         assert!(parser.parse("a: &a b\nc: *a").is_ok());
+    }
+
+    #[test]
+    fn a_slip_that_stops_the_depth_check_is_forgiven_unless_very_many_brackets_follow() {
+        assert!(documents(&format!("a: 'b'#c\nd: [{}]", "[],".repeat(1000))).is_ok());
+        assert_refused(&format!("a: 'b'#c\nd: {}", "[".repeat(1 << 18)), "whitespace at line 1");
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! This is the only module that uses `serde_yaml`.
 
+mod anchors;
 mod limits;
 mod line;
 mod value;
 
+use anchors::with_unique_anchors;
 use limits::Limits;
 pub use line::line_of;
 use serde::de::DeserializeSeed;
@@ -38,12 +40,14 @@ impl Parser {
             let as_json: Result<_, _> =
                 values.map(|value| value.map(|value| Document { value, repeated_key: None })).collect();
             return as_json.or_else(|error| {
-                self.0.check(text)?;
-                yaml_documents(text).map_err(|_| limits::reword(&error))
+                let text = with_unique_anchors(text);
+                self.0.check(&text)?;
+                yaml_documents(&text).map_err(|_| limits::reword(&error))
             });
         }
-        let documents = self.0.check(text).and_then(|()| yaml_documents(text));
-        documents.map_err(|cause| cause + &paste_hint(text).unwrap_or_default())
+        let text = with_unique_anchors(text);
+        let documents = self.0.check(&text).and_then(|()| yaml_documents(&text));
+        documents.map_err(|cause| cause + &paste_hint(&text).unwrap_or_default())
     }
 }
 
