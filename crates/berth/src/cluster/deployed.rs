@@ -72,7 +72,7 @@ impl Deployed {
 
     /// The YAML files that ConfigMaps put into the container, by path.
     fn mounted_files(&self, live: &Live) -> Result<Vec<(String, Value)>, ApiError> {
-        let mut files = Vec::new();
+        let (mut files, mut parser) = (Vec::new(), yaml::Parser::default());
         for mount in items(&self.container["volumeMounts"]) {
             let volume = items(&self.pod_spec()["volumes"]).iter().find(|it| it["name"] == mount["name"]);
             let Some(source) = volume.and_then(|volume| volume.get("configMap")) else { continue };
@@ -87,8 +87,9 @@ impl Deployed {
                     (path, only) if only == file => path.into(),
                     _ => continue,
                 };
-                let documents = yaml::documents(text(content)).unwrap_or_default();
-                files.extend(documents.into_iter().find(|it| !it.is_null()).map(|document| (path, document)));
+                let mut documents =
+                    parser.parse(text(content)).unwrap_or_default().into_iter().map(|it| it.value);
+                files.extend(documents.find(|it| !it.is_null()).map(|document| (path, document)));
             }
         }
         Ok(files)

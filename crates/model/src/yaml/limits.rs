@@ -52,8 +52,9 @@ impl Limits {
         if may_have_aliases(text) {
             let left = Cell::new(text.len().saturating_mul(EXPANDED_TIMES).saturating_add(self.spare_bytes));
             let mut documents = serde_yaml::Deserializer::from_str(text);
-            documents.try_for_each(|it| ByteBudget(&left).deserialize(it)).map_err(|error| reword(&error))?;
+            let walked = documents.try_for_each(|it| ByteBudget(&left).deserialize(it));
             self.spare_bytes = self.spare_bytes.min(left.get());
+            walked.map_err(|error| reword(&error))?;
         }
         Ok(())
     }
