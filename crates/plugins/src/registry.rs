@@ -97,13 +97,21 @@ pub struct Assembly {
 
 /// Builds a planner with each plugin that some profile uses. With no profile, there is one with every default.
 pub fn assemble(configs: &[ProfileConfig], read_file: ReadFile) -> Result<Assembly, Fault> {
+    assemble_from(&REGISTRY, configs, read_file)
+}
+
+pub(crate) fn assemble_from(
+    registry: &Registry,
+    configs: &[ProfileConfig],
+    read_file: ReadFile,
+) -> Result<Assembly, Fault> {
     let warnings = RefCell::default();
-    let args = config::resolve(&REGISTRY, configs, read_file, &warnings)?;
+    let args = config::resolve(registry, configs, read_file, &warnings)?;
     let new_profile =
         |args: &Args| Profile { name: args.scheduler_name.clone(), enabled: Vec::new(), scorers: Vec::new() };
     let mut profiles: Vec<_> = args.iter().map(new_profile).collect();
     let mut plugins = Vec::new();
-    for entry in PLUGINS {
+    for entry in registry.plugins {
         // Built even if unused, so that its arguments are checked.
         let plugin = entry.build(&args)?;
         let mut is_used = false;

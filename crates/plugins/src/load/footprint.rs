@@ -7,6 +7,8 @@ use berth_model::{
 use serde::Deserialize;
 
 pub(super) const ANNOTATION: &str = "berth.scheduler/footprint";
+/// The annotation is parsed whenever its node's levels are computed. All six amounts take about a tenth of this.
+const LONGEST_ANNOTATION: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Resource {
@@ -34,6 +36,12 @@ impl Usage {
     /// Reads `cpu=500m,networkIn=2Mi`.
     fn annotated(pod: &Pod) -> Result<Self, Fault> {
         let Some(text) = pod.annotations.get(ANNOTATION) else { return Ok(Self::default()) };
+        if text.len() > LONGEST_ANNOTATION {
+            return Err(Fault::new(format!(
+                "it has {} bytes; the limit is {LONGEST_ANNOTATION}",
+                text.len()
+            )));
+        }
         let entries = text.split(',').filter(|entry| !entry.trim().is_empty()).map(|entry| {
             let (name, amount) =
                 entry.split_once('=').ok_or_else(|| Fault::new("expected name=amount,..."))?;
@@ -134,8 +142,13 @@ mod tests {
 
     #[test]
     fn a_garbled_annotation_is_ignored_with_a_warning() {
-        for (text, cause) in [("cpu", "name=amount"), ("cpus=1", "did you mean \"cpu\""), ("cpu=-1", "cpu: ")]
-        {
+        let long = "cpu=2,".repeat(200);
+        for (text, cause) in [
+            (&*long, "1200 bytes; the limit is 1024"),
+            ("cpu", "name=amount"),
+            ("cpus=1", "did you mean \"cpu\""),
+            ("cpu=-1", "cpu: "),
+        ] {
             let pod = pod("a").cpu("1").annotation(ANNOTATION, text).to_pod();
             assert_eq!(Footprints::default().stated(&pod).of(Resource::Cpu), 1000);
             assert!(annotation_warning(&pod).unwrap().contains(cause), "{:?}", annotation_warning(&pod));

@@ -2,15 +2,35 @@
 
 use std::collections::HashSet;
 
-use berth_engine::{Action, Engine, Event, Request, WaitVerdict};
-use serde_json::json;
+use berth_engine::{
+    Action, Candidates, ClusterEvents, CycleContext, Engine, Event, ExtensionPoints, Filter, Plugin, Reason,
+    Request, WaitVerdict,
+};
+use serde_json::{Value, json};
 
 use super::testing::{Manifest, World, node, pod};
-use crate::load::format_reading;
+use crate::{
+    ProfileConfig,
+    config::{Entry, Registry},
+    gangs, preemption,
+    registry::assemble_from,
+    resources::fit,
+};
 
 /// The node on which the live engine holds room for `waiting`, and what `explain` says of its wait.
 fn hold_and_verdict(cluster: &[Manifest], waiting: Manifest) -> (Option<String>, WaitVerdict) {
-    let mut world = World::with_args("Coscheduling", json!({"holdAfterSeconds": 1}), cluster.to_vec());
+    hold_and_verdict_in(World::with_profiles(holding_profiles(), cluster.to_vec()), cluster, waiting)
+}
+
+fn holding_profiles() -> Value {
+    json!([{"pluginConfig": [{"name": "Coscheduling", "args": {"holdAfterSeconds": 1}}]}])
+}
+
+fn hold_and_verdict_in(
+    mut world: World,
+    cluster: &[Manifest],
+    waiting: Manifest,
+) -> (Option<String>, WaitVerdict) {
     let refusal = world.explain(waiting.clone()).refusal.expect("the pod is refused");
     let verdict = world.planner.diagnose(waiting.to_pod(), &refusal, world.now).wait_verdict;
 
@@ -52,20 +72,48 @@ fn a_pod_waits_for_room_that_a_nominated_pod_takes_first() {
     assert_eq!(hold_and_verdict(&cluster, pod("p").cpu("9")), (None, WaitVerdict::Never));
 }
 
+/// Rejects every candidate if the node `spoiler` is one of them. So it passes another node alone, but not among all.
+struct Spoiler;
+
+impl Plugin for Spoiler {
+    fn extension_points(&self) -> ExtensionPoints<'_> {
+        ExtensionPoints { filter: Some(self), ..Default::default() }
+    }
+}
+
+impl Filter for Spoiler {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        if cycle.cluster.node_id("spoiler").is_some_and(|node| candidates.nodes().contains(node)) {
+            let reason = Reason::new("node(s) were spoiled")
+                .retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::POD_REMOVED);
+            candidates.reject(candidates.nodes().clone(), |_| reason.unpreemptable());
+        }
+    }
+}
+
+fn with_spoiler(cluster: &[Manifest]) -> World {
+    const PLUGINS: &[Entry] = &[
+        Entry::new(&["NodeResourcesFit"], fit::build).filters().scores(1),
+        Entry::new(&["Spoiler"], |_| Ok(Box::new(Spoiler))).filters(),
+        Entry::new(&["Coscheduling"], gangs::build).filters(),
+        Entry::new(&["DefaultPreemption"], preemption::build).post_filters(),
+    ];
+    let profiles: Vec<ProfileConfig> = berth_model::tree::read_strictly(&holding_profiles()).unwrap();
+    let registry = Registry { plugins: PLUGINS, built_in: &[], absent: &[] };
+    let mut world = World::new([]);
+    world.planner = assemble_from(&registry, &profiles, &|_| Ok(None)).unwrap().planner;
+    cluster.iter().for_each(|object| world.apply(object.clone()));
+    world
+}
+
 #[test]
-fn no_room_is_held_on_a_node_that_would_then_be_refused_for_load() {
-    let now = World::new([]).now;
-    let loaded = |name, load| {
-        node(name).annotation("cpu_usage_avg_5m", &format_reading(load, now, &jiff::tz::TimeZone::UTC))
-    };
-    let scheduled =
-        json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}]);
-    let job = pod("job").cpu("5").on("small").status("conditions", scheduled);
-    let cluster = [loaded("small", 0.1), job, loaded("big", 0.9).cpu("100")];
-    let large = || pod("large").cpu("6");
-    assert_eq!(
-        hold_and_verdict(&cluster[..2], large()),
-        (Some("small".into()), WaitVerdict::Room("small".into()))
-    );
-    assert_eq!(hold_and_verdict(&cluster, large()), (None, WaitVerdict::Passing));
+fn no_room_is_held_or_made_on_a_node_that_would_then_be_refused_among_the_others() {
+    let cluster = [node("n1"), pod("job").cpu("5").on("n1"), node("spoiler")];
+    let (large, urgent) = (pod("large").cpu("6"), pod("urgent").cpu("6").spec("priority", 100));
+    let hold = |cluster| hold_and_verdict_in(with_spoiler(cluster), cluster, large.clone());
+    assert_eq!(hold(&cluster[..2]), (Some("n1".into()), WaitVerdict::Room("n1".into())));
+    assert_eq!(hold(&cluster), (None, WaitVerdict::Passing));
+
+    assert_eq!(with_spoiler(&cluster[..2]).victims(urgent.clone()), ["job"]);
+    assert!(with_spoiler(&cluster).refusal(urgent).ends_with("would not make room."));
 }

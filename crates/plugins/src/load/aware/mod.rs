@@ -7,7 +7,7 @@ use berth_engine::{
     Assignment, Candidates, Cluster, ClusterEvents, CycleContext, Describe, ExtensionPoints, Filter, NodeId,
     NodeReport, NodeSet, PerNode, Plugin, PreBind, Reason, Reconcile, ReconcileResult, Score, Scores, Tier,
 };
-use berth_model::{Node, Pod};
+use berth_model::{Key, Node, Pod};
 use jiff::Timestamp;
 
 use super::{
@@ -21,8 +21,6 @@ use crate::{
     words::some_of,
 };
 
-/// The highest level assumed for a node that runs only its system daemons.
-const IDLE_LEVEL: f64 = 0.15;
 /// A tolerance, so that a sum exactly at a limit is not rounded over it.
 const ROUNDING: f64 = 1e-9;
 const POINTS_PER_HOT_VALUE: f64 = 10.0;
@@ -50,6 +48,7 @@ struct Limit<'a> {
     column: &'a Column,
     highest: f64,
     incoming: Footprint,
+    gang: Option<&'a Key>,
 }
 
 impl Profile {
@@ -71,45 +70,53 @@ impl Profile {
         })
     }
 
-    /// The limits to check for a pod. They include its footprint, unless that is so large that it would exceed a
-    /// limit on all of `nodes` even if they were idle.
-    fn limits<'a>(&self, columns: &'a [Column], pod: &Pod, nodes: &NodeSet) -> Vec<Limit<'a>> {
-        let incoming = self.estimator.footprints.stated(pod);
-        let limit = |(rule, column): (&Rule, _)| Some(Limit { column, highest: rule.limit?, incoming });
-        let mut limits: Vec<_> = self.policy.metrics.iter().zip(columns).filter_map(limit).collect();
-        if nodes.iter().all(|node| limits.iter().any(|limit| limit.exceeded_even_when_idle(node))) {
-            limits.iter_mut().for_each(|limit| limit.incoming = Footprint::default());
-        }
-        limits
+    fn limits<'a>(
+        &'a self,
+        columns: &'a [Column],
+        cycle: &CycleContext<'a>,
+    ) -> impl Iterator<Item = Limit<'a>> {
+        let (incoming, gang) =
+            (self.estimator.footprints.stated(cycle.pod), cycle.cluster.gang_of(&cycle.pod.key));
+        let limit =
+            move |(rule, column): (&Rule, _)| Some(Limit { column, highest: rule.limit?, incoming, gang });
+        self.policy.metrics.iter().zip(columns).filter_map(limit)
     }
 }
 
 impl Limit<'_> {
-    fn exceeded_among(&self, nodes: &NodeSet) -> NodeSet {
-        let (levels, share) = (&self.column.levels, self.column.share(self.incoming));
-        nodes.and(&self.column.fresh).select(|node| levels[node] + share(node) > self.highest + ROUNDING)
+    /// What counts against the limit: the reading, the pods placed since, and the incoming pod.
+    ///
+    /// An estimate may only delay a pod until the next reading. No reading will ever include a pod that waits, or its
+    /// gang. So the gang is left out, and the pod counts for no more than the other pods placed since.
+    fn parts(&self, node: NodeId) -> [f64; 3] {
+        let Self { column, incoming, gang, .. } = *self;
+        let others = column.added_outside(gang, node);
+        [column.value(node).unwrap_or_default(), others, column.share(incoming)(node).min(others)]
     }
 
-    fn exceeded_even_when_idle(&self, node: NodeId) -> bool {
-        let (idle, share) =
-            (self.column.levels[node].min(IDLE_LEVEL), self.column.share(self.incoming)(node));
-        // A pod that adds nothing is never too large, even if the node is over the limit.
-        self.column.fresh.contains(node) && share > 0.0 && idle + share > self.highest + ROUNDING
+    fn total(&self, node: NodeId) -> f64 {
+        self.parts(node).iter().sum()
+    }
+
+    fn exceeded_among(&self, nodes: &NodeSet) -> NodeSet {
+        let (levels, share) = (&self.column.levels, self.column.share(self.incoming));
+        // The first test is a cheaper upper bound of the second.
+        let suspects = nodes.and(&self.column.fresh).select(|node| levels[node] + share(node) > self.highest);
+        suspects.select(|node| self.total(node) > self.highest + ROUNDING)
     }
 
     /// The rejection of `nodes`, with the numbers of the one that is closest to the limit.
     fn reason(&self, cluster: &Cluster, nodes: &NodeSet) -> Reason {
-        let Self { column, highest, incoming } = *self;
-        let (key, share) = (&column.metric.key, column.share(incoming));
+        let Self { column, highest, .. } = *self;
+        let key = &column.metric.key;
         let mut reason = Reason::new(format!("node(s) had too high a load of {key}"))
             .retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::POD_REMOVED)
             .unpreemptable()
             .unseen();
-        let total = |&node: &NodeId| column.levels[node] + share(node);
-        if let Some(node) = nodes.iter().min_by(|a, b| total(a).total_cmp(&total(b))) {
-            let value = column.value(node).unwrap_or_default();
-            let additions = [(column.levels[node] - value, "pods placed since"), (share(node), "this pod")];
-            let additions = additions.into_iter().filter(|&(amount, _)| amount > 0.0);
+        if let Some(node) = nodes.iter().min_by(|&a, &b| self.total(a).total_cmp(&self.total(b))) {
+            let [value, others, own] = self.parts(node);
+            let additions = [(others, "pods placed since"), (own, "this pod")];
+            let additions = additions.into_iter().filter(|&(amount, _)| amount > ROUNDING);
             let plus: String =
                 additions.map(|(amount, what)| format!(", plus {} for {what}", show(amount))).collect();
             let (name, value) = (cluster.node_name(node), show(value));
@@ -175,7 +182,7 @@ impl Filter for LoadAware {
             return;
         }
         let Some(columns) = profile.estimator.columns(cycle.cluster, cycle.now) else { return };
-        for limit in profile.limits(&columns, cycle.pod, candidates.nodes()) {
+        for limit in profile.limits(&columns, cycle) {
             candidates
                 .reject(limit.exceeded_among(candidates.nodes()), |nodes| limit.reason(cycle.cluster, nodes));
         }
@@ -189,7 +196,7 @@ impl Score for LoadAware {
             && let Some(columns) = profile.estimator.columns(cycle.cluster, cycle.now)
         {
             let mut under = nodes.clone();
-            for limit in profile.limits(&columns, cycle.pod, nodes) {
+            for limit in profile.limits(&columns, cycle) {
                 under.remove_all(&limit.exceeded_among(nodes));
             }
             under.iter().for_each(|node| scores.add(node, 100.0));
@@ -239,8 +246,8 @@ impl Describe for LoadAware {
         remarks.extend(estimator::problems(&columns, node).map(|problem| problem.text));
         if cycle.class.picks_devices && !profile.filters_device_pods {
             let alone = [node].into_iter().collect();
-            let limits = profile.limits(&columns, cycle.pod, cycle.cluster.nodes());
-            let exceeded = limits.iter().find(|limit| !limit.exceeded_among(&alone).is_empty());
+            let exceeded =
+                profile.limits(&columns, cycle).find(|limit| !limit.exceeded_among(&alone).is_empty());
             let detail = exceeded.and_then(|limit| limit.reason(cycle.cluster, &alone).detail);
             remarks.extend(detail.map(|detail| format!("Ranked last for load: {detail}")));
         }

@@ -92,22 +92,73 @@ fn the_hot_value_charges_only_for_placements_that_are_not_added_already() {
     assert_eq!(scores(&mut world), [85.0, 80.0]);
 }
 
-#[test]
-fn a_pod_too_large_for_any_node_at_rest_is_not_counted_against_itself() {
-    let large = || pod("large").cpu("6");
-    let mut world = World::new([at("small", 0.1), at("hot", 0.7)]);
-    assert_eq!(world.feasible(large()), ["small"]);
-    world.apply(at("big", 0.1).cpu("100"));
-    assert_eq!(world.feasible(large()), ["big"]);
+fn member(index: usize, size: usize) -> Manifest {
+    pod(&format!("member-{index}"))
+        .label("pod-group.scheduling.sigs.k8s.io/name", "job")
+        .label("pod-group.scheduling.sigs.k8s.io/min-available", &size.to_string())
 }
 
 #[test]
-fn nobody_is_evicted_from_a_node_that_would_then_be_refused_for_load() {
-    let large = || pod("large").cpu("6").spec("priority", 100);
-    let mut world = World::new([at("small", 0.1), pod("lesser").cpu("5").bound("small", HOUR)]);
-    assert_eq!(world.victims(large()), ["lesser"]);
-    world.apply(at("big", 0.9).cpu("100"));
-    assert!(world.refusal(large()).ends_with("evicting pods of lower priority would not make room."));
+fn a_gang_starts_on_idle_nodes_that_its_requests_would_take_over_the_limit() {
+    let members = (0..4).map(|index| member(index, 4).cpu("6"));
+    let mut world =
+        World::new([at("n1", 0.05).cpu("16"), at("n2", 0.05).cpu("16")].into_iter().chain(members));
+    world.place(member(0, 4).cpu("6"));
+    assert!(world.planner.cluster().pods().all(|pod| pod.node.is_some()));
+    assert!(world.refusal(pod("outsider")).contains("is 0.05, plus 0.75 for pods placed since;"));
+}
+
+#[test]
+fn a_pod_of_any_size_is_placed_beside_the_daemons() {
+    let mut world = World::new([machine("n1").memory("100Gi").reading(MEMORY_MEAN, 0.2, 0)]);
+    for size in ["40Gi", "48Gi", "55Gi", "100Gi"] {
+        assert!(world.fits(pod("a").memory(size)), "{size}");
+    }
+    world.place(pod("small").memory("1Gi"));
+    assert!(world.fits(pod("a").memory("55Gi")));
+}
+
+#[test]
+fn estimates_only_delay_and_never_refuse_a_smaller_pod_where_a_larger_one_fits() {
+    let (mut delayed, mut started) = (0, 0);
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut bare, mut readings, mut pods) = (Vec::new(), Vec::new(), Vec::new());
+        for name in ["n1", "n2", "n3"] {
+            bare.push(machine(name).cpu(&rng.u8(8..20).to_string()));
+            readings.push(f64::from(rng.u8(..=65)) / 100.0);
+            for index in 0..rng.u8(..3) {
+                let cpu = format!("{}m", rng.u32(..2500));
+                pods.push(pod(&format!("{name}-{index}")).cpu(&cpu).bound(name, rng.i64(1..90)));
+            }
+        }
+        let read = |age| {
+            let nodes =
+                bare.iter().zip(&readings).map(|(node, &cpu)| node.clone().reading(CPU_MEAN, cpu, age));
+            World::new(nodes.chain(pods.clone()))
+        };
+        let (mut before, mut after) = (read(60), read(0));
+        let mut unread = World::new(bare.iter().chain(&pods).cloned());
+
+        let mut for_larger = Vec::new();
+        for millis in (0..=20).rev().map(|step| step * 700) {
+            let probe = || pod("probe").cpu(&format!("{millis}m"));
+            let (feasible, by_requests) = (before.feasible(probe()), unread.feasible(probe()));
+            assert!(for_larger.iter().all(|node| feasible.contains(node)), "seed {seed}, {millis}m");
+            assert_eq!(after.feasible(probe()), by_requests, "seed {seed}, {millis}m");
+            delayed += usize::from(feasible != by_requests);
+            for_larger = feasible;
+        }
+
+        let (size, cpu) = (rng.usize(2..8), rng.u8(2..8).to_string());
+        let [with_readings, without] = [after, unread].map(|mut world| {
+            (0..size).for_each(|index| world.apply(member(index, size).cpu(&cpu)));
+            world.try_place(member(0, size).cpu(&cpu)).is_ok()
+        });
+        assert_eq!(with_readings, without, "seed {seed}");
+        started += usize::from(without);
+    }
+    assert!(delayed > 50 && started > 10, "too easy: {delayed} delayed, {started} started");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! One load metric's reading and estimated level on every node.
 
 use berth_engine::{LoadReading, NodeId, NodeSet, PerNode};
-use berth_model::{Amount, CPU, MEMORY, Node, Text};
+use berth_model::{Amount, CPU, Key, MEMORY, Node, Text};
 use jiff::{Timestamp, civil::DateTime};
 
 use crate::load::{
@@ -38,10 +38,11 @@ pub(crate) enum Correction {
     HotValue(Vec<HotRule>),
 }
 
-/// When a pod was placed on the node, and its footprint.
-pub(super) struct PlacedPod {
+/// When a pod was placed on the node, its footprint and its gang.
+pub(super) struct PlacedPod<'a> {
     pub(super) since: Second,
     pub(super) footprint: Footprint,
+    pub(super) gang: Option<&'a Key>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,12 +86,14 @@ pub(crate) struct Column {
     /// What one millicore or byte adds to the level.
     per_unit: PerNode<f64>,
     slots: PerNode<Slot>,
+    /// What each member of a gang has added to an upper bound since its reading.
+    added_by_members: PerNode<Vec<(Key, f64)>>,
 }
 
 impl Column {
     pub(super) fn new(metric: Metric) -> Self {
-        let (levels, per_unit, slots) = Default::default();
-        Self { metric, fresh: NodeSet::default(), levels, per_unit, slots }
+        let (levels, per_unit, slots, added_by_members) = Default::default();
+        Self { metric, fresh: NodeSet::default(), levels, per_unit, slots, added_by_members }
     }
 
     /// What a pod would add to each node's level.
@@ -126,6 +129,13 @@ impl Column {
     /// The node's reading as it was written, if it is fresh.
     pub(crate) fn value(&self, node: NodeId) -> Option<f64> {
         self.reading(node).ok().map(|(value, _)| value)
+    }
+
+    /// What the pods placed since the reading add to the node's level, apart from the members of `gang`.
+    pub(crate) fn added_outside(&self, gang: Option<&Key>, node: NodeId) -> f64 {
+        let members = self.added_by_members[node].iter().filter(|(other, _)| Some(other) == gang);
+        let of_gang: f64 = members.map(|(_, added)| added).sum();
+        self.value(node).map_or(0.0, |value| (self.levels[node] - value - of_gang).max(0.0))
     }
 
     pub(crate) fn expiry(&self, node: NodeId) -> Option<Second> {
@@ -193,6 +203,10 @@ impl Column {
             Correction::UpperBound(Some(resource)) => {
                 *counted_since = written.min(*counted_since);
                 let (_, missed) = split(pods, resource, written, 1);
+                let added =
+                    |pod: &PlacedPod| Some((pod.gang?.clone(), pod.footprint.of(resource) as f64 * per_unit));
+                self.added_by_members[node] =
+                    pods.iter().filter(|pod| pod.since >= written).filter_map(added).collect();
                 reading.value + missed * per_unit
             }
             Correction::Mean { resource, full_scale } => {

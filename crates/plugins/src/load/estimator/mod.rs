@@ -111,8 +111,11 @@ impl Estimator {
         }
         for id in std::mem::take(outdated).iter() {
             let Some(node) = cluster.node(id) else { continue };
-            let placed_pod =
-                |pod: &Pod| PlacedPod { since: bound_at(pod), footprint: self.footprints.expected(pod) };
+            let placed_pod = |pod: &Pod| PlacedPod {
+                since: bound_at(pod),
+                footprint: self.footprints.expected(pod),
+                gang: cluster.gang_of(&pod.key),
+            };
             let pods: Vec<_> = cluster.pods_on(id).iter().map(|pod| placed_pod(pod)).collect();
             let mut counted_since = Second::MAX;
             for column in columns.iter_mut() {
