@@ -9,6 +9,7 @@ mod devices;
 mod dra;
 mod gangs;
 mod index;
+mod limits;
 pub mod load;
 mod nodes;
 mod preemption;

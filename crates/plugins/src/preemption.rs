@@ -1,6 +1,6 @@
 //! DefaultPreemption: lets pods preempt, and tells the engine which pods disruption budgets protect.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_engine::{Affects, Cluster, Disruption, ExtensionPoints, Plugin, PreemptionMode, Watch};
 use berth_model::{Key, Kind, LabelSelector, OtherObject, Pod, Text};
@@ -9,6 +9,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use crate::{
     config::{Args, Built, per_profile},
     index::decode,
+    topology::{Namespaces, PodQuery, QueryIndex},
 };
 
 const NAME: &str = "DefaultPreemption";
@@ -44,9 +45,12 @@ struct Status {
     disrupted_pods: BTreeMap<Text, IgnoredAny>,
 }
 
+#[derive(Default)]
 struct DefaultPreemption {
     modes: Vec<PreemptionMode>,
     budgets: BTreeMap<Key, Budget>,
+    /// The budgets, by the pods that they select.
+    by_query: QueryIndex<BTreeSet<Key>>,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
@@ -61,7 +65,7 @@ pub(crate) fn build(args: &[Args]) -> Built {
         }
         Ok(if settings.report_only { PreemptionMode::Report } else { PreemptionMode::Evict })
     };
-    Ok(Box::new(DefaultPreemption { modes: per_profile(args, mode)?, budgets: BTreeMap::new() }))
+    Ok(Box::new(DefaultPreemption { modes: per_profile(args, mode)?, ..Default::default() }))
 }
 
 impl Plugin for DefaultPreemption {
@@ -81,10 +85,21 @@ impl Plugin for DefaultPreemption {
         budget: Option<&OtherObject>,
     ) -> Result<Affects, String> {
         if kind == BUDGET {
-            match decode(budget)? {
-                Some(budget) => self.budgets.insert(key.clone(), budget),
-                None => self.budgets.remove(key),
-            };
+            let query =
+                |budget: &Budget| PodQuery::in_namespace(&key.namespace, budget.spec.selector.clone());
+            let new = decode::<Budget>(budget)?;
+            if let Some(old) = self.budgets.remove(key).as_ref().map(query) {
+                let keys = self.by_query.get_or_insert_with(&old, BTreeSet::new);
+                keys.remove(key);
+                if keys.is_empty() {
+                    self.by_query.remove(&old);
+                }
+            }
+            // As in kube-scheduler's preemption, an empty selector matches nothing.
+            if let Some(new) = new.filter(|budget| !budget.spec.selector.is_empty()) {
+                self.by_query.get_or_insert_with(&query(&new), BTreeSet::new).insert(key.clone());
+                self.budgets.insert(key.clone(), new);
+            }
         }
         // A budget changes which pods are evicted, never whether preemption is possible, so no pod is retried.
         Ok(Affects::Nothing)
@@ -97,17 +112,11 @@ impl Disruption for DefaultPreemption {
     }
 
     fn protect(&self, pods: &[&Pod], protected: &mut [bool]) {
-        let mut allowed = BTreeMap::new();
-        // As in kube-scheduler's preemption, an empty selector and a pod without labels match nothing.
+        let (mut allowed, unlabelled) = (BTreeMap::new(), Namespaces::default());
+        // As in kube-scheduler's preemption, a pod without labels matches nothing.
         for (pod, protected) in pods.iter().zip(protected).filter(|(pod, _)| !pod.labels.is_empty()) {
-            let namespace = &pod.key.namespace;
-            let budgets = self
-                .budgets
-                .range(Key::new(namespace.clone(), "")..)
-                .take_while(|(key, _)| key.namespace == *namespace);
-            for (key, Budget { spec, status }) in budgets {
-                if !spec.selector.is_empty()
-                    && spec.selector.matches(&pod.labels)
+            for key in self.by_query.matching(pod, &unlabelled).flat_map(|(_, keys)| keys) {
+                if let Some(Budget { status, .. }) = self.budgets.get(key)
                     && !status.disrupted_pods.contains_key(&pod.key.name)
                 {
                     let left = allowed.entry(key).or_insert(i64::from(status.disruptions_allowed));

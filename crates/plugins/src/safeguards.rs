@@ -1,4 +1,5 @@
-//! Safeguards: rejects pods and nodes that cannot be read, and pods with a hard rule that Berth does not implement.
+//! Safeguards: rejects pods and nodes that cannot be read, pods past a limit, and pods with a hard rule that Berth
+//! does not implement.
 
 use berth_engine::{
     Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, PerNode,
@@ -6,6 +7,8 @@ use berth_engine::{
 };
 use berth_model::{Node, Pod};
 use jiff::Timestamp;
+
+use crate::limits;
 
 /// Labels and annotations that declare a gang in a dialect that `Coscheduling` does not read, and that dialect's
 /// name.
@@ -66,17 +69,27 @@ impl Plugin for Safeguards {
 }
 
 impl Filter for Safeguards {
+    fn is_cacheable(&self) -> bool {
+        true
+    }
+
     fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         if let Some(cause) = &cycle.pod.unreadable {
             candidates
                 .refuse_pod(Reason::new("pod could not be read").detail(format!("Berth stopped at {cause}")));
+        } else if let Err(reason) = limits::check_pod(cycle.pod) {
+            candidates.refuse_pod(reason);
         } else if let Some(rule) = unsupported_rule(cycle.pod) {
             let reason = Reason::new(format!("pod uses {rule}, which Berth does not support"));
             candidates.refuse_pod(reason.detail("Remove it, or leave this pod to another scheduler"));
         }
     }
 
-    fn filter(&self, _: &CycleContext, candidates: &mut Candidates) {
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        // The replica cache runs the cacheable filters before any prefilter, so they are stopped here.
+        if let Err(reason) = limits::check_spec(&cycle.pod.spec) {
+            return candidates.refuse_pod(reason);
+        }
         candidates.reject(candidates.nodes().and(&self.unreadable_nodes), |_| {
             Reason::new("node(s) could not be read")
         });

@@ -6,3 +6,13 @@ use std::{collections::BTreeSet, fmt::Display};
 pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     berth_model::some_of(items.into_iter().map(|item| item.to_string()).collect::<BTreeSet<_>>(), 3)
 }
+
+/// The start of a text whose length is up to a pod's author, such as a selector.
+pub(crate) fn abridged(text: impl Display) -> String {
+    const LONGEST: usize = 300;
+    let text = text.to_string();
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}

@@ -1,6 +1,7 @@
 //! Label selectors and node selectors.
 
 mod parse;
+mod size;
 
 use std::{collections::HashSet, fmt};
 
@@ -119,6 +120,11 @@ impl LabelSelector {
     pub fn choices(&self) -> impl Iterator<Item = (&Text, &[Text])> {
         let exact = self.match_labels.0.iter().map(|(key, value)| (key, std::slice::from_ref(value)));
         exact.chain(self.match_expressions.iter().filter_map(Requirement::choices))
+    }
+
+    /// Each key that a match must have, with any value.
+    pub fn existing_keys(&self) -> impl Iterator<Item = &Text> {
+        self.match_expressions.iter().filter(|rule| rule.operator == Operator::Exists).map(|rule| &rule.key)
     }
 
     /// Applies `matchLabelKeys` (`same`) and `mismatchLabelKeys` (`different`) with the values in `own`. A key that

@@ -7,7 +7,10 @@ use berth_model::{Node, NodeSelector, PodSpec};
 use serde::Deserialize;
 
 use super::normalize::normalize_scores;
-use crate::config::{Args, Built, per_profile};
+use crate::{
+    config::{Args, Built, per_profile},
+    words::abridged,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -31,7 +34,7 @@ fn describe(spec: &PodSpec) -> String {
     let selector = (!spec.node_selector.is_empty()).then(|| spec.node_selector.to_string());
     let parts: Vec<_> =
         selector.into_iter().chain(spec.affinity.node.required.iter().map(ToString::to_string)).collect();
-    format!("The pod needs a node with {}", parts.join(", and with "))
+    format!("The pod needs a node with {}", abridged(parts.join(", and with ")))
 }
 
 impl Plugin for NodeAffinity {

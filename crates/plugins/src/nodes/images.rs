@@ -48,7 +48,7 @@ impl Score for ImageLocality {
         let containers = &cycle.pod.spec.containers;
         let mut images =
             containers.iter().filter_map(|container| self.sizes.get(&container.image)).peekable();
-        if images.peek().is_none() {
+        if nodes.is_empty() || images.peek().is_none() {
             return;
         }
         let all_nodes = cycle.cluster.nodes().len() as f64;

@@ -1,21 +1,36 @@
 //! NodePorts: two pods cannot hold one host port.
 
+use std::collections::BTreeMap;
+
 use berth_engine::{
     Candidates, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, PerNode, Plugin, Reason,
 };
-use berth_model::{HostPort, Pod};
+use berth_model::{HostPort, Pod, Text};
 
 use crate::words::some_of;
 
+/// A port, its protocol and its address. `None`, which means every address, sorts first.
+type Socket = (u16, Text, Option<Text>);
+
 #[derive(Default)]
 pub(crate) struct NodePorts {
-    /// The host ports in use, once for each pod that uses one: pods that Berth did not place may share a port.
-    used: PerNode<Vec<HostPort>>,
+    /// How many pods use each socket: pods that Berth did not place may share one.
+    used: PerNode<BTreeMap<Socket, u32>>,
 }
 
-fn conflicts(a: &HostPort, b: &HostPort) -> bool {
-    (a.port, &a.protocol) == (b.port, &b.protocol)
-        && (a.address.is_none() || b.address.is_none() || a.address == b.address)
+fn socket(HostPort { port, protocol, address }: &HostPort) -> Socket {
+    (*port, protocol.clone(), address.clone())
+}
+
+impl NodePorts {
+    fn is_taken(&self, wanted: &HostPort, node: NodeId) -> bool {
+        let used = &self.used[node];
+        let first = used.range((wanted.port, wanted.protocol.clone(), None)..).next();
+        first.is_some_and(|((port, protocol, address), _)| {
+            (*port, protocol) == (wanted.port, &wanted.protocol)
+                && (address.is_none() || wanted.address.is_none() || used.contains_key(&socket(wanted)))
+        })
+    }
 }
 
 impl Plugin for NodePorts {
@@ -24,13 +39,16 @@ impl Plugin for NodePorts {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.used[node].extend_from_slice(&pod.spec.host_ports);
+        for port in &pod.spec.host_ports {
+            *self.used[node].entry(socket(port)).or_default() += 1;
+        }
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
-        for port in &pod.spec.host_ports {
-            if let Some(at) = self.used[node].iter().position(|used| used == port) {
-                self.used[node].swap_remove(at);
+        for socket in pod.spec.host_ports.iter().map(socket) {
+            match self.used[node].get_mut(&socket) {
+                Some(pods @ 2..) => *pods -= 1,
+                _ => _ = self.used[node].remove(&socket),
             }
         }
     }
@@ -46,14 +64,11 @@ impl Filter for NodePorts {
         if wanted.is_empty() {
             return;
         }
-        let taken =
-            |node| wanted.iter().filter(move |port| self.used[node].iter().any(|used| conflicts(port, used)));
         candidates.reject_if(
-            |node| taken(node).next().is_some(),
+            |node| !self.used[node].is_empty() && wanted.iter().any(|port| self.is_taken(port, node)),
             |nodes| {
-                let ports = some_of(
-                    nodes.iter().flat_map(taken).map(|port| format!("{}/{}", port.port, port.protocol)),
-                );
+                let taken = wanted.iter().filter(|port| nodes.iter().any(|node| self.is_taken(port, node)));
+                let ports = some_of(taken.map(|port| format!("{}/{}", port.port, port.protocol)));
                 Reason::new("node(s) didn't have free ports for the requested pod ports")
                     .detail(format!("The pod needs host port {ports}"))
                     .retry_on(ClusterEvents::POD_REMOVED)

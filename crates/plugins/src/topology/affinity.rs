@@ -6,17 +6,22 @@ use berth_engine::{
     Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet,
     PerNode, Plugin, Reason, Score, Scores, Tier, Watch,
 };
-use berth_model::{Key, Kind, Metadata, Node, OtherObject, Pod, PodAffinityTerm, Text, tree::Fault};
+use berth_model::{Key, Kind, Metadata, Node, OtherObject, Pod, PodAffinityTerm, tree::Fault};
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
 use super::{
-    domains::Topologies, match_counts::MatchCounts, node_counts::NodeCounts, query::PodQuery,
-    query_index::QueryIndex,
+    domains::Topologies,
+    existing_terms::{ExistingTerm, ExistingTerms, TermKind},
+    match_counts::MatchCounts,
+    node_counts::NodeCounts,
+    query::PodQuery,
 };
 use crate::{
     config::{Args, Built, per_profile},
     index::{Delta, decode},
+    limits,
     words::some_of,
 };
 
@@ -40,15 +45,6 @@ impl Settings {
     }
 }
 
-/// Which list of a pod's affinity a term is in.
-#[derive(Clone, Copy, PartialEq)]
-enum TermKind {
-    Affinity,
-    AntiAffinity,
-    /// The term's weight, negated for anti-affinity.
-    Preferred(i16),
-}
-
 fn all_terms(pod: &Pod) -> impl Iterator<Item = (TermKind, &PodAffinityTerm)> {
     let affinity = &pod.spec.affinity;
     [(&affinity.near, TermKind::Affinity, 1), (&affinity.apart, TermKind::AntiAffinity, -1)]
@@ -66,19 +62,11 @@ fn query(owner: &Pod, term: &PodAffinityTerm) -> Option<PodQuery> {
     PodQuery::of_terms(owner, slice::from_ref(term))
 }
 
-/// A term of existing pods, and how many pods on each node have it.
-struct ExistingTerm {
-    kind: TermKind,
-    key: Text,
-    per_node: NodeCounts,
-}
-
 #[derive(Default)]
 struct InterPodAffinity {
     settings: Vec<Settings>,
     match_counts: MatchCounts,
-    /// The terms of existing pods, indexed by the pods that they select.
-    existing: QueryIndex<Vec<ExistingTerm>>,
+    existing: ExistingTerms,
     topologies: Topologies,
 }
 
@@ -90,23 +78,14 @@ impl InterPodAffinity {
     fn update(&mut self, pod: &Pod, node: NodeId, delta: Delta) {
         self.match_counts.update(pod, node, delta);
         for (kind, term) in all_terms(pod) {
-            let Some(query) = query(pod, term) else { continue };
-            let (key, all) = (&term.topology_key, self.existing.get_or_insert_with(&query, Vec::new));
-            match all.iter_mut().find(|existing| existing.kind == kind && existing.key == *key) {
-                Some(existing) => existing.per_node.update(node, delta),
-                None => {
-                    all.push(ExistingTerm { kind, key: key.clone(), per_node: [node].into_iter().collect() })
-                }
-            }
-            all.retain(|existing| !existing.per_node.is_empty());
-            if all.is_empty() {
-                self.existing.remove(&query);
+            if let Some(query) = query(pod, term) {
+                self.existing.update(kind, &term.topology_key, &query, node, delta);
             }
         }
     }
 
-    fn existing_terms_matching(&self, pod: &Pod) -> impl Iterator<Item = &ExistingTerm> {
-        self.existing.matching(pod, self.match_counts.namespaces()).flat_map(|(_, existing)| existing)
+    fn existing_terms_matching<'a>(&'a self, pod: &'a Pod) -> Vec<ExistingTerm<'a>> {
+        self.existing.matching(pod, self.match_counts.namespaces(), &self.topologies)
     }
 
     /// Filters by required pod affinity. As in kube-scheduler, an existing pod counts only if it matches all terms.
@@ -121,7 +100,7 @@ impl InterPodAffinity {
         let topologies: Vec<_> =
             terms.iter().map(|term| self.topologies.of(cluster, &term.topology_key)).collect();
         let near: Vec<_> =
-            topologies.iter().map(|topology| topology.nodes_in_same_domain(&per_node)).collect();
+            topologies.iter().map(|topology| topology.nodes_in_same_domain([&*per_node])).collect();
         let matches_itself =
             query.as_ref().is_some_and(|query| query.matches(pod, self.match_counts.namespaces()));
         let none_match = near.iter().all(NodeSet::is_empty);
@@ -161,29 +140,62 @@ impl InterPodAffinity {
         });
     }
 
+    /// Filters by the required anti-affinity of existing pods.
+    fn filter_existing(&self, CycleContext { pod, cluster, .. }: &CycleContext, candidates: &mut Candidates) {
+        let mut terms = self.existing_terms_matching(pod);
+        terms.retain(|term| term.kind == TermKind::AntiAffinity);
+        for of_key in terms.chunk_by(|a, b| a.key == b.key) {
+            let key = of_key[0].key;
+            let topology = self.topologies.of(cluster, key);
+            let closed = topology.nodes_in_same_domain(of_key.iter().map(|term| term.per_node));
+            candidates.reject(candidates.nodes().and(&closed), |nodes| {
+                let domains: FxHashSet<_> = nodes.iter().map(|node| topology.domain(node)).collect();
+                let closes_any = |term: &&ExistingTerm| {
+                    term.per_node.iter().any(|(node, _)| domains.contains(&topology.domain(node)))
+                };
+                let queries = some_of(of_key.iter().filter(closes_any).map(|term| term.query));
+                Reason::new("node(s) didn't satisfy existing pods anti-affinity rules")
+                    .detail(format!("Other pods will not share a {key} with {queries}"))
+                    .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
+            });
+        }
+    }
+
     /// Scores `nodes` by the pod's preferred terms, and by `others`, each with its weight.
-    fn score_terms<'a>(
+    fn score_terms(
         &self,
         CycleContext { pod, cluster, .. }: &CycleContext,
-        others: impl Iterator<Item = (&'a ExistingTerm, i16)>,
+        others: &[(ExistingTerm, i16)],
         nodes: &NodeSet,
         scores: &mut Scores,
     ) {
+        fn weighted(per_node: &NodeCounts, weight: i16) -> impl Iterator<Item = (NodeId, i64)> {
+            per_node.iter().map(move |(node, pods)| (node, i64::from(weight) * i64::from(pods)))
+        }
+        // A pod past a limit has no nodes, and no counts are kept for its terms.
+        if nodes.is_empty() {
+            return;
+        }
         let (mut sums, mut touched) = (PerNode::<i64>::default(), NodeSet::default());
-        let mut add = |key: &Text, per_node: &NodeCounts, weight: i16| {
-            for (members, pods) in self.topologies.of(cluster, key).occupied(per_node) {
-                for &node in members {
-                    sums[node] += i64::from(weight) * i64::from(pods);
-                    touched.insert(node);
-                }
+        let mut add = |(members, sum): (&[NodeId], i64)| {
+            for &node in members {
+                sums[node] += sum;
+                touched.insert(node);
             }
         };
-        others.for_each(|(existing, weight)| add(&existing.key, &existing.per_node, weight));
+        for of_key in others.chunk_by(|a, b| a.0.key == b.0.key) {
+            let holders = of_key.iter().flat_map(|(term, weight)| weighted(term.per_node, *weight));
+            self.topologies.of(cluster, of_key[0].0.key).sum_by_domain(holders).for_each(&mut add);
+        }
         for (kind, term) in all_terms(pod) {
             if let TermKind::Preferred(weight) = kind
                 && let Some(query) = query(pod, term)
             {
-                add(&term.topology_key, &self.match_counts.per_node(&query, cluster), weight);
+                let (topology, per_node) = (
+                    self.topologies.of(cluster, &term.topology_key),
+                    self.match_counts.per_node(&query, cluster),
+                );
+                topology.sum_by_domain(weighted(&per_node, weight)).for_each(&mut add);
             }
         }
         if touched.is_empty() {
@@ -245,13 +257,14 @@ impl Plugin for InterPodAffinity {
     }
 
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, _: usize) {
+        if limits::check_pod(pod).is_err() {
+            return;
+        }
         let near = &pod.spec.affinity.near.required;
         let together = (!near.is_empty()).then(|| PodQuery::of_terms(pod, near));
         let singly =
             all_terms(pod).filter(|&(kind, _)| kind != TermKind::Affinity).map(|(_, term)| query(pod, term));
-        for query in singly.chain(together).flatten() {
-            self.match_counts.track(&query, cluster);
-        }
+        self.match_counts.track(singly.chain(together).flatten(), cluster);
     }
 }
 
@@ -259,40 +272,17 @@ impl Filter for InterPodAffinity {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         let CycleContext { pod, cluster, .. } = cycle;
         self.filter_affinity(cycle, candidates);
-        let mut reject_domains =
-            |key: &Text, per_node: &NodeCounts, summary: &str, detail: &dyn Fn() -> String| {
-                candidates.reject(
-                    candidates.nodes().and(&self.topologies.of(cluster, key).nodes_in_same_domain(per_node)),
-                    |_| {
-                        Reason::new(summary)
-                            .detail(detail())
-                            .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
-                    },
-                );
-            };
         for term @ PodAffinityTerm { topology_key: key, .. } in &pod.spec.affinity.apart.required {
             let Some(query) = query(pod, term) else { continue };
-            let detail = || format!("The pod may not share a {key} with {query}");
-            reject_domains(
-                key,
-                &self.match_counts.per_node(&query, cluster),
-                "node(s) didn't match pod anti-affinity rules",
-                &detail,
-            );
+            let per_node = self.match_counts.per_node(&query, cluster);
+            let closed = self.topologies.of(cluster, key).nodes_in_same_domain([&*per_node]);
+            candidates.reject(candidates.nodes().and(&closed), |_| {
+                Reason::new("node(s) didn't match pod anti-affinity rules")
+                    .detail(format!("The pod may not share a {key} with {query}"))
+                    .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
+            });
         }
-        for (query, existing) in self.existing.matching(pod, self.match_counts.namespaces()) {
-            for ExistingTerm { key, per_node, .. } in
-                existing.iter().filter(|existing| existing.kind == TermKind::AntiAffinity)
-            {
-                let detail = || format!("Other pods will not share a {key} with {query}");
-                reject_domains(
-                    key,
-                    per_node,
-                    "node(s) didn't satisfy existing pods anti-affinity rules",
-                    &detail,
-                );
-            }
-        }
+        self.filter_existing(cycle, candidates);
     }
 }
 
@@ -301,18 +291,22 @@ impl Score for InterPodAffinity {
         let settings = &self.settings[cycle.profile];
         let prefers = all_terms(cycle.pod).any(|(kind, _)| matches!(kind, TermKind::Preferred(_)));
         if prefers || !settings.ignore_preferred_terms_of_existing_pods {
-            let others = self.existing_terms_matching(cycle.pod).filter_map(|existing| match existing.kind {
-                TermKind::Affinity => Some((existing, settings.hard_pod_affinity_weight.unwrap_or(1).into())),
-                TermKind::AntiAffinity => None,
-                TermKind::Preferred(weight) => Some((existing, weight)),
+            let others = self.existing_terms_matching(cycle.pod).into_iter().filter_map(|existing| {
+                match existing.kind {
+                    TermKind::Affinity => {
+                        Some((existing, settings.hard_pod_affinity_weight.unwrap_or(1).into()))
+                    }
+                    TermKind::AntiAffinity => None,
+                    TermKind::Preferred(weight) => Some((existing, weight)),
+                }
             });
-            self.score_terms(cycle, others, nodes, scores);
+            self.score_terms(cycle, &others.collect::<Vec<_>>(), nodes, scores);
         }
     }
 
     fn rank(&self, tier: Tier, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         if tier == Tier::Stated {
-            self.score_terms(cycle, std::iter::empty(), nodes, scores);
+            self.score_terms(cycle, &[], nodes, scores);
         }
     }
 }

@@ -9,23 +9,21 @@ use rustc_hash::FxHashMap;
 use super::node_counts::NodeCounts;
 
 /// A bounded cache of values that depend only on nodes. Its owner must clear it when they change.
-pub(super) struct Cache<K, V>(RefCell<FxHashMap<K, Rc<V>>>);
+pub(super) struct Cache<K, V, const CAPACITY: usize = 128>(RefCell<FxHashMap<K, Rc<V>>>);
 
-impl<K, V> Default for Cache<K, V> {
+impl<K, V, const CAPACITY: usize> Default for Cache<K, V, CAPACITY> {
     fn default() -> Self {
         Self(RefCell::default())
     }
 }
 
-impl<K: Clone + Eq + Hash, V> Cache<K, V> {
-    const CAPACITY: usize = 128;
-
+impl<K: Clone + Eq + Hash, V, const CAPACITY: usize> Cache<K, V, CAPACITY> {
     pub(super) fn get(&self, key: &K, compute: impl FnOnce() -> V) -> Rc<V> {
         if let Some(known) = self.0.borrow().get(key) {
             return known.clone();
         }
         let (value, mut known) = (Rc::new(compute()), self.0.borrow_mut());
-        if known.len() == Self::CAPACITY {
+        if known.len() == CAPACITY {
             known.clear();
         }
         known.insert(key.clone(), value.clone());
@@ -80,17 +78,29 @@ impl Topology {
         self.members.iter().filter(spanned).count() + usize::from(!self.unlabelled.and(nodes).is_empty())
     }
 
-    /// Each domain that has any of the counted pods: its nodes, and the number of those pods.
-    pub(super) fn occupied(&self, per_node: &NodeCounts) -> impl Iterator<Item = (&[NodeId], u32)> + use<'_> {
-        let mut pods = FxHashMap::<usize, u32>::default();
-        per_node.iter().for_each(|(node, count)| *pods.entry(self.domain(node)).or_default() += count);
-        pods.remove(&0);
-        pods.into_iter().map(|(domain, pods)| (self.members(domain), pods))
+    /// The nodes of each domain that has any of the `weighted` nodes, and the sum of those nodes' weights.
+    pub(super) fn sum_by_domain(
+        &self,
+        weighted: impl Iterator<Item = (NodeId, i64)>,
+    ) -> impl Iterator<Item = (&[NodeId], i64)> {
+        let mut sums = FxHashMap::<usize, i64>::default();
+        weighted.for_each(|(node, weight)| *sums.entry(self.domain(node)).or_default() += weight);
+        sums.remove(&0);
+        sums.into_iter().map(|(domain, sum)| (self.members(domain), sum))
     }
 
     /// The nodes that share a domain with any of the counted pods.
-    pub(super) fn nodes_in_same_domain(&self, per_node: &NodeCounts) -> NodeSet {
-        self.occupied(per_node).flat_map(|(members, _)| members).copied().collect()
+    pub(super) fn nodes_in_same_domain<'a>(
+        &self,
+        counts: impl IntoIterator<Item = &'a NodeCounts>,
+    ) -> NodeSet {
+        let mut nodes = NodeSet::default();
+        for (node, _) in counts.into_iter().flat_map(NodeCounts::iter) {
+            if !nodes.contains(node) {
+                self.members(self.domain(node)).iter().for_each(|&member| nodes.insert(member));
+            }
+        }
+        nodes
     }
 
     fn labelled(&self, value: &str) -> &[NodeId] {
@@ -100,17 +110,44 @@ impl Topology {
 
 /// The domains of each topology key, computed on first use.
 #[derive(Default)]
-pub(crate) struct Topologies(Cache<Text, Topology>);
+pub(crate) struct Topologies {
+    /// How many nodes have each label key.
+    known_keys: FxHashMap<Text, usize>,
+    /// Only the keys of nodes' labels get an entry, so pods alone cannot fill it.
+    by_key: Cache<Text, Topology, 1024>,
+}
 
 impl Topologies {
     pub(crate) fn node_changed(&mut self, old: Option<&Node>, new: Option<&Node>) {
-        if old.map(|node| &node.labels) != new.map(|node| &node.labels) {
-            *self = Self::default();
+        let [old, new] = [old, new].map(|node| node.map(|node| &*node.labels.0));
+        if old == new {
+            return;
+        }
+        self.by_key = Cache::default();
+        for (key, _) in new.unwrap_or_default() {
+            *self.known_keys.entry(key.clone()).or_default() += 1;
+        }
+        for (key, _) in old.unwrap_or_default() {
+            match self.known_keys.get_mut(key) {
+                Some(nodes @ 2..) => *nodes -= 1,
+                _ => _ = self.known_keys.remove(key),
+            }
         }
     }
 
+    /// All keys that no node has share one topology.
     pub(super) fn of(&self, cluster: &Cluster, key: &Text) -> Rc<Topology> {
-        self.0.get(key, || Topology::new(cluster, key))
+        let key = if self.known_keys.contains_key(key) { key } else { &Text::default() };
+        self.by_key.get(key, || Topology::new(cluster, key))
+    }
+
+    /// The entries of `map` whose key some node has. Scans the smaller of the two sets of keys.
+    pub(super) fn with_known_key<'a, T>(&self, map: &'a FxHashMap<Text, T>) -> Vec<(&'a Text, &'a T)> {
+        if map.len() <= self.known_keys.len() {
+            map.iter().filter(|(key, _)| self.known_keys.contains_key(*key)).collect()
+        } else {
+            self.known_keys.keys().filter_map(|key| map.get_key_value(key)).collect()
+        }
     }
 
     /// The nodes in `among` that match one of `terms`, possibly repeated. A term that lists a label's values, such

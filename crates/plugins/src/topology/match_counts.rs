@@ -2,28 +2,33 @@
 
 use std::borrow::Cow;
 
-use berth_engine::{Cluster, NodeId, Placement};
+use berth_engine::{Cluster, NodeId, NodeSet, Placement};
 use berth_model::{Labels, Pod, Text};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use super::{
+    anchor::{Anchor, AnchorMap},
     node_counts::NodeCounts,
-    query::{Namespaces, PodQuery, QueryKeys},
+    query::{Namespaces, PodQuery},
     query_index::QueryIndex,
 };
 use crate::index::Delta;
 
 /// After this many new counts, those that were not used since the last sweep are dropped.
-const SWEEP_EVERY: usize = 512;
+const SWEEP_AFTER_COUNTS: usize = 512;
+/// The same after this many tests of a pod against a query, so that other pods do not pay for an unused count for
+/// long. It is about the cost of starting a count again in the largest cluster.
+const SWEEP_AFTER_TESTS: usize = 200_000;
 
 #[derive(Default)]
 pub(super) struct MatchCounts {
     namespaces: Namespaces,
     counts: QueryIndex<Count>,
-    /// For each set of keys in use and each hash of their values, the nodes that have such pods. A new count scans
-    /// only those nodes. Only a new set of keys, which is rare, scans every pod.
-    nodes_by_hash: FxHashMap<QueryKeys, FxHashMap<u64, NodeCounts>>,
+    /// The nodes that have pods under each anchor, for the label keys of the counts. A new count scans only those
+    /// nodes. Only a new key, which is rare, scans every pod.
+    nodes_by_anchor: AnchorMap<NodeCounts>,
     started: usize,
+    tests: usize,
 }
 
 struct Count {
@@ -35,19 +40,23 @@ fn placements(cluster: &Cluster) -> impl Iterator<Item = &Placement> {
     cluster.pods().filter_map(|pod| cluster.placement(&pod.key))
 }
 
-fn update_by_hash(
-    by_hash: &mut FxHashMap<u64, NodeCounts>,
-    keys: &QueryKeys,
-    pod: &Pod,
-    node: NodeId,
-    delta: Delta,
-) {
-    let Some(value_hash) = keys.value_hash(pod) else { return };
-    let per_node = by_hash.entry(value_hash).or_default();
-    per_node.update(node, delta);
-    if per_node.is_empty() {
-        by_hash.remove(&value_hash);
+fn update_nodes(nodes_by_anchor: &mut AnchorMap<NodeCounts>, pod: &Pod, node: NodeId, delta: Delta) {
+    if nodes_by_anchor.is_empty() {
+        return;
     }
+    nodes_by_anchor.update_pod(pod, |buckets, hash| {
+        let per_node = buckets.entry(hash).or_default();
+        per_node.update(node, delta);
+        if per_node.is_empty() {
+            buckets.remove(&hash);
+        }
+    });
+}
+
+/// Every anchor that `PodQuery::best_anchor` may choose.
+fn anchors(query: &PodQuery) -> Vec<Anchor> {
+    let anchors = query.label_anchors();
+    if anchors.is_empty() { vec![query.best_anchor(|_| 0)] } else { anchors }
 }
 
 impl MatchCounts {
@@ -65,36 +74,71 @@ impl MatchCounts {
     }
 
     pub(super) fn update(&mut self, pod: &Pod, node: NodeId, delta: Delta) {
-        for count in self.counts.matching_mut(pod, &self.namespaces) {
-            count.per_node.update(node, delta);
+        self.tests +=
+            self.counts.update_matching(pod, &self.namespaces, |it| it.per_node.update(node, delta));
+        update_nodes(&mut self.nodes_by_anchor, pod, node, delta);
+    }
+
+    /// Starts to keep a count for each of a pod's queries, or marks its count as used.
+    pub(super) fn track(&mut self, queries: impl IntoIterator<Item = PodQuery>, cluster: &Cluster) {
+        let mut new = Vec::new();
+        for query in queries {
+            match self.counts.get_mut(&query) {
+                Some(count) => count.used = true,
+                None if new.last() == Some(&query) => {}
+                None => new.push(query),
+            }
         }
-        for (keys, by_hash) in &mut self.nodes_by_hash {
-            update_by_hash(by_hash, keys, pod, node, delta);
+        if !new.is_empty() {
+            self.index_keys(&new, cluster);
+            self.start(&new, cluster);
+        }
+        if self.started >= SWEEP_AFTER_COUNTS || self.tests >= SWEEP_AFTER_TESTS {
+            self.sweep();
         }
     }
 
-    /// Starts to keep a count for the query, or marks its count as used.
-    pub(super) fn track(&mut self, query: &PodQuery, cluster: &Cluster) {
-        if self.started >= SWEEP_EVERY {
-            self.started = 0;
-            self.counts.retain(|_, count| std::mem::take(&mut count.used));
-            self.nodes_by_hash.retain(|keys, _| self.counts.has_keys(keys));
+    /// Adds the keys of these queries to `nodes_by_anchor`, in at most one pass over the pods.
+    fn index_keys(&mut self, queries: &[PodQuery], cluster: &Cluster) {
+        let mut added = AnchorMap::default();
+        for anchor in queries.iter().flat_map(anchors).filter(|it| self.nodes_by_anchor.get(it).is_none()) {
+            added.get_or_insert(&anchor.key, anchor.parts);
         }
-        let start = || {
-            self.started += 1;
-            let by_hash = self.nodes_by_hash.entry(query.keys.clone()).or_insert_with(|| {
-                let mut by_hash = FxHashMap::default();
-                for Placement { pod, node, .. } in placements(cluster) {
-                    update_by_hash(&mut by_hash, &query.keys, pod, *node, Delta::Add);
-                }
-                by_hash
-            });
-            let nodes = by_hash.get(&query.value_hash).into_iter().flat_map(NodeCounts::iter);
-            let pods = nodes.flat_map(|(node, _)| cluster.pods_on(node).iter().map(move |pod| (pod, node)));
-            let matching = pods.filter(|(pod, _)| query.matches(pod, &self.namespaces));
-            Count { per_node: matching.map(|(_, node)| node).collect(), used: true }
-        };
-        self.counts.get_or_insert_with(query, start).used = true;
+        if !added.is_empty() {
+            placements(cluster).for_each(|it| update_nodes(&mut added, &it.pod, it.node, Delta::Add));
+            self.nodes_by_anchor.append(added);
+        }
+    }
+
+    /// Counts node by node, so that each pod is fetched from memory once however many queries there are.
+    fn start(&mut self, queries: &[PodQuery], cluster: &Cluster) {
+        let (mut counts, mut all_nodes) = (Vec::new(), NodeSet::default());
+        for query in queries {
+            let anchor = query.best_anchor(|it| self.nodes_by_anchor.under(it).map(NodeCounts::len).sum());
+            let under = self.nodes_by_anchor.under(&anchor).flat_map(NodeCounts::iter);
+            let nodes: NodeSet = under.map(|(node, _)| node).collect();
+            all_nodes.add_all(&nodes);
+            counts.push((query, nodes, NodeCounts::default()));
+        }
+        for node in all_nodes.iter() {
+            for (query, _, per_node) in counts.iter_mut().filter(|(_, nodes, _)| nodes.contains(node)) {
+                let matching =
+                    cluster.pods_on(node).iter().filter(|pod| query.matches(pod, &self.namespaces));
+                matching.for_each(|_| per_node.update(node, Delta::Add));
+            }
+        }
+        self.started += counts.len();
+        for (query, _, per_node) in counts {
+            self.counts.get_or_insert_with(query, || Count { per_node, used: true });
+        }
+    }
+
+    fn sweep(&mut self) {
+        (self.started, self.tests) = (0, 0);
+        self.counts.retain(|_, count| std::mem::take(&mut count.used));
+        let in_use: FxHashSet<_> =
+            self.counts.queries().flat_map(anchors).map(|it| (it.key, it.parts)).collect();
+        self.nodes_by_anchor.retain(|key, parts| in_use.contains(&(key.clone(), parts)));
     }
 
     /// How many matching pods each node has. Scans every pod if the query is not tracked.
@@ -119,17 +163,29 @@ mod tests {
         let query = |key: &str, value: usize| {
             PodQuery::non_terminating(&"default".into(), Labels::from_iter([(key, value.to_string())]).into())
         };
-        for churn in 0..5 * SWEEP_EVERY {
-            match_counts.track(&query("app", churn), cluster);
-            match_counts.track(&query(&format!("key-{churn}"), 0), cluster);
-            match_counts.track(&query("steady", 0), cluster);
+        for churn in 0..5 * SWEEP_AFTER_COUNTS {
+            let queries = [query("app", churn), query(&format!("key-{churn}"), 0), query("steady", 0)];
+            match_counts.track(queries, cluster);
         }
-        assert!(match_counts.nodes_by_hash.len() <= 2 * SWEEP_EVERY);
+        assert!(match_counts.nodes_by_anchor.get(&anchors(&query("key-0", 0))[0]).is_none());
         assert!(match_counts.counts.get(&query("steady", 0)).is_some());
         assert!(match_counts.counts.get(&query("app", 0)).is_none());
         assert_eq!(
             match_counts.per_node(&query("app", 0), cluster).iter().map(|(_, pods)| pods).sum::<u32>(),
             1
         );
+    }
+
+    #[test]
+    fn an_unused_count_that_every_pod_is_tested_against_is_dropped() {
+        let world = World::new([node("n1")]);
+        let (cluster, mut match_counts) = (world.planner.cluster(), MatchCounts::default());
+        let (pod, node) = (pod("a").to_pod(), cluster.node_id("n1").unwrap());
+        match_counts.track([PodQuery::in_namespace(&"default".into(), Default::default())], cluster);
+        for _ in 0..2 * SWEEP_AFTER_TESTS {
+            match_counts.update(&pod, node, Delta::Add);
+            match_counts.track([], cluster);
+        }
+        assert!(match_counts.counts.is_empty() && match_counts.nodes_by_anchor.is_empty());
     }
 }

@@ -4,8 +4,10 @@
 //! relabelling a node invalidates no count, and a decision costs at most one pass over the nodes.
 
 pub(crate) mod affinity;
+mod anchor;
 mod default_selectors;
 mod domains;
+mod existing_terms;
 mod match_counts;
 mod node_counts;
 mod query;
@@ -15,3 +17,5 @@ pub(crate) mod spread;
 mod tests;
 
 pub(crate) use domains::Topologies;
+pub(crate) use query::{Namespaces, PodQuery};
+pub(crate) use query_index::QueryIndex;

@@ -24,6 +24,11 @@ impl NodeCounts {
         self.0.iter().map(|(&node, &count)| (node, count))
     }
 
+    /// How many nodes have any pod.
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

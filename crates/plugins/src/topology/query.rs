@@ -1,16 +1,22 @@
 //! The pods that an affinity term or a spread constraint selects: by labels and by namespace.
 
-use std::{
-    fmt,
-    hash::{Hash, Hasher},
-};
+use std::fmt;
 
 use berth_model::{LabelSelector, Labels, Pod, PodAffinityTerm, Text};
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
+
+use super::anchor::{Anchor, Parts};
+use crate::words::abridged;
+
+/// An anchor pairs each value with each namespace only if one of the two lists is this short, so that its size
+/// stays in step with the query's.
+const LONGEST_PAIRED: usize = 8;
+/// How many of a query's labels are considered as its anchor. Each may repeat the list of namespaces.
+const MOST_ANCHORS: usize = 8;
 
 /// The labels of each namespace.
 #[derive(Default)]
-pub(super) struct Namespaces(FxHashMap<Text, Labels>);
+pub(crate) struct Namespaces(FxHashMap<Text, Labels>);
 
 impl Namespaces {
     /// Stores or removes a namespace's labels. Returns whether they changed.
@@ -34,51 +40,29 @@ impl Namespaces {
 }
 
 /// The pods that match every clause.
-#[derive(Clone, PartialEq)]
-pub(super) struct PodQuery {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct PodQuery {
     clauses: Vec<Clause>,
     with_terminating: bool,
-    pub(super) keys: QueryKeys,
-    /// The hash of the values that the query requires for `keys`. Every matching pod has the same hash.
-    pub(super) value_hash: u64,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Clause {
     selector: LabelSelector,
+    /// Sorted.
     namespaces: Vec<Text>,
     namespace_selector: Option<LabelSelector>,
 }
 
-/// The label keys for which a query requires one exact value, and whether it requires one namespace. Many queries
-/// share the same keys, so indexes group by them.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct QueryKeys {
-    namespace: bool,
-    labels: Vec<Text>,
-}
-
-impl QueryKeys {
-    /// Hashes the pod's values for these keys. `None` if it lacks a label, and so matches no query with these keys.
-    pub(super) fn value_hash(&self, pod: &Pod) -> Option<u64> {
-        self.hash_of(&pod.key.namespace, |key| pod.labels.get(key))
-    }
-
-    fn hash_of<'a>(&self, namespace: &str, value: impl Fn(&str) -> Option<&'a str>) -> Option<u64> {
-        let mut hasher = FxHasher::default();
-        for key in &self.labels {
-            value(key)?.hash(&mut hasher);
-        }
-        self.namespace.then_some(namespace).hash(&mut hasher);
-        Some(hasher.finish())
-    }
-}
-
 impl PodQuery {
+    pub(crate) fn in_namespace(namespace: &Text, selector: LabelSelector) -> Self {
+        let clause = Clause { selector, namespaces: vec![namespace.clone()], namespace_selector: None };
+        Self { clauses: vec![clause], with_terminating: true }
+    }
+
     /// The pods of one namespace that are not terminating.
     pub(super) fn non_terminating(namespace: &Text, selector: LabelSelector) -> Self {
-        let clause = Clause { selector, namespaces: vec![namespace.clone()], namespace_selector: None };
-        Self::new(vec![clause], false)
+        Self { with_terminating: false, ..Self::in_namespace(namespace, selector) }
     }
 
     /// The pods that match all these terms of `owner`. `None` if a term matches no pod.
@@ -95,26 +79,49 @@ impl PodQuery {
             if namespaces.is_empty() && term.namespace_selector.is_none() {
                 namespaces.push(owner.key.namespace.clone());
             }
+            namespaces.sort_unstable();
             Some(Clause { selector, namespaces, namespace_selector: term.namespace_selector.clone() })
         };
-        Some(Self::new(terms.iter().map(clause).collect::<Option<_>>()?, true))
+        Some(Self { clauses: terms.iter().map(clause).collect::<Option<_>>()?, with_terminating: true })
     }
 
-    fn new(clauses: Vec<Clause>, with_terminating: bool) -> Self {
-        let namespace =
-            clauses.iter().find_map(|clause| match (&*clause.namespaces, &clause.namespace_selector) {
-                ([only], None) => Some(only.as_str()),
-                _ => None,
-            });
-        let choices = clauses.iter().flat_map(|clause| clause.selector.choices());
-        let fixed: Vec<_> = choices.filter(|(_, values)| values.len() == 1).collect();
-        let mut labels: Vec<_> = fixed.iter().map(|&(key, _)| key.clone()).collect();
-        labels.sort_unstable();
-        labels.dedup();
-        let keys = QueryKeys { namespace: namespace.is_some(), labels };
-        let value = |key: &str| Some(fixed.iter().find(|(other, _)| *other == key)?.1.first()?.as_str());
-        let value_hash = keys.hash_of(namespace.unwrap_or_default(), value).unwrap_or_default();
-        Self { clauses, with_terminating, keys, value_hash }
+    /// An anchor for each label whose values the query lists. Failing that, one for each label that must exist.
+    pub(super) fn label_anchors(&self) -> Vec<Anchor> {
+        let choices = self.selectors().flat_map(LabelSelector::choices);
+        let mut anchors: Vec<_> =
+            choices.take(MOST_ANCHORS).map(|(key, values)| self.anchor(key, Some(values))).collect();
+        if anchors.is_empty() {
+            anchors.extend(
+                self.selectors()
+                    .flat_map(LabelSelector::existing_keys)
+                    .take(MOST_ANCHORS)
+                    .map(|key| self.anchor(key, None)),
+            );
+        }
+        anchors
+    }
+
+    /// The label anchor of the lowest `cost`, or else the anchor of all pods in the query's namespaces.
+    pub(super) fn best_anchor(&self, cost: impl Fn(&Anchor) -> usize) -> Anchor {
+        self.label_anchors()
+            .into_iter()
+            .min_by_key(cost)
+            .unwrap_or_else(|| self.anchor(&Text::default(), None))
+    }
+
+    fn anchor(&self, key: &Text, values: Option<&[Text]>) -> Anchor {
+        let any = [Text::default()];
+        let lists =
+            self.clauses.iter().filter(|it| it.namespace_selector.is_none()).map(|it| &*it.namespaces);
+        let is_short =
+            |namespaces: &&[Text]| namespaces.len().min(values.map_or(1, <[_]>::len)) <= LONGEST_PAIRED;
+        let namespaces = lists.min_by_key(|namespaces| namespaces.len()).filter(is_short);
+        let parts = Parts { namespace: namespaces.is_some(), value: values.is_some() };
+        let mut hashes = Vec::new();
+        for namespace in namespaces.unwrap_or(&any) {
+            hashes.extend(values.unwrap_or(&any).iter().map(|value| parts.hash_of(namespace, value)));
+        }
+        Anchor { key: key.clone(), parts, hashes }
     }
 
     pub(super) fn matches(&self, pod: &Pod, namespaces: &Namespaces) -> bool {
@@ -123,9 +130,9 @@ impl PodQuery {
             |selector: &LabelSelector| selector.is_empty() || selector.matches(&namespaces.labels(namespace));
         (self.with_terminating || pod.deletion.is_none())
             && self.clauses.iter().all(|clause| {
-                clause.selector.matches(&pod.labels)
-                    && (clause.namespaces.contains(namespace)
-                        || clause.namespace_selector.as_ref().is_some_and(selects))
+                (clause.namespaces.binary_search(namespace).is_ok()
+                    || clause.namespace_selector.as_ref().is_some_and(selects))
+                    && clause.selector.matches(&pod.labels)
             })
     }
 
@@ -142,6 +149,10 @@ impl PodQuery {
 impl fmt::Display for PodQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let selector = self.selectors().fold(LabelSelector::default(), LabelSelector::and);
-        if selector.is_empty() { f.write_str("all pods") } else { write!(f, "pods with {selector}") }
+        if selector.is_empty() {
+            f.write_str("all pods")
+        } else {
+            write!(f, "pods with {}", abridged(selector))
+        }
     }
 }

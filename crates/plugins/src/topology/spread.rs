@@ -23,6 +23,7 @@ use super::{
 use crate::{
     config::{Args, Built, per_profile},
     index::Delta,
+    limits,
 };
 
 const NAME: &str = "PodTopologySpread";
@@ -116,11 +117,10 @@ fn rules<'a>(
     constraints.map(rule).collect()
 }
 
-/// Which nodes count towards the domains of `key`: a constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy`,
-/// applied to one pod.
+/// Which nodes count towards a constraint's domains: its `nodeAffinityPolicy` and `nodeTaintsPolicy`, applied to
+/// one pod.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct NodeInclusion {
-    key: Text,
     needed_keys: Vec<Text>,
     affinity: Option<(Labels, Option<NodeSelector>)>,
     tolerations: Option<Vec<Toleration>>,
@@ -139,16 +139,16 @@ impl NodeInclusion {
     }
 }
 
-/// The nodes that a [`NodeInclusion`] includes, and how many domains they span.
+/// The nodes that a [`NodeInclusion`] includes, and how many domains of each topology key they span.
 struct EligibleNodes {
     nodes: NodeSet,
-    domains: usize,
+    domains: Cache<Text, usize>,
 }
 
 /// The pods that match a constraint, summed by domain.
 struct DomainCounts {
     topology: Rc<Topology>,
-    eligible: Rc<EligibleNodes>,
+    eligible_domains: usize,
     pods: Vec<u32>,
     /// The domains that have at least one matching pod.
     occupied: Vec<usize>,
@@ -157,8 +157,8 @@ struct DomainCounts {
 impl DomainCounts {
     /// The matching pods in the emptiest eligible domain, or zero if there are fewer domains than `minDomains`.
     fn global_minimum(&self, constraint: &SpreadConstraint) -> u32 {
-        let enough = self.eligible.domains >= constraint.min_domains.unwrap_or(1) as usize;
-        if !enough || self.occupied.len() != self.eligible.domains {
+        let enough = self.eligible_domains >= constraint.min_domains.unwrap_or(1) as usize;
+        if !enough || self.occupied.len() != self.eligible_domains {
             return 0;
         }
         self.occupied.iter().map(|&domain| self.pods[domain]).min().unwrap_or(0)
@@ -178,7 +178,6 @@ impl PodTopologySpread {
         let (constraint, spec, cluster) = (rule.constraint, &cycle.pod.spec, cycle.cluster);
         let topology = self.topologies.of(cluster, &constraint.topology_key);
         let inclusion = NodeInclusion {
-            key: constraint.topology_key.clone(),
             needed_keys: needed_keys.into(),
             affinity: constraint
                 .honors_node_affinity()
@@ -188,8 +187,10 @@ impl PodTopologySpread {
         let eligible = self.eligible_nodes.get(&inclusion, || {
             let nodes =
                 cluster.nodes().select(|id| cluster.node(id).is_some_and(|node| inclusion.includes(node)));
-            EligibleNodes { domains: topology.spanned_by(&nodes), nodes }
+            EligibleNodes { nodes, domains: Cache::default() }
         });
+        let eligible_domains =
+            *eligible.domains.get(&constraint.topology_key, || topology.spanned_by(&eligible.nodes));
         let (mut pods, mut occupied) = (topology.zeros::<u32>(), Vec::new());
         for (node, count) in
             self.per_node(rule, cluster).iter().filter(|&(node, _)| eligible.nodes.contains(node))
@@ -200,7 +201,7 @@ impl PodTopologySpread {
             }
             pods[domain] += count;
         }
-        DomainCounts { topology, eligible, pods, occupied }
+        DomainCounts { topology, eligible_domains, pods, occupied }
     }
 
     /// Each node's score before normalizing, by kube-scheduler's formula. More matching pods give a higher value.
@@ -278,11 +279,12 @@ impl Plugin for PodTopologySpread {
     }
 
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {
+        if limits::check_pod(pod).is_err() {
+            return;
+        }
         let rules =
             [true, false].map(|hard| rules(pod, hard, &self.settings[profile], &self.default_selectors));
-        for query in rules.iter().flatten().flat_map(|rule| &rule.query) {
-            self.match_counts.track(query, cluster);
-        }
+        self.match_counts.track(rules.into_iter().flatten().filter_map(|rule| rule.query), cluster);
     }
 }
 
@@ -306,8 +308,8 @@ impl Filter for PodTopologySpread {
                 crowded.flat_map(|&domain| spread.topology.members(domain)).copied().collect();
             candidates.reject(candidates.nodes().and(&crowded), |_| {
                 let emptiest = match rule.constraint.min_domains {
-                    Some(wanted) if spread.eligible.domains < wanted as usize => {
-                        format!("only {} of the {wanted} minDomains exist", spread.eligible.domains)
+                    Some(wanted) if spread.eligible_domains < wanted as usize => {
+                        format!("only {} of the {wanted} minDomains exist", spread.eligible_domains)
                     }
                     _ => format!("the emptiest holds {global_minimum}"),
                 };
@@ -325,7 +327,8 @@ impl Score for PodTopologySpread {
     fn score(&self, cycle: &CycleContext, nodes: &NodeSet, scores: &mut Scores) {
         let settings = &self.settings[cycle.profile];
         let rules = rules(cycle.pod, false, settings, &self.default_selectors);
-        if rules.is_empty() {
+        // A pod past a limit has no nodes, and no counts are kept for its constraints.
+        if rules.is_empty() || nodes.is_empty() {
             return;
         }
         // The system defaults also score nodes that lack a topology label, since a cluster may have no zones.

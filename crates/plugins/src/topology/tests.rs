@@ -191,6 +191,34 @@ fn preferences_of_both_sides_are_scaled_from_the_worst_node_to_the_best() {
     assert_eq!(world([db.on("n1")]).scores(pod, "InterPodAffinity"), [0.0, 200.0, 132.0, 132.0]);
 }
 
+#[test]
+fn an_existing_term_takes_effect_while_a_node_has_its_topology_key() {
+    let mut terms: Vec<_> = (0..1000).map(|index| term(&format!("key-{index}"), "web")).collect();
+    terms.push(term("rack", "web"));
+    let holder = pod("theirs").spec("affinity", json!({"podAntiAffinity": {REQUIRED: terms}})).on("n1");
+    let mut world = world([holder]);
+    assert_eq!(world.feasible(web("a")).len(), 4);
+    ["n1", "n2"].into_iter().for_each(|name| world.apply(node(name).label("rack", "r1")));
+    assert_eq!(world.feasible(web("a")), ["n3", "n4"]);
+    world.apply(node("n2"));
+    assert_eq!(world.feasible(web("a")), ["n2", "n3", "n4"]);
+}
+
+#[test]
+fn the_anti_affinity_of_many_existing_pods_is_reported_in_one_sentence() {
+    let objects = (0..50).flat_map(|index| {
+        let (name, rule) =
+            (format!("n{index}"), json!({"key": format!("k{index}"), "operator": "DoesNotExist"}));
+        let term = json!({"topologyKey": HOST, "labelSelector": {"matchExpressions": [rule]}});
+        [zoned(&name, "a"), pod(&name).apart(term).on(&name)]
+    });
+    assert_eq!(
+        World::new(objects).refusal(pod("a")),
+        "0/50 nodes are available: 50 node(s) didn't satisfy existing pods anti-affinity rules. Other pods will \
+         not share a kubernetes.io/hostname with pods with !k0, pods with !k1, pods with !k10 and 47 more."
+    );
+}
+
 fn random_pod(rng: &mut Rng, name: &str) -> Manifest {
     let pod =
         pod(name).label("app", ["web", "db"][rng.usize(..2)]).namespace(["default", "shop"][rng.usize(..2)]);

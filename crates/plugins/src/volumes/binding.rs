@@ -1,14 +1,17 @@
 //! VolumeBinding: whether a pod's claims can be used at all, and on which nodes.
 
-use berth_engine::{Candidates, CycleContext};
+use berth_engine::{Candidates, ClusterEvents, CycleContext};
 use berth_model::{Pod, Volume};
 
 use super::{
-    diagnosis::{self, reason},
+    diagnosis::{self, MAX_CLAIMS, reason},
     pod_volumes::{PodVolumes, retain_matching},
     storage::{PodClaim, Storage},
 };
-use crate::words::some_of;
+use crate::{limits, words::some_of};
+
+/// How many requirements the selectors of a pod's unbound claims may have in all. Each may be tested on every volume.
+const MAX_REQUIREMENTS: usize = 2_000;
 
 /// Why the claim behind one of the pod's volumes cannot be used.
 fn unusable(storage: &Storage, pod: &Pod, volume: &Volume) -> Option<String> {
@@ -45,6 +48,11 @@ fn has_delayed_binding(storage: &Storage, pvc: &PodClaim) -> bool {
             || (pvc.claim.is_unstored && could_bind()))
 }
 
+/// Whether a claim from a file, which otherwise counts as bound to the volume that it names, cannot have that volume.
+fn names_anothers_volume(storage: &Storage, PodClaim { key, claim, .. }: &PodClaim) -> bool {
+    claim.is_unstored && storage.owner(&claim.volume).is_some_and(|owner| owner != *key)
+}
+
 pub(super) fn prefilter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
     let pod = cycle.pod;
     // kube-scheduler reports a missing claim before any other problem, so missing claims are checked first.
@@ -57,7 +65,13 @@ pub(super) fn prefilter(storage: &Storage, cycle: &CycleContext, candidates: &mu
         return candidates.refuse_pod(reason(summary));
     }
     let mut unbound = storage.claims_of(pod);
-    unbound.retain(|pvc| !pvc.claim.is_bound && !has_delayed_binding(storage, pvc));
+    unbound.retain(|pvc| !pvc.claim.is_bound || names_anothers_volume(storage, pvc));
+    let selectors = unbound.iter().filter_map(|pvc| pvc.claim.selector.as_ref());
+    let requirements = selectors.flat_map(|selector| selector.value_counts()).count();
+    if let Err(reason) = limits::check("claim selector requirements", requirements, MAX_REQUIREMENTS) {
+        return candidates.refuse_pod(reason.retry_on(ClusterEvents::OBJECT));
+    }
+    unbound.retain(|pvc| !has_delayed_binding(storage, pvc));
     if !unbound.is_empty() {
         candidates.refuse_pod(diagnosis::unbound_immediate(storage, &unbound, cycle.now));
     }
@@ -83,9 +97,15 @@ pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut C
                 .detail(format!("Claim {claim} is bound to volume {volume}, which needs a node with {terms}"))
         });
     }
-    for (position, conflict, nodes) in pod_volumes.conflicts {
+    for (count, (position, conflict, nodes)) in pod_volumes.conflicts.into_iter().enumerate() {
         candidates.reject(nodes, |nodes| {
-            diagnosis::conflict(storage, cycle, &pod_volumes.claims[position].0, conflict, nodes)
+            let (reason, pvc) = (diagnosis::conflict_reason(conflict), &pod_volumes.claims[position].0);
+            match count {
+                ..MAX_CLAIMS => {
+                    reason.detail(diagnosis::conflict_detail(storage, cycle, pvc, conflict, nodes))
+                }
+                _ => reason,
+            }
         });
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::words::some_of;
 
 /// How many claims a message explains. An Event's note has room for about this many.
-const MAX_CLAIMS: usize = 3;
+pub(super) const MAX_CLAIMS: usize = 3;
 
 /// A rejection that a change to a storage object may lift.
 pub(super) fn reason(summary: impl Into<String>) -> Reason {
@@ -42,7 +42,7 @@ fn cause_and_fix(storage: &Storage, pvc: &PodClaim, now: Timestamp) -> String {
     let PodClaim { key, claim, class_name, class, .. } = pvc;
     if !claim.volume.is_empty() {
         let name = &claim.volume;
-        return match storage.volume(name).map(|volume| volume.claim.as_ref().map(|other| other.key())) {
+        return match storage.volume(name).map(|_| storage.owner(name)) {
             None => format!(
                 "names the volume {name}, which does not exist: create it, or recreate the claim without volumeName"
             ),
@@ -71,7 +71,7 @@ fn cause_and_fix(storage: &Storage, pvc: &PodClaim, now: Timestamp) -> String {
             "fits the volume {name}, and has not been bound to it: check that kube-controller-manager is running"
         );
     }
-    let has_volumes = storage.unclaimed(class_name, 0).next().is_some();
+    let has_volumes = storage.largest_unclaimed(class_name).is_some();
     match (&claim.class, class, storage.default_class()) {
         (None, None, Some(default)) => format!(
             "names no StorageClass and was created before the default, {default}, existed: set its \
@@ -97,9 +97,9 @@ fn cause_and_fix(storage: &Storage, pvc: &PodClaim, now: Timestamp) -> String {
 fn no_volume(storage: &Storage, pvc: &PodClaim) -> String {
     let (size, class) = (pvc.claim.size, pvc.class_name);
     let of_class = if class.is_empty() { "without a class".into() } else { format!("of class {class}") };
-    let cause = match storage.unclaimed(class, 0).next_back() {
+    let cause = match storage.largest_unclaimed(class) {
         None => format!("no volume {of_class} is available"),
-        Some((_, largest)) if largest.size < size => {
+        Some(largest) if largest.size < size => {
             format!(
                 "no available volume {of_class} is large enough (the largest has {})",
                 bytes(largest.size)
@@ -123,36 +123,42 @@ fn age(duration: SignedDuration) -> String {
     }
 }
 
-pub(super) fn conflict(
+pub(super) fn conflict_reason(conflict: Conflict) -> Reason {
+    let unbindable = reason("node(s) didn't find available persistent volumes to bind");
+    let reason = match conflict {
+        Conflict::NoCapacity => reason("node(s) did not have enough free storage"),
+        Conflict::ProvisioningFailed { until } => unbindable.expires(until),
+        Conflict::OtherNodeSelected | Conflict::NoVolume | Conflict::TopologyNotAllowed => unbindable,
+    };
+    // Retries when a pod is removed, since a cancelled booking frees its volumes with no object event. Evicting a
+    // pod frees no volume.
+    reason.retry_on(ClusterEvents::POD_REMOVED).unpreemptable()
+}
+
+pub(super) fn conflict_detail(
     storage: &Storage,
     cycle: &CycleContext,
     pvc: &PodClaim,
     conflict: Conflict,
     nodes: &NodeSet,
-) -> Reason {
+) -> String {
     let (cluster, class) = (cycle.cluster, pvc.class_name);
-    let unbindable = reason("node(s) didn't find available persistent volumes to bind");
-    let (reason, cause) = match conflict {
+    let cause = match conflict {
         Conflict::OtherNodeSelected => {
             let node = selected_node(storage, cluster, pvc).cloned().unwrap_or_default();
-            (unbindable, format!("is being provisioned for the node {node}"))
+            format!("is being provisioned for the node {node}")
         }
         Conflict::NoVolume => match storage.reserved_volume(pvc) {
-            Some((name, _)) => {
-                (unbindable, format!("has the volume {name} set aside, which is for other nodes"))
-            }
-            None => (unbindable, no_volume(storage, pvc)),
+            Some((name, _)) => format!("has the volume {name} set aside, which is for other nodes"),
+            None => no_volume(storage, pvc),
         },
         Conflict::TopologyNotAllowed => {
             let terms = some_of(pvc.class.iter().flat_map(|class| class.topologies.iter().flatten()));
-            (unbindable, format!("is of class {class}, which provisions only for nodes with {terms}"))
+            format!("is of class {class}, which provisions only for nodes with {terms}")
         }
-        Conflict::ProvisioningFailed { until } => {
+        Conflict::ProvisioningFailed { .. } => {
             let nodes = some_of(nodes.iter().map(|node| cluster.node_name(node)));
-            (
-                unbindable.expires(until),
-                format!("could not be provisioned for {nodes}, which is tried again within a minute"),
-            )
+            format!("could not be provisioned for {nodes}, which is tried again within a minute")
         }
         Conflict::NoCapacity => {
             let offers = storage.capacities.values().filter(|capacity| {
@@ -163,18 +169,12 @@ pub(super) fn conflict(
                         .is_empty()
             });
             let most = offers.filter_map(|capacity| capacity.largest()).max().unwrap_or(0);
-            let cause = format!(
+            format!(
                 "asks for {}, and class {class} offers at most {} there",
                 bytes(pvc.claim.size),
                 bytes(most)
-            );
-            (reason("node(s) did not have enough free storage"), cause)
+            )
         }
     };
-    // Retries when a pod is removed, since a cancelled booking frees its volumes with no object event. Evicting a
-    // pod frees no volume.
-    reason
-        .detail(format!("Claim {} {cause}", pvc.key.name))
-        .retry_on(ClusterEvents::POD_REMOVED)
-        .unpreemptable()
+    format!("Claim {} {cause}", pvc.key.name)
 }

@@ -31,6 +31,7 @@ struct DriverVolumes<'a> {
     storage: &'a Storage,
     cluster: &'a Cluster,
     driver: &'a Text,
+    /// Sorted.
     volumes: Vec<&'a Key>,
 }
 
@@ -53,7 +54,7 @@ impl DriverVolumes<'_> {
         let mut in_use: BTreeSet<_> =
             mounted.filter(|(other, _)| other == *driver).map(|(_, name)| name).collect();
         // As in kube-scheduler, a volume that is attached but unused counts twice if this pod uses it.
-        let added = volumes.iter().filter(|name| !in_use.contains(name)).count();
+        let added = volumes.len() - in_use.iter().filter(|name| volumes.binary_search(name).is_ok()).count();
         for attachment in attachments.iter().filter(|attachment| attachment.attacher == **driver) {
             let volume =
                 storage.volume(&attachment.source.persistent_volume_name).filter(|volume| volume.is_csi);

@@ -1,5 +1,6 @@
 //! VolumeBinding, VolumeRestrictions, NodeVolumeLimits and VolumeZone, which share one index of storage objects.
 
+mod available;
 mod binding;
 mod diagnosis;
 mod limits;

@@ -68,6 +68,12 @@ impl Attributes {
         (self.volume_mode == "Block") == (other.volume_mode == "Block")
             && self.volume_attributes_class_name == other.volume_attributes_class_name
     }
+
+    /// Whether a volume with the attributes `offered` can serve a claim with these.
+    pub(super) fn are_met_by(&self, offered: &Self) -> bool {
+        self.is_compatible_with(offered)
+            && self.access_modes.iter().all(|mode| offered.access_modes.contains(mode))
+    }
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -112,7 +118,10 @@ struct Requests {
 }
 
 impl From<Wire<ClaimSpec>> for Claim {
-    fn from(Wire { metadata, spec, status }: Wire<ClaimSpec>) -> Self {
+    fn from(Wire { metadata, mut spec, status }: Wire<ClaimSpec>) -> Self {
+        // The API server lets a mode be repeated any number of times.
+        spec.attributes.access_modes.sort_unstable();
+        spec.attributes.access_modes.dedup();
         let annotation = |key| metadata.annotations.get(key).map(Text::from);
         let is_unstored =
             metadata.uid.is_empty() && metadata.creation_timestamp.is_none() && status.phase.is_empty();
@@ -155,6 +164,15 @@ pub(super) struct Volume {
     /// Its CSI driver and volume handle, if it counts against a node's attachment limit.
     pub(super) handle: Option<(Text, Text)>,
     pub(super) is_csi: bool,
+}
+
+impl Volume {
+    /// Whether the volume controller would bind it to a claim that names it. The claim's selector plays no part.
+    pub(super) fn satisfies(&self, claim: &Claim) -> bool {
+        self.class == claim.class.as_deref().unwrap_or_default()
+            && self.size >= claim.size
+            && claim.attributes.are_met_by(&self.attributes)
+    }
 }
 
 /// Each zone or region label of a volume, and the label to read on a node that lacks it.

@@ -1,8 +1,11 @@
 //! Finds, for each unbound claim of a pod and each node, a volume to bind or a way to provision one.
 
-use berth_engine::{Cluster, CycleContext, NodeSet, PerNode};
-use berth_model::{LabelSelector, Text};
+use std::borrow::Cow;
+
+use berth_engine::{Cluster, CycleContext, NodeId, NodeSet, PerNode};
+use berth_model::{Amount, LabelSelector, Text};
 use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
 
 use super::storage::{NamedVolume, PodClaim, Storage};
 
@@ -40,12 +43,16 @@ pub(super) enum Conflict {
 
 /// What each unbound claim of a pod would get on each node.
 pub(super) struct PodVolumes<'a> {
-    /// Each unbound claim, with its volume on each node. `None` means that one is to be provisioned.
-    pub(super) claims: Vec<(PodClaim<'a>, PerNode<Option<NamedVolume<'a>>>)>,
+    /// Each unbound claim, with its volume on the first of the nodes. `None` means that one is to be provisioned.
+    pub(super) claims: Vec<(PodClaim<'a>, Option<NamedVolume<'a>>)>,
     /// The rejected nodes, with the claim's position in `claims` and the cause. No node appears twice.
     pub(super) conflicts: Vec<(usize, Conflict, NodeSet)>,
     /// The nodes that no claim has rejected so far.
     feasible: NodeSet,
+    /// For each volume, the nodes on which an earlier claim has it.
+    taken: FxHashMap<&'a Text, NodeSet>,
+    /// For each class, the largest volume that each node is known to be able to provision.
+    offers: FxHashMap<&'a str, PerNode<Option<Amount>>>,
 }
 
 pub(super) fn selected_node<'a>(
@@ -62,9 +69,10 @@ impl<'a> PodVolumes<'a> {
         unbound.retain(|pvc| !pvc.claim.is_bound);
         let selected = |pvc: &PodClaim<'a>| selected_node(storage, cycle.cluster, pvc);
         // Small claims choose first, so that they do not take the volumes that only large ones can use.
-        unbound.sort_by_key(|pvc| selected(pvc).is_none().then_some(pvc.claim.size));
+        unbound.sort_by_key(|pvc| selected(pvc).is_none().then_some((pvc.claim.size, pvc.class_name)));
 
-        let mut found = Self { claims: Vec::new(), conflicts: Vec::new(), feasible: nodes.clone() };
+        let (claims, conflicts, taken, offers) = Default::default();
+        let mut found = Self { claims, conflicts, feasible: nodes.clone(), taken, offers };
         for (position, node) in unbound.iter().map_while(selected).enumerate() {
             let id = cycle.cluster.node_id(node);
             found.reject(
@@ -73,14 +81,29 @@ impl<'a> PodVolumes<'a> {
                 found.feasible.select(|other| Some(other) != id),
             );
         }
-        for pvc in unbound {
-            let (mut unserved, mut volumes) = (found.feasible.clone(), PerNode::default());
-            if selected(&pvc).is_none() {
-                volumes = found.match_volumes(storage, cycle.cluster, &pvc, &mut unserved);
+        // Claims that differ only in size and have nothing set aside share one pass over the volumes.
+        let is_open = |pvc: &PodClaim<'a>| selected(pvc).is_none() && storage.reserved_volume(pvc).is_none();
+        let wants = |pvc: &PodClaim<'a>| (pvc.class_name, &pvc.claim.attributes, &pvc.claim.selector);
+        let (mut volumes, mut position) = (vec![None; unbound.len()], 0);
+        for alike in unbound.chunk_by(|a, b| wants(a) == wants(b) && is_open(a) && is_open(b)) {
+            let mut served = PerNode::default();
+            if selected(&alike[0]).is_none() {
+                let is_last = position + alike.len() == unbound.len();
+                let first_node = nodes.iter().next();
+                served =
+                    found.match_volumes(storage, cycle.cluster, alike, is_last, |claim, node, volume| {
+                        if Some(node) == first_node {
+                            volumes[position + claim] = Some(volume);
+                        }
+                    });
             }
-            found.provision(storage, cycle, &pvc, unserved);
-            found.claims.push((pvc, volumes));
+            for claim in 0..alike.len() {
+                let unserved = found.feasible.select(|node| served[node] <= claim);
+                found.provision(storage, cycle, &unbound, position, unserved);
+                position += 1;
+            }
         }
+        found.claims = unbound.into_iter().zip(volumes).collect();
         found
     }
 
@@ -91,42 +114,60 @@ impl<'a> PodVolumes<'a> {
         }
     }
 
-    /// Gives each node the smallest volume that it can reach, and takes it out of `unserved`.
+    /// On each feasible node, gives each of the `alike` claims in turn the smallest volume that the node can reach,
+    /// and reports that to `give`. Returns how many claims each node serves. The claims are in order of size, so the
+    /// ones that it serves come first.
     fn match_volumes(
-        &self,
+        &mut self,
         storage: &'a Storage,
         cluster: &Cluster,
-        pvc: &PodClaim<'a>,
-        unserved: &mut NodeSet,
-    ) -> PerNode<Option<NamedVolume<'a>>> {
-        let reserved_volume = storage.reserved_volume(pvc);
-        let others = reserved_volume.is_none().then(|| storage.matching_volumes(pvc));
-        let mut volumes = PerNode::default();
+        alike: &[PodClaim<'a>],
+        is_last: bool,
+        mut give: impl FnMut(usize, NodeId, NamedVolume<'a>),
+    ) -> PerNode<usize> {
+        let reserved_volume = storage.reserved_volume(&alike[0]);
+        let others = reserved_volume.is_none().then(|| storage.matching_volumes(&alike[0]));
+        let (mut served, mut unserved) = (PerNode::<usize>::default(), self.feasible.clone());
         for (name, volume) in reserved_volume.into_iter().chain(others.into_iter().flatten()) {
             if unserved.is_empty() {
                 break;
             }
-            let reached = match &volume.affinity {
-                Some(terms) => storage.topologies.select(cluster, terms, unserved),
-                None => unserved.iter().collect(),
+            let mut open = Cow::Borrowed(&unserved);
+            if let Some(taken) = self.taken.get(name) {
+                open.to_mut().remove_all(taken);
+            }
+            let mut reached = match &volume.affinity {
+                Some(terms) if !open.is_empty() => storage.topologies.select(cluster, terms, &open),
+                _ => open.iter().collect(),
             };
-            for node in reached {
-                if !self
-                    .claims
-                    .iter()
-                    .any(|(_, earlier)| earlier[node].is_some_and(|(taken, _)| taken == name))
-                {
-                    volumes[node] = Some((name, volume));
-                    unserved.set(node, false);
-                }
+            reached.sort_unstable();
+            reached.dedup();
+            reached.retain(|&node| alike[served[node]].claim.size <= volume.size);
+            for &node in &reached {
+                give(served[node], node, (name, volume));
+                served[node] += 1;
+                unserved.set(node, served[node] < alike.len());
+            }
+            if !is_last && !reached.is_empty() {
+                self.taken.entry(name).or_default().add_all(&reached.into_iter().collect());
             }
         }
-        volumes
+        served
     }
 
-    /// Rejects those of `nodes` for which no volume can be provisioned.
-    fn provision(&mut self, storage: &Storage, cycle: &CycleContext, pvc: &PodClaim, mut nodes: NodeSet) {
-        let (position, cluster) = (self.claims.len(), cycle.cluster);
+    /// Rejects those of `nodes` for which no volume can be provisioned for the claim at `position`.
+    fn provision(
+        &mut self,
+        storage: &Storage,
+        cycle: &CycleContext,
+        claims: &[PodClaim<'a>],
+        position: usize,
+        mut nodes: NodeSet,
+    ) {
+        if nodes.is_empty() {
+            return;
+        }
+        let (pvc, cluster) = (&claims[position], cycle.cluster);
         let Some((class, provisioner)) =
             pvc.class.and_then(|class| Some((class, class.provisioner.as_ref()?)))
         else {
@@ -149,19 +190,43 @@ impl<'a> PodVolumes<'a> {
         }
 
         if storage.driver(provisioner).is_some_and(|driver| driver.storage_capacity) {
-            let large_enough = storage.capacities.values().filter(|capacity| {
-                capacity.storage_class_name == pvc.class_name && capacity.largest() >= Some(pvc.claim.size)
+            let offers = self.offers.entry(pvc.class_name).or_insert_with(|| {
+                let of_class = claims[position..].iter().filter(|other| other.class_name == pvc.class_name);
+                let sizes = of_class.map(|other| other.claim.size);
+                offers(
+                    storage,
+                    cluster,
+                    pvc.class_name,
+                    [sizes.clone().min(), sizes.max()],
+                    self.feasible.clone(),
+                )
             });
-            for capacity in large_enough {
-                if nodes.is_empty() {
-                    break;
-                }
-                let served = storage.topologies.select(cluster, capacity.node_topology.as_slice(), &nodes);
-                for node in served {
-                    nodes.set(node, false);
-                }
-            }
-            self.reject(position, Conflict::NoCapacity, nodes);
+            let short = nodes.select(|node| offers[node] < Some(pvc.claim.size));
+            self.reject(position, Conflict::NoCapacity, short);
         }
     }
+}
+
+/// The largest volume of a class that can be provisioned for each of `nodes`. It ignores offers below `least`, and
+/// looks no further for a node that has `enough`.
+fn offers(
+    storage: &Storage,
+    cluster: &Cluster,
+    class: &str,
+    [least, enough]: [Option<Amount>; 2],
+    mut nodes: NodeSet,
+) -> PerNode<Option<Amount>> {
+    let mut offers = PerNode::<Option<Amount>>::default();
+    for capacity in
+        storage.capacities.values().filter(|it| it.storage_class_name == class && it.largest() >= least)
+    {
+        if nodes.is_empty() {
+            break;
+        }
+        for node in storage.topologies.select(cluster, capacity.node_topology.as_slice(), &nodes) {
+            offers[node] = offers[node].max(capacity.largest());
+            nodes.set(node, offers[node] < enough);
+        }
+    }
+    offers
 }

@@ -21,10 +21,10 @@ fn pod_volumes<'a>(storage: &'a Storage, cycle: &CycleContext<'a>, node: NodeId)
 
 pub(super) fn assign(storage: &Storage, cycle: &CycleContext, node: NodeId, assignment: &mut Assignment) {
     let claims = pod_volumes(storage, cycle, node).claims;
-    let choices = claims.iter().map(|(pvc, volumes)| {
+    let choices = claims.iter().map(|(pvc, volume)| {
         (
             format!("{CHOICE_MEMO}{}", pvc.key.name),
-            volumes[node].map(|(name, _)| name.to_string()).unwrap_or_default(),
+            volume.map(|(name, _)| name.to_string()).unwrap_or_default(),
         )
     });
     let booked = claims.first().map(|_| (BOOKED_MEMO.to_owned(), cycle.now.to_string()));
@@ -47,10 +47,10 @@ pub(super) fn pre_bind(
         ));
     }
     let mut awaited = None;
-    for (pvc, volumes) in &pod_volumes.claims {
+    for (pvc, volume) in &pod_volumes.claims {
         let (name, claim) = (&pvc.key.name, pvc.claim);
         let provisioner = pvc.class.and_then(|class| class.provisioner.as_deref()).unwrap_or_default();
-        let why = match volumes[node] {
+        let why = match *volume {
             Some(named @ (_, volume)) if volume.claim.is_none() => {
                 return BindStep::Write(set_claim_ref(pvc, named));
             }

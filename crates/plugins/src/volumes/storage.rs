@@ -1,17 +1,17 @@
 //! The index of storage objects, and of the claims and disks that placed pods use.
 
-use std::{
-    cell::OnceCell,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cell::OnceCell, collections::BTreeMap};
 
 use berth_engine::{NodeId, PerNode};
-use berth_model::{Amount, Disk, Key, Kind, OtherObject, Pod, Text};
-use rustc_hash::FxHashMap;
+use berth_model::{Disk, Key, Kind, OtherObject, Pod, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::objects::{
-    ATTACHMENT, Attachment, CAPACITY, CLASS, CSI_NODE, Capacity, Claim, Class, CsiNode, DRIVER, Driver, Spec,
-    VOLUME, Volume,
+use super::{
+    available::Available,
+    objects::{
+        ATTACHMENT, Attachment, CAPACITY, CLASS, CSI_NODE, Capacity, Claim, Class, CsiNode, DRIVER, Driver,
+        Spec, VOLUME, Volume,
+    },
 };
 use crate::{
     index::{Delta, MultiMap, decode, replace},
@@ -35,17 +35,19 @@ pub(super) struct Storage {
     pub(super) capacities: FxHashMap<Key, Capacity>,
     attachments: FxHashMap<Text, Spec<Attachment>>,
 
-    /// The size and name of each available volume, by class and smallest first.
-    available: BTreeMap<Text, BTreeSet<(Amount, Text)>>,
+    /// The volumes that no claim or booking has taken.
+    available: Available,
+    /// By volume, the claims whose `volumeName` names it.
+    named: MultiMap<Text, Key>,
     /// The volumes whose `claimRef` names a claim.
     reserved: MultiMap<Key, Text>,
     /// The VolumeAttachments, by node name.
     pub(super) attached: MultiMap<Text, Attachment>,
 
-    /// The node and name of each placed pod that names a claim.
-    pub(super) users: MultiMap<Key, (NodeId, Text)>,
-    /// The inline disks of placed pods, by disk ID.
-    pub(super) disks: MultiMap<Text, (NodeId, Disk)>,
+    /// The node of each placed pod that names a claim, by the claim and the pod's name.
+    users: BTreeMap<(Key, Text), NodeId>,
+    /// The inline disks of placed pods, by disk ID, pod and position in the pod.
+    disks: BTreeMap<(Text, Key, usize), (NodeId, Disk)>,
     /// How many volumes the pods on a node list, shared or not.
     pub(super) mounts: PerNode<usize>,
     /// By claim, the volume and node that each booking chose. See [`CHOICE_MEMO`].
@@ -66,6 +68,13 @@ pub(super) struct PodClaim<'a> {
 }
 
 pub(super) type NamedVolume<'a> = (&'a Text, &'a Volume);
+
+fn update<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: V, delta: Delta) {
+    match delta {
+        Delta::Add => map.insert(key, value),
+        Delta::Remove => map.remove(&key),
+    };
+}
 
 impl Storage {
     /// Stores or removes a storage object. Returns whether it changed.
@@ -124,24 +133,51 @@ impl Storage {
                 new.failed_nodes.truncate(MAX_FAILED_NODES);
             }
         }
-        replace(&mut self.claims, key, new)
+        let [old_volume, new_volume] = [self.claims.get(key), new.as_ref()]
+            .map(|claim| claim.map(|claim| claim.volume.clone()).filter(|name| !name.is_empty()));
+        let changed = replace(&mut self.claims, key, new);
+        if old_volume != new_volume {
+            for (volume, delta) in [(&old_volume, Delta::Remove), (&new_volume, Delta::Add)] {
+                if let Some(volume) = volume {
+                    self.named.update(volume.clone(), key.clone(), delta);
+                }
+            }
+        }
+        for volume in old_volume.iter().chain(&new_volume) {
+            self.refresh_availability(volume);
+        }
+        changed
     }
 
     fn index_volume(&mut self, name: &Text, delta: Delta) {
         let Some(volume) = self.volumes.get(name) else { return };
         if let Some(claim) = &volume.claim {
             self.reserved.update(claim.key(), name.clone(), delta);
-        } else if volume.is_available && !volume.is_deleted {
-            let (of_class, entry) =
-                (self.available.entry(volume.class.clone()).or_default(), (volume.size, name.clone()));
-            match delta {
-                Delta::Add => of_class.insert(entry),
-                Delta::Remove => of_class.remove(&entry),
-            };
-            if of_class.is_empty() {
-                self.available.remove(&volume.class);
-            }
         }
+        match delta {
+            Delta::Add => self.refresh_availability(name),
+            Delta::Remove if volume.is_available => self.available.update(name, volume, Delta::Remove),
+            Delta::Remove => {}
+        }
+    }
+
+    fn refresh_availability(&mut self, name: &Text) {
+        let Some(volume) = self.volumes.get(name).filter(|volume| volume.is_available) else { return };
+        let is_free = !volume.is_deleted && self.chosen.get(name).is_empty() && self.owner(name).is_none();
+        self.available.update(name, volume, if is_free { Delta::Add } else { Delta::Remove });
+    }
+
+    /// The claim that a volume belongs to: by its `claimRef`, or else the first whose `volumeName` names it and to
+    /// which the volume controller would bind it. A stored claim goes before a manifest.
+    pub(super) fn owner(&self, name: &Text) -> Option<Key> {
+        let volume = self.volumes.get(name)?;
+        if let Some(claim) = &volume.claim {
+            return Some(claim.key());
+        }
+        let claims = self.named.get(name).iter().filter_map(|key| self.claims.get_key_value(key));
+        let mut binding = claims.filter(|(_, claim)| claim.is_bound || volume.satisfies(claim));
+        let first = binding.clone().next();
+        binding.find(|(_, claim)| !claim.is_unstored).or(first).map(|(key, _)| key.clone())
     }
 
     fn index_attachment(&mut self, name: &Text, delta: Delta) {
@@ -159,13 +195,14 @@ impl Storage {
             Delta::Remove => self.mounts[node] -= pod.volumes.len(),
         }
         let claim = |name: &str| Key::new(pod.key.namespace.clone(), name);
-        for volume in &pod.volumes {
+        for (position, volume) in pod.volumes.iter().enumerate() {
             match volume {
                 berth_model::Volume::Claim(name) => {
-                    self.users.update(claim(name), (node, pod.key.name.clone()), delta)
+                    update(&mut self.users, (claim(name), pod.key.name.clone()), node, delta)
                 }
                 berth_model::Volume::Disk(disk) => {
-                    self.disks.update(disk.id.clone(), (node, Disk::clone(disk)), delta)
+                    let key = (disk.id.clone(), pod.key.clone(), position);
+                    update(&mut self.disks, key, (node, Disk::clone(disk)), delta)
                 }
                 berth_model::Volume::Ephemeral(_) => {}
             }
@@ -175,17 +212,30 @@ impl Storage {
             self.choices.update(claim(name), (volume.into(), node), delta);
             if !volume.is_empty() {
                 self.chosen.update(volume.into(), claim(name), delta);
+                self.refresh_availability(&volume.into());
             }
         }
     }
 
+    /// The name and node of each placed pod that names the claim.
+    pub(super) fn users(&self, claim: &Key) -> impl Iterator<Item = (&Text, NodeId)> {
+        let from = self.users.range((claim.clone(), Text::default())..);
+        from.take_while(move |((other, _), _)| other == claim).map(|((_, pod), &node)| (pod, node))
+    }
+
+    /// Each mount of an inline disk by a placed pod, with its node.
+    pub(super) fn mounts_of(&self, disk: &Text) -> impl Iterator<Item = &(NodeId, Disk)> {
+        let from = self.disks.range((disk.clone(), Key::default(), 0)..);
+        from.take_while(move |((other, ..), _)| other == disk).map(|(_, mount)| mount)
+    }
+
     /// The pod's claims that exist, each once.
     pub(super) fn claims_of(&self, pod: &Pod) -> Vec<PodClaim<'_>> {
-        let mut all: Vec<PodClaim> = Vec::new();
+        let (mut all, mut seen) = (Vec::new(), FxHashSet::default());
         for volume in &pod.volumes {
             if let Some(key) = volume.claim(&pod.key)
                 && let Some(claim) = self.claim(&key)
-                && all.iter().all(|other| other.key != key)
+                && (pod.volumes.len() == 1 || seen.insert(key.name.clone()))
             {
                 let by_default = || if claim.is_unstored { self.default_class() } else { None };
                 let class_name = claim.class.as_ref().or_else(by_default).map_or("", Text::as_str);
@@ -220,29 +270,20 @@ impl Storage {
         defaults.max_by_key(|&(name, class)| (class.created, std::cmp::Reverse(name))).map(|(name, _)| name)
     }
 
-    /// The available volumes of a class, of at least `size`, that no booking has chosen. Smallest first.
-    pub(super) fn unclaimed(
-        &self,
-        class: &str,
-        size: Amount,
-    ) -> impl DoubleEndedIterator<Item = NamedVolume<'_>> {
-        let of_class = self.available.get(class).into_iter();
-        let names =
-            of_class.flat_map(move |volumes| volumes.range((size, Text::default())..)).map(|(_, name)| name);
-        names
-            .filter(|name| self.chosen.get(name).is_empty())
-            .filter_map(|name| self.volumes.get_key_value(name))
+    /// The largest volume of a class that no claim or booking has taken.
+    pub(super) fn largest_unclaimed(&self, class: &str) -> Option<&Volume> {
+        self.volume(self.available.largest(class)?)
     }
 
     /// The unclaimed volumes that satisfy a claim, whatever their node affinity. Smallest first.
     pub(super) fn matching_volumes<'a>(
         &'a self,
         pvc: &PodClaim<'a>,
-    ) -> impl Iterator<Item = NamedVolume<'a>> {
+    ) -> impl Iterator<Item = NamedVolume<'a>> + use<'a> {
         let Claim { size, attributes, selector, .. } = pvc.claim;
-        self.unclaimed(pvc.class_name, *size).filter(move |(_, volume)| {
-            attributes.is_compatible_with(&volume.attributes)
-                && attributes.access_modes.iter().all(|mode| volume.attributes.access_modes.contains(mode))
+        let names = self.available.candidates(pvc.class_name, *size, selector.as_deref());
+        names.filter_map(|name| self.volumes.get_key_value(name)).filter(move |(_, volume)| {
+            attributes.are_met_by(&volume.attributes)
                 && selector.as_ref().is_none_or(|selector| selector.matches(&volume.labels))
         })
     }
@@ -253,11 +294,11 @@ impl Storage {
         PodClaim { key, claim, class_name, .. }: &PodClaim,
     ) -> Option<NamedVolume<'_>> {
         let names = self.reserved.get(key).iter().chain(self.choices.get(key).iter().map(|(name, _)| name));
-        names.filter_map(|name| self.volumes.get_key_value(name)).find(|(_, volume)| {
-            volume
-                .claim
-                .as_ref()
-                .is_none_or(|it| it.key() == *key && (it.uid.is_empty() || it.uid == claim.uid))
+        let mut volumes =
+            names.filter(|name| !name.is_empty()).filter_map(|name| self.volumes.get_key_value(name));
+        volumes.find(|(name, volume)| {
+            self.owner(name).is_none_or(|owner| owner == *key)
+                && volume.claim.as_ref().is_none_or(|it| it.uid.is_empty() || it.uid == claim.uid)
                 && volume.class == *class_name
                 && volume.size >= claim.size
                 && volume.attributes.is_compatible_with(&claim.attributes)

@@ -147,6 +147,95 @@ fn small_claims_choose_first_and_no_volume_is_given_twice() {
 }
 
 #[test]
+fn claims_that_are_matched_together_get_what_each_would_get_in_turn() {
+    let (mut fitting, mut unfit) = (0, 0);
+    for seed in 0..100 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut volumes: Vec<_> = (0..12).map(|_| (rng.u8(1..9), rng.usize(..3), rng.bool())).collect();
+        let mut claims: Vec<_> = (0..rng.u8(1..8)).map(|_| (rng.u8(1..7), rng.u8(..4) == 0)).collect();
+        volumes.sort_unstable();
+        claims.sort_unstable();
+        let serves_all = |zone: usize| {
+            let mut free: Vec<_> = volumes.iter().filter(|it| it.1 == zone || it.1 == 2).collect();
+            claims.iter().all(|&(size, needs_fast)| {
+                let smallest = free.iter().position(|it| it.0 >= size && (it.2 || !needs_fast));
+                smallest.map(|at| free.remove(at)).is_some()
+            })
+        };
+        let expected: Vec<_> =
+            (0..2).filter(|&zone| serves_all(zone)).map(|zone| ["n1", "n2"][zone]).collect();
+
+        let mut world = world([class("local", MANUAL, LATE)]);
+        for (index, &(size, zone, is_fast)) in volumes.iter().enumerate() {
+            let volume = volume(&format!("v{index:02}"), "local", &format!("{size}Gi"))
+                .label("fast", &is_fast.to_string());
+            world.apply(if zone == 2 { volume } else { volume.reaching(["a", "b"][zone]) });
+        }
+        let names: Vec<_> = (0..claims.len()).map(|index| format!("c{index}")).collect();
+        for (name, &(size, needs_fast)) in names.iter().zip(&claims) {
+            let selector = needs_fast.then(|| json!({"matchLabels": {"fast": "true"}}));
+            world.apply(claim(name, "local", &format!("{size}Gi")).spec("selector", selector));
+        }
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        assert_eq!(world.feasible(user("a", &names)), expected, "seed {seed}");
+        (fitting, unfit) = (fitting + expected.len(), unfit + 2 - expected.len());
+    }
+    assert!(fitting > 30 && unfit > 30, "{fitting} fit and {unfit} do not");
+}
+
+#[test]
+fn a_volume_that_a_claim_names_goes_to_no_other_claim() {
+    let makers: [fn(&str, &'static str, &str) -> Manifest; 2] = [claim, unstored_claim];
+    for make in makers {
+        let named = make("first", "local", "1Gi").spec("volumeName", "disk");
+        let mut objects = [
+            named,
+            volume("disk", "local", "1Gi"),
+            make("second", "local", "1Gi"),
+            class("local", MANUAL, LATE),
+        ];
+        for _ in 0..2 {
+            let mut world = world(objects.clone());
+            assert!(world.refusal(user("a", &["second"])).contains("no volume of class local is available"));
+            world.planner.delete(Kind::CLAIM, &berth_model::Key::new("default", "first"), world.now);
+            assert!(world.fits(user("a", &["second"])));
+            objects.reverse();
+        }
+    }
+}
+
+#[test]
+fn a_claim_that_can_never_be_bound_to_the_volume_that_it_names_does_not_keep_it() {
+    let greedy = claim("greedy", "local", "9Gi").spec("volumeName", "disk");
+    let objects =
+        [class("local", MANUAL, LATE), volume("disk", "local", "1Gi"), greedy, claim("data", "local", "1Gi")];
+    assert!(world(objects).fits(user("a", &["data"])));
+}
+
+#[test]
+fn of_two_manifests_that_name_one_volume_the_first_gets_it() {
+    let naming = |name| unstored_claim(name, "", "1Gi").spec("volumeName", "disk");
+    let mut world = world([volume("disk", "", "1Gi"), naming("first"), naming("second")]);
+    assert!(world.fits(user("a", &["first"])));
+    assert!(
+        world
+            .refusal(user("b", &["second"]))
+            .contains("names the volume disk, which belongs to claim default/first")
+    );
+}
+
+#[test]
+fn claim_selectors_past_the_limit_refuse_their_pod() {
+    let labels: Value = (0..2001).map(|index| (index.to_string(), "yes")).collect();
+    let data = claim("data", "local", "1Gi").spec("selector", json!({"matchLabels": labels}));
+    let message = world([class("local", MANUAL, LATE), data]).refusal(user("a", &["data"]));
+    assert!(
+        message.ends_with("too many claim selector requirements. It has 2001; the limit is 2000."),
+        "{message}"
+    );
+}
+
+#[test]
 fn provisioning_needs_an_allowed_node_with_capacity_and_then_pins_the_claim() {
     let mut zonal = class("fast", "csi", LATE);
     zonal.json["allowedTopologies"] = json!([{"matchLabelExpressions": [{"key": ZONE, "values": ["a"]}]}]);

@@ -2,6 +2,7 @@
 
 use berth_engine::{Candidates, CycleContext};
 use berth_model::Labels;
+use rustc_hash::FxHashSet;
 
 use super::{
     diagnosis::reason,
@@ -25,8 +26,12 @@ pub(super) fn prefilter(storage: &Storage, cycle: &CycleContext, candidates: &mu
 }
 
 pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut Candidates) {
+    let mut checked = FxHashSet::default();
     for pvc in claims(storage, cycle) {
         for ((key, fallback), values) in storage.volume(&pvc.claim.volume).iter().flat_map(|it| &it.zones.0) {
+            if !checked.insert((key, values)) {
+                continue;
+            }
             // A node with no zone or region label passes: its cluster is assumed to have one zone.
             let is_outside = |labels: &Labels| {
                 let value = labels.get(key).or_else(|| labels.get(fallback));
