@@ -3,11 +3,12 @@
 mod case;
 mod queue;
 mod reading;
+mod rules;
 
 use self::case::{Case, Input};
 use crate::table;
 
-const CASES: &[&[Case]] = &[queue::CASES, reading::CASES];
+const CASES: &[&[Case]] = &[queue::CASES, reading::CASES, rules::CASES];
 
 #[derive(clap::Args)]
 pub struct Costly {
