@@ -102,7 +102,9 @@ impl ExtenderConfig {
         let present = |entries: &[(&str, &Option<String>)]| -> Map<_, _> {
             entries
                 .iter()
-                .filter_map(|(key, value)| Some(((*key).into(), Value::from(value.as_deref()?))))
+                .filter_map(|(key, value)| {
+                    Some(((*key).into(), Value::from(value.as_deref().filter(|it| !it.is_empty())?)))
+                })
                 .collect()
         };
         let mut cluster =

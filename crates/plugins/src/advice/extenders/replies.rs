@@ -61,18 +61,16 @@ pub(super) fn filter(reply: &[u8], asked: Vec<Text>) -> Result<Advice, String> {
     })
 }
 
-/// Decodes a prioritize reply, and scales its scores from 0..=10 to the plugins' 0..=100.
+/// Decodes a prioritize reply, and scales its scores from 0..=10 to the plugins' 0..=100. Like kube-scheduler, it
+/// takes any 64-bit score.
 pub(super) fn priorities(reply: &[u8], weight: u32) -> Result<Advice, String> {
     let reply = parse(reply)?;
     let score = |entry| {
-        let score = field(entry, "Score").as_f64().unwrap_or(0.0).clamp(0.0, 10.0);
+        let score = field(entry, "Score").as_f64().unwrap_or(0.0).clamp(i64::MIN as f64, i64::MAX as f64);
         Some((Text::from(field(entry, "Host").as_str()?), score * 10.0 * f64::from(weight)))
     };
-    let scores: Option<BTreeMap<_, _>> = items(&reply).map(score).collect();
-    match scores {
-        Some(scores) if reply.is_array() || reply.is_null() => {
-            Ok(Advice { scores: scores.into_iter().collect(), ..Advice::default() })
-        }
+    match items(&reply).map(score).collect() {
+        Some(scores) if reply.is_array() || reply.is_null() => Ok(Advice { scores, ..Advice::default() }),
         _ => Err("its reply is not a list of hosts and scores".into()),
     }
 }
@@ -115,9 +113,11 @@ mod tests {
     }
 
     #[test]
-    fn scores_are_scaled_weighted_and_kept_in_range() {
-        let advice =
-            priorities(br#"[{"Host": "n1", "Score": 3}, {"host": "n2", "score": 1e300}]"#, 2).unwrap();
-        assert_eq!(advice.scores, [("n1".into(), 60.0), ("n2".into(), 200.0)]);
+    fn scores_are_scaled_and_weighted_also_outside_0_to_10() {
+        let reply =
+            br#"[{"Host": "n1", "Score": 90}, {"host": "n2", "score": 20}, {"Host": "n3", "Score": -1}]"#;
+        let expected = [("n1".into(), 1800.0), ("n2".into(), 400.0), ("n3".into(), -20.0)];
+        assert_eq!(priorities(reply, 2).unwrap().scores, expected);
+        assert!(priorities(br#"[{"Host": "n1", "Score": 1e308}]"#, 2).unwrap().scores[0].1.is_finite());
     }
 }
