@@ -19,7 +19,7 @@ pub(super) struct Prometheus(Remote);
 #[derive(Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 enum Reply {
-    Success { data: Vector },
+    Success { data: Vector, warnings: Option<Vec<String>> },
     Error { error: String },
 }
 
@@ -77,7 +77,12 @@ impl Prometheus {
 /// credentials.
 fn decode(status: StatusCode, body: &[u8]) -> Result<Samples, String> {
     match serde_json::from_slice(body) {
-        Ok(Reply::Success { data }) => {
+        Ok(Reply::Success { data, warnings }) => {
+            // A warning means that data may be missing, so a busy node could look idle. Some releases of Prometheus
+            // also list their hints about a query's style there.
+            if let Some(warning) = warnings.iter().flatten().find(|it| !it.starts_with("PromQL info:")) {
+                return Err(format!("Prometheus warns that its answer may be incomplete: {warning:.300}"));
+            }
             let sample = |Sample { metric, value }| Some((metric.instance, value.1.parse().ok()?));
             Ok(data.result.into_iter().filter_map(sample).collect())
         }
@@ -92,7 +97,7 @@ fn decode(status: StatusCode, body: &[u8]) -> Result<Samples, String> {
 fn read(path: &Path) -> Result<String, String> {
     match fs::read_to_string(path) {
         Ok(text) if text.trim().is_empty() => Err(format!("{}: the file is empty", path.display())),
-        Ok(text) => Ok(text),
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
         Err(error) => Err(format!("{}: {error}", path.display())),
     }
 }
@@ -100,6 +105,21 @@ fn read(path: &Path) -> Result<String, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_answer_with_a_warning_is_not_used() {
+        let answer = |warnings| {
+            let reply = json!({"status": "success", "data": {"result": []}, "warnings": warnings});
+            decode(StatusCode::OK, reply.to_string().as_bytes()).err()
+        };
+        assert_eq!(
+            answer(json!(["store a is down"])).unwrap(),
+            "Prometheus warns that its answer may be incomplete: store a is down"
+        );
+        for harmless in [json!(null), json!([]), json!(["PromQL info: metric might not be a counter"])] {
+            assert_eq!(answer(harmless), None);
+        }
+    }
 
     #[test]
     fn only_prometheuss_own_errors_are_quoted() {
