@@ -7,6 +7,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     && cp target/release/berth /berth
 
 FROM scratch
+# The public certificate authorities, for a server whose own is not configured.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /berth /berth
 USER 65532:65532
 ENTRYPOINT ["/berth"]

@@ -17,7 +17,7 @@ const SET_BY_CARGO: [&str; 3] = ["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"];
 const BUILD: [&str; 2] = ["build", "--workspace"];
 
 /// The binary that `BERTH_BIN` names, or else one built with the same profile as this program.
-pub(crate) async fn path() -> PathBuf {
+pub async fn path() -> PathBuf {
     static PATH: OnceCell<PathBuf> = OnceCell::const_new();
     let find = || async {
         match env::var_os("BERTH_BIN") {

@@ -38,6 +38,7 @@ mod wait;
 use std::path::Path;
 
 pub use berth::{Berth, Launch};
+pub use binary::path as berth_binary;
 pub use cluster::{Cluster, Component, refusal};
 pub use objects::{NodeBuilder, PodBuilder, documents, node, pod};
 pub use process::Output;

@@ -29,9 +29,6 @@ const WATCHDOG: &str = r#"
 /// there.
 const CLEANUP: &str = r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
 
-/// kube sends even loopback traffic through the proxy that these name.
-const PROXY_VARIABLES: [&str; 2] = ["HTTPS_PROXY", "https_proxy"];
-
 /// A shell in a process group of its own, so that Ctrl-C reaches us and leaves it to clean up.
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -87,9 +84,6 @@ impl Process {
         let file = File::create(&log).expect("the temporary folder is writable");
         let mut command = shell(WATCHDOG);
         command.arg(program).args(args).stdout(file.try_clone().expect("a file descriptor")).stderr(file);
-        for variable in PROXY_VARIABLES {
-            command.env_remove(variable);
-        }
         Self { name, child: Mutex::new(command.spawn().expect("sh starts")), log }
     }
 
@@ -141,10 +135,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) async fn of(mut command: Command) -> Self {
-        for variable in PROXY_VARIABLES {
-            command.env_remove(variable);
-        }
+    pub async fn of(mut command: Command) -> Self {
         let run = move || command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         let output = tokio::task::spawn_blocking(run).await.expect("the command starts");
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

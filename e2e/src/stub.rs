@@ -4,12 +4,16 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, header::CONTENT_TYPE};
+use http::{
+    HeaderMap, Request, Response,
+    header::{CONTENT_TYPE, LOCATION},
+};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use rcgen::{CertificateParams, IsCa, KeyPair};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -39,7 +43,7 @@ pub struct Stub {
 }
 
 impl Stub {
-    /// `answer` gives each call's status and body.
+    /// `answer` gives each call's status and body. The body of a redirect is its location too.
     pub async fn start<F>(answer: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = (u16, String)> + Send + 'static,
@@ -52,14 +56,25 @@ impl Stub {
     where
         F: Future<Output = (u16, String)> + Send + 'static,
     {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
-        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+        Self::start_tls_as(IsCa::NoCa, answer).await
+    }
+
+    /// The same, and the certificate may be marked as an authority, as `openssl req -x509` marks it.
+    pub async fn start_tls_as<F>(is_ca: IsCa, answer: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = (u16, String)> + Send + 'static,
+    {
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).expect("a valid name");
+        params.is_ca = is_ca;
+        let key = KeyPair::generate().expect("a key");
+        let certificate = params.self_signed(&key).expect("a certificate");
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der());
         #[expect(deprecated, reason = "ring is the only provider in the build")]
         let config = ServerConfig::builder()
             .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key.into());
+            .with_single_cert(vec![certificate.der().clone()], key.into());
         let tls = TlsAcceptor::from(Arc::new(config.expect("the key is the certificate's")));
-        Self { authority: identity.cert.pem(), ..Self::listen(Some(tls), answer).await }
+        Self { authority: certificate.pem(), ..Self::listen(Some(tls), answer).await }
     }
 
     /// The calls that have arrived, answered or not.
@@ -84,7 +99,10 @@ impl Stub {
                 let call = Call { path: head.uri.path().into(), headers: head.headers, body };
                 record.lock().unwrap().push(call.clone());
                 let (status, body) = answer(call).await;
-                let reply = Response::builder().status(status).header(CONTENT_TYPE, "application/json");
+                let mut reply = Response::builder().status(status).header(CONTENT_TYPE, "application/json");
+                if (300..400).contains(&status) {
+                    reply = reply.header(LOCATION, &body);
+                }
                 anyhow::Ok(reply.body(Full::<Bytes>::from(body))?)
             }
         });

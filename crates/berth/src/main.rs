@@ -11,12 +11,15 @@ mod json;
 mod logging;
 mod output;
 mod runtime;
+mod server;
 mod views;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match commands::execute(cli::Cli::read()) {
+    let outcome = commands::execute(cli::Cli::read());
+    logging::flush();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }

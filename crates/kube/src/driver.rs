@@ -7,6 +7,7 @@ use berth_engine::{Action, Advice, Engine, Event, Outcome, PendingQuestion, Revi
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
+    runtime::Handle,
     sync::{mpsc, oneshot},
     task::yield_now,
     time::{Instant, sleep},
@@ -20,13 +21,14 @@ use crate::{
     health::Health,
     metrics::{Instance, Metrics},
     monitor::ScrapeRequest,
+    watchdog,
     write::{SERVER_TIMEOUT, Writer},
 };
 
 /// Events are written only while fewer writes than this are in flight. Written during a burst of Bindings, they cut
 /// the bind rate by a third or more.
 const EVENT_PAUSE_THRESHOLD: usize = 4;
-/// How long the engine may run before it yields to watches and HTTP endpoints.
+/// How long the engine may run before it yields to watches, writes and scrapes.
 const TIME_SLICE: Duration = Duration::from_millis(2);
 
 /// A scheduler that is set up but not yet connected to an API server.
@@ -59,12 +61,16 @@ impl Driver {
     }
 
     /// Schedules until `stop` completes, retrying after any server error, and then finishes the writes in flight.
-    pub async fn run(self, api: Api, stop: impl Future<Output = ()>) {
+    ///
+    /// The engine runs on the current thread. The Lease is renewed on `background`, the runtime of another thread, so
+    /// that it never waits for a decision. `api` must have been opened there, for its credentials not to wait either.
+    pub async fn run(self, api: Api, background: &Handle, stop: impl Future<Output = ()>) {
         let Self { engine, advisors, health, leadership, elector, lease, scrapes } = self;
         let (release, released) = oneshot::channel();
-        let elector = elector.map(|elector| tokio::spawn(elector.run(api.clone(), released)));
+        let elector = elector.map(|elector| background.spawn(elector.run(api.clone(), released)));
+        let watchdog = background.spawn(watchdog::watch(Handle::current(), health.clone()));
         let metrics = Metrics::new(api.requests());
-        let writer = Writer { api, health, leadership };
+        let writer = Writer { api, health, leadership, term: None };
         let mut running = Running {
             recorder: Recorder::new(writer.clone(), host(), metrics.dropped_events.clone()),
             engine,
@@ -88,6 +94,7 @@ impl Driver {
             _ = elector.await;
         }
         running.recorder.flush().await;
+        watchdog.abort();
     }
 }
 
@@ -221,7 +228,10 @@ impl Running {
         let mut bound_by_others = Vec::new();
         for action in self.engine.take_actions() {
             match action {
-                Action::Write(write) => self.writes.push(self.writer.clone().carry_out(write).boxed_local()),
+                Action::Write(write) => {
+                    let writer = Writer { term: Some(self.term), ..self.writer.clone() };
+                    self.writes.push(writer.carry_out(write).boxed_local());
+                }
                 Action::Ask(inquiry, question) => {
                     self.questions
                         .push(self.advisors.ask(self.writer.api.clone(), inquiry, question).boxed_local());

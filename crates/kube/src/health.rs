@@ -10,6 +10,9 @@ use berth_engine::Watch;
 use berth_model::Text;
 use tokio::time::Instant;
 
+/// The operation that fails while the engine is stuck.
+const SCHEDULE: &str = "schedule";
+
 #[derive(Clone, Default)]
 pub(crate) struct Health {
     /// The failing or pending operations, by description, such as "list and watch pods".
@@ -76,6 +79,19 @@ impl Health {
         if self.problems().remove(operation).is_some_and(|problem| problem.cause.is_some()) {
             tracing::info!("can {operation} again");
         }
+    }
+
+    pub(crate) fn engine_is_stuck(&self, since: Duration) {
+        self.failed(SCHEDULE, format!("the engine has been stuck for over {} s", since.as_secs()), None);
+    }
+
+    pub(crate) fn engine_runs(&self) {
+        self.succeeded(SCHEDULE);
+    }
+
+    /// Fails while the engine is stuck, which only a restart may cure.
+    pub(crate) fn liveness(&self) -> Result<(), String> {
+        self.problems().get(SCHEDULE).and_then(|problem| problem.cause.clone()).map_or(Ok(()), Err)
     }
 
     /// Fails with one line for each `operation` that is failing or pending.

@@ -5,6 +5,7 @@
 
 mod advisors;
 mod api;
+mod client;
 mod compact;
 mod driver;
 mod election;
@@ -15,6 +16,7 @@ mod monitor;
 mod once;
 mod remote;
 mod watch;
+mod watchdog;
 mod write;
 
 pub use api::{Api, ApiError, ConnectError, Connection, RateLimit, get_or_post};

@@ -1,4 +1,4 @@
-//! Gives the HTTP endpoints a running scheduler's readiness and metrics.
+//! Gives the HTTP endpoints a running scheduler's liveness, readiness and metrics.
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -15,6 +15,11 @@ pub struct Monitor {
 }
 
 impl Monitor {
+    /// The body of `/healthz`. It fails while the engine is stuck, and does not wait for the engine.
+    pub fn liveness(&self) -> Result<String, String> {
+        self.health.liveness().map(|()| "ok\n".into()).map_err(|cause| cause + "\n")
+    }
+
     /// The body of `/readyz`; an error has a line for each cause. A standby counts as ready, or a rolling update
     /// could never replace the leader.
     pub fn readiness(&self) -> Result<String, String> {

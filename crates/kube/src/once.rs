@@ -26,7 +26,8 @@ pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Re
 /// Applies a JSON merge patch.
 pub async fn patch(api: &Api, kind: Kind, key: Key, body: Value) -> Result<(), String> {
     let call = Call { kind, key, subresource: "", verb: Verb::Merge, body };
-    let writer = Writer { api: api.clone(), health: Default::default(), leadership: Default::default() };
+    let writer =
+        Writer { api: api.clone(), health: Default::default(), leadership: Default::default(), term: None };
     match outcome(writer.perform(&call).await) {
         Outcome::Done => Ok(()),
         Outcome::Stale(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => Err(cause),

@@ -1,15 +1,18 @@
-//! A client for HTTP servers other than the API server. It uses kube's client for TLS and authentication.
+//! A client for HTTP servers other than the API server.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use kube::{Client, Config, client::Body, config::Kubeconfig};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::api::{causes, describe};
+use crate::client::{
+    errors::{causes, describe},
+    http::Client,
+    kubeconfig::{Settings, normalize},
+};
 
 #[derive(Clone)]
 pub struct Remote {
@@ -28,8 +31,7 @@ pub struct Access {
 }
 
 impl Remote {
-    /// Builds a client. It makes no request, but needs a Tokio runtime. The URL's path is the prefix of every
-    /// request's path.
+    /// Builds a client. It makes no request. The URL's path is the prefix of every request's path.
     pub fn new(url: &str, access: Access, deadline: Duration, largest_reply: usize) -> Result<Self, String> {
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.ok_or("expected a URL that starts with http:// or https://")?;
@@ -44,29 +46,28 @@ impl Remote {
             "clusters": [{"name": "it", "cluster": cluster}],
             "users": [{"name": "it", "user": user}],
         });
-        let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig).map_err(|error| error.to_string())?;
-        let mut config = Config::try_from(kubeconfig).map_err(|error| causes(&error))?;
-        config.default_retry = false;
-        if uri.scheme_str() == Some("http") {
-            // Keeps the client from loading the system's root certificates, which a minimal image lacks.
-            config.root_cert = Some(Vec::new());
-        }
-        let client = Client::try_from(config).map_err(|error| describe(&error))?;
+        let kubeconfig = serde_json::from_value(kubeconfig).map_err(|error| error.to_string())?;
+        let (client, _) = Client::new(Settings::of(normalize(kubeconfig, Path::new(""))?)?)?;
         Ok(Self { client, deadline, largest_reply })
     }
 
-    /// Posts `body` and returns the reply, whatever its status. The error says why there was no reply.
+    /// Posts `body` and returns the final reply, whatever its status. The error says why there was none.
     pub async fn post(
         &self,
         path: &str,
         content_type: &str,
         body: String,
     ) -> Result<(StatusCode, Bytes), String> {
-        let request =
-            Request::post(path).header(CONTENT_TYPE, content_type).body(Body::from(body.into_bytes()));
+        let request = Request::post(path).header(CONTENT_TYPE, content_type).body(Bytes::from(body));
         let exchange = async {
             let response = self.client.send(request.map_err(|error| error.to_string())?).await;
             let (head, body) = response.map_err(|error| describe(&error))?.into_parts();
+            if head.status.is_redirection() {
+                let status = head.status.as_u16();
+                return Err(format!(
+                    "it redirects with HTTP {status}, which would drop the request's body; give Berth the final address"
+                ));
+            }
             match Limited::new(body, self.largest_reply).collect().await {
                 Ok(body) => Ok((head.status, body.to_bytes())),
                 Err(error) if error.is::<LengthLimitError>() => {

@@ -1,11 +1,11 @@
 //! Builds the HTTP request for each write, and classifies its reply.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use berth_engine::{Outcome, Request, Write};
 use berth_model::{Key, Kind, Pod};
 use bytes::Bytes;
-use http::Method;
+use http::{Method, header::CONTENT_TYPE};
 use jiff::Timestamp;
 use kube::Resource;
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     Api, ApiError,
     api::JSON,
+    client::body::SendIf,
     compact::{Compact, Others},
     election::Leadership,
     health::Health,
@@ -121,6 +122,8 @@ pub(crate) struct Writer {
     pub(crate) api: Api,
     pub(crate) health: Health,
     pub(crate) leadership: Leadership,
+    /// The term in which the write was decided, if it must not be sent in a later one.
+    pub(crate) term: Option<u64>,
 }
 
 impl Writer {
@@ -156,14 +159,22 @@ impl Writer {
         reply
     }
 
-    /// Sends a call once. It checks leadership just before sending, since the process may have been paused.
+    /// Sends a call once, if this instance leads.
     async fn send(&self, call: &Call) -> Reply {
-        let (_, left) = self.leadership.current()?;
+        let (term, left) =
+            self.leadership.current().filter(|&(term, _)| self.term.is_none_or(|it| it == term))?;
         // The server's timeout starts only when the request arrives, so the client has a deadline too. The timeout
         // is at least 1 ms because 0 means none.
-        let path = format!("{}?timeout={}ms", call.path(), left.min(SERVER_TIMEOUT).as_millis().max(1));
+        let timeout = left.min(SERVER_TIMEOUT);
+        let path = format!("{}?timeout={}ms", call.path(), timeout.as_millis().max(1));
+        // Leadership is checked again at the socket, since a decision or a slow connection may come in between.
+        let leadership = self.leadership.clone();
+        let check =
+            move || leadership.outlasts(term, timeout).then_some(()).ok_or("the Lease is about to end");
         let (_, method, content_type) = call.verb.on_the_wire();
-        Some(self.api.exchange(method, &path, Some((content_type, &call.body)), left.min(DEADLINE)).await)
+        let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+        let request = request.extension(SendIf(Arc::new(check)));
+        Some(self.api.exchange(request, Some(&call.body), left.min(DEADLINE)).await)
     }
 }
 

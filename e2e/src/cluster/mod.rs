@@ -88,6 +88,11 @@ impl Cluster {
         (std::fs::read_to_string(&credentials.authority).expect("it was written"), credentials.client.clone())
     }
 
+    /// The administrator's certificate as X.509 version 1, in DER.
+    pub fn version_1_certificate(&self) -> Vec<u8> {
+        self.plane.credentials.client_version_1.clone()
+    }
+
     /// Restarts a private control plane, and copies etcd's data meanwhile.
     pub async fn back_up(&mut self) -> TempDir {
         let backup = TempDir::new().expect("a temporary folder");

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use berth_e2e::{Cluster, Proxy, node, pod, within};
+use berth_e2e::{Cluster, Proxy, eventually, node, pod, within};
+use jiff::Timestamp;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::time::timeout;
 
 const SECRET: &str = "a-token-that-has-run-out";
 
@@ -43,7 +43,7 @@ async fn a_token_file_is_trimmed_and_read_again_on_a_401() {
 
 /// Replaces the token file with a pipe, which shows when it is read and blocks its reader.
 #[tokio::test]
-async fn a_token_is_read_again_unprompted_and_a_scheduler_that_hangs_does_not_look_healthy() {
+async fn a_token_is_read_again_unprompted_and_scheduling_goes_on_while_that_hangs() {
     const O_NONBLOCK: i32 = 0o4000;
     let (cluster, folder) = one_waiting_pod().await;
     let file = save(&folder, "token", &cluster.token("berth").await);
@@ -54,7 +54,8 @@ async fn a_token_is_read_again_unprompted_and_a_scheduler_that_hangs_does_not_lo
 
     let open = || async { File::options().write(true).custom_flags(O_NONBLOCK).open(&file) };
     let mut pipe = within(Duration::from_secs(90), "the token to be read", open).await;
-    assert!(timeout(Duration::from_secs(1), berth.get("/healthz")).await.is_err());
+    cluster.create(pod("meanwhile")).await;
+    cluster.bound("meanwhile").await;
     assert!(!berth.log().contains("Unauthorized"));
 
     save(&folder, "token", SECRET);
@@ -125,6 +126,26 @@ async fn a_credential_plugin_is_run_again_though_it_fails_or_hangs_and_what_it_p
 }
 
 #[tokio::test]
+async fn a_plugin_whose_token_is_in_its_last_minute_is_not_run_for_each_request() {
+    let (cluster, folder) = one_waiting_pod().await;
+    let (api_version, runs) = ("client.authentication.k8s.io/v1", folder.path().join("runs"));
+    let expiry = Timestamp::now() + Duration::from_secs(50);
+    let status = json!({"token": cluster.token("berth").await, "expirationTimestamp": expiry});
+    let credential = json!({"apiVersion": api_version, "kind": "ExecCredential", "status": status});
+    let script = save(&folder, "plugin.sh", &format!("echo >> {runs:?}; echo '{credential}'"));
+    let exec =
+        json!({"apiVersion": api_version, "command": "sh", "args": [script], "interactiveMode": "Never"});
+    cluster.create_all((1..30).map(|index| pod(&format!("p{index}")))).await;
+    let _berth = cluster.berth().access(json!({"user": {"token": null, "exec": exec}})).start().await;
+    cluster.settled(30).await;
+
+    let count = || fs::read(&runs).unwrap().len();
+    let so_far = count();
+    assert!(so_far < 10, "{so_far} runs");
+    eventually("the token to be renewed unprompted", || async { count() > so_far }).await;
+}
+
+#[tokio::test]
 async fn a_password_in_the_address_of_a_server_or_a_proxy_is_never_shown() {
     let (cluster, _) = one_waiting_pod().await;
     let proxy = Proxy::start(&cluster).await;
@@ -133,7 +154,7 @@ async fn a_password_in_the_address_of_a_server_or_a_proxy_is_never_shown() {
     cluster.bound("a").await;
     assert!(!berth.log().contains(SECRET) && !berth.get("/metrics").await.1.contains(SECRET));
 
-    let socks = json!({"cluster": {"proxy-url": server.replace("http:", "socks5:")}});
+    let socks = json!({"cluster": {"proxy-url": server.replace("http:", "ftp:")}});
     let refused = cluster.berth().access(socks).output(&["run"]).await;
     assert!(refused.stderr.contains("proxy") && !refused.stderr.contains(SECRET), "{refused:?}");
 }

@@ -179,6 +179,21 @@ async fn a_leader_that_cannot_renew_stops_binding_and_says_so_until_it_can() {
 }
 
 #[tokio::test]
+async fn a_binding_that_gets_no_answer_is_given_up_before_the_lease_can_end() {
+    let cluster = Cluster::lease().await;
+    let proxy = Proxy::start(&cluster).await;
+    cluster.create(node("n1")).await;
+    let berth = leading(candidate(&cluster, 5).through(&proxy)).await;
+    let _held = proxy.on("POST", "/binding").hold();
+    cluster.create(pod("a")).await;
+
+    berth.logs("no answer within ").await;
+    let log = berth.log();
+    let (seconds, _) = log.split_once("no answer within ").unwrap().1.split_once(' ').unwrap();
+    assert!(seconds.parse::<u32>().unwrap() < 4, "{log}");
+}
+
+#[tokio::test]
 async fn the_lease_has_our_name_and_is_never_the_default_schedulers() {
     let cluster = Cluster::lease().await;
     let berth = cluster.berth().args(["--leader-elect", "--scheduler-name=gpu"]).spawn().await;

@@ -2,8 +2,12 @@
 
 mod credentials;
 mod election;
+mod forward_proxy;
+mod kubeconfig;
+mod other_servers;
 mod outages;
 mod sharing;
+mod stalls;
 
 use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, pod};

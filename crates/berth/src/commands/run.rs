@@ -22,17 +22,18 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
     }
     let engine = if args.shadow { Engine::shadow } else { Engine::new }(config.planner()?);
     logging::start(args.log_format);
-    abort_on_panic();
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     runtime::block_on(async {
         let (driver, monitor) = Driver::new(engine, election).map_err(Failure::BadInput)?;
         let mut stop = std::pin::pin!(runtime::stop_signal()?);
-        let (listener, address) = endpoints::listen(args.listen).await?;
-        tokio::spawn(endpoints::serve(listener, monitor));
+        let background = runtime::background()?;
+        let address = endpoints::start(args.listen, monitor, &background)?;
 
         let api = tokio::select! {
-            api = config.connection(shared).open() => api?,
+            api = background.spawn(config.connection(shared).open()) => {
+                api.map_err(|error| Failure::Failed(error.to_string()))??
+            }
             () = &mut stop => return Ok(()),
         };
         let version = env!("CARGO_PKG_VERSION");
@@ -42,7 +43,7 @@ pub(super) fn execute(args: &Run, shared: &Shared, mut config: Config) -> Result
             format!("serving {}", names.join(", "))
         };
         tracing::info!(version, server = api.host(), listen = %address, "{role}");
-        driver.run(api, stop).await;
+        driver.run(api, &background, stop).await;
         Ok(())
     })
 }
@@ -61,38 +62,4 @@ fn check_no_clash_with_kube_scheduler(names: &[String], election: Option<&Electi
         return Ok(());
     };
     Err(Failure::BadInput(format!("{danger}, or stop kube-scheduler and pass --allow-default-scheduler")))
-}
-
-/// Makes a panic in any task end the process, in every build profile. A panic that ended only a watch would leave a
-/// scheduler that looks healthy but sees no changes.
-fn abort_on_panic() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::abort();
-    }));
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{env, os::unix::process::ExitStatusExt, process::Command};
-
-    const IS_CHILD: &str = "BERTH_TEST_PANICS";
-    const SIGABRT: i32 = 6;
-
-    /// Runs itself in a child process, and checks that the child aborts.
-    #[test]
-    fn a_panic_in_any_task_ends_the_process() {
-        if env::var_os(IS_CHILD).is_some() {
-            super::abort_on_panic();
-            let Ok(runtime) = crate::runtime::new() else { return };
-            _ = runtime.block_on(runtime.spawn(async { panic!("a watch broke") }));
-            return;
-        }
-        let mut child = Command::new(env::current_exe().unwrap());
-        child.args(["--nocapture", "a_panic_in_any_task"]).env(IS_CHILD, "").current_dir(env::temp_dir());
-        let output = child.output().unwrap();
-        assert_eq!(output.status.signal(), Some(SIGABRT));
-        assert!(String::from_utf8_lossy(&output.stderr).contains("a watch broke"));
-    }
 }

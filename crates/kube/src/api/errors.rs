@@ -1,10 +1,9 @@
-//! Turns a failed request into one line for an operator: the server's message, or why it was not reached. The line
-//! never contains a credential.
+//! A failed request as one line for an operator: the server's message, or why it was not reached.
 
-use std::{error::Error, fmt};
+use std::fmt;
 
 use http::StatusCode;
-use kube::{client::AuthError, core::Status};
+use kube::core::Status;
 
 const LONGEST_CAUSE: usize = 600;
 
@@ -43,36 +42,4 @@ impl fmt::Display for ApiError {
         f.write_str(&self.cause)?;
         self.code.map_or(Ok(()), |code| write!(f, " (HTTP {code})"))
     }
-}
-
-pub(crate) fn describe(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => format!("{} (HTTP {})", status.message.trim(), status.code),
-        kube::Error::Service(cause) => causes(&**cause),
-        kube::Error::HyperError(cause) => causes(cause),
-        // kube's message quotes the proxy's URL, which may contain a password.
-        kube::Error::ProxyProtocolDisabled { .. } | kube::Error::ProxyProtocolUnsupported { .. } => {
-            "only an HTTP proxy can be used".into()
-        }
-        other => causes(other),
-    }
-}
-
-/// Joins the messages of an error and its sources, leaving out a source that is already quoted.
-pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = || std::iter::successors(Some(error), |&error| error.source());
-    // kube's messages for these errors quote the credential plugin's output and environment.
-    let of_a_plugin = chain().find_map(|error| match error.downcast_ref()? {
-        AuthError::AuthExecRun { out, .. } => {
-            Some(format!("the credential plugin ended with {}", out.status))
-        }
-        AuthError::AuthExecParse(_) => Some("the credential plugin did not print an ExecCredential".into()),
-        _ => None,
-    });
-    of_a_plugin.unwrap_or_else(|| {
-        let append = |text: String, source: String| {
-            if text.contains(&source) { text } else { format!("{text}: {source}") }
-        };
-        chain().map(ToString::to_string).reduce(append).unwrap_or_default()
-    })
 }

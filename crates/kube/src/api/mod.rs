@@ -9,17 +9,17 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 pub use connect::{ConnectError, Connection};
-use credentials::Credentials;
+use credentials::{Credentials, Pool};
 pub use errors::ApiError;
-pub(crate) use errors::{causes, describe};
-use http::{Method, Request, Response, StatusCode, Uri, header::CONTENT_TYPE};
-use kube::client::Body;
+use http::{Method, Request, Response, StatusCode, Uri, header::CONTENT_TYPE, request};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use serde_json::Value;
 pub use throttle::RateLimit;
 pub(crate) use throttle::Throttle;
 use tokio::time::{Instant, timeout};
 
-use crate::metrics::Requests;
+use crate::{client::errors::describe, metrics::Requests};
 
 pub(crate) const JSON: &str = "application/json";
 
@@ -27,7 +27,7 @@ pub(crate) const JSON: &str = "application/json";
 const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub struct Api(Arc<Shared>);
+pub struct Api(Arc<Shared>, Pool);
 
 struct Shared {
     credentials: Credentials,
@@ -39,9 +39,10 @@ struct Shared {
 }
 
 impl Connection {
+    /// Reads the credentials. The current runtime goes on reloading them.
     pub async fn open(self) -> Result<Api, ConnectError> {
         let opened = self.read().await?;
-        Ok(Api(Arc::new(Shared {
+        let shared = Shared {
             host: host(&opened.server),
             namespace: opened.namespace.clone(),
             is_in_cluster: opened.context.is_none(),
@@ -49,7 +50,8 @@ impl Connection {
             requests: Requests::new(),
             // Pins the context, so that a later `kubectl config use-context` does not change the cluster.
             credentials: Credentials::keep_fresh(Self { context: opened.context.clone(), ..self }, opened),
-        })))
+        };
+        Ok(Api(Arc::new(shared), Pool::Main))
     }
 }
 
@@ -73,6 +75,11 @@ impl Api {
         &self.0.host
     }
 
+    /// The same server and credentials, over connections that only the Lease uses.
+    pub(crate) fn for_lease(&self) -> Self {
+        Self(self.0.clone(), Pool::Lease)
+    }
+
     pub(crate) fn requests(&self) -> Requests {
         self.0.requests.clone()
     }
@@ -86,10 +93,10 @@ impl Api {
         self.0.credentials.renewal()
     }
 
-    pub(crate) async fn send(&self, request: Request<Body>) -> kube::Result<Response<Body>> {
+    pub(crate) async fn send(&self, request: Request<Bytes>) -> kube::Result<Response<Incoming>> {
         let Shared { credentials, host, throttle, requests, .. } = &*self.0;
         let (method, began) = (request.method().to_string(), Instant::now());
-        let response = credentials.client().send(request).await;
+        let response = credentials.client(self.1).send(request).await;
         let code = response.as_ref().map_or("<error>".into(), |response| response.status().as_str().into());
         requests.count(host, method, code, began.elapsed());
         match response.as_ref().map(|response| (response.status(), response.headers())) {
@@ -103,24 +110,20 @@ impl Api {
         response
     }
 
-    /// Sends one request and returns the body of a successful reply. `body` is a content type and its JSON.
+    /// Sends one request and returns the body of a successful reply.
     pub(crate) async fn exchange(
         &self,
-        method: Method,
-        path: &str,
-        body: Option<(&str, &Value)>,
+        request: request::Builder,
+        body: Option<&Value>,
         deadline: Duration,
     ) -> Result<Bytes, ApiError> {
         let exchange = async {
-            let request = Request::builder().method(method).uri(path);
-            let request = match body {
-                Some((content_type, body)) => {
-                    request.header(CONTENT_TYPE, content_type).body(body.to_string().into_bytes().into())
-                }
-                None => request.body(Body::empty()),
-            };
+            let request = request.body(body.map(Value::to_string).unwrap_or_default().into());
             let (head, body) = self.send(request.map_err(kube::Error::HttpError)?).await?.into_parts();
-            kube::Result::<_>::Ok((head.status, body.collect_bytes().await?))
+            kube::Result::<_>::Ok((
+                head.status,
+                body.collect().await.map_err(kube::Error::HyperError)?.to_bytes(),
+            ))
         };
         match timeout(deadline, exchange).await {
             Ok(Ok((status, body))) if status.is_success() => Ok(body),
@@ -137,7 +140,8 @@ impl Api {
         body: Option<&Value>,
         deadline: Duration,
     ) -> Result<Value, ApiError> {
-        let reply = self.exchange(method, path, body.map(|body| (JSON, body)), deadline).await?;
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, JSON);
+        let reply = self.exchange(request, body, deadline).await?;
         let object = serde_json::from_slice(&reply).map(Value::Object);
         object.map_err(|_| ApiError::refusal(StatusCode::OK, b""))
     }

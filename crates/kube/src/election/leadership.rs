@@ -68,6 +68,13 @@ impl Leadership {
         }
     }
 
+    /// Whether a write of `term` that is sent now, with this server-side timeout, ends before the Lease does. Half
+    /// of the margin may have been spent since the timeout was chosen.
+    pub(crate) fn outlasts(&self, term: u64, timeout: Duration) -> bool {
+        self.current()
+            .is_some_and(|(current, left)| current == term && timeout.saturating_sub(MARGIN / 2) <= left)
+    }
+
     pub(crate) fn waits_for(&self) -> Option<String> {
         if let Role::Standby(line) = &*self.0.borrow() { Some(line.clone()) } else { None }
     }
@@ -82,12 +89,24 @@ impl Leadership {
 mod tests {
     use super::*;
 
-    fn renewed(monotonic: u64, wall: u64) -> Option<u64> {
+    /// Term 1 of a Lease of 15 s, renewed this many seconds ago by each clock.
+    fn leadership(monotonic: u64, wall: u64) -> Leadership {
         let seconds = Duration::from_secs;
         let renewed = ClockReading(Instant::now() - seconds(monotonic), SystemTime::now() - seconds(wall));
         let leader =
             LeaderTerm { term: 1, renewed, renew_deadline: seconds(10), lease_duration: seconds(15) };
-        Leadership(watch::channel(Role::Leader(leader)).1).current().map(|(_, left)| left.as_secs())
+        Leadership(watch::channel(Role::Leader(leader)).1)
+    }
+
+    fn renewed(monotonic: u64, wall: u64) -> Option<u64> {
+        leadership(monotonic, wall).current().map(|(_, left)| left.as_secs())
+    }
+
+    #[test]
+    fn a_write_that_was_held_up_leaves_only_if_its_timeout_still_ends_within_its_term() {
+        let timeout = Duration::from_secs(10);
+        assert!(leadership(0, 0).outlasts(1, timeout) && Leadership::default().outlasts(0, timeout));
+        assert!(!leadership(5, 5).outlasts(1, timeout) && !leadership(0, 0).outlasts(0, timeout));
     }
 
     #[test]

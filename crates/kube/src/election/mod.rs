@@ -63,13 +63,13 @@ impl LeaderElector {
     }
 
     /// Acquires and renews the Leases until `release` ends. A message on it releases them; dropping the sender lets
-    /// them expire.
+    /// them expire, and so does an engine that is stuck.
     pub(crate) async fn run(mut self, api: Api, mut release: oneshot::Receiver<()>) {
         let namespace = self.election.namespace.as_deref().or(api.own_namespace()).unwrap_or("kube-system");
         let names = BTreeSet::from_iter(&self.election.names);
         let mut leases: Vec<_> = names.into_iter().map(|name| Lease::new(namespace, name)).collect();
         let candidate = Candidate {
-            api,
+            api: api.for_lease(),
             identity: self.identity.clone(),
             lease_duration: self.election.lease_duration,
             // Short enough that a request that hangs leaves time for a retry.
@@ -105,6 +105,9 @@ impl LeaderElector {
         candidate: &Candidate,
         leases: &mut [Lease],
     ) -> Result<(), LeaseError> {
+        if self.health.liveness().is_err() {
+            return Ok(());
+        }
         try_join_all(leases.iter_mut().map(|lease| lease.read(candidate))).await?;
         self.must_acquire |= !leases.iter().all(|lease| lease.is_held_by(candidate));
         // A standby writes no Lease, not even a free one, which would block a third instance that needs only that.

@@ -1,6 +1,6 @@
 //! Why a list or a watch ended.
 
-use crate::api::describe;
+use crate::client::errors::describe;
 
 pub(super) struct Failure {
     pub(super) cause: String,

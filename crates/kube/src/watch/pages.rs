@@ -4,7 +4,7 @@
 use bytes::Bytes;
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
-use kube::client::Body;
+use hyper::body::Incoming;
 use tokio::task::JoinSet;
 
 use crate::Api;
@@ -12,11 +12,11 @@ use crate::Api;
 #[derive(Default)]
 pub(super) struct Pages {
     /// The token and the request of the prefetched page. Its body is not read until the watcher asks for it.
-    ahead: Option<(String, JoinSet<kube::Result<Response<Body>>>)>,
+    ahead: Option<(String, JoinSet<kube::Result<Response<Incoming>>>)>,
 }
 
 impl Pages {
-    pub(super) async fn get(&mut self, api: &Api, request: Request<Body>) -> kube::Result<Response<Body>> {
+    pub(super) async fn get(&mut self, api: &Api, request: Request<Bytes>) -> kube::Result<Response<Bytes>> {
         let uri = request.uri().clone();
         let headers = request.headers().clone();
         let early = match self.ahead.take() {
@@ -31,15 +31,15 @@ impl Pages {
         }
         .into_parts();
 
-        let start =
-            body.frame().await.transpose()?.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        let first = body.frame().await.transpose().map_err(kube::Error::HyperError)?;
+        let start = first.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
         if head.status.is_success()
             && let Some(token) = next_token(&start)
         {
             let kept =
                 uri.query().unwrap_or_default().split('&').filter(|pair| !pair.starts_with("continue="));
             let path = format!("{}?{}&continue={token}", uri.path(), kept.collect::<Vec<_>>().join("&"));
-            let mut next = Request::get(path).body(Body::empty()).map_err(kube::Error::HttpError)?;
+            let mut next = Request::get(path).body(Bytes::new()).map_err(kube::Error::HttpError)?;
             *next.headers_mut() = headers;
             let (api, mut asked) = (api.clone(), JoinSet::new());
             asked.spawn(async move { api.send(next).await });
@@ -47,9 +47,9 @@ impl Pages {
         }
         let mut text = Vec::from(start);
         while let Some(frame) = body.frame().await {
-            text.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            text.extend_from_slice(&frame.map_err(kube::Error::HyperError)?.into_data().unwrap_or_default());
         }
-        Ok(Response::from_parts(head, Bytes::from(text).into()))
+        Ok(Response::from_parts(head, text.into()))
     }
 }
 

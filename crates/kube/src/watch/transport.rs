@@ -3,7 +3,9 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use http::{Method, Request, Response, Uri};
+use http_body_util::{Either, Full};
 use kube::{Client, client::Body, core::Status};
 use tokio::{
     sync::Mutex,
@@ -22,15 +24,18 @@ pub(super) fn client(api: &Api, on_watching: impl Fn() + Clone + Send + 'static)
     let (api, state) = (api.clone(), Arc::new(Mutex::new((Pages::default(), None))));
     let transport = tower::service_fn(move |request: Request<Body>| {
         let (api, state, on_watching) = (api.clone(), state.clone(), on_watching.clone());
+        // The watcher sends only GETs.
+        let request = request.map(|_| Bytes::new());
+        let whole = |response: Response<Bytes>| response.map(|body| Either::Left(Full::new(body)));
         async move {
             let (pages, last_watch) = &mut *state.lock().await;
             if parameter(request.uri(), "watch").is_none() {
-                return pages.get(&api, request).await;
+                return pages.get(&api, request).await.map(whole);
             }
             if let Some(last) = *last_watch {
                 sleep_until(last + BETWEEN_WATCHES).await;
                 if let Some(refusal) = check_not_restored(&api, request.uri()).await {
-                    return Ok(refusal);
+                    return Ok(whole(refusal));
                 }
             }
             *last_watch = Some(Instant::now());
@@ -39,7 +44,7 @@ pub(super) fn client(api: &Api, on_watching: impl Fn() + Clone + Send + 'static)
             if response.status().is_success() {
                 on_watching();
             }
-            Ok(response)
+            Ok(response.map(Either::Right))
         }
     });
     Client::new(transport, "")
@@ -48,7 +53,7 @@ pub(super) fn client(api: &Api, on_watching: impl Fn() + Clone + Send + 'static)
 /// Returns a 409 response if the server's `resourceVersion` is below the watch's, as after a restore from a backup.
 /// The server would accept that watch and never send an event. Other errors are left for the watch request to
 /// report.
-async fn check_not_restored(api: &Api, watch: &Uri) -> Option<Response<Body>> {
+async fn check_not_restored(api: &Api, watch: &Uri) -> Option<Response<Bytes>> {
     let ours: u64 = parameter(watch, "resourceVersion")?.parse().ok()?;
     let path = format!("{}?limit=1", watch.path());
     let list = api.exchange_json(Method::GET, &path, None, DEADLINE).await.ok()?;

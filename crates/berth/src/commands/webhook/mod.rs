@@ -4,7 +4,6 @@ mod certificate;
 mod review;
 
 use std::{
-    convert::Infallible,
     sync::{Arc, PoisonError, RwLock},
     time::Duration,
 };
@@ -16,10 +15,10 @@ use bytes::Bytes;
 use certificate::Certificate;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::body::{Body, Incoming};
 use tokio::{
     net::TcpStream,
+    sync::Semaphore,
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
@@ -27,15 +26,18 @@ use tokio_rustls::TlsAcceptor;
 use crate::{
     cli::{Shared, Webhook},
     config::Config,
-    endpoints,
     failure::{Failure, Result},
-    logging, runtime,
+    logging, runtime, server,
 };
 
 type SharedAdmission = Arc<RwLock<Admission>>;
 
 /// Twice the API server's own limit on a request.
 const LARGEST_REVIEW: usize = 6 << 20;
+/// A review of up to this size, as an ordinary pod's is, is read at once. A larger one waits for one of a few turns,
+/// which bounds the memory that slow senders can hold.
+const SMALL_REVIEW: u64 = 64 << 10;
+static LARGE_REVIEWS: Semaphore = Semaphore::const_new(4);
 /// The timeout for a TLS handshake and for a request's body. It equals the API server's default timeout for a
 /// webhook.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -68,13 +70,11 @@ pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Re
             }
             tokio::spawn(reader.repeat(admission.clone()));
         }
-        let (listener, address) = endpoints::listen(args.listen).await?;
+        let (listener, address) = server::listen(args.listen)?;
         tracing::info!(listen = %address, "routing device pods to {}", config.scheduler_names()[0]);
-        tokio::spawn(async move {
-            loop {
-                tokio::spawn(serve(endpoints::accept(&listener).await, acceptor.clone(), admission.clone()));
-            }
-        });
+        tokio::spawn(server::accept(listener, move |stream| {
+            serve(stream, acceptor.clone(), admission.clone())
+        }));
         stop.await;
         tracing::info!("stopping in {} s", LINGER.as_secs());
         sleep(LINGER).await;
@@ -127,19 +127,21 @@ async fn serve(stream: TcpStream, acceptor: TlsAcceptor, admission: SharedAdmiss
         }
         _ => return,
     };
-    let service = service_fn(|request| respond(request, admission.clone()));
-    _ = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
+    server::serve(stream, move |request| respond(request, admission.clone())).await;
 }
 
-async fn respond(
-    request: Request<Incoming>,
-    admission: SharedAdmission,
-) -> Result<Response<Full<Bytes>>, Infallible> {
+/// Reads a request's body as JSON. `None` if it is not JSON or is too large.
+async fn read_review(body: Incoming) -> Option<serde_json::Value> {
+    let is_small = body.size_hint().upper().is_some_and(|length| length <= SMALL_REVIEW);
+    let _turn = if is_small { None } else { LARGE_REVIEWS.acquire().await.ok() };
+    serde_json::from_slice(&Limited::new(body, LARGEST_REVIEW).collect().await.ok()?.to_bytes()).ok()
+}
+
+async fn respond(request: Request<Incoming>, admission: SharedAdmission) -> Response<Full<Bytes>> {
     let (status, body) = match (request.method(), request.uri().path()) {
         (&Method::GET, "/healthz") => (StatusCode::OK, "\"ok\"".into()),
         (&Method::POST, "/mutate") => {
-            let body = timeout(DEADLINE, Limited::new(request.into_body(), LARGEST_REVIEW).collect()).await;
-            let review = body.ok().and_then(|body| serde_json::from_slice(&body.ok()?.to_bytes()).ok());
+            let review = timeout(DEADLINE, read_review(request.into_body())).await.ok().flatten();
             let admission = admission.read().unwrap_or_else(PoisonError::into_inner);
             match review.and_then(|review| review::answer(&admission, review)) {
                 Some(answer) => (StatusCode::OK, answer.to_string()),
@@ -151,5 +153,5 @@ async fn respond(
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    Ok(response)
+    response
 }
