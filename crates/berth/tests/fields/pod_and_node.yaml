@@ -59,16 +59,18 @@ ContainerRestartRule:
 ContainerRestartRuleOnExitCodes:
   irrelevant: operator values
 ContainerState:
-  irrelevant: running terminated waiting
+  read: terminated
+  irrelevant: running waiting
 ContainerStateRunning:
   irrelevant: startedAt
 ContainerStateTerminated:
-  irrelevant: containerID exitCode finishedAt message reason signal startedAt
+  read: exitCode
+  irrelevant: containerID finishedAt message reason signal startedAt
 ContainerStateWaiting:
   irrelevant: message reason
 ContainerStatus:
-  read: allocatedResources name resources
-  irrelevant: allocatedResourcesStatus containerID image imageID lastState ready restartCount started state stopSignal
+  read: allocatedResources name resources state
+  irrelevant: allocatedResourcesStatus containerID image imageID lastState ready restartCount started stopSignal
     user volumeMounts
 ContainerUser:
   irrelevant: linux

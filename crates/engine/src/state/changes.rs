@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_model::{Key, Node, Pod};
+use berth_model::{Container, Key, Node, Pod, Role, is_extended};
 
 use crate::{cluster::Placement, framework::ClusterEvents, nodes::NodeSet};
 
@@ -17,7 +17,11 @@ pub(crate) struct Changes {
 
 pub(super) fn pod_events(old: Option<&Placement>, new: Option<&Placement>) -> ClusterEvents {
     fn room(pod: &Pod) -> impl PartialEq {
-        (&pod.spec, &pod.labels, &pod.annotations, pod.deletion, &pod.unreadable)
+        // An init container that has finished frees its share of a device.
+        let asks_for_device = |it: &Container| it.requests.names().any(|name| is_extended(name));
+        let has_freed = pod.initialized
+            && pod.spec.containers.iter().any(|it| it.role == Role::Init && asks_for_device(it));
+        (&pod.spec, &pod.labels, &pod.annotations, pod.deletion, &pod.unreadable, has_freed)
     }
     match (old, new) {
         (None, None) => ClusterEvents::empty(),

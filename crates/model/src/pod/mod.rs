@@ -47,6 +47,8 @@ pub struct Pod {
     pub preempted: bool,
     /// When the kubelet accepted the pod.
     pub started: Option<Timestamp>,
+    /// Whether its status shows that the latest run of each plain init container has succeeded.
+    pub initialized: bool,
     /// The `PodScheduled` condition.
     pub scheduled: Option<Condition>,
     /// Why the object could not be decoded. Only its identity, node and phase are known then.
@@ -56,6 +58,14 @@ pub struct Pod {
 impl Pod {
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether its containers of this role run now or are expected to. Init containers that have finished run again
+    /// if a restart rule restarts all containers, and otherwise only if the pod's sandbox is lost.
+    pub fn may_still_run(&self, role: Role) -> bool {
+        role != Role::Init
+            || !self.initialized
+            || self.spec.node_features.contains(&NodeFeature::RestartAllContainers)
     }
 
     pub fn is_owned_by(&self, kinds: &[&str]) -> bool {

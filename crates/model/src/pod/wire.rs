@@ -1,7 +1,10 @@
 //! Decodes a pod from the API's JSON. It applies the server's defaults, so that a manifest that was never applied
 //! gives the same pod.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
@@ -185,6 +188,19 @@ struct ContainerStatus {
     name: Text,
     resources: Option<Requirements>,
     allocated_resources: Resources,
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    terminated: Option<Terminated>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    exit_code: i32,
 }
 
 impl<'de> Deserialize<'de> for Pod {
@@ -208,6 +224,7 @@ impl From<WirePod> for Pod {
             deletion: metadata.deletion_timestamp,
             scheduler: or(&spec.scheduler_name, "default-scheduler"),
             node: Some(spec.node_name.clone()).filter(|name| !name.is_empty()),
+            initialized: status.has_initialized(&spec.init_containers),
             gated: !spec.scheduling_gates.is_empty(),
             volumes: spec.volumes.drain(..).filter_map(VolumeSource::constraining).collect(),
             spec: Arc::new(spec.reduce(&status)),
@@ -320,6 +337,16 @@ impl Port {
 impl Status {
     fn condition(&self, name: &str) -> Option<&WireCondition> {
         self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    /// The `Initialized` condition would not do: it can stay true while init containers run again.
+    fn has_initialized(&self, init_containers: &[WireContainer]) -> bool {
+        let statuses = self.init_container_statuses.iter();
+        let succeeded =
+            statuses.filter(|it| it.state.terminated.as_ref().is_some_and(|it| it.exit_code == 0));
+        let succeeded: BTreeSet<_> = succeeded.map(|status| &status.name).collect();
+        let mut plain = init_containers.iter().filter(|init| init.restart_policy != "Always");
+        !succeeded.is_empty() && plain.all(|init| succeeded.contains(&init.name))
     }
 
     /// Finds the ResourceClaim for each entry of the spec. It leaves out those that the controller has found to need

@@ -72,8 +72,8 @@ Pod:
     resize:
     # scrub.rs keeps only the condition types that scheduling reads.
     conditions: {type, status, reason, message, lastTransitionTime}
-    containerStatuses: &size {name, resources, allocatedResources}
-    initContainerStatuses: *size
+    containerStatuses: {name, resources, allocatedResources}
+    initContainerStatuses: {name, resources, allocatedResources, state: {terminated: {exitCode}}}
 
 Namespace:
   metadata: {labels}
