@@ -97,6 +97,7 @@ fn milliseconds_since(began: Instant) -> f64 {
 fn holder(node: String) -> PodBuilder {
     let slices: String = (0..CARDS / 2).map(|card| format!("GPU-{node}-{card},NVIDIA,4000,25:")).collect();
     let holder = pod(&format!("kube-system/{node}")).on(&node).label("hami.io/vgpu-node", &node);
+    let holder = holder.resource("nvidia.com/gpu", &(CARDS / 2).to_string());
     holder.annotation("hami.io/vgpu-devices-allocated", &format!("{slices};"))
 }
 

@@ -150,3 +150,23 @@ async fn a_garbled_registration_is_reported_and_closes_that_node_alone() {
     berth.logs("Node garbled: hami.io/node-nvidia-register cannot be read").await;
     agents.assert_sound().await;
 }
+
+#[tokio::test]
+async fn a_waiting_pod_gets_an_init_containers_share_as_soon_as_that_has_finished() {
+    let cluster = Cluster::lease().await;
+    cluster.create(nvidia("n1", NvidiaVersion::V2_10).registered()).await;
+    cluster.create(slice("old", "2000").init("setup", &gpu("12000"))).await;
+    let list = "GPU-n1-0,NVIDIA,12000,0:;GPU-n1-0,NVIDIA,2000,0:;";
+    cluster.bind("old", "n1", json!({"hami.io/vgpu-devices-allocated": list})).await;
+    let _berth = cluster.berth().start().await;
+    cluster.create(slice("new", "10000")).await;
+    cluster.waits("new", "the most free is 4000 MiB").await;
+
+    let state = json!({"terminated": {"exitCode": 0, "message": "private"}});
+    let status = json!({"name": "setup", "image": "app", "imageID": "", "ready": true, "restartCount": 0, "state": state});
+    cluster.patch_status("Pod", "old", json!({"status": {"initContainerStatuses": [status]}})).await;
+    cluster.bound("new").await;
+
+    let snapshot = cluster.berth().output(&["snapshot"]).await.stdout;
+    assert!(snapshot.contains(r#""state":{"terminated":{"exitCode":0}}"#), "{snapshot}");
+}

@@ -32,7 +32,7 @@ pub(crate) async fn start(cluster: &Cluster) -> (Berth, Agents) {
     let ailing = nvidia("ailing", NvidiaVersion::V2_10)
         .node(|node| loaded(node, 60).annotation("hami.io/mutex.lock", &minutes_ago(3)));
     cluster.create(ailing.registered()).await;
-    let greedy = pod("kube-system/greedy").on("ailing");
+    let greedy = pod("kube-system/greedy").resource("nvidia.com/gpu", "1").on("ailing");
     cluster
         .create(greedy.annotation("hami.io/vgpu-devices-allocated", "GPU-ailing-0,NVIDIA,20000,0:;"))
         .await;

@@ -84,7 +84,7 @@ async fn a_node_takes_its_series_with_it_and_its_text_stays_text() {
     let cluster = Cluster::lease().await;
     let machine = nvidia("leaving", NvidiaVersion::V2_10).card(0, |card| card.model = "T4\"} 1\n\\".into());
     cluster.create(machine.registered()).await;
-    let holder = pod("holder").on("leaving");
+    let holder = pod("holder").resource("nvidia.com/gpu", "1").on("leaving");
     cluster.create(holder.annotation("hami.io/vgpu-devices-allocated", "GPU-leaving-0,NVIDIA,1,0:;")).await;
     let berth = cluster.berth().start().await;
     berth.shows("berth_card_memory_booked_bytes", MIB).await;

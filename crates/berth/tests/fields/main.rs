@@ -14,12 +14,15 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 /// What is read and yet left out of snapshots. Only the events of `berth run` depend on the names of environment
-/// variables.
-const NOT_IN_SNAPSHOTS: [&str; 4] = [
+/// variables, and only an init container's state is used.
+const NOT_IN_SNAPSHOTS: [&str; 7] = [
     "Pod.spec.containers.env",
     "Pod.spec.containers.env.name",
     "Pod.spec.initContainers.env",
     "Pod.spec.initContainers.env.name",
+    "Pod.status.containerStatuses.state",
+    "Pod.status.containerStatuses.state.terminated",
+    "Pod.status.containerStatuses.state.terminated.exitCode",
 ];
 
 /// A field of the API, at one of the places where its type is used.

@@ -11,6 +11,7 @@ use super::{
     handover, pause,
     plugin::Devices,
     quota::NamespaceQuota,
+    shapes::with_listed_cards,
     vendors::{self, Allocation, rows},
 };
 
@@ -121,7 +122,7 @@ impl Devices {
             let summary = "node(s) had cards that would exceed the namespace's GPU quota";
             candidates.reject(over, |_| quota.reason(summary, least.unwrap_or_default()));
         }
-        let paused = |node| self.ledgers[node].pause.until(cycle.now);
+        let paused = |node| self.ledgers[node].pause.until_for(cycle.pod, cycle.now);
         candidates.reject_if(
             |node| paused(node).is_some(),
             |nodes| pause::reason(nodes.iter().filter_map(paused).min().unwrap_or(cycle.now)),
@@ -147,7 +148,7 @@ impl Devices {
                 None => misses.push((miss, [node].into_iter().collect())),
             }
         };
-        let uncached = if request.tells_cards_apart() { candidates.nodes() } else { &NodeSet::default() };
+        let uncached = &with_listed_cards(request, &self.ledgers, candidates.nodes());
         let has_room = |node| self.has_room(cycle, request, node);
         self.fits.for_each(request.clone(), (&self.shapes, uncached), candidates.nodes(), has_room, note);
         misses.sort_by_key(|(miss, _)| kind(miss));
@@ -165,7 +166,7 @@ impl Devices {
             None => Ok(()),
             // A registration stays on the node after its plugin has stopped.
             Some(_) if allocatable() == 0 => Err(Lack::LivePlugin.into()),
-            Some(pool) => fits(pool, request),
+            Some(pool) => fits(pool, request, &self.search_budget),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_engine::{Cluster, Gauge, Gauges, NodeId};
+use berth_engine::{Cluster, Gauge, Gauges, NodeId, Placement};
 use berth_model::{Amount, Text};
 use jiff::Timestamp;
 
@@ -100,15 +100,20 @@ pub(super) fn of_node(ledger: &Ledger, cluster: &Cluster, id: NodeId, into: &mut
         ];
         CARD.iter().for_each(|gauges| into.add(gauges, labels.clone(), values));
     }
-    for pod in cluster.pods_on(id) {
+    for holder in &ledger.holders {
+        let Some(Placement { pod, .. }) = cluster.placement(&holder.key) else { continue };
+        // Only the pod's own containers and cards get a series, whatever else its annotations list.
+        let (containers, held) = (pod.spec.containers.len(), BTreeSet::from_iter(holder.card_ids()));
         let lists = pod.annotations.iter().filter(|(key, _)| list::stem_of(key).is_some());
-        let segments =
-            lists.filter_map(|(_, list)| list::decode(list).ok()).flat_map(|it| it.into_iter().enumerate());
+        let segments = lists
+            .filter_map(|(_, list)| list::decode(list).ok())
+            .flat_map(|it| it.into_iter().enumerate().take(containers));
         // A card is listed once for a container, since two MIG instances of it would be the same series.
         let mut seen = BTreeSet::new();
         for (container, segment) in segments {
-            for (card, share) in
-                segment.into_iter().filter(|(card, _)| seen.insert((container, card.clone())))
+            for (card, share) in segment
+                .into_iter()
+                .filter(|(card, _)| held.contains(card) && seen.insert((container, card.clone())))
             {
                 let (key, memory, cores) = (pod.key.clone(), share.memory as f64 * MIB, share.cores as f64);
                 let labels = [ZONE, key.namespace, node.clone(), key.name, text(container), card];

@@ -2,20 +2,25 @@
 //!
 //! Use is recounted from the holders after every change, so the ledger cannot drift from the annotations.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use berth_engine::{CardShare, CardState, Problem};
-use berth_model::{Key, Node, Phase, Pod, PodSpec, Role, Text, is_extended};
+use berth_model::{Key, Node, Phase, Pod, PodSpec, Text, is_extended};
 use jiff::Timestamp;
 
 use super::{
-    cards::{Card, ContainerRequest, Family, Lack, Pool, peak_by_card},
+    cards::{Card, Family, Lack, Pool},
+    held::{self, Held},
     pause::Pause,
     vendors::{
-        Record, VENDORS, Vendors,
+        VENDORS, Vendors,
         hami::{self, lock::Lock},
     },
 };
+use crate::words::some_of;
+
+/// Where HAMi's device plugins usually run.
+const PLUGIN_NAMESPACES: [&str; 2] = ["kube-system", "hami-system"];
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -25,8 +30,8 @@ pub(super) struct Ledger {
     pub(super) holders: Vec<Holder>,
     /// How many pods of each vendor's device plugin are on the node.
     pub(super) plugin_pods: [u32; VENDORS.len()],
-    /// Families in which some pod's record cannot be read.
-    unreadable: Vec<Family>,
+    /// The extended resources that the node lists.
+    resources: Vec<Text>,
     pub(super) lock: Option<Lock>,
     /// The lock that the node had when we first saw it. A process that died may have sent a Binding under it, or
     /// removed it, and the node watch can show the lock gone before the pod watch shows the pod bound.
@@ -38,9 +43,11 @@ pub(super) struct Ledger {
 pub(super) struct Holder {
     pub(super) key: Key,
     pub(super) spec: Arc<PodSpec>,
-    records: Vec<Record>,
-    /// What it asks of the families for which it has no record.
-    unrecorded: Vec<(Family, Vec<ContainerRequest>)>,
+    held: Vec<Held>,
+    /// Why a family's record is missing or not believed.
+    problems: Vec<(Family, Problem)>,
+    /// Whether it asked for cards that no other pod uses.
+    is_mutex: bool,
     pub(super) stage: Stage,
     /// When it was bound.
     pub(super) since: Timestamp,
@@ -50,7 +57,6 @@ pub(super) struct Holder {
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct LedgerShape {
     pools: Vec<(Family, Option<Pool>)>,
-    unreadable: Vec<Family>,
     has_plugins: [bool; VENDORS.len()],
 }
 
@@ -72,40 +78,34 @@ impl Holder {
         if pod.annotations.is_empty() && !pod.spec.requests.names().any(|name| is_extended(name)) {
             return None;
         }
-        let mut records = Vec::new();
-        vendors.iter().for_each(|vendor| vendor.held(pod, &mut records));
-        // Messages name the first family, which must not depend on the order of the vendors.
-        records.sort_by(|(a, _), (b, _)| a.chip.cmp(&b.chip));
-        let mut unrecorded = vendors.assumed_requests(pod);
-        unrecorded.retain(|(family, _)| records.iter().all(|(recorded, _)| recorded != family));
+        let (held, problems) = held::read(pod, vendors);
+        if held.is_empty() && problems.is_empty() {
+            return None;
+        }
+        // After admission the kubelet makes no call for the pod, and a plugin that follows the lock cannot serve it
+        // by mistake. So what its annotations say by then holds nobody up.
+        let can_be_served = |it: &Held| pod.started.is_none() || !it.family.spec().uses_lock();
 
         // Some plugins leave the pod unchanged, and its lock may go early, as when a node is deleted and comes
         // back. Then only the pod's start time shows that the plugin is done.
         let stage = if pod.node.is_none() {
             Stage::Booked
-        } else if pod.phase != Phase::Pending {
+        } else if pod.phase != Phase::Pending || !held.iter().any(can_be_served) {
             Stage::Settled
         } else if vendors.iter().any(|vendor| vendor.is_unserved(pod)) {
             Stage::Unserved
-        } else if pod.started.is_none() && (hami::is_allocating(pod) || !unrecorded.is_empty()) {
+        } else if pod.started.is_none() && (hami::is_allocating(pod) || held.iter().any(Held::is_guess)) {
             Stage::Unadmitted
         } else {
             Stage::Settled
         };
         let since = pod.scheduled.as_ref().and_then(|condition| condition.since).unwrap_or(pod.created);
-        let has_cards = !records.is_empty() || !unrecorded.is_empty();
-        has_cards.then(|| Self {
-            key: pod.key.clone(),
-            spec: pod.spec.clone(),
-            records,
-            unrecorded,
-            stage,
-            since,
-        })
+        let (key, spec, is_mutex) = (pod.key.clone(), pod.spec.clone(), hami::is_mutex(pod));
+        Some(Self { key, spec, held, problems, is_mutex, stage, since })
     }
 
     pub(super) fn families(&self) -> impl Iterator<Item = &Family> {
-        self.records.iter().map(|(family, _)| family).chain(self.unrecorded.iter().map(|(family, _)| family))
+        self.held.iter().map(|held| &held.family)
     }
 
     /// Whether it is bound, and may still await its devices.
@@ -114,12 +114,16 @@ impl Holder {
     }
 
     pub(super) fn has_record(&self) -> bool {
-        !self.records.is_empty()
+        self.held.iter().any(|held| !held.is_guess())
     }
 
     fn shares(&self, family: &Family) -> impl Iterator<Item = &(Text, CardShare)> {
-        let records = self.records.iter().filter(move |(recorded, _)| recorded == family);
-        records.flat_map(|(_, shares)| shares.iter().flatten())
+        self.held.iter().filter(move |held| held.family == *family).flat_map(Held::recorded)
+    }
+
+    /// The ids of the cards that its records hold, of any family.
+    pub(super) fn card_ids(&self) -> impl Iterator<Item = &Text> {
+        self.held.iter().flat_map(Held::recorded).map(|(id, _)| id)
     }
 
     /// What the pod's record holds of a family, over all cards.
@@ -132,8 +136,8 @@ impl Ledger {
     /// The family's cards. `None` if the node has no plugin for it, or one that serves whole devices.
     pub(super) fn pool(&self, family: &Family) -> Result<Option<&Pool>, Lack> {
         match self.pools.iter().find(|(registered, _)| registered == family) {
-            Some((_, Ok(pool))) if !self.unreadable.contains(family) => Ok(Some(pool)),
-            Some(_) => Err(Lack::ReadableRecords),
+            Some((_, Ok(pool))) => Ok(Some(pool)),
+            Some((_, Err(_))) => Err(Lack::ReadableRegistration),
             // HAMi's plugins advertise their count before they register.
             None if self.plugin_pods[family.vendor] > 0 => Err(Lack::RegistrationYet),
             None => Ok(None),
@@ -151,7 +155,7 @@ impl Ledger {
         let bare = |pool: &Pool| Pool { cards: pool.cards.iter().map(without_id).collect(), ..*pool };
         let pools = self.pools.iter().map(|(family, pool)| (family.clone(), pool.as_ref().ok().map(bare)));
         let has_plugins = self.plugin_pods.map(|count| count > 0);
-        LedgerShape { pools: pools.collect(), unreadable: self.unreadable.clone(), has_plugins }
+        LedgerShape { pools: pools.collect(), has_plugins }
     }
 
     /// The card ids in a pod's record.
@@ -166,6 +170,8 @@ impl Ledger {
 
     /// Reads the node's cards anew. `excluded` has the card numbers in the node's ConfigMap of exclusions.
     pub(super) fn register(&mut self, node: Option<&Node>, vendors: &Vendors, excluded: &[u32]) {
+        let listed = node.iter().flat_map(|node| node.capacity.names().chain(node.allocatable.names()));
+        self.resources = listed.filter(|name| is_extended(name)).cloned().collect();
         self.pools = node.iter().flat_map(|node| vendors.iter().flat_map(|it| it.cards(node))).collect();
         for (_, pool) in self.pools.iter_mut().filter(|(family, _)| family.spec().exclusions.is_some()) {
             for card in pool.iter_mut().flat_map(|it| &mut it.cards).filter(|it| excluded.contains(&it.index))
@@ -190,17 +196,14 @@ impl Ledger {
     }
 
     fn recount(&mut self) {
-        let records = self.holders.iter().flat_map(|holder| &holder.records);
-        self.unreadable =
-            records.filter(|(_, shares)| shares.is_err()).map(|(family, _)| family.clone()).collect();
         for (family, pool) in &mut self.pools {
             if let Ok(pool) = pool {
-                count(&self.holders, family, pool, |_, _, _, _| {});
+                count(&self.holders, &self.resources, family, pool, |_, _, _, _| {});
             }
         }
     }
 
-    /// The pools whose registration can be read, even if some pod's record cannot.
+    /// The pools whose registration can be read.
     pub(super) fn readable_pools(&self) -> impl Iterator<Item = (&Family, &Pool)> {
         self.pools.iter().filter_map(|(family, pool)| Some((family, pool.as_ref().ok()?)))
     }
@@ -212,7 +215,7 @@ impl Ledger {
         pool: &Pool,
         visit: impl FnMut(&Holder, usize, CardShare, bool),
     ) {
-        count(&self.holders, family, &mut pool.clone(), visit);
+        count(&self.holders, &self.resources, family, &mut pool.clone(), visit);
     }
 
     pub(super) fn problems(&self, node: &Node, vendors: &Vendors, into: &mut Vec<Problem>) {
@@ -237,82 +240,75 @@ impl Ledger {
                 );
                 report("registration_mismatch", text);
             }
-            for holder in &self.holders {
-                let pod = &holder.key;
-                for (recorded, shares) in &holder.records {
-                    if recorded == family
-                        && let Err(cause) = shares
-                    {
-                        report("unreadable_allocation", cause.clone());
-                    }
-                }
-                for (id, _) in
-                    holder.shares(family).filter(|(id, _)| pool.cards.iter().all(|card| card.id != *id))
-                {
-                    let text = format!("pod {pod} holds {family} card {id}, which is not registered");
-                    report("vanished_card", text);
-                }
-                if holder.unrecorded.iter().any(|(asked, _)| asked == family) {
+            for Holder { key: pod, held, problems, .. } in &self.holders {
+                let held = held.iter().find(|held| held.family == *family);
+                if let Some(held) = held.filter(|held| !is_served(held, &self.resources)) {
+                    let counts = some_of(&held.counts);
                     let text =
-                        format!("pod {pod} asks for {family} cards but has no record of which it holds");
-                    report("unrecorded_pod", text);
+                        format!("pod {pod} holds no {family} card, since the node does not list {counts}");
+                    report("unrequested_card", text);
+                    continue;
+                }
+                for (_, Problem { kind, text }) in problems.iter().filter(|(of, _)| of == family) {
+                    report(kind, text.clone());
+                }
+                let ids = held.into_iter().flat_map(Held::recorded).map(|(id, _)| id);
+                let vanished = some_of(ids.filter(|&id| pool.cards.iter().all(|card| card.id != *id)));
+                if !vanished.is_empty() {
+                    let text = format!("pod {pod} holds {family} card {vanished}, which is not registered");
+                    report("vanished_card", text);
                 }
             }
         }
     }
+}
+
+/// Whether the kubelet can have called a plugin for it. It skips the resources that the node does not list. A node
+/// that lists none has lost them, and so tells nothing.
+fn is_served(held: &Held, listed: &[Text]) -> bool {
+    held.counts.is_empty() || listed.is_empty() || held.counts.iter().any(|count| listed.contains(count))
 }
 
 /// Sets each card's use. `visit` sees each holder's share, with the card's position and whether it is a guess.
 fn count(
     holders: &[Holder],
+    listed: &[Text],
     family: &Family,
     pool: &mut Pool,
     mut visit: impl FnMut(&Holder, usize, CardShare, bool),
 ) {
-    pool.cards.iter_mut().for_each(|card| card.used = CardShare::default());
-    let mut book = |pool: &mut Pool, holder, at: usize, share, is_guess| {
-        pool.cards[at].used = pool.cards[at].used.plus(share);
+    pool.cards.iter_mut().for_each(|card| (card.used, card.has_mutex_pod) = Default::default());
+    let knows_mutex = family.spec().hami_section.is_some();
+    let mut book = |card: &mut Card, holder: &Holder, at: usize, share, is_guess| {
+        let share = card.charge(share);
+        card.used = card.used.plus(share);
+        card.has_mutex_pod |= holder.is_mutex && knows_mutex;
         visit(holder, at, share, is_guess);
     };
+    // Guesses come last, since they depend on the cards' use.
+    let mut guesses = Vec::new();
     for holder in holders {
-        for (id, share) in holder.shares(family) {
-            if let Some(at) = pool.cards.iter().position(|card| card.id == *id) {
-                book(pool, holder, at, *share, false);
+        for held in holder.held.iter().filter(|held| held.family == *family && is_served(held, listed)) {
+            guesses.extend(held.is_guess().then_some((holder, held)));
+            for (id, share) in held.recorded() {
+                if let Some(at) = pool.cards.iter().position(|card| card.id == *id) {
+                    book(&mut pool.cards[at], holder, at, *share, false);
+                }
             }
         }
     }
-    for holder in holders {
-        for (_, containers) in holder.unrecorded.iter().filter(|(asked, _)| asked == family) {
-            guess(pool, containers).into_iter().for_each(|(at, share)| book(pool, holder, at, share, true));
+    for (holder, held) in guesses {
+        for (at, share) in held.guess(pool) {
+            book(&mut pool.cards[at], holder, at, share, true);
         }
     }
 }
 
-/// Guesses the cards of a pod without a record. It prefers cards with room for the pod, then those in service, then
-/// those with the most free memory.
-fn guess(pool: &Pool, containers: &[ContainerRequest]) -> Vec<(usize, CardShare)> {
-    let mut by_room: Vec<_> = (0..pool.cards.len()).collect();
-    let mut free: Vec<_> = pool.cards.iter().map(|card| card.total.minus(card.used)).collect();
-    let mut shares = Vec::new();
-    for container in containers {
-        by_room.sort_by_key(|&at| {
-            let card = &pool.cards[at];
-            let lacks_room = container.share_of(card).exceeds(free[at]);
-            (lacks_room, card.state != CardState::Usable, Reverse(free[at].memory))
-        });
-        for &at in by_room.iter().take(container.cards) {
-            let share = container.share_of(&pool.cards[at]);
-            if container.role != Role::Init {
-                free[at] = free[at].minus(share);
-            }
-            shares.push((container.role, at, share));
-        }
-    }
-    peak_by_card(shares)
-}
-
-/// The index of the vendor whose device plugin this pod is.
-pub(super) fn plugin_of(pod: &Pod) -> Option<usize> {
-    let component = pod.labels.get("app.kubernetes.io/component")?;
-    VENDORS.iter().position(|spec| spec.plugin_label == Some(component))
+/// The index of the vendor whose device plugin this pod is. Any tenant can set the label, so it counts only in the
+/// usual namespaces and in that of the device configuration, which the plugin mounts.
+pub(super) fn plugin_of(pod: &Pod, config_map: Option<&Key>) -> Option<usize> {
+    let (component, namespace) = (pod.labels.get("app.kubernetes.io/component")?, &pod.key.namespace);
+    let is_trusted = PLUGIN_NAMESPACES.contains(&namespace.as_str())
+        || config_map.is_some_and(|it| it.namespace == *namespace);
+    VENDORS.iter().position(|spec| is_trusted && spec.plugin_label == Some(component))
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::{
-    cards::{CardRequest, Shortfall},
+    cards::{CardRequest, SearchBudget, Shortfall},
     ledger::{self, Holder, Ledger, Stage},
     packing::{NodeRanker, Packing},
     quota::{Quotas, RESOURCE_QUOTA},
@@ -34,6 +34,8 @@ pub(crate) struct Devices {
     pub(super) shapes: Shapes,
     /// Whether a node has room for a request.
     pub(super) fits: ShapeCache<CardRequest, Result<(), Shortfall>>,
+    /// What the current cycle may still spend on pods with several containers.
+    pub(super) search_budget: SearchBudget,
     /// Whether a node has exactly the model that a request names.
     pub(super) has_model: ShapeCache<CardRequest, bool>,
     packing: Packing,
@@ -82,9 +84,10 @@ impl Plugin for Devices {
 
     fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
         // The cards are read again only if they may have changed. The lock and load readings change far more often.
-        fn inventory(node: &Node) -> (Vec<(&str, &str)>, &Resources) {
+        fn inventory(node: &Node) -> (Vec<(&str, &str)>, &Resources, Vec<&Text>) {
             let describes_cards = |key: &str| vendors::reads_annotation(key) && key != lock::KEY;
-            (node.annotations.iter().filter(|(key, _)| describes_cards(key)).collect(), &node.capacity)
+            let annotations = node.annotations.iter().filter(|(key, _)| describes_cards(key));
+            (annotations.collect(), &node.capacity, node.allocatable.names().collect())
         }
         if old.map(inventory) != new.map(inventory) {
             self.register(id, new);
@@ -106,7 +109,7 @@ impl Plugin for Devices {
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
         self.shapes.invalidate(node);
-        if let Some(vendor) = ledger::plugin_of(pod) {
+        if let Some(vendor) = ledger::plugin_of(pod, self.config_map.as_ref()) {
             self.ledgers[node].plugin_pods[vendor] += 1;
         }
         if let Some(holder) = Holder::of(pod, &self.vendors) {
@@ -121,7 +124,7 @@ impl Plugin for Devices {
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
         self.shapes.invalidate(node);
-        if let Some(vendor) = ledger::plugin_of(pod) {
+        if let Some(vendor) = ledger::plugin_of(pod, self.config_map.as_ref()) {
             self.ledgers[node].plugin_pods[vendor] -= 1;
         }
         if let Some(holder) = self.ledgers[node].remove(&pod.key) {
@@ -168,6 +171,7 @@ impl Plugin for Devices {
     }
 
     fn prepare(&mut self, cluster: &Cluster, _: &Pod, profile: usize) {
+        self.search_budget = SearchBudget::full();
         self.shapes.refresh(cluster, &self.ledgers);
         if self.settings[profile].packs {
             self.packing.refresh(cluster, &self.ledgers);

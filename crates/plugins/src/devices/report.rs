@@ -18,8 +18,11 @@ impl Reconcile for Devices {
         handover::reconcile(cluster, id, ledger, now, result);
         ledger.problems(node, &self.vendors, &mut result.problems);
         if let Some(until) = ledger.pause.until(now) {
-            let text =
-                format!("takes no device pods until {until:.0}, since several in a row failed admission");
+            let whose =
+                ledger.pause.namespace.as_ref().map(|it| format!(" of namespace {it}")).unwrap_or_default();
+            let text = format!(
+                "takes no device pods{whose} until {until:.0}, since several in a row failed admission"
+            );
             result.problems.push(Problem { kind: "paused", text });
             result.revisit_at(until);
         }
@@ -130,7 +133,11 @@ mod tests {
 
     fn holder(name: &str, memory: u32, cores: u32) -> Manifest {
         let list = format!("a,NVIDIA,{memory},{cores}:;");
-        pod(name).on("n").status("phase", "Running").annotation("hami.io/vgpu-devices-allocated", &list)
+        pod(name)
+            .resource("nvidia.com/gpu", "1")
+            .on("n")
+            .status("phase", "Running")
+            .annotation("hami.io/vgpu-devices-allocated", &list)
     }
 
     #[test]

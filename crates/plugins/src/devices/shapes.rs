@@ -9,7 +9,10 @@ use berth_engine::{Cluster, NodeId, NodeSet, PerNode};
 use berth_model::{Amount, CPU, MEMORY, Pod, Text, is_extended};
 use rustc_hash::FxHashMap;
 
-use super::ledger::{Ledger, LedgerShape};
+use super::{
+    cards::CardRequest,
+    ledger::{Ledger, LedgerShape},
+};
 
 /// How many shapes may be out of use before all are renumbered.
 const SPARE_SHAPES: usize = 1024;
@@ -102,6 +105,21 @@ impl Shapes {
     pub(super) fn room(&self, cluster: &Cluster, node: NodeId) -> CpuAndMemory {
         self.by_node[node].map_or_else(|| CpuAndMemory::left_on(cluster, node), |number| self.rooms[number])
     }
+}
+
+/// Those of `nodes` with a card that the request lists by id. Shapes have no ids, so these cannot share results.
+pub(super) fn with_listed_cards(
+    request: &CardRequest,
+    ledgers: &PerNode<Ledger>,
+    nodes: &NodeSet,
+) -> NodeSet {
+    if !request.selector.has_ids() {
+        return NodeSet::default();
+    }
+    nodes.select(|node| {
+        let pool = ledgers[node].pool(&request.family).ok().flatten();
+        pool.is_some_and(|pool| pool.cards.iter().any(|card| request.selector.lists(card)))
+    })
 }
 
 /// A result for each shape, under each of the latest keys. The most recently used key is last.

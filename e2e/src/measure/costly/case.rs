@@ -81,6 +81,10 @@ impl Scheduler {
         }
         let (took, refused) = (started.elapsed(), self.engine.backlog().unschedulable);
         let message = last_message.map(|message| format!(": {message:.100}")).unwrap_or_default();
-        Run { took, outcome: format!("{bound} bound, {refused} refused{message}") }
+        // A pod with cards gets no further than its booking, since no watch shows its node's lock.
+        let cluster = self.engine.planner().cluster();
+        let placements = cluster.pods().filter_map(|pod| cluster.placement(&pod.key));
+        let booked = placements.filter(|it| it.pod.node.is_none() && it.sent().is_none()).count();
+        Run { took, outcome: format!("{bound} bound, {booked} booked, {refused} refused{message}") }
     }
 }

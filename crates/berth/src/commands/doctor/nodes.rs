@@ -29,9 +29,16 @@ fn severity_and_cure(kind: &str) -> (&'static str, Status, &'static str) {
         "unreadable_registration" => {
             (CARDS, Failed, "Restart the device plugin there, so that it registers again")
         }
-        "unreadable_allocation" => {
-            (CARDS, Failed, "Recreate that pod; until then the node takes no pod for those cards")
-        }
+        "unreadable_allocation" => (
+            CARDS,
+            Failed,
+            "Recreate that pod; until then the cards that it holds are guessed from its request",
+        ),
+        "unrequested_card" => (
+            CARDS,
+            Warning,
+            "Find out who wrote that pod's annotations, and recreate it; it is counted for no more cards than it asks of this node",
+        ),
         "overbooked_card" => (
             CARDS,
             Failed,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use berth_engine::{CardShare, CardState};
-use berth_model::{Role, Text};
+use berth_model::{Amount, Role, Text};
 
 /// The cards that one device plugin serves: one vendor's chips of one name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -29,6 +29,12 @@ pub(crate) struct Pool {
     pub(crate) plugin_variant: Option<&'static str>,
 }
 
+impl Pool {
+    pub(crate) fn has_mutex_pod(&self) -> bool {
+        self.cards.iter().any(|card| card.has_mutex_pod)
+    }
+}
+
 /// How a device plugin cuts a card into slices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Slicing {
@@ -51,9 +57,28 @@ pub(crate) struct Card {
     pub(crate) numa: i32,
     /// Cards with the same number are connected directly.
     pub(crate) network: Option<i32>,
-    /// The quality of the link to each other card, by that card's id. Higher is better.
-    pub(crate) links: Vec<(Text, i32)>,
+    /// The quality of the link to each card, by its position in the pool. Higher is better. Empty if unknown.
+    pub(crate) links: Vec<i32>,
+    /// Whether a container with 100 cores has the card alone even if its cores are oversold.
+    pub(crate) oversells_only_parts: bool,
+    /// Whether one of its holders asked for a card that no other pod uses.
+    pub(crate) has_mutex_pod: bool,
 }
+
+impl Card {
+    /// Whether a container with this many cores has the card alone.
+    pub(crate) fn is_exclusive_at(&self, cores: Amount) -> bool {
+        cores == 100 && (self.total.cores == 100 || self.oversells_only_parts)
+    }
+
+    /// What a share takes of this card. An exclusive one takes all cores, so that nobody joins it.
+    pub(crate) fn charge(&self, share: CardShare) -> CardShare {
+        if self.is_exclusive_at(share.cores) { CardShare { cores: self.total.cores, ..share } } else { share }
+    }
+}
+
+/// For each container of a request, the positions of its cards in the pool.
+pub(crate) type CardChoice = Vec<Vec<usize>>;
 
 /// Shares of cards, by card id.
 pub(crate) type Shares = Vec<(Text, CardShare)>;

@@ -1,11 +1,13 @@
 //! What a pod asks of one family of cards, in terms that are the same for every vendor.
 
+use std::collections::BTreeSet;
+
 use berth_engine::{CardShare, Reason};
 use berth_model::{Amount, Role, Text};
 
 use super::{
     card::{Card, Family, Pool, Slicing},
-    policy::{CardPolicy, Policy},
+    policy::Policy,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,12 +58,6 @@ impl CardRequest {
             mismatches: &[],
         }
     }
-
-    /// Whether card ids or links affect the choice, so that nodes of one shape may get different results.
-    pub(crate) fn tells_cards_apart(&self) -> bool {
-        let CardSelector { ids, barred_ids, .. } = &self.selector;
-        !(ids.is_empty() && barred_ids.is_empty()) || self.policy.card == CardPolicy::TopologyAware
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +99,12 @@ impl ContainerRequest {
     pub(crate) fn share_of(&self, card: &Card) -> CardShare {
         CardShare { slots: 1, memory: self.memory.of(card), cores: self.cores }
     }
+
+    /// The total of taking `share` of each of its cards.
+    pub(crate) fn on_all_cards(&self, share: CardShare) -> CardShare {
+        let all = |amount: Amount| amount.saturating_mul(self.cards.try_into().unwrap_or(Amount::MAX));
+        CardShare { slots: all(share.slots), memory: all(share.memory), cores: all(share.cores) }
+    }
 }
 
 /// Which cards a pod accepts. An empty list restricts nothing.
@@ -110,8 +112,8 @@ impl ContainerRequest {
 pub(crate) struct CardSelector {
     pub(crate) models: Vec<String>,
     pub(crate) barred_models: Vec<String>,
-    pub(crate) ids: Vec<String>,
-    pub(crate) barred_ids: Vec<String>,
+    pub(crate) ids: BTreeSet<Text>,
+    pub(crate) barred_ids: BTreeSet<Text>,
     pub(crate) modes: Vec<String>,
     /// Whether `H20` must not match `H200`.
     pub(crate) exact_models: bool,
@@ -125,8 +127,17 @@ pub(crate) struct CardSelector {
 impl CardSelector {
     /// Whether the pod's annotations rule any card out.
     pub(crate) fn restricts(&self) -> bool {
-        let lists = [&self.models, &self.barred_models, &self.ids, &self.barred_ids, &self.modes];
-        lists.iter().any(|list| !list.is_empty()) || self.one_numa_node || self.idle
+        let lists = [&self.models, &self.barred_models, &self.modes];
+        lists.iter().any(|list| !list.is_empty()) || self.has_ids() || self.one_numa_node || self.idle
+    }
+
+    pub(crate) fn has_ids(&self) -> bool {
+        !(self.ids.is_empty() && self.barred_ids.is_empty())
+    }
+
+    /// Whether either list of ids has the card.
+    pub(crate) fn lists(&self, card: &Card) -> bool {
+        self.ids.contains(&card.id) || self.barred_ids.contains(&card.id)
     }
 
     pub(crate) fn allows_model(&self, card: &Card) -> bool {
@@ -135,8 +146,7 @@ impl CardSelector {
     }
 
     pub(super) fn allows_id(&self, card: &Card) -> bool {
-        let names = |list: &[String]| list.iter().any(|id| *id == card.id);
-        (self.ids.is_empty() || names(&self.ids)) && !names(&self.barred_ids)
+        (self.ids.is_empty() || self.ids.contains(&card.id)) && !self.barred_ids.contains(&card.id)
     }
 
     pub(super) fn allows_mode(&self, card: &Card) -> bool {

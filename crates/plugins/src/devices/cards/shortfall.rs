@@ -1,5 +1,7 @@
 //! Why a node's cards cannot serve a request.
 
+use std::fmt::Display;
+
 use berth_engine::{ClusterEvents, Reason};
 use berth_model::Amount;
 
@@ -11,7 +13,7 @@ pub(crate) enum Lack {
     Registration,
     /// The plugin runs, and has not registered yet.
     RegistrationYet,
-    ReadableRecords,
+    ReadableRegistration,
     LivePlugin,
     /// The position of the request's mismatch that applies.
     Mismatch(u8),
@@ -28,6 +30,8 @@ pub(crate) enum Lack {
     Idle,
     Numa,
     Pairs,
+    /// The search for a way to place all containers was cut off, so the pod may fit.
+    FinishedSearch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,12 +67,6 @@ impl Shortfall {
             (&request.family, &request.containers[container], &request.selector);
         let count = container.cards;
         let cards = if count == 1 { "one card".into() } else { format!("each of {count} cards") };
-        let listing = |wanted: &[String], barred: &[String]| match (wanted.join(" or "), barred.join(" or "))
-        {
-            (wanted, barred) if barred.is_empty() => wanted,
-            (wanted, barred) if wanted.is_empty() => format!("other than {barred}"),
-            (wanted, barred) => format!("{wanted} but not {barred}"),
-        };
         let (summary, detail) = match lack {
             Lack::Registration => (
                 format!("had no {family} cards registered for sharing"),
@@ -79,7 +77,7 @@ impl Shortfall {
                 format!("had not registered their {family} cards yet"),
                 "HAMi's device plugin runs there; restart it if this lasts".into(),
             ),
-            Lack::ReadableRecords => (
+            Lack::ReadableRegistration => (
                 format!("had an unreadable {family} registration or allocation"),
                 "Berth's log names the annotation".into(),
             ),
@@ -105,7 +103,7 @@ impl Shortfall {
             ),
             Lack::Mode => (
                 "didn't have cards in the requested mode".into(),
-                format!("The pod needs the mode {}", listing(&selector.modes, &[])),
+                format!("The pod needs the mode {}", listing(&selector.modes, [""; 0])),
             ),
             Lack::Health => ("had unhealthy cards".into(), format!("The pod needs {count} healthy")),
             Lack::NotCordoned => {
@@ -144,14 +142,44 @@ impl Shortfall {
                 "had too few free modules".into(),
                 format!("The pod needs {count} chips in whole pairs; the most free in pairs is {most}"),
             ),
+            Lack::FinishedSearch => (
+                "were not searched to the end for a way to place the pod's containers on cards".into(),
+                format!(
+                    "The search for its {} containers was cut off, so the pod may fit. Give more of them the same size, or split the pod",
+                    request.containers.len()
+                ),
+            ),
         };
-        let room = if lack >= Lack::Memory || matches!(lack, Lack::ReadableRecords | Lack::RegistrationYet) {
+        let room = if lack >= Lack::Memory || matches!(lack, Lack::RegistrationYet) {
             ClusterEvents::POD_REMOVED
         } else {
             ClusterEvents::empty()
         };
-        let reason = Reason::new(format!("node(s) {summary}")).detail(detail).unseen();
+        let reason = Reason::new(format!("node(s) {summary}")).detail(detail);
         let reason = reason.retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::OBJECT | room);
-        if lack < Lack::Memory { reason.unpreemptable() } else { reason }
+        match lack {
+            // No shortage is known, so nobody is evicted for it.
+            Lack::FinishedSearch => reason.unpreemptable(),
+            _ if lack < Lack::Memory => reason.unseen().unpreemptable(),
+            _ => reason.unseen(),
+        }
+    }
+}
+
+/// Describes a choice by the first few names of its two lists.
+fn listing(wanted: impl IntoIterator<Item: Display>, barred: impl IntoIterator<Item: Display>) -> String {
+    match (any_of(wanted), any_of(barred)) {
+        (wanted, barred) if barred.is_empty() => wanted,
+        (wanted, barred) if wanted.is_empty() => format!("other than {barred}"),
+        (wanted, barred) => format!("{wanted} but not {barred}"),
+    }
+}
+
+fn any_of(names: impl IntoIterator<Item: Display>) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(3).map(|name| name.to_string()).collect::<Vec<_>>().join(" or ");
+    match names.count() {
+        0 => first,
+        more => format!("{first} or {more} more"),
     }
 }

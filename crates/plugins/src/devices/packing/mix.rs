@@ -2,7 +2,10 @@
 //!
 //! It affects only scores. Trials do not change it, and a restart learns it again from the pods present.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use berth_model::{Amount, Role};
 
@@ -15,12 +18,16 @@ use crate::devices::{
 const WINDOW: usize = 8192;
 /// Forecasts are rebuilt once an eighth of the mix is new, or this many requests are.
 const MAX_UNREAD: usize = 256;
+/// How many of a pod's containers are learned, so that a few odd pods cannot replace the mix.
+const MAX_LEARNED_CONTAINERS: usize = 8;
+/// A pod that lists more models is learned as one that lists none. The mix outlives its pods, so it must stay small.
+const MAX_LEARNED_MODELS: usize = 16;
 
 /// A class of requests that packing treats alike. Sorting puts similar classes side by side.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Class {
     /// The request's selection of models, if it has one.
-    selector: Option<Box<CardSelector>>,
+    selector: Option<Arc<CardSelector>>,
     pub(super) cards: usize,
     pub(super) memory: Memory,
     pub(super) cores: Amount,
@@ -51,13 +58,15 @@ impl Mix {
     /// Adds a pod to the mix. Each container but plain init containers counts as one request, with an equal part of
     /// the pod's CPU and memory.
     pub(super) fn learn(&mut self, request: &CardRequest, room: CpuAndMemory) {
-        let CardSelector { models, barred_models, .. } = request.selector.clone();
-        let selector = CardSelector { models, barred_models, ..CardSelector::default() };
-        let selector = selector.restricts().then(|| Box::new(selector));
+        let CardSelector { models, barred_models, .. } = &request.selector;
+        let selector = (1..=MAX_LEARNED_MODELS).contains(&(models.len() + barred_models.len())).then(|| {
+            let (models, barred_models) = (models.clone(), barred_models.clone());
+            Arc::new(CardSelector { models, barred_models, ..CardSelector::default() })
+        });
         let containers = || request.containers.iter().filter(|container| container.role != Role::Init);
         let parts = Amount::try_from(containers().count().max(1)).unwrap_or(Amount::MAX);
         let room = CpuAndMemory { cpu: room.cpu / parts, memory: room.memory / parts };
-        for container in containers() {
+        for container in containers().take(MAX_LEARNED_CONTAINERS) {
             if self.latest.len() == WINDOW {
                 self.latest.pop_front();
             }

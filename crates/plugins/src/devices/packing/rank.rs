@@ -1,19 +1,22 @@
 //! Chooses a pod's cards on a node, ranks the nodes, and explains both.
 
 use berth_engine::{CardShare, CycleContext, NodeId, NodeSet, PerNode, Scores};
-use berth_model::Amount;
+use berth_model::{Amount, Role};
 
 use super::{
-    cost::Cost,
+    cost::{ABOVE_ANY_RANK, Cost},
     forecast::{Forecast, FreeCard, part, same_type},
     siblings::Siblings,
     state::Packing,
 };
 use crate::{
     devices::{
-        cards::{CardChoice, CardRequest, ContainerRequest, NodePolicy, Pool, choose, peak_by_card},
+        cards::{
+            CardChoice, CardPolicy, CardRequest, ContainerRequest, Memory, NodePolicy, Pool, choose,
+            peak_by_card,
+        },
         ledger::Ledger,
-        shapes::{CpuAndMemory, Shapes},
+        shapes::{CpuAndMemory, Shapes, with_listed_cards},
     },
     words::some_of,
 };
@@ -30,6 +33,12 @@ struct ChosenCards<'a> {
     held: Vec<(usize, CardShare)>,
     /// How many of its siblings hold the same cards.
     siblings: u32,
+}
+
+impl ChosenCards<'_> {
+    fn joins_mutex_pod(&self) -> bool {
+        self.held.iter().any(|&(at, _)| self.pool.cards[at].has_mutex_pod)
+    }
 }
 
 /// A node's cards, and the CPU and memory that it has left before and after the pod.
@@ -99,6 +108,19 @@ impl<'a> Packer<'a> {
 
     /// Chooses the pod's cards. `None` where the pod does not fit, and on a node that serves whole devices.
     fn choose(&self, node: NodeId) -> Option<ChosenCards<'a>> {
+        self.choose_by(self.request.policy.card, node)
+    }
+
+    /// Chooses cards for comparing nodes. Links are left out: they differ between nodes of one shape, take long to
+    /// search, and do not decide whether the pod fits.
+    fn choose_without_links(&self, node: NodeId) -> Option<ChosenCards<'a>> {
+        match self.request.policy.card {
+            CardPolicy::TopologyAware => self.choose_by(CardPolicy::Spread, node),
+            policy => self.choose_by(policy, node),
+        }
+    }
+
+    fn choose_by(&self, policy: CardPolicy, node: NodeId) -> Option<ChosenCards<'a>> {
         let (request, ledger) = (self.request, &self.ranker.ledgers[node]);
         let pool = ledger.pool(&request.family).ok()??;
         let siblings = self.siblings.on_cards(node, ledger, request, pool);
@@ -109,7 +131,7 @@ impl<'a> Packer<'a> {
             let rank = |(at, cost): (_, Cost)| cost.rank(siblings_on(at), self.siblings.gang.is_some(), 0.0);
             costs.into_iter().enumerate().map(rank).collect()
         };
-        let choice = choose(pool, request, &ranks).ok()?;
+        let choice = choose(pool, request, policy, &ranks)?;
         let held = peak_by_card(request.containers.iter().zip(&choice).flat_map(|(container, cards)| {
             cards.iter().map(move |&at| (container.role, at, container.share_of(&pool.cards[at])))
         }));
@@ -124,8 +146,25 @@ impl<'a> Packer<'a> {
     }
 
     /// The nodes whose result depends on more than their shape.
-    fn uncached<'s>(&'s self, nodes: &'s NodeSet) -> &'s NodeSet {
-        if self.request.tells_cards_apart() { nodes } else { &self.siblings.nodes }
+    fn uncached(&self, nodes: &NodeSet) -> NodeSet {
+        let mut uncached = with_listed_cards(self.request, self.ranker.ledgers, nodes);
+        uncached.add_all(&self.siblings.nodes);
+        uncached
+    }
+
+    fn pool(&self, node: NodeId) -> Option<&'a Pool> {
+        self.ranker.ledgers[node].pool(&self.request.family).ok().flatten()
+    }
+
+    /// Whether the node's links can change what the pod holds over all its cards: an init container may or may not
+    /// share a card with the others, and a percentage depends on the card's size.
+    fn links_affect_total(&self, node: NodeId) -> bool {
+        let containers = || self.request.containers.iter();
+        let has_several_sizes = |pool: &Pool| pool.cards.windows(2).any(|it| it[0].total != it[1].total);
+        self.request.policy.card == CardPolicy::TopologyAware
+            && (containers().any(|it| it.role == Role::Init)
+                || (containers().any(|it| matches!(it.memory, Memory::Percent(_)))
+                    && self.pool(node).is_some_and(has_several_sizes)))
     }
 
     pub(crate) fn choice(&self, node: NodeId) -> Option<(&'a Pool, CardChoice)> {
@@ -134,24 +173,37 @@ impl<'a> Packer<'a> {
 
     /// Passes to `take` what the pod would hold on each node, over all its cards.
     pub(crate) fn each_total(&self, nodes: &NodeSet, take: impl FnMut(NodeId, CardShare)) {
-        let total = |node| self.choose(node).iter().flat_map(|it| &it.held).map(|&(_, share)| share).sum();
+        let by_links = nodes.select(|node| self.links_affect_total(node));
+        let total = |node| {
+            let chosen =
+                if by_links.contains(node) { self.choose(node) } else { self.choose_without_links(node) };
+            chosen.iter().flat_map(|it| &it.held).map(|&(_, share)| share).sum()
+        };
         let NodeRanker { packing, shapes, .. } = self.ranker;
-        let key = (self.request.clone(), self.room);
-        packing.totals.for_each(key, (shapes, self.uncached(nodes)), nodes, total, take);
+        let (key, mut uncached) = ((self.request.clone(), self.room), self.uncached(nodes));
+        uncached.add_all(&by_links);
+        packing.totals.for_each(key, (shapes, &uncached), nodes, total, take);
     }
 
+    /// Scores nodes by the pod's node policy. Those where it would join a `mutex` pod come last.
     pub(crate) fn rank(&self, nodes: &NodeSet, scores: &mut Scores) {
-        let (NodeRanker { packing, shapes, ledgers, .. }, policy) = (self.ranker, &self.request.policy);
-        let score = |node| match policy.node {
-            Some(NodePolicy::Packing) => self.choose(node).map_or(0.0, |chosen| {
-                let cards = chosen.pool.cards.iter();
-                let free = cards.map(|card| part(card.total.minus(card.used).memory, card.total.memory));
-                -self.cost(node, &chosen).rank(chosen.siblings, self.siblings.gang.is_some(), free.sum())
-            }),
-            _ => policy.rank_node(ledgers[node].pool(&self.request.family).ok().flatten()),
+        let (NodeRanker { packing, shapes, .. }, policy) = (self.ranker, &self.request.policy);
+        let score = |node| {
+            let (pool, packs) = (self.pool(node), policy.node == Some(NodePolicy::Packing));
+            let needs_cards = packs || pool.is_some_and(Pool::has_mutex_pod);
+            let chosen = if needs_cards { self.choose_without_links(node) } else { None };
+            let score = match &chosen {
+                Some(chosen) if packs => {
+                    let cards = chosen.pool.cards.iter();
+                    let free = cards.map(|card| part(card.total.minus(card.used).memory, card.total.memory));
+                    -self.cost(node, chosen).rank(chosen.siblings, self.siblings.gang.is_some(), free.sum())
+                }
+                _ => policy.rank_node(pool),
+            };
+            if chosen.is_some_and(|it| it.joins_mutex_pod()) { score - ABOVE_ANY_RANK } else { score }
         };
         let (key, uncached) = ((Some(self.request.clone()), self.room), self.uncached(nodes));
-        packing.ranks.for_each(key, (shapes, uncached), nodes, score, |node, score| scores.add(node, score));
+        packing.ranks.for_each(key, (shapes, &uncached), nodes, score, |node, score| scores.add(node, score));
     }
 
     pub(crate) fn remark(&self, node: NodeId) -> Option<String> {
@@ -163,12 +215,13 @@ impl<'a> Packer<'a> {
         } else {
             String::new()
         };
+        let mutex = if chosen.joins_mutex_pod() { ", beside a mutex pod" } else { "" };
         let verdict = match policy.node {
             Some(NodePolicy::Packing) => format!(", and {}", self.cost(node, &chosen)),
             Some(_) => format!(", and its node policy scores {:.1}", policy.rank_node(Some(chosen.pool))),
             None => String::new(),
         };
-        Some(format!("There is room on card {cards}{beside}{verdict}"))
+        Some(format!("There is room on card {cards}{beside}{mutex}{verdict}"))
     }
 }
 

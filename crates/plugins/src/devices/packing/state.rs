@@ -14,6 +14,11 @@ use crate::devices::{
     shapes::{CpuAndMemory, ShapeCache},
 };
 
+/// How many families, and how many types of card in each, get a forecast. Nodes can register any number, and the
+/// cost of a forecast grows with the square of its types. Packing counts no loss on the other cards.
+const MAX_FORECASTS: usize = 32;
+const MAX_CARD_TYPES: usize = 64;
+
 #[derive(Default)]
 pub(crate) struct Packing {
     mix: Mix,
@@ -74,10 +79,12 @@ fn supplies<'a>(cluster: &Cluster, ledgers: &'a PerNode<Ledger>) -> Vec<(&'a Fam
         {
             let supplies = match families.iter().position(|&(known, _)| known == family) {
                 Some(at) => &mut families[at].1,
+                None if families.len() == MAX_FORECASTS => break,
                 None => &mut families.push_mut((family, Vec::new())).1,
             };
             let supply = match supplies.iter().position(|supply| same_type(supply.sample, card)) {
                 Some(at) => &mut supplies[at],
+                None if supplies.len() == MAX_CARD_TYPES => continue,
                 None => supplies.push_mut(Supply { sample: card, count: 0.0, free: 0.0, most_on_a_node: 0 }),
             };
             supply.count += 1.0;

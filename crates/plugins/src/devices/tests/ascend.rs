@@ -9,9 +9,9 @@ use crate::{
 
 const SOFT: &str = "huawei.com/vnpu-mode";
 
-fn chips(word: &str, count: u32, memory: u32, cores: u32) -> Manifest {
+pub(super) fn chips(word: &str, count: u32, memory: u32, cores: u32) -> Manifest {
     let chip = |index| {
-        json!({"id": format!("U{index}"), "index": index, "count": 4, "devmem": memory, "devcore": cores, "type": word,
+        json!({"id": format!("U{index}"), "index": index, "count": 8, "devmem": memory, "devcore": cores, "type": word,
                "health": true, "custominfo": {"NetworkID": index / 4}})
     };
     node("n1")
@@ -19,20 +19,22 @@ fn chips(word: &str, count: u32, memory: u32, cores: u32) -> Manifest {
             &format!("hami.io/node-register-{word}"),
             &Value::from_iter((0..count).map(chip)).to_string(),
         )
-        .resource(&format!("huawei.com/{word}"), &(4 * count).to_string())
+        .resource(&format!("huawei.com/{word}"), &(8 * count).to_string())
 }
 
 fn whole(word: &str, count: u32) -> Manifest {
     pod("a").resource(&format!("huawei.com/{word}"), &count.to_string())
 }
 
-fn part(mib: u32) -> Manifest {
+pub(super) fn part(mib: u32) -> Manifest {
     whole("Ascend310P", 1).resource("huawei.com/Ascend310P-memory", &mib.to_string())
 }
 
 fn holding(word: &str, ids: &[u32]) -> Manifest {
     let list: String = ids.iter().map(|id| format!("U{id},{word},65536,0:")).collect();
-    running(pod("old"), "n1").annotation(&format!("hami.io/{word}-devices-allocated"), &format!("{list};"))
+    running(pod("old"), "n1")
+        .resource(&format!("huawei.com/{word}"), &ids.len().to_string())
+        .annotation(&format!("hami.io/{word}-devices-allocated"), &format!("{list};"))
 }
 
 fn ids(world: &mut World, word: &str, count: u32) -> String {
@@ -106,6 +108,31 @@ fn a_partial_chip_is_cut_only_in_the_nodes_own_mode() {
         world.binding(soft_pod, "huawei.com/Ascend310P"),
         r#"[{"UUID":"U0","memory":4000,"core":20}]"#
     );
+}
+
+#[test]
+fn a_soft_chip_has_the_cores_that_it_registers_and_a_pod_of_100_has_it_alone() {
+    let oversold = || World::new([chips("Ascend310P", 1, 21527, 150).annotation("hami-vnpu-core", "true")]);
+    let soft = |name: &str, cores: u32| {
+        let mut pod = part(1000).resource("huawei.com/Ascend310P-core", &cores.to_string());
+        pod.json["metadata"]["name"] = name.into();
+        pod.annotation(SOFT, "hami-core")
+    };
+    let mut world = oversold();
+    for (name, cores) in [("a", 30), ("b", 30), ("c", 30)] {
+        world.place(soft(name, cores));
+    }
+    world.refuses(soft("large", 61), "needs 61 cores on one card; the most free is 60");
+    world.place(soft("d", 20));
+    world.refuses(soft("e", 50), "needs 50 cores on one card; the most free is 40");
+
+    let mut world = oversold();
+    world.place(soft("a", 10));
+    world.refuses(soft("whole", 100), "had no idle card");
+    world.delete_pod("a");
+    let record = world.binding(soft("whole", 100), "hami.io/Ascend310P-devices-allocated");
+    assert_eq!(record, "U0,Ascend310P,1000,100:;");
+    world.refuses(soft("a", 10), "needs 10 cores on one card; the most free is 0");
 }
 
 #[test]

@@ -2,9 +2,12 @@
 
 mod ascend;
 mod gpushare;
+mod held;
+mod limits;
 mod nvidia;
 mod packing;
 mod properties;
+mod search;
 mod vendors;
 
 use serde_json::{Value, json};

@@ -304,7 +304,10 @@ fn a_whole_device_node_takes_counts_but_not_while_hamis_plugin_is_about_to_regis
     let count = |name| pod(name).resource("nvidia.com/gpu", "1");
     assert!(world.try_place(count("a")).unwrap().1.is_empty());
     world.refuses(count("b").annotation("nvidia.com/use-gputype", "T4"), "had no NVIDIA cards registered");
-    world.apply(running(pod("plugin"), "n1").label("app.kubernetes.io/component", "hami-device-plugin"));
+    world.apply(
+        running(pod("plugin").namespace("kube-system"), "n1")
+            .label("app.kubernetes.io/component", "hami-device-plugin"),
+    );
     world.refuses(count("b"), "had not registered their NVIDIA cards yet");
 }
 

@@ -2,7 +2,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    ALLOCATED, card, gpu_node,
+    ALLOCATED, ascend, card, gpu_node,
     gpushare::{share, shared_node},
     running, slice, world,
 };
@@ -59,6 +59,51 @@ fn gpushare_is_packed_likewise() {
     let cluster = [shared_node("n1", 2), held("0", 8), held("1", 4)];
     let mut world = World::new(cluster.into_iter().chain(history(20, |name| share(name, 7), "past")));
     assert_eq!(world.binding(share("a", 3), CARD), "1");
+}
+
+#[test]
+fn ascend_is_packed_likewise_by_its_templates() {
+    const LIST: &str = "hami.io/Ascend910A-devices-allocated";
+    let part = |name: &str, mib: u32| {
+        pod(name)
+            .resource("huawei.com/Ascend910A", "1")
+            .resource("huawei.com/Ascend910A-memory", &mib.to_string())
+    };
+    let held = |name, id, mib| {
+        running(part(name, mib), "n1").annotation(LIST, &format!("{id},Ascend910A,{mib},0:;"))
+    };
+    let place = |usual: u32| {
+        let node = ascend::chips("Ascend910A", 2, 32768, 30);
+        let cluster = [node, held("x", "U0", 17476), held("y", "U0", 4369), held("z", "U1", 17476)];
+        let past = history(20, |name| part(name, usual), "past");
+        World::new(cluster.into_iter().chain(past)).binding(part("a", 4000), LIST)
+    };
+    // The gaps are 10923 and 15292. Pods of 8000 MiB take 8738, which both gaps must keep.
+    assert_eq!([place(8000), place(4000)], ["U1,Ascend910A,4369,0:;", "U0,Ascend910A,4369,0:;"]);
+}
+
+#[test]
+fn nobody_joins_a_mutex_pod_while_another_card_fits() {
+    const POLICY: &str = "hami.io/gpu-scheduler-policy";
+    let one_node = || vec![machine("n1", 2, Value::Null)];
+    let two_nodes = || vec![machine("n1", 1, Value::Null), machine("n2", 1, Value::Null)];
+    for cluster in [one_node, two_nodes] {
+        for (key, value) in
+            [("unrelated", ""), (POLICY, "binpack"), ("hami.io/node-scheduler-policy", "binpack")]
+        {
+            let mut world = World::new(cluster());
+            let alone = world.card(slice("mutex", 4000).annotation(POLICY, "mutex"));
+            let joins =
+                ["a", "b", "c"].map(|name| world.card(slice(name, 8000).annotation(key, value)) == alone);
+            assert_eq!(joins, [false, false, true], "{key}");
+        }
+    }
+
+    let mut world = World::new([ascend::chips("Ascend310P", 2, 21527, 8)]);
+    let mut mutex = ascend::part(3072).annotation(POLICY, "binpack,mutex");
+    mutex.json["metadata"]["name"] = "mutex".into();
+    let [first, second] = [mutex, ascend::part(3072)].map(|pod| world.binding(pod, "huawei.com/Ascend310P"));
+    assert_ne!(first, second);
 }
 
 #[test]
@@ -182,10 +227,11 @@ fn nodes_that_look_alike_are_told_apart_by_card_ids_and_by_a_plugin_that_is_down
     assert_eq!(world.feasible(slice("a", 1000)), ["n3"]);
 }
 
-/// A pod that tells cards apart by their ids is evaluated on every node, without the shape cache.
+/// A pod that lists a card of every node by its id is evaluated on every node, whatever its shape.
 #[test]
 fn sharing_answers_among_nodes_of_one_shape_changes_no_placement() {
     let (mut placed, mut refused) = (0, 0);
+    let every_id: String = (0..27).map(|at| format!("n{}-{},", at / 3, at % 3)).collect();
     for seed in 0..12 {
         let mut rng = Rng::with_seed(seed);
         let size = |at: usize| json!({"devmem": 16000 + 8000 * (at % 2)});
@@ -204,7 +250,7 @@ fn sharing_answers_among_nodes_of_one_shape_changes_no_placement() {
                     .map(|(node, annotations)| (node, annotations.get(ALLOCATED).map(String::from)))
                     .ok()
             };
-            let expected = outcome(&mut plain, pod.clone().annotation("nvidia.com/nouse-gpuuuid", "absent"));
+            let expected = outcome(&mut plain, pod.clone().annotation("nvidia.com/use-gpuuuid", &every_id));
             assert_eq!(outcome(&mut short, pod), expected, "seed {seed}, step {step}");
             *if expected.is_some() { &mut placed } else { &mut refused } += 1;
         }

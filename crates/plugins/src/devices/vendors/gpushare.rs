@@ -9,7 +9,10 @@ use super::{
     settings::Settings,
     vendor::{Allocation, FamilySpec, HandoverKind, Record, Vendor, VendorSpec, invalid},
 };
-use crate::devices::cards::{Card, CardPolicy, CardRequest, ContainerRequest, Family, Memory, Policy, Pool};
+use crate::devices::{
+    cards::{Card, CardPolicy, CardRequest, ContainerRequest, Family, Memory, Policy, Pool},
+    limits,
+};
 
 pub(super) const SPEC: VendorSpec = VendorSpec {
     name: "GPUShare",
@@ -33,7 +36,7 @@ const CARD_SIZE: &str = "ALIYUN_COM_GPU_MEM_DEV";
 const ASSIGNED: &str = "ALIYUN_COM_GPU_MEM_ASSIGNED";
 const ASSUME_TIME: &str = "ALIYUN_COM_GPU_MEM_ASSUME_TIME";
 
-const MAX_CARDS: Amount = 256;
+const MAX_CARDS: Amount = limits::MAX_CARDS as Amount;
 
 #[derive(PartialEq)]
 struct GpuShare(Family);
@@ -84,9 +87,15 @@ impl Vendor for GpuShare {
 
     fn held(&self, pod: &Pod, into: &mut Vec<Record>) {
         let Some(card) = pod.annotations.get(CARD).and_then(|card| card.parse::<u32>().ok()) else { return };
-        let recorded = pod.annotations.get(POD_SIZE).and_then(|size| size.parse().ok()).unwrap_or(0);
-        let share = CardShare { slots: 1, memory: pod.spec.requests.amount(MEMORY).max(recorded), cores: 0 };
-        into.push((self.0.clone(), Ok(vec![(card.to_string().into(), share)])));
+        // The plugin sets each container's limit from the spec, whatever size the record states.
+        let memory = if pod.may_still_run(Role::Init) {
+            pod.spec.requests.amount(MEMORY)
+        } else {
+            let running = pod.spec.containers.iter().filter(|container| container.role != Role::Init);
+            running.map(|container| container.requests.amount(MEMORY)).fold(0, Amount::saturating_add)
+        };
+        let segments = vec![vec![(card.to_string().into(), CardShare { slots: 1, memory, cores: 0 })]];
+        into.push(Record { family: self.0.clone(), segments, fault: None });
     }
 
     fn write(&self, Allocation { pod, request, pool, choice, .. }: &Allocation, into: &mut Assignment) {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     container_patch::ContainerPatch,
     gpushare,
-    hami::{self, bad_annotation, fill, list, listed, registration, whole_number},
+    hami::{self, bad_annotation, fill, list, listed, listed_ids, registration, whole_number},
     settings::Settings,
     vendor::{Allocation, FamilySpec, Record, Vendor, VendorSpec, invalid},
 };
@@ -99,9 +99,14 @@ impl Vendor for Nvidia {
         let Some(mut pool) = registration::read(node, REGISTRATION) else { return Vec::new() };
         // Links only affect a preference, so unreadable ones are ignored.
         let links = serde_json::from_str::<Vec<Links>>(node.annotations.get(LINKS).unwrap_or_default());
-        for Links { uuid, score } in links.unwrap_or_default() {
-            if let Some(card) = pool.iter_mut().flat_map(|it| &mut it.cards).find(|card| card.id == uuid) {
-                card.links = score.into_iter().flatten().collect();
+        if let (Ok(Pool { cards, .. }), Ok(links)) = (&mut pool, links) {
+            let links: BTreeMap<_, _> =
+                links.into_iter().filter_map(|it| Some((it.uuid, it.score?))).collect();
+            for at in 0..cards.len() {
+                if let Some(scores) = links.get(&cards[at].id) {
+                    cards[at].links =
+                        cards.iter().map(|to| scores.get(&to.id).copied().unwrap_or(0)).collect();
+                }
             }
         }
         vec![(self.spec.family.clone(), pool)]
@@ -137,9 +142,13 @@ impl Vendor for Nvidia {
             let what = format!("pod asks for both {usual} and {resource}");
             return Err(invalid(what, "Use the one that the nodes list"));
         }
-        request.selector = selector(pod, settings.exact_models)?;
-        into.push(hami::with_policy(pod, request)?);
+        into.push(request);
         Ok(())
+    }
+
+    fn select(&self, pod: &Pod, settings: &Settings, request: &mut CardRequest) -> Result<(), Reason> {
+        request.selector = selector(pod, settings.exact_models)?;
+        hami::read_policy(pod, request)
     }
 
     fn held(&self, pod: &Pod, into: &mut Vec<Record>) {
@@ -222,15 +231,15 @@ fn selector(pod: &Pod, exact_models: bool) -> Result<CardSelector, Reason> {
         "false" | "f" | "0" | "" => false,
         other => return Err(bad_annotation(NUMA, other, "true or false")),
     };
-    let modes = listed(pod, MODES);
+    let modes = listed(pod, MODES)?;
     if let Some(mode) = modes.iter().find(|mode| !["hami-core", "mig", "mps"].contains(&mode.as_str())) {
         return Err(bad_annotation(MODES, mode, "hami-core, mig or mps"));
     }
     Ok(CardSelector {
-        models: listed(pod, MODELS),
-        barred_models: listed(pod, BARRED_MODELS),
-        ids: listed(pod, IDS),
-        barred_ids: listed(pod, BARRED_IDS),
+        models: listed(pod, MODELS)?,
+        barred_models: listed(pod, BARRED_MODELS)?,
+        ids: listed_ids(pod, IDS)?,
+        barred_ids: listed_ids(pod, BARRED_IDS)?,
         modes,
         exact_models,
         one_numa_node,

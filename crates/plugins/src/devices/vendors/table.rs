@@ -9,7 +9,10 @@ use super::{
     settings::Settings,
     vendor::{Allocation, FamilySpec, HandoverKind, Vendor, VendorSpec, invalid},
 };
-use crate::devices::cards::{CardRequest, ContainerRequest, Family};
+use crate::devices::{
+    cards::{CardRequest, ContainerRequest, Family},
+    limits::{MAX_CONTAINERS, MAX_DEVICES},
+};
 
 /// Every vendor that Berth serves. [`Family::vendor`] is an index into this.
 pub(crate) const VENDORS: &[VendorSpec] = &[nvidia::SPEC, ascend::SPEC, gpushare::SPEC];
@@ -92,6 +95,10 @@ impl Vendors {
             return Ok(requests);
         }
         self.enabled(settings).try_for_each(|vendor| vendor.request(pod, settings, &mut requests))?;
+        for request in &mut requests {
+            check_size(request)?;
+            self.0[request.family.vendor].select(pod, settings, request)?;
+        }
         if let [first, second, ..] = requests.as_slice() {
             let what = format!("pod asks for both {} and {}", first.resource, second.resource);
             let mixed = invalid(what, "Sharing plugins hand over one kind of card to a pod; split it in two");
@@ -107,11 +114,17 @@ impl Vendors {
 
     /// What a placed pod is assumed to hold if it has no record, whichever scheduler placed it.
     pub(crate) fn assumed_requests(&self, pod: &Pod) -> Vec<(Family, Vec<ContainerRequest>)> {
-        if let Ok(requests) = self.requests(pod, &Settings::default()) {
-            return requests.into_iter().map(|request| (request.family, request.containers)).collect();
-        }
         let mut assumed = Vec::new();
-        self.iter().for_each(|vendor| vendor.assume(pod, &mut assumed));
+        if !pod.spec.requests.names().any(|name| is_extended(name)) {
+            return assumed;
+        }
+        for vendor in self.iter() {
+            let mut requests = Vec::new();
+            match vendor.request(pod, &Settings::default(), &mut requests) {
+                Ok(()) => assumed.extend(requests.into_iter().map(|it| (it.family, it.containers))),
+                Err(_) => vendor.assume(pod, &mut assumed),
+            }
+        }
         assumed
     }
 
@@ -148,4 +161,19 @@ impl Vendors {
             "overwriteEnv needs HAMi's webhook or Berth's; without one, a container that asks for no card may see them all",
         )
     }
+}
+
+/// Refuses a request with too many containers or cards. One container cannot get more cards than a node has.
+fn check_size(CardRequest { containers, resource, .. }: &CardRequest) -> Result<(), Reason> {
+    let cards = containers.iter().map(|container| container.cards).fold(0, usize::saturating_add);
+    let (what, limit) = match containers.len() {
+        count if count > MAX_CONTAINERS => {
+            (format!("pod has {count} containers that ask for {resource}"), MAX_CONTAINERS)
+        }
+        2.. if cards > MAX_DEVICES => {
+            (format!("pod's containers ask for {cards} {resource} in all"), MAX_DEVICES)
+        }
+        _ => return Ok(()),
+    };
+    Err(invalid(what, format!("The limit is {limit}; split the pod")))
 }

@@ -20,6 +20,12 @@ pub(crate) trait Vendor: DynEq + Send + Sync {
     /// Adds a request for each family that the pod asks for. An error is a request that can never work.
     fn request(&self, pod: &Pod, settings: &Settings, into: &mut Vec<CardRequest>) -> Result<(), Reason>;
 
+    /// Completes a request with the annotations that say which cards the pod accepts and prefers. They are read
+    /// only for a pod that is being placed, since they do not change what a placed pod holds.
+    fn select(&self, _pod: &Pod, _settings: &Settings, _request: &mut CardRequest) -> Result<(), Reason> {
+        Ok(())
+    }
+
     /// Adds what the pod's annotations say that it holds. It must read back what [`Self::write`] writes.
     fn held(&self, pod: &Pod, into: &mut Vec<Record>);
 
@@ -158,8 +164,20 @@ impl FamilySpec {
     }
 }
 
-/// What a pod's annotations say that it holds of one family. An error says what could not be read.
-pub(crate) type Record = (Family, Result<Shares, String>);
+/// What a pod's annotations say that it holds of one family.
+pub(crate) struct Record {
+    pub(crate) family: Family,
+    /// The devices of each container, in spec order. Containers without any may be left out.
+    pub(crate) segments: Vec<Shares>,
+    /// Says what could not be read. `segments` has the rest.
+    pub(crate) fault: Option<String>,
+}
+
+impl Record {
+    pub(crate) fn devices(&self) -> usize {
+        self.segments.iter().map(Vec::len).sum()
+    }
+}
 
 /// The cards that were chosen for a pod.
 pub(crate) struct Allocation<'a> {
@@ -200,6 +218,14 @@ impl PartialEq for dyn Vendor {
 /// The reason for a request that can never work, with what to change.
 pub(super) fn invalid(what: String, fix: impl Into<String>) -> Reason {
     Reason::new(what).detail(fix).retry_on(ClusterEvents::OBJECT)
+}
+
+/// The start of some text from a pod or a node, quoted for a message.
+pub(super) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
 }
 
 /// The entries of a comma-separated list, trimmed.

@@ -17,7 +17,10 @@ use super::{
     settings::Settings,
     vendor::{Allocation, FamilySpec, Record, Vendor, VendorSpec},
 };
-use crate::devices::cards::{CardRequest, Family, Pool, Slicing};
+use crate::devices::{
+    cards::{CardRequest, Family, Pool, Slicing},
+    limits::MAX_FAMILIES,
+};
 
 pub(super) const SPEC: VendorSpec = VendorSpec {
     name: "Ascend",
@@ -65,9 +68,12 @@ impl Vendor for Ascend {
             if node.annotations.get(SOFT_NODE) != Some("true") {
                 return Pool { slicing: Slicing::ByTemplates, ..pool };
             }
-            // Only plugin 1.3 counts AI cores in soft mode, and only it needs the limiter hook.
-            pool.plugin_variant = pool.cards.iter().any(|card| card.total.cores != 100).then_some(LIMITER);
-            pool.cards.iter_mut().for_each(|card| card.total.cores = 100);
+            // Only plugin 1.3 counts AI cores in soft mode, and only it needs the limiter hook. Later ones register
+            // 100, or more if they oversell the cores.
+            pool.plugin_variant = pool.cards.iter().any(|card| card.total.cores < 100).then_some(LIMITER);
+            for card in &mut pool.cards {
+                (card.total.cores, card.oversells_only_parts) = (card.total.cores.max(100), true);
+            }
             pool
         };
         let pools = node.annotations.iter().filter_map(|(key, _)| {
@@ -75,7 +81,7 @@ impl Vendor for Ascend {
             let chip = key.strip_prefix(REGISTRATION_PREFIX).filter(|&chip| chip != "xpu")?.into();
             Some((Family { vendor: self.vendor, chip }, registration::read(node, key)?.map(with_mode)))
         });
-        pools.collect()
+        pools.take(MAX_FAMILIES).collect()
     }
 
     fn request(&self, pod: &Pod, settings: &Settings, into: &mut Vec<CardRequest>) -> Result<(), Reason> {
@@ -83,6 +89,13 @@ impl Vendor for Ascend {
             into.extend(request::read(pod, chip, &spec.family, settings.policy)?);
         }
         Ok(())
+    }
+
+    fn select(&self, pod: &Pod, _: &Settings, request: &mut CardRequest) -> Result<(), Reason> {
+        let CardRequest { family, selector, .. } = request;
+        selector.ids = hami::listed_ids(pod, &format!("hami.io/use-{family}-uuid"))?;
+        selector.barred_ids = hami::listed_ids(pod, &format!("hami.io/no-use-{family}-uuid"))?;
+        hami::read_policy(pod, request)
     }
 
     /// The stem of a list is the chip's name, which can be any word. Another vendor's list therefore reads as a

@@ -7,7 +7,7 @@ use super::chips::Chip;
 use crate::devices::{
     cards::{CardRequest, ContainerRequest, Family, Memory, Mismatch, Policy, Slicing},
     vendors::{
-        hami::{self, listed, memory_in_mib, whole_number},
+        hami::{self, memory_in_mib, whole_number},
         vendor::invalid,
     },
 };
@@ -62,13 +62,11 @@ pub(super) fn read(
         false if request.containers.iter().any(|container| container.memory != Memory::WHOLE) => &[SOFT],
         false => &[],
     };
-    request.selector.ids = listed(pod, &format!("hami.io/use-{family}-uuid"));
-    request.selector.barred_ids = listed(pod, &format!("hami.io/no-use-{family}-uuid"));
     request.selector.pairs = chip.paired && first.cards > 1;
     let slices = [&chip.resource_memory_name, &chip.resource_core_name];
     request.is_slice = soft || slices.iter().any(|name| pod.spec.requests.amount(name) > 0);
     request.unshareable = unshareable(&request.containers, chip);
-    hami::with_policy(pod, request).map(Some)
+    Ok(Some(request))
 }
 
 fn read_container(

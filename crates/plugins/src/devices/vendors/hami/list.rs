@@ -7,9 +7,13 @@
 use std::fmt::Write;
 
 use berth_engine::CardShare;
-use berth_model::{Container, Role, Text};
+use berth_model::Text;
 
-use crate::devices::cards::{Shares, peak_by_card};
+use crate::devices::{
+    cards::Shares,
+    limits::{MAX_DEVICES, MAX_NAME_BYTES},
+    vendors::vendor::quoted,
+};
 
 const PREFIX: &str = "hami.io/";
 const ALLOCATED: &str = "-devices-allocated";
@@ -48,30 +52,46 @@ pub(crate) fn encode(chip: &str, segments: &[Shares]) -> String {
 /// Reads each container's shares. Skips the placeholders that HAMi 2.4 and 2.5 wrote, and reads a MIG instance as
 /// its card.
 pub(crate) fn decode(list: &str) -> Result<Vec<Shares>, String> {
-    let device = |piece: &str| {
-        let amount =
-            |text: &str| text.trim().parse::<i32>().ok().filter(|&amount| amount >= 0).map(i64::from);
-        let [id, _, memory, cores, ..] = piece.split(',').collect::<Vec<_>>()[..] else { return None };
-        let id = id.split('[').next().unwrap_or(id).trim();
-        Some((Text::from(id), CardShare { slots: 1, memory: amount(memory)?, cores: amount(cores)? }))
-    };
-    let segment = |segment: &str| {
-        let pieces = segment.split(':').filter(|piece| !piece.trim().is_empty());
-        let devices = pieces
-            .map(|piece| device(piece).ok_or_else(|| format!("{piece:?} is not uuid,type,memory,cores")));
-        devices.filter(|device| !matches!(device, Ok((id, _)) if id.is_empty())).collect()
-    };
-    list.split_terminator(';').map(segment).collect()
+    match decode_partly(list) {
+        (segments, None) => Ok(segments),
+        (_, Some(fault)) => Err(fault),
+    }
 }
 
-/// The most that a pod holds of each card. Older schedulers wrote no segments for init containers, so all segments
-/// are added up unless there is one for each container.
-pub(crate) fn peak(segments: Vec<Shares>, containers: &[Container]) -> Shares {
-    let trusted = segments.len() == containers.len();
-    peak_by_card(segments.into_iter().enumerate().flat_map(|(at, segment)| {
-        let role = if trusted { containers[at].role } else { Role::App };
-        segment.into_iter().map(move |(id, share)| (role, id, share))
-    }))
+/// Reads what it can, and says what was wrong first. A device whose amounts cannot be read keeps its id.
+pub(super) fn decode_partly(list: &str) -> (Vec<Shares>, Option<String>) {
+    let (mut segments, mut fault, mut devices) = (Vec::new(), None, 0);
+    for segment in list.split_terminator(';') {
+        let shares: &mut Shares = segments.push_mut(Vec::new());
+        for piece in segment.split(':').filter(|piece| !piece.trim().is_empty()) {
+            let (id, share) = device(piece);
+            if share.is_none() {
+                fault.get_or_insert_with(|| format!("{} is not uuid,type,memory,cores", quoted(piece)));
+            }
+            if id.is_empty() {
+                continue;
+            }
+            devices += 1;
+            if devices > MAX_DEVICES {
+                return (segments, Some(format!("it lists more than {MAX_DEVICES} devices")));
+            }
+            shares.push((id.into(), share.unwrap_or_default()));
+        }
+    }
+    (segments, fault)
+}
+
+/// Reads `uuid,type,memory,cores`.
+fn device(piece: &str) -> (&str, Option<CardShare>) {
+    let mut fields = piece.split(',');
+    let id = fields.next().and_then(|id| id.split('[').next()).unwrap_or_default().trim();
+    let mut amounts = fields.skip(1).map(|text| text.trim().parse::<i32>().ok().filter(|&it| it >= 0));
+    match (amounts.next().flatten(), amounts.next().flatten()) {
+        (Some(memory), Some(cores)) if id.len() <= MAX_NAME_BYTES => {
+            (id, Some(CardShare { slots: 1, memory: memory.into(), cores: cores.into() }))
+        }
+        _ => (id, None),
+    }
 }
 
 #[cfg(test)]
@@ -90,7 +110,7 @@ mod tests {
     }
 
     #[test]
-    fn a_piece_that_is_no_device_voids_the_list() {
+    fn a_piece_that_is_no_device_is_a_fault() {
         for list in ["garbage", "GPU-a,NVIDIA,1000:;", "GPU-a,NVIDIA,-1,0:;", "GPU-a,NVIDIA,4294967296,0:;"] {
             assert!(decode(list).is_err(), "{list}");
         }

@@ -8,6 +8,7 @@ mod request;
 
 pub(super) use record::{held, is_record, reads_annotation, write};
 pub(crate) use record::{is_allocating, missing_label};
+pub(crate) use request::is_mutex;
 pub(super) use request::{
-    bad_annotation, fill, lacks_count, listed, memory_in_mib, whole_number, with_policy,
+    bad_annotation, fill, lacks_count, listed, listed_ids, memory_in_mib, read_policy, whole_number,
 };

@@ -55,12 +55,11 @@ pub(crate) fn write(stem: &str, allocation: &Allocation, into: &mut Assignment) 
 pub(crate) fn held(pod: &Pod, family_of: impl Fn(&str) -> Option<Family>, into: &mut Vec<Record>) {
     for (key, text) in pod.annotations.iter() {
         let Some(family) = list::stem_of(key).and_then(&family_of) else { continue };
-        match list::decode(text).map(|segments| list::peak(segments, &pod.spec.containers)) {
-            Ok(shares) if shares.is_empty() => {}
-            Ok(shares) => into.push((family, Ok(shares))),
-            Err(cause) => {
-                into.push((family, Err(format!("{key} of pod {} cannot be read: {cause}", pod.key))))
-            }
+        let (segments, fault) = list::decode_partly(text);
+        let fault = fault.map(|cause| format!("{key} of pod {} cannot be read: {cause}", pod.key));
+        let record = Record { family, segments, fault };
+        if record.devices() > 0 || record.fault.is_some() {
+            into.push(record);
         }
     }
 }

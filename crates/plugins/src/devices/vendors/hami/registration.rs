@@ -2,17 +2,19 @@
 //!
 //! The handshake annotations are ignored: plugins never read them, and a leftover one can stay for ever.
 
+use std::collections::BTreeSet;
+
 use berth_engine::{CardShare, CardState};
 use berth_model::{Node, Text};
 use serde::Deserialize;
 
 use crate::devices::{
     cards::{Card, Pool},
-    vendors::vendor::entries,
+    limits::{MAX_CARDS, MAX_NAME_BYTES},
+    vendors::vendor::{entries, quoted},
 };
 
 const CORDON: &str = "hami.io/device-cordon";
-const MAX_CARDS: usize = 256;
 
 /// One registered card. The JSON form leaves zero values out, so a card without `health` is unhealthy.
 #[derive(Default, Deserialize)]
@@ -42,8 +44,8 @@ pub(crate) fn read(node: &Node, key: &str) -> Option<Result<Pool, String>> {
         Ok(cards) => cards,
         Err(cause) => return Some(Err(format!("{key} cannot be read: {cause}"))),
     };
-    for card in cards.iter_mut().filter(|card| entries(node.annotations.get(CORDON)).any(|id| id == card.id))
-    {
+    let cordoned: BTreeSet<_> = entries(node.annotations.get(CORDON)).collect();
+    for card in cards.iter_mut().filter(|card| cordoned.contains(card.id.as_str())) {
         card.state = CardState::Cordoned;
     }
     Some(Ok(Pool { cards, ..Pool::default() }))
@@ -52,12 +54,12 @@ pub(crate) fn read(node: &Node, key: &str) -> Option<Result<Pool, String>> {
 fn cards(text: &str) -> Result<Vec<Card>, String> {
     let mut entries = if text.trim_start().starts_with('[') || text == "null" {
         serde_json::from_str::<Option<Vec<Entry>>>(text)
-            .map_err(|error| error.to_string())?
+            .map_err(|error| format!("{:.200}", error.to_string()))?
             .unwrap_or_default()
     } else {
         let pieces = text.split(':').filter(|piece| !piece.trim().is_empty());
         let entry = |(piece, position)| {
-            comma_entry(piece, position).ok_or_else(|| format!("{piece:?} is not a card"))
+            comma_entry(piece, position).ok_or_else(|| format!("{} is not a card", quoted(piece)))
         };
         pieces.zip(0..).map(entry).collect::<Result<_, _>>()?
     };
@@ -66,7 +68,10 @@ fn cards(text: &str) -> Result<Vec<Card>, String> {
     }
     // Plugins list cards in no fixed order.
     entries.sort_by(|a, b| (a.index, &a.id).cmp(&(b.index, &b.id)));
-    for (at, Entry { id, devmem, .. }) in entries.iter().enumerate() {
+    for (at, Entry { id, devmem, r#type, mode, .. }) in entries.iter().enumerate() {
+        if let Some(name) = [id, r#type, mode].into_iter().find(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(format!("{} is longer than the limit of {MAX_NAME_BYTES} bytes", quoted(name)));
+        }
         if id.is_empty()
             || id.contains([',', ':', ';', '[', ' '])
             || entries[..at].iter().any(|other| other.id == *id)

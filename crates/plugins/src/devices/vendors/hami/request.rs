@@ -1,17 +1,21 @@
 //! Reads the amounts and policy annotations that mean the same for all of HAMi's vendors.
 
+use std::collections::BTreeSet;
+
 use berth_engine::{CardShare, Reason};
 use berth_model::{Amount, Container, Pod, Text, tree};
 use serde_json::Value;
 
 use crate::devices::{
     cards::CardRequest,
-    vendors::vendor::{entries, invalid},
+    limits::{MAX_LISTED_IDS, MAX_LISTED_NAMES, MAX_NAME_BYTES},
+    vendors::vendor::{entries, invalid, quoted},
 };
 
 const NODE_POLICY: &str = "hami.io/node-scheduler-policy";
 const CARD_POLICY: &str = "hami.io/gpu-scheduler-policy";
 const WEIGHTS: &str = "hami.io/device-scoring-weights";
+const MUTEX: &str = "mutex";
 
 /// Gives a resource name its default if the configuration left it empty, and returns it.
 pub(crate) fn fill(name: &mut Text, default: impl Into<Text>) -> Text {
@@ -58,25 +62,55 @@ pub(crate) fn lacks_count(container: &Container, count: &str) -> Reason {
     invalid(what, format!("Add {count}: 1 to its limits"))
 }
 
-pub(crate) fn listed(pod: &Pod, key: &str) -> Vec<String> {
-    entries(pod.annotations.get(key)).map(String::from).collect()
+/// The entries of an annotation that lists names, such as models.
+pub(crate) fn listed(pod: &Pod, key: &str) -> Result<Vec<String>, Reason> {
+    at_most(MAX_LISTED_NAMES, pod, key)
+}
+
+/// The entries of an annotation that lists card ids.
+pub(crate) fn listed_ids(pod: &Pod, key: &str) -> Result<BTreeSet<Text>, Reason> {
+    at_most(MAX_LISTED_IDS, pod, key)
+}
+
+/// Reads a list only up to its limit, so that refusing a longer one costs no more.
+fn at_most<'a, T: From<&'a str>, C: FromIterator<T>>(
+    limit: usize,
+    pod: &'a Pod,
+    key: &str,
+) -> Result<C, Reason> {
+    let check = |(position, entry): (usize, &'a str)| {
+        if position == limit {
+            Err(invalid(format!("annotation {key} has more than {limit} entries"), "Shorten the list"))
+        } else if entry.len() > MAX_NAME_BYTES {
+            let what = format!("annotation {key} has an entry of more than {MAX_NAME_BYTES} bytes");
+            Err(invalid(what, "Separate the entries with commas"))
+        } else {
+            Ok(T::from(entry))
+        }
+    };
+    entries(pod.annotations.get(key)).enumerate().map(check).collect()
 }
 
 pub(crate) fn bad_annotation(key: &str, value: &str, allowed: &str) -> Reason {
-    invalid(format!("annotation {key} has the unknown value {value:?}"), format!("Use {allowed}"))
+    invalid(format!("annotation {key} has the unknown value {}", quoted(value)), format!("Use {allowed}"))
+}
+
+/// Whether the pod asks for cards that no other pod uses.
+pub(crate) fn is_mutex(pod: &Pod) -> bool {
+    entries(pod.annotations.get(CARD_POLICY)).take(MAX_LISTED_NAMES).any(|entry| entry == MUTEX)
 }
 
 /// Completes a request with the pod's policy annotations. A request that rules out cards counts as a slice.
-pub(crate) fn with_policy(pod: &Pod, mut request: CardRequest) -> Result<CardRequest, Reason> {
-    let CardRequest { policy, selector, .. } = &mut request;
-    for entry in entries(pod.annotations.get(NODE_POLICY)) {
-        let node = tree::read(&Value::from(entry));
+pub(crate) fn read_policy(pod: &Pod, request: &mut CardRequest) -> Result<(), Reason> {
+    let CardRequest { policy, selector, .. } = request;
+    for entry in &listed(pod, NODE_POLICY)? {
+        let node = tree::read(&Value::from(entry.as_str()));
         policy.node = Some(node.map_err(|_| bad_annotation(NODE_POLICY, entry, "binpack or spread"))?);
     }
     // In reverse, so that the first of several card policies wins.
-    for entry in listed(pod, CARD_POLICY).iter().rev() {
+    for entry in listed(pod, CARD_POLICY)?.iter().rev() {
         match entry.as_str() {
-            "mutex" => selector.idle = true,
+            MUTEX => selector.idle = true,
             "numa" => policy.numa_first = true,
             entry => {
                 let allowed = "binpack, spread, topology-aware, mutex or numa";
@@ -85,7 +119,7 @@ pub(crate) fn with_policy(pod: &Pod, mut request: CardRequest) -> Result<CardReq
             }
         }
     }
-    for entry in entries(pod.annotations.get(WEIGHTS)) {
+    for entry in &listed(pod, WEIGHTS)? {
         let CardShare { slots, memory, cores } = &mut policy.weights;
         match entry.split_once('=').map(|(name, weight)| (name.trim(), weight.trim().parse::<u32>())) {
             Some(("slot", Ok(weight))) => *slots = weight.into(),
@@ -95,5 +129,5 @@ pub(crate) fn with_policy(pod: &Pod, mut request: CardRequest) -> Result<CardReq
         }
     }
     request.is_slice |= selector.restricts();
-    Ok(request)
+    Ok(())
 }
