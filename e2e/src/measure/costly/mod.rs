@@ -1,5 +1,6 @@
 //! Inputs that could make one tenant's pods expensive for everyone, each beside a like input that is not.
 
+mod cards;
 mod case;
 mod queue;
 mod reading;
@@ -8,7 +9,7 @@ mod rules;
 use self::case::{Case, Input};
 use crate::table;
 
-const CASES: &[&[Case]] = &[queue::CASES, reading::CASES, rules::CASES];
+const CASES: &[&[Case]] = &[cards::CASES, queue::CASES, reading::CASES, rules::CASES];
 
 #[derive(clap::Args)]
 pub struct Costly {
