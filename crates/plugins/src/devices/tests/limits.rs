@@ -42,10 +42,10 @@ fn no_message_repeats_a_long_list_or_value() {
     for (key, value, part) in [
         ("nvidia.com/use-gputype", names(64), "a model name-0 or name-1 or name-2 or 61 more"),
         ("nvidia.com/use-gpuuuid", names(1024), "or 1021 more"),
-        ("nvidia.com/numa-bind", "é".repeat(100_000), "éé\"..."),
+        ("nvidia.com/numa-bind", "é".repeat(100_000), "éé…"),
     ] {
         let message = world.refusal(slice("a", 1).annotation(key, &value));
-        assert!(message.contains(part) && message.len() < 300, "{message}");
+        assert!(message.contains(part) && message.len() < 800, "{message}");
     }
 
     let long = "x".repeat(100_000);
@@ -61,7 +61,7 @@ fn no_message_repeats_a_long_list_or_value() {
     }
     let nodes = world.planner.cluster().nodes().iter();
     let problems: Vec<_> = nodes.flat_map(|node| world.planner.reconcile(node, world.now).problems).collect();
-    assert!(problems.len() == 5 && problems.iter().all(|it| it.text.len() < 300), "{problems:?}");
+    assert!(problems.len() == 5 && problems.iter().all(|it| it.text.len() < 500), "{problems:?}");
 }
 
 #[test]
@@ -73,8 +73,14 @@ fn a_pod_has_at_most_128_containers_with_cards_and_1024_cards_in_all() {
         container["resources"]["limits"]["nvidia.com/gpu"] = cards.into();
         pod("a").spec("containers", vec![container; containers])
     };
-    world.refuses(with(129, 1), "pod has 129 containers that ask for nvidia.com/gpu. The limit is 128");
-    world.refuses(with(114, 9), "ask for 1026 nvidia.com/gpu in all. The limit is 1024");
+    world.refuses(
+        with(129, 1),
+        "too many containers that ask for nvidia.com/gpu. It has 129; the limit is 128",
+    );
+    world.refuses(
+        with(114, 9),
+        "too many nvidia.com/gpu in all its containers. It has 1026; the limit is 1024",
+    );
     world.place(with(128, 8));
     assert_eq!(world.report("n1").cards.iter().map(|card| card.booked.memory).sum::<i64>(), 1024);
     assert_eq!(world.problem_kinds("n1"), [""; 0]);

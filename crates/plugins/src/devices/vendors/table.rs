@@ -165,15 +165,10 @@ impl Vendors {
 
 /// Refuses a request with too many containers or cards. One container cannot get more cards than a node has.
 fn check_size(CardRequest { containers, resource, .. }: &CardRequest) -> Result<(), Reason> {
+    if containers.len() == 1 {
+        return Ok(());
+    }
+    crate::limits::check(&format!("containers that ask for {resource}"), containers.len(), MAX_CONTAINERS)?;
     let cards = containers.iter().map(|container| container.cards).fold(0, usize::saturating_add);
-    let (what, limit) = match containers.len() {
-        count if count > MAX_CONTAINERS => {
-            (format!("pod has {count} containers that ask for {resource}"), MAX_CONTAINERS)
-        }
-        2.. if cards > MAX_DEVICES => {
-            (format!("pod's containers ask for {cards} {resource} in all"), MAX_DEVICES)
-        }
-        _ => return Ok(()),
-    };
-    Err(invalid(what, format!("The limit is {limit}; split the pod")))
+    crate::limits::check(&format!("{resource} in all its containers"), cards, MAX_DEVICES)
 }

@@ -7,7 +7,10 @@ use berth_model::{Amount, Node, Pod, PodSpec, Role, Text, tree::Fault};
 use serde_json::Value;
 
 use super::{container_patch::ContainerPatch, settings::Settings};
-use crate::devices::cards::{Card, CardChoice, CardRequest, ContainerRequest, Family, Memory, Pool, Shares};
+use crate::{
+    devices::cards::{Card, CardChoice, CardRequest, ContainerRequest, Family, Memory, Pool, Shares},
+    words::abridged,
+};
 
 /// Reads and writes one vendor's wire format. It is built anew whenever HAMi's device configuration changes.
 pub(crate) trait Vendor: DynEq + Send + Sync {
@@ -222,10 +225,7 @@ pub(super) fn invalid(what: String, fix: impl Into<String>) -> Reason {
 
 /// The start of some text from a pod or a node, quoted for a message.
 pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
+    format!("{:?}", abridged(text))
 }
 
 /// The entries of a comma-separated list, trimmed.

@@ -8,10 +8,13 @@ use berth_engine::{CardShare, CardState};
 use berth_model::{Node, Text};
 use serde::Deserialize;
 
-use crate::devices::{
-    cards::{Card, Pool},
-    limits::{MAX_CARDS, MAX_NAME_BYTES},
-    vendors::vendor::{entries, quoted},
+use crate::{
+    devices::{
+        cards::{Card, Pool},
+        limits::{MAX_CARDS, MAX_NAME_BYTES},
+        vendors::vendor::{entries, quoted},
+    },
+    words::abridged,
 };
 
 const CORDON: &str = "hami.io/device-cordon";
@@ -53,9 +56,7 @@ pub(crate) fn read(node: &Node, key: &str) -> Option<Result<Pool, String>> {
 
 fn cards(text: &str) -> Result<Vec<Card>, String> {
     let mut entries = if text.trim_start().starts_with('[') || text == "null" {
-        serde_json::from_str::<Option<Vec<Entry>>>(text)
-            .map_err(|error| format!("{:.200}", error.to_string()))?
-            .unwrap_or_default()
+        serde_json::from_str::<Option<Vec<Entry>>>(text).map_err(abridged)?.unwrap_or_default()
     } else {
         let pieces = text.split(':').filter(|piece| !piece.trim().is_empty());
         let entry = |(piece, position)| {
