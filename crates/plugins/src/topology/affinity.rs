@@ -257,7 +257,7 @@ impl Plugin for InterPodAffinity {
     }
 
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, _: usize) {
-        if limits::check_pod(pod).is_err() {
+        if all_terms(pod).next().is_some() && limits::check_pod(pod).is_err() {
             return;
         }
         let near = &pod.spec.affinity.near.required;

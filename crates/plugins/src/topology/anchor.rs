@@ -91,18 +91,23 @@ impl<T> AnchorMap<T> {
         anchor.hashes.iter().filter_map(move |hash| buckets?.get(hash))
     }
 
-    /// The buckets that the pod belongs in.
-    pub(super) fn of_pod<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a T> {
-        labels(pod).flat_map(move |(key, value)| {
-            let of_key = self.0.get(key).into_iter().flatten();
-            of_key.filter_map(move |(parts, buckets)| buckets.get(&parts.hash_of(&pod.key.namespace, value)))
-        })
+    /// Calls `visit` with each bucket that the pod belongs in.
+    pub(super) fn visit_pod(&self, pod: &Pod, mut visit: impl FnMut(&T)) {
+        for (key, value) in labels(pod) {
+            let Some(of_key) = self.0.get(key) else { continue };
+            for (parts, buckets) in of_key {
+                if let Some(bucket) = buckets.get(&parts.hash_of(&pod.key.namespace, value)) {
+                    visit(bucket);
+                }
+            }
+        }
     }
 
     /// Calls `update` with each set of buckets that the pod belongs in, and the hash of its bucket there.
     pub(super) fn update_pod(&mut self, pod: &Pod, mut update: impl FnMut(&mut Buckets<T>, u64)) {
         for (key, value) in labels(pod) {
-            for (parts, buckets) in self.0.get_mut(key).into_iter().flatten() {
+            let Some(of_key) = self.0.get_mut(key) else { continue };
+            for (parts, buckets) in of_key {
                 update(buckets, parts.hash_of(&pod.key.namespace, value));
             }
         }

@@ -90,12 +90,12 @@ impl<T> QueryIndex<T> {
 
     /// The queries that the pod must be tested against, oldest first.
     fn candidates(&self, pod: &Pod) -> Vec<Id> {
-        if self.is_empty() {
-            return Vec::new();
+        let mut ids = Vec::new();
+        if !self.is_empty() {
+            self.by_anchor.visit_pod(pod, |bucket| ids.extend(bucket));
+            ids.sort_unstable();
+            ids.dedup();
         }
-        let mut ids: Vec<_> = self.by_anchor.of_pod(pod).flatten().copied().collect();
-        ids.sort_unstable();
-        ids.dedup();
         ids
     }
 

@@ -279,7 +279,7 @@ impl Plugin for PodTopologySpread {
     }
 
     fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {
-        if limits::check_pod(pod).is_err() {
+        if !pod.spec.spread.is_empty() && limits::check_pod(pod).is_err() {
             return;
         }
         let rules =
