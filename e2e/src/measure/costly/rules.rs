@@ -47,9 +47,9 @@ fn term(topology_key: &str, key: &str, values: &[&str]) -> Value {
     json!({"topologyKey": topology_key, "labelSelector": {"matchExpressions": [rule]}})
 }
 
-fn preferring(terms: Vec<Value>) -> Value {
+fn avoiding(terms: Vec<Value>) -> Value {
     let weighted: Vec<_> = terms.iter().map(|term| json!({"weight": 1, "podAffinityTerm": term})).collect();
-    json!({"affinity": {"podAffinity": {PREFERRED: weighted}}})
+    json!({"affinity": {"podAntiAffinity": {PREFERRED: weighted}}})
 }
 
 /// `count` claims, and twice as many volumes that every node can reach.
@@ -80,13 +80,18 @@ fn mount(claim: usize) -> Value {
     json!({"name": format!("c{claim}"), "persistentVolumeClaim": {"claimName": format!("c{claim}")}})
 }
 
-/// In the like input, each claim has a pod of its own. No volume controller runs, so the pods end up booked.
+/// No volume controller runs, so a pod that gets its volumes is booked and never bound.
+fn booked(run: Run) -> Run {
+    if run.outcome == "0 bound, 0 refused" { Run { outcome: "booked".into(), ..run } } else { run }
+}
+
+/// In the like input, each claim has a pod of its own.
 fn place_claims(size: usize, input: Input, selects: bool) -> Run {
     let pods = match input {
         Input::Costly => vec![with_spec(web("user", 0), json!({"volumes": list(size, mount)}))],
         Input::Like => list(size, |index| with_spec(web("user", index), json!({"volumes": [mount(index)]}))),
     };
-    Scheduler::with([nodes(200), storage(size, selects)].concat()).create(pods)
+    booked(Scheduler::with([nodes(200), storage(size, selects)].concat()).create(pods))
 }
 
 fn claims(size: usize, input: Input) -> Run {
@@ -102,7 +107,7 @@ fn affinity_terms(size: usize, input: Input) -> Run {
     let bound = list(20_000, |index| web("old", index).on(&format!("n{}", index % 200)).into());
     let terms =
         list(if input == Input::Costly { size } else { 1 }, |n| term(HOST, &format!("key-{n}"), &["a"]));
-    Scheduler::with([nodes(200), bound].concat()).create([with_spec(web("new", 0), preferring(terms))])
+    Scheduler::with([nodes(200), bound].concat()).create([with_spec(web("new", 0), avoiding(terms))])
 }
 
 /// Times 500 plain pods beside a pod of another scheduler, which has this spec only in the costly input.
@@ -114,11 +119,11 @@ fn beside_bound_pod(spec: Value, input: Input) -> Run {
 }
 
 fn topology_keys(size: usize, input: Input) -> Run {
-    beside_bound_pod(preferring(list(size, |n| term(&format!("key-{n}"), "app", &["web"]))), input)
+    beside_bound_pod(avoiding(list(size, |n| term(&format!("key-{n}"), "app", &["web"]))), input)
 }
 
 fn label_keys(size: usize, input: Input) -> Run {
-    beside_bound_pod(preferring(list(size, |n| term(HOST, &format!("key-{n}"), &["web"]))), input)
+    beside_bound_pod(avoiding(list(size, |n| term(HOST, &format!("key-{n}"), &["web"]))), input)
 }
 
 /// In the like input, each workload's term has one value.
@@ -197,7 +202,7 @@ fn near_every_limit(size: usize, input: Input) -> Run {
             "topologyKey": HOST, "maxSkew": 1000, "whenUnsatisfiable": "DoNotSchedule",
             "labelSelector": {"matchLabels": {"app": "web"}},
         });
-        let mut spec = preferring(list(parts.div_ceil(5), |n| term(HOST, "app", &["web", &n.to_string()])));
+        let mut spec = avoiding(list(parts.div_ceil(5), |n| term(HOST, "app", &["web", &n.to_string()])));
         spec["affinity"]["nodeAffinity"] =
             json!({REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": list(parts, avoided)}]}});
         spec["tolerations"] = list(parts, |n| json!({"key": format!("t{}", parts - 1 - n)})).into();
@@ -211,5 +216,5 @@ fn near_every_limit(size: usize, input: Input) -> Run {
         with_spec(web("heavy", index), spec)
     };
     let cluster = nodes(size).into_iter().map(tainted).chain(bound).chain(storage(1000, false));
-    Scheduler::with(cluster).create(list(pods, heavy))
+    booked(Scheduler::with(cluster).create(list(pods, heavy)))
 }
