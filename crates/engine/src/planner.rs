@@ -239,6 +239,10 @@ impl Planner {
         explain::apply_and_review(&mut self.state, pod, now)
     }
 
+    pub(crate) fn pods_listed(&mut self, now: Timestamp) {
+        self.state.pods_listed(now);
+    }
+
     pub(crate) fn take_changes(&mut self) -> Changes {
         self.state.take_changes()
     }

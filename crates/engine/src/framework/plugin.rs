@@ -16,7 +16,7 @@ use super::{
     scores::{Scores, Tier},
 };
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, Placement},
     nodes::{NodeId, NodeSet},
 };
 
@@ -42,6 +42,13 @@ pub trait Plugin {
     /// A watch showed a pod, bound to `node` or unbound. `old` is `None` the first time.
     /// No trial calls this, so a plugin can learn from it.
     fn pod_changed(&mut self, old: Option<&Pod>, new: &Pod, node: Option<NodeId>, now: Timestamp) {}
+
+    /// A pod that is bound or booked was deleted, or replaced by another of its name. It still counts on its node.
+    /// No trial calls this.
+    fn pod_deleted(&mut self, placement: &Placement, now: Timestamp) {}
+
+    /// A running scheduler has listed the pods. It may have missed changes before that.
+    fn pods_listed(&mut self, cluster: &Cluster, now: Timestamp) {}
 
     /// An object of any plugin's watch changed, or is gone. An error is logged for the operator.
     fn object_changed(

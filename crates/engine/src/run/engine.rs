@@ -72,6 +72,9 @@ impl Engine {
                 for key in self.planner.keys(&watch).iter().filter(|key| !listed.contains(key)) {
                     self.delete(watch.kind, key, now);
                 }
+                if watch.kind == Kind::POD {
+                    self.planner.pods_listed(now);
+                }
                 self.unlisted.remove(&watch);
             }
             Event::Written(write, outcome) => self.written(write, outcome, now),

@@ -65,8 +65,8 @@ impl Engine {
                     self.work.push_by(Task::UpdateStatus(key), now);
                 }
                 // Our own status write changes none of these, and so does not requeue the pod.
-                if (&old.spec, &old.labels, &old.annotations, &old.unreadable)
-                    != (&pod.spec, &pod.labels, &pod.annotations, &pod.unreadable)
+                if (&old.spec, &old.labels, &old.annotations, old.annotation_bytes, &old.unreadable)
+                    != (&pod.spec, &pod.labels, &pod.annotations, pod.annotation_bytes, &pod.unreadable)
                 {
                     self.queue.revisit(&pod.key, &mut self.work);
                 }

@@ -29,6 +29,7 @@ impl State {
     pub(crate) fn delete(&mut self, kind: Kind, key: &Key, now: Timestamp) {
         match kind {
             Kind::POD => {
+                self.announce_deletion(key, now);
                 self.place(key, None);
                 self.nominate(key, None);
                 self.leave_gang(key);
@@ -38,6 +39,16 @@ impl State {
             _ if self.others.remove(&(kind, key.clone())) => self.set_other(kind, key, None),
             _ => {}
         }
+    }
+
+    fn announce_deletion(&mut self, pod: &Key, now: Timestamp) {
+        if let Some(placement) = self.cluster.placement(pod) {
+            self.plugins.iter_mut().for_each(|named| named.plugin.pod_deleted(placement, now));
+        }
+    }
+
+    pub(crate) fn pods_listed(&mut self, now: Timestamp) {
+        self.plugins.iter_mut().for_each(|named| named.plugin.pods_listed(&self.cluster, now));
     }
 
     pub(crate) fn keys(&self, Watch { kind, namespace }: &Watch) -> Vec<Key> {
@@ -106,6 +117,9 @@ impl State {
     fn apply_pod(&mut self, pod: Pod, now: Timestamp) {
         let pod = self.intern(pod);
         let old = self.cluster.pod(&pod.key).filter(|old| old.uid == pod.uid).cloned();
+        if old.is_none() {
+            self.announce_deletion(&pod.key, now);
+        }
         self.warn_if_unreadable(
             Kind::POD,
             &pod.key,

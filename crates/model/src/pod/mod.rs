@@ -27,6 +27,8 @@ pub struct Pod {
     pub generation: i64,
     pub labels: Labels,
     pub annotations: Labels,
+    /// The size of all its annotations as the API server counts it, also after some were dropped here.
+    pub annotation_bytes: u32,
     pub owner: Option<Arc<Owner>>,
     pub created: Timestamp,
     /// When the grace period of a terminating pod ends.
@@ -56,6 +58,27 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// The API server's limit on the keys and values of one object's annotations.
+    pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+
+    /// Whether the API server would accept the pod with this many more bytes of annotations.
+    pub fn takes_annotations(&self, bytes: usize) -> bool {
+        (self.annotation_bytes as usize).saturating_add(bytes) <= Self::MAX_ANNOTATION_BYTES
+    }
+
+    /// Whether the kubelet has admitted or rejected it. A controller that fails a pod sets no start time or reason.
+    pub fn has_kubelet_verdict(&self) -> bool {
+        self.started.is_some()
+            || matches!(self.phase, Phase::Running | Phase::Succeeded)
+            || (self.phase == Phase::Failed && !self.reason.is_empty())
+    }
+
+    /// Whether the kubelet's verdict is still to come. None can be written to a pod whose Binding took its
+    /// annotations past the limit.
+    pub fn awaits_kubelet(&self) -> bool {
+        self.phase == Phase::Pending && self.started.is_none() && self.takes_annotations(0)
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }

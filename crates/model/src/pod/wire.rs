@@ -211,6 +211,8 @@ impl<'de> Deserialize<'de> for Pod {
 
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, mut spec, status }: WirePod) -> Self {
+        let annotation_bytes: usize =
+            metadata.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
         Self {
             key: Key::new(or(&metadata.namespace, "default"), metadata.name),
@@ -218,6 +220,7 @@ impl From<WirePod> for Pod {
             version: metadata.resource_version,
             generation: metadata.generation,
             labels: metadata.labels,
+            annotation_bytes: annotation_bytes.try_into().unwrap_or(u32::MAX),
             annotations: metadata.annotations,
             owner: controller.map(|OwnerReference { kind, name, .. }| Arc::new(Owner { kind, name })),
             created: metadata.creation_timestamp.unwrap_or_default(),

@@ -109,6 +109,9 @@ impl Devices {
             let is_limited = |node| handover::is_serialized(&self.ledgers[node], family);
             candidates.reject_if(is_limited, |_| reason.clone().retry_on(ClusterEvents::NODE_ANNOTATIONS));
         }
+        if let Err(reason) = handover::check_annotation_room(cycle.pod, request) {
+            candidates.reject_if(|node| self.ledgers[node].is_registered(family), |_| reason.clone());
+        }
         self.filter_by_room(cycle, request, candidates);
 
         if let Some(quota) = self.quota(cycle, request) {

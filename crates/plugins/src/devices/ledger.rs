@@ -12,6 +12,7 @@ use super::{
     cards::{Card, Family, Lack, Pool},
     held::{self, Held},
     pause::Pause,
+    recovery::Recovery,
     vendors::{
         VENDORS, Vendors,
         hami::{self, lock::Lock},
@@ -36,6 +37,7 @@ pub(super) struct Ledger {
     /// The lock that the node had when we first saw it. A process that died may have sent a Binding under it, or
     /// removed it, and the node watch can show the lock gone before the pod watch shows the pod bound.
     pub(super) inherited_lock: Option<Lock>,
+    pub(super) recovery: Option<Recovery>,
     pub(super) pause: Pause,
 }
 
@@ -91,6 +93,9 @@ impl Holder {
         let stage = if pod.node.is_none() {
             Stage::Booked
         } else if pod.phase != Phase::Pending || !held.iter().any(can_be_served) {
+            Stage::Settled
+        } else if !pod.takes_annotations(0) && hami::is_allocating(pod) {
+            // No write to it succeeds, so it would hold up the node until it is deleted.
             Stage::Settled
         } else if vendors.iter().any(|vendor| vendor.is_unserved(pod)) {
             Stage::Unserved
@@ -162,6 +167,15 @@ impl Ledger {
     pub(super) fn cards_held_by(&self, pod: &Key, family: &Family) -> impl Iterator<Item = &Text> {
         let at = self.holders.binary_search_by(|holder| holder.key.cmp(pod));
         at.into_iter().flat_map(move |at| self.holders[at].shares(family)).map(|(id, _)| id)
+    }
+
+    pub(super) fn holder(&self, pod: &Key) -> Option<&Holder> {
+        self.holders.binary_search_by(|holder| holder.key.cmp(pod)).ok().map(|at| &self.holders[at])
+    }
+
+    /// The node's recovery, unless that is only a precaution.
+    pub(super) fn interruption(&self) -> Option<&Recovery> {
+        self.recovery.as_ref().filter(|recovery| recovery.record.is_some())
     }
 
     pub(super) fn is_registered(&self, family: &Family) -> bool {

@@ -8,7 +8,7 @@
 //!                               packing
 //! ```
 //!
-//! Imports point one way: `cards` < `vendors` < `held` < `ledger` < `handover`, `packing` < `plugin`.
+//! Imports point one way: `cards` < `vendors` < `held`, `recovery` < `ledger` < `handover`, `packing` < `plugin`.
 //! `plugin` holds the state; `cycle` and `report` implement the engine's other traits on it.
 //!
 //! A booking is counted by reading back the annotations that its Binding will carry, so the live ledger equals
@@ -26,6 +26,7 @@ mod packing;
 mod pause;
 mod plugin;
 mod quota;
+mod recovery;
 mod report;
 mod shapes;
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! The devices plugin's state, and how it follows nodes, pods, quotas and ConfigMaps.
 
 use berth_engine::{
-    Affects, Cluster, CycleContext, ExtensionPoints, NodeId, NodeSet, PerNode, Plugin, PodClass, Watch,
+    Affects, Cluster, CycleContext, ExtensionPoints, NodeId, NodeSet, PerNode, Placement, Plugin, PodClass,
+    Watch,
 };
 use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Resources, Text, is_extended, tree::Fault};
 use jiff::Timestamp;
@@ -10,14 +11,12 @@ use serde_json::Value;
 
 use super::{
     cards::{CardRequest, SearchBudget, Shortfall},
+    handover,
     ledger::{self, Holder, Ledger, Stage},
     packing::{NodeRanker, Packing},
     quota::{Quotas, RESOURCE_QUOTA},
     shapes::{ShapeCache, Shapes},
-    vendors::{
-        self, ConfigSource, FamilySpec, Settings, VENDORS, Vendors, entries,
-        hami::lock::{self, Lock},
-    },
+    vendors::{self, ConfigSource, FamilySpec, Settings, VENDORS, Vendors, entries, hami::lock},
 };
 use crate::config::{Args, per_profile};
 
@@ -39,7 +38,7 @@ pub(crate) struct Devices {
     /// Whether a node has exactly the model that a request names.
     pub(super) has_model: ShapeCache<CardRequest, bool>,
     packing: Packing,
-    /// The nodes with a lock, or with a pod whose hand-over is not finished.
+    /// The nodes with a lock, an interrupted hand-over, or a pod whose hand-over is not finished.
     pub(super) handing_over: NodeSet,
     pub(super) quotas: Quotas,
     /// The numbers of the cards to leave alone, by node name.
@@ -82,10 +81,11 @@ impl Plugin for Devices {
         watches
     }
 
-    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, _: Timestamp) {
+    fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {
         // The cards are read again only if they may have changed. The lock and load readings change far more often.
         fn inventory(node: &Node) -> (Vec<(&str, &str)>, &Resources, Vec<&Text>) {
-            let describes_cards = |key: &str| vendors::reads_annotation(key) && key != lock::KEY;
+            let describes_cards =
+                |key: &str| vendors::reads_annotation(key) && ![lock::KEY, lock::INTERRUPTED].contains(&key);
             let annotations = node.annotations.iter().filter(|(key, _)| describes_cards(key));
             (annotations.collect(), &node.capacity, node.allocatable.names().collect())
         }
@@ -94,13 +94,7 @@ impl Plugin for Devices {
         }
         self.shapes.invalidate(id);
         let ledger = &mut self.ledgers[id];
-        let lock = new.and_then(|node| node.annotations.get(lock::KEY));
-        if lock != ledger.lock.as_ref().map(|lock| lock.text.as_str()) {
-            ledger.lock = lock.map(Lock::parse);
-        }
-        if old.is_none() {
-            ledger.inherited_lock = lock.map(Lock::parse);
-        }
+        handover::node_changed(ledger, old, new, now);
         if new.is_none() {
             ledger.pause = Default::default();
         }
@@ -146,6 +140,19 @@ impl Plugin for Devices {
             && Holder::of(pod, &self.vendors).is_some()
         {
             self.ledgers[node].pause.observe(pod, now);
+        }
+        if let Some(node) = node {
+            handover::pod_changed(&mut self.ledgers[node], &self.vendors, old, pod, now);
+        }
+    }
+
+    fn pod_deleted(&mut self, placement: &Placement, now: Timestamp) {
+        handover::pod_deleted(&mut self.ledgers[placement.node], placement, now);
+    }
+
+    fn pods_listed(&mut self, cluster: &Cluster, now: Timestamp) {
+        for node in cluster.nodes().iter() {
+            handover::pods_listed(&mut self.ledgers[node], cluster, now);
         }
     }
 
@@ -214,8 +221,10 @@ impl Devices {
     }
 
     fn update_handing_over(&mut self, node: NodeId) {
-        let Ledger { lock, holders, .. } = &self.ledgers[node];
-        self.handing_over.set(node, lock.is_some() || holders.iter().any(|it| it.stage != Stage::Settled));
+        let ledger = &self.ledgers[node];
+        let has_unsettled_pod = ledger.holders.iter().any(|it| it.stage != Stage::Settled);
+        self.handing_over
+            .set(node, ledger.lock.is_some() || ledger.interruption().is_some() || has_unsettled_pod);
     }
 
     fn reconfigure(&mut self, cluster: &Cluster, config_map: Option<Value>) -> Result<Affects, String> {

@@ -11,8 +11,12 @@ use serde_json::{Value, json};
 pub(crate) const KEY: &str = "hami.io/mutex.lock";
 
 /// The pod annotation that names a lock which the pod has given up. Writing it moves the pod to a new version, so a
-/// Binding sent under that lock, perhaps by a process that has since died, can no longer land.
+/// Binding sent under that lock, perhaps by a process that has since died, can no longer land. A pod with no
+/// room for the annotation gets a label of this name instead, with the lock's time.
 pub(crate) const FENCED: &str = "berth.scheduler/fenced-lock";
+
+/// The node annotation that says that a hand-over was interrupted, in the form of a lock. No plugin reads it.
+pub(crate) const INTERRUPTED: &str = "berth.scheduler/interrupted-handover";
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 /// How often a lock is checked. A change to its pod triggers no reconcile of the node unless the pod is on it.
@@ -28,11 +32,23 @@ pub(crate) struct Lock {
     pub(crate) text: Text,
     stamp: Option<Timestamp>,
     pub(crate) holder: Option<Key>,
+    /// Whether it appeared while this process had its pod booked on the node. If so, no other process has sent a
+    /// Binding under it, and this one knows what became of its own.
+    pub(crate) is_ours: bool,
     // These three are lost in a restart, which only delays clearing the lock.
     first_seen: Cell<Option<Timestamp>>,
     /// The UID of the first pod seen under the holder's name.
     holder_uid: OnceCell<Text>,
     is_void: Cell<bool>,
+}
+
+/// Whether a lock is still needed.
+#[derive(Clone, Copy)]
+pub(crate) enum Standing {
+    Needed,
+    Stale,
+    /// Stale, and the kubelet may still call the plugin for a pod that was bound under it without our seeing that.
+    Interrupted,
 }
 
 impl Lock {
@@ -70,6 +86,7 @@ impl Lock {
                 || *self.holder_uid.get_or_init(|| pod.uid.clone()) != pod.uid
                 || self.stamp < Some(pod.created)
                 || pod.annotations.get(FENCED) == Some(&self.text)
+                || pod.labels.get(FENCED).is_some_and(|label| label == self.as_label())
         });
         self.is_void.get()
     }
@@ -82,10 +99,20 @@ impl Lock {
     }
 
     pub(crate) fn fence(&self, pod: &Pod) -> Patch {
-        annotate(Kind::POD, pod.key.clone(), &pod.version, FENCED, json!(self.text))
+        let metadata = if pod.takes_annotations(FENCED.len() + self.text.len()) {
+            json!({"annotations": {FENCED: self.text}})
+        } else {
+            json!({"labels": {FENCED: self.as_label()}})
+        };
+        patch(Kind::POD, pod.key.clone(), &pod.version, metadata)
     }
 
-    /// Clears the lock once no plugin will. `is_quiet` says that no device pod on the node awaits admission.
+    fn as_label(&self) -> String {
+        self.stamp.unwrap_or_default().as_second().to_string()
+    }
+
+    /// Judges the lock, and fences its pod if that must come before its removal. `is_quiet` says that no device pod
+    /// on the node awaits admission.
     pub(crate) fn reconcile(
         &self,
         cluster: &Cluster,
@@ -93,30 +120,39 @@ impl Lock {
         is_quiet: bool,
         now: Timestamp,
         result: &mut ReconcileResult,
-    ) {
-        let Some(node) = cluster.node(id) else { return };
+    ) -> Standing {
+        result.revisit_at(now + RECHECK_AFTER);
         let age = now.duration_since(self.since(now));
         let holder = self.holder.as_ref().map(|key| cluster.pod(key));
         let is_void = holder.flatten().is_some_and(|pod| self.is_void_for(pod));
+        let is_here = |pod: &Pod| pod.node.as_ref() == Some(cluster.node_name(id));
+        // A pod of the holder's name may not be the one that the lock was taken for.
+        let mut is_accounted_for = self.is_ours;
         let is_stale = match holder {
             Some(None) => self.holder_uid.get().is_some() || age >= WATCH_LAG,
-            Some(Some(pod)) if pod.node.is_some() => {
-                pod.node.as_ref() != Some(&node.name) || pod.phase != Phase::Pending
+            Some(Some(pod)) if is_here(pod) => {
+                is_accounted_for |= pod.has_kubelet_verdict();
+                pod.phase != Phase::Pending || !pod.takes_annotations(0)
             }
-            Some(Some(pod)) if pod.is_finished() || pod.deletion.is_some() => true,
+            Some(Some(pod)) if pod.node.is_some() || pod.is_finished() || pod.deletion.is_some() => true,
             Some(Some(pod)) if cluster.serves(pod) => {
-                if !is_void && cluster.placement(&pod.key).is_none_or(|booking| booking.node != id) {
+                let is_given_up = cluster.placement(&pod.key).is_none_or(|booking| booking.node != id);
+                // This process keeps a booking for as long as its own Binding can land, so that needs no fence.
+                if is_given_up && !is_void && !self.is_ours {
                     result.patches.push(self.fence(pod));
                 }
-                is_void
+                is_void || (is_given_up && self.is_ours)
             }
-            _ => is_quiet && age >= ABANDONED_AFTER,
+            _ => {
+                is_accounted_for = true;
+                is_quiet && age >= ABANDONED_AFTER
+            }
         };
-        if is_stale {
-            self.is_void.set(true);
-            result.patches.push(set(node, Value::Null));
+        if !is_stale {
+            return Standing::Needed;
         }
-        result.revisit_at(now + RECHECK_AFTER);
+        self.is_void.set(true);
+        if is_accounted_for { Standing::Stale } else { Standing::Interrupted }
     }
 }
 
@@ -128,17 +164,26 @@ pub(crate) fn take(node: &Node, pod: &Pod, now: Timestamp) -> Patch {
     let stamp = now
         .max(pod.created)
         .max(fenced.filter(|&fenced| fenced < now.max(pod.created) + WATCH_LAG).unwrap_or(now));
-    set(node, format!("{stamp:.0},{},{}", pod.key.namespace, pod.key.name).into())
+    annotate_node(node, json!({KEY: format(stamp, &pod.key)}))
 }
 
-fn set(node: &Node, lock: Value) -> Patch {
-    annotate(Kind::NODE, Key::cluster_wide(node.name.clone()), &node.version, KEY, lock)
+pub(crate) fn format(stamp: Timestamp, pod: &Key) -> String {
+    format!("{stamp:.0},{},{}", pod.namespace, pod.name)
 }
 
-/// A patch of one annotation that applies only if the object is still at `version`.
-fn annotate(kind: Kind, key: Key, version: &Text, annotation: &str, value: Value) -> Patch {
-    let body = json!({"metadata": {"resourceVersion": version, "annotations": {annotation: value}}});
-    Patch { kind, key, subresource: "", seen: version.clone(), body }
+pub(crate) fn annotate_node(node: &Node, annotations: Value) -> Patch {
+    patch(
+        Kind::NODE,
+        Key::cluster_wide(node.name.clone()),
+        &node.version,
+        json!({"annotations": annotations}),
+    )
+}
+
+/// A patch of the metadata that applies only if the object is still at `version`.
+fn patch(kind: Kind, key: Key, version: &Text, mut metadata: Value) -> Patch {
+    metadata["resourceVersion"] = json!(version);
+    Patch { kind, key, subresource: "", seen: version.clone(), body: json!({"metadata": metadata}) }
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ const LABEL_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 /// Handshakes and times are left out: they change often, and decide nothing.
 pub(crate) fn reads_annotation(key: &str) -> bool {
     (key.starts_with("hami.io/") && !key.starts_with("hami.io/node-handshake") && !key.ends_with("-time"))
-        || key == lock::FENCED
+        || [lock::FENCED, lock::INTERRUPTED].contains(&key)
 }
 
 pub(crate) fn is_record(key: &str) -> bool {
@@ -64,12 +64,18 @@ pub(crate) fn held(pod: &Pod, family_of: impl Fn(&str) -> Option<Family>, into: 
     }
 }
 
+/// The patch that sets the phase as a plugin does once it has served the pod.
+pub(crate) fn mark_served(pod: &Pod) -> Patch {
+    let body = json!({"metadata": {"uid": pod.uid, "annotations": {PHASE: "success"}}});
+    Patch { kind: Kind::POD, key: pod.key.clone(), subresource: "", seen: pod.version.clone(), body }
+}
+
 /// The patch that adds the label by which HAMi's monitor finds pods. A Binding cannot carry labels.
 pub(crate) fn missing_label(pod: &Pod, now: Timestamp) -> Option<Patch> {
     let node =
         pod.node.as_ref().filter(|&node| node.len() <= 63 && pod.annotations.get(NODE) == Some(node))?;
     let is_recent = now.duration_since(pod.scheduled.as_ref()?.since?) < LABEL_WITHIN;
-    (is_recent && pod.labels.get(NODE) != Some(node)).then(|| {
+    (is_recent && pod.takes_annotations(0) && pod.labels.get(NODE) != Some(node)).then(|| {
         let body = json!({"metadata": {"uid": pod.uid, "labels": {NODE: node}}});
         Patch { kind: Kind::POD, key: pod.key.clone(), subresource: "", seen: pod.version.clone(), body }
     })
