@@ -95,7 +95,9 @@ pub(super) fn admission(
     bound_pods: &HashMap<String, BoundPod>,
 ) -> Vec<Fault> {
     // Skips a pod that was deleted meanwhile. If it took another pod's devices, that pod's check fails.
-    let Some(bound_pod) = bound_pods.get(spec::uid(pod)) else { return Vec::new() };
+    let Some(bound_pod) = bound_pods.get(spec::uid(pod)).filter(|it| !spec::is_finished(&it.pod)) else {
+        return Vec::new();
+    };
     let mut faults = Vec::new();
     for container in spec::callers(pod, &machine.resource) {
         let booked = bound_pod.booked.get(&container.name).map_or(&[][..], Vec::as_slice);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::{Device, Grants, spec};
+use super::{Device, Grants};
 
 /// Devices by the name of their container.
 pub(super) type ContainerDevices = HashMap<String, Vec<Device>>;
@@ -19,14 +19,4 @@ pub(super) struct BoundPod {
     /// True until the plugin is first called for the pod, or the kubelet rejects it.
     pub(super) awaits_plugin: bool,
     pub(super) verdict: Option<Result<Grants, String>>,
-}
-
-impl BoundPod {
-    /// Whether the pod still needs admitting. One that finished while queued is admitted here, with no devices.
-    pub(super) fn needs_admission(&mut self) -> bool {
-        if spec::is_finished(&self.pod) {
-            self.verdict = Some(Ok(Grants::new()));
-        }
-        self.verdict.is_none()
-    }
 }

@@ -1,8 +1,12 @@
 //! Admits a node's pods one at a time, as a kubelet does.
+//!
+//! A kubelet handles the changes to its pods in order. So it admits a pod as that was when it was bound, and calls
+//! the device plugin for it, even if the pod has been deleted or has failed since.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
 use kube::{Api, Client, ResourceExt};
@@ -32,7 +36,7 @@ struct Kubelet {
     /// The node's allocatable extended resources. A pod's request for any other is skipped.
     allocatable: Vec<(String, u64)>,
     /// The tasks that set admitted pods to `Running`.
-    starting: JoinSet<bool>,
+    starting: JoinSet<()>,
 }
 
 pub(super) async fn run(agent: Arc<NodeAgent>, client: Client) {
@@ -46,9 +50,7 @@ pub(super) async fn run(agent: Arc<NodeAgent>, client: Client) {
     loop {
         for pod in kubelet.next_batch().await {
             kubelet.until_released().await;
-            if kubelet.bound_pod(&pod, BoundPod::needs_admission) == Some(true) {
-                kubelet.admit(pod).await;
-            }
+            kubelet.admit(pod).await;
         }
     }
 }
@@ -95,16 +97,13 @@ impl Kubelet {
                     faults = audit::admission(machine, &pod, grants, &agent.state().bound_pods);
                 }
                 // A container that was handed no device cannot start.
-                if grants.values().all(|grant| !grant.devices.is_empty()) {
-                    let status = json!({"phase": "Running"});
-                    let running = set_status(self.client.clone(), pod.clone(), status, machine.pending_for);
-                    self.starting.spawn(running);
-                }
+                let can_start = grants.values().all(|grant| !grant.devices.is_empty());
+                let runs_after = can_start.then_some(machine.pending_for);
+                self.starting.spawn(start(self.client.clone(), pod.clone(), runs_after));
             }
             Err(Rejection { reason, message }) => {
                 let status = json!({"phase": "Failed", "reason": reason, "message": message});
-                if set_status(self.client.clone(), pod.clone(), status, Duration::ZERO).await && !is_expected
-                {
+                if set_status(&self.client, &pod, status).await && !is_expected {
                     faults.push(audit::rejection(&pod, message));
                 }
             }
@@ -169,20 +168,35 @@ async fn pause(duration: Duration) {
     }
 }
 
-/// Sets a `Pending` pod's status. Returns false if the test deleted, replaced or changed the pod meanwhile.
-async fn set_status(client: Client, pod: Arc<Pod>, status: Value, delay: Duration) -> bool {
-    pause(delay).await;
-    let pods = Api::<Pod>::namespaced(client, &pod.namespace().unwrap_or_default());
+/// Reports that the pod was admitted, and later that it runs.
+async fn start(client: Client, pod: Arc<Pod>, runs_after: Option<Duration>) {
+    if runs_after != Some(Duration::ZERO) {
+        set_status(&client, &pod, json!({})).await;
+    }
+    if let Some(delay) = runs_after {
+        pause(delay).await;
+        set_status(&client, &pod, json!({"phase": "Running"})).await;
+    }
+}
+
+/// Sets a `Pending` pod's status, which always has a start time. Returns false if the test deleted, replaced or
+/// changed the pod meanwhile, or if the pod is too large to be written.
+async fn set_status(client: &Client, pod: &Pod, mut status: Value) -> bool {
+    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     loop {
         let now = pods.get_opt(&pod.name_any()).await.expect("the kubelet reads its pod");
         let Some(now) = now.filter(|now| now.uid() == pod.uid() && spec::is_pending(now)) else {
             return false;
         };
+        if now.status.as_ref().is_none_or(|status| status.start_time.is_none()) {
+            status["startTime"] = format!("{:.0}", Timestamp::now()).into();
+        }
         let patch = json!({"metadata": {"resourceVersion": now.resource_version()}, "status": status});
         match pods.patch_status(&pod.name_any(), &Default::default(), &Patch::Merge(patch)).await {
             Ok(_) => return true,
             Err(kube::Error::Api(refusal)) if matches!(refusal.code, 404 | 409) => {}
-            Err(error) => panic!("the kubelet cannot write the status of {}: {error}", spec::title(&pod)),
+            Err(kube::Error::Api(refusal)) if refusal.code == 422 => return false,
+            Err(error) => panic!("the kubelet cannot write the status of {}: {error}", spec::title(pod)),
         }
     }
 }

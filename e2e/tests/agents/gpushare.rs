@@ -121,7 +121,7 @@ async fn a_pod_poisoned_by_a_failed_list_or_write_captures_the_next_call_of_its_
 }
 
 #[tokio::test]
-async fn a_pod_deleted_before_admission_brings_no_call() {
+async fn the_call_for_a_deleted_pod_takes_the_next_pods_match() {
     let manual = ManualScheduler::on(two_cards(New)).await;
     manual.agents.hold("n");
     manual.bind(share("a", 3), on_card(0, 3)).await;
@@ -129,8 +129,7 @@ async fn a_pod_deleted_before_admission_brings_no_call() {
     manual.bind(share("a", 3), on_card(1, 3)).await;
     manual.agents.queued("n", 2).await;
     manual.agents.release("n");
-    assert_eq!(visible(&manual, "a").await, "1");
-    manual.agents.assert_sound().await;
+    assert_eq!(manual.faults().await, [InvalidDevice]);
 }
 
 #[tokio::test]

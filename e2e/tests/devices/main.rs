@@ -1,9 +1,11 @@
 //! Shared cards, against simulated kubelets and device plugins whose audit checks every hand-over.
 
+mod annotation_room;
 mod ascend;
 mod gpushare;
 mod handover;
 mod nvidia;
+mod recovery;
 
 use berth_e2e::agents::{Agents, Machine};
 use berth_e2e::{Berth, Cluster, PodBuilder, pod};

@@ -1,6 +1,6 @@
 //! The random actions of a run: users create and delete pods, and nodes and watches fail.
 
-use berth_model::{Key, Pod};
+use berth_model::{Key, Phase, Pod};
 
 use crate::{
     cluster::LOCK,
@@ -87,12 +87,27 @@ impl World {
         });
     }
 
+    /// Sometimes deletes a device pod that has just been bound, and creates more of its shape.
+    pub(crate) fn interrupt_handover(&mut self, pod: &Pod) {
+        let (shape, pod) = (self.shapes[&pod.uid], pod.clone());
+        if shape.containers == 0 || shape.gang.is_some() || !self.injects(Fault::DeletedInBurst, 12) {
+            return;
+        }
+        self.after(0..=30, move |world| world.server.remove_pod(&pod));
+        for _ in 0..self.rng.u8(1..=3) {
+            self.plan.names += 1;
+            self.create_pod(&format!("p{}", self.plan.names), shape);
+        }
+    }
+
     fn disturb_pod(&mut self, pod: Pod) {
         match self.rng.u8(..6) {
             0 => self.delete_pod(&pod),
             1 => self.finish_pod(&pod),
             2 => self.server.put_pod(pod),
-            _ if self.is_being_admitted(&pod) => {}
+            3 if pod.node.is_some() && !pod.is_finished() && self.injects(Fault::FailedByController, 4) => {
+                self.server.update_pod(&pod, |pod| pod.phase = Phase::Failed);
+            }
             _ if self.injects(Fault::RecreatedPod, 1) => {
                 self.server.remove_pod(&pod);
                 let old = self.shapes[&pod.uid];

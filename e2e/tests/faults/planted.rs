@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::{
     SEEDS,
-    cluster::{ASSIGNED, LOCK},
-    state::{Bug, Invariant},
+    cluster::{ASSIGNED, INTERRUPTED, LOCK, PHASE},
+    state::{Bug, Invariant, Process},
     world::World,
 };
 
@@ -25,6 +25,19 @@ impl World {
             }
             (Some(Bug::GpuShareIsAssignedAtOnce), Event::Applied(Object::Pod(pod))) => {
                 pod.annotations.retain(|key| key != ASSIGNED);
+            }
+            (Some(Bug::ServedPodIsAdmitted), Event::Applied(Object::Pod(pod)))
+                if pod.annotations.get(PHASE) == Some("success")
+                    || pod.annotations.get(ASSIGNED) == Some("true") =>
+            {
+                pod.started.get_or_insert(pod.created);
+            }
+            (Some(Bug::RestartForgetsInterruption), Event::Applied(Object::Node(node))) => {
+                let is_new =
+                    |process: &Process| process.engine.planner().cluster().node_id(&node.name).is_none();
+                if self.process.as_ref().is_some_and(is_new) {
+                    node.annotations.retain(|key| key != INTERRUPTED);
+                }
             }
             (Some(Bug::GangIsUnnoticed), Event::Applied(Object::Pod(pod))) => pod.labels = Default::default(),
             (Some(Bug::RelistKeepsDeletedPods), Event::Listed(watch, keys)) if watch.kind == Kind::POD => {
@@ -76,6 +89,8 @@ fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
         (Bug::ConditionIsNotWritten, Invariant::SaysWhy),
         (Bug::GangIsUnnoticed, Invariant::GangsStartWhole),
         (Bug::RoomIsNeverHeld, Invariant::SoundHolds),
+        (Bug::ServedPodIsAdmitted, Invariant::OwnDevices),
+        (Bug::RestartForgetsInterruption, Invariant::NoNeedlessRejection),
     ] {
         let breaks = |&seed: &u64| {
             World::new(seed, Some(bug), false)

@@ -14,7 +14,7 @@ use crate::state::{
 pub(crate) type Counts = BTreeMap<String, u64>;
 
 /// Outcomes that must occur often, or the runs would prove nothing.
-pub(crate) const MILESTONES: [&str; 10] = [
+pub(crate) const MILESTONES: [&str; 12] = [
     "bound: Plain",
     "bound: Nvidia",
     "bound: Ascend",
@@ -25,6 +25,8 @@ pub(crate) const MILESTONES: [&str; 10] = [
     "evicted",
     "refused",
     "stray Binding",
+    "call for a lost pod",
+    "robbed",
 ];
 
 /// The run is at rest once nothing has happened for this long. It is less than the five minutes after which the
@@ -87,6 +89,7 @@ impl World {
         self.after(0..=300, Self::take_random_action);
         let mut last_callback = 0;
         for _ in 0..MAX_STEPS {
+            self.note_lost_pods();
             self.publish_changes();
             if self.result.violation.is_some() {
                 return self.result;

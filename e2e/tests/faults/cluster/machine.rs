@@ -2,7 +2,7 @@
 
 use berth_model::Node;
 
-use super::plugins::LOCK;
+use super::plugins::{INTERRUPTED, LOCK};
 use crate::{
     state::{Hardware, Machine},
     world::World,
@@ -21,8 +21,8 @@ impl World {
     pub(crate) fn register(&mut self, machine: usize) {
         let mut node = self.machines[machine].node();
         if let Some(old) = self.node_of(machine) {
-            let lock = old.annotations.iter().filter(|(key, _)| *key == LOCK).collect();
-            (node.annotations, node.unschedulable) = (node.annotations.merged(&lock), old.unschedulable);
+            let kept = old.annotations.iter().filter(|(key, _)| [LOCK, INTERRUPTED].contains(key)).collect();
+            (node.annotations, node.unschedulable) = (node.annotations.merged(&kept), old.unschedulable);
         }
         self.server.put_node(node);
     }
@@ -57,12 +57,15 @@ impl World {
     }
 
     /// Deletes the node. Its pods are garbage-collected later, and then it may return under the same name.
+    /// A kubelet registers its node only when it starts, so it has forgotten those pods by then.
     pub(crate) fn lose_node(&mut self, machine: usize) {
         let Some(node) = self.node_of(machine).cloned() else { return };
         self.server.remove_node(&node);
         self.after(5000..=20_000, move |world| {
             let orphans: Vec<_> = world.server.pods_on(&node.name).cloned().collect();
             orphans.iter().for_each(|pod| world.server.remove_pod(pod));
+            world.machines[machine].kubelet.queue.clear();
+            world.machines[machine].kubelet.admitting = None;
             if !world.one_in(3) {
                 world.register(machine);
             }

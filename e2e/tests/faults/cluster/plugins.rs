@@ -5,14 +5,20 @@ use berth_model::{Node, Phase, Pod};
 use serde_json::{Value, json};
 
 use crate::{
-    state::{Fault, Hardware, Invariant, server::merge},
+    state::{Fault, Hardware, Invariant, Millis, Robbery, server::merge},
     world::World,
 };
 
 pub(crate) const LOCK: &str = "hami.io/mutex.lock";
-const PHASE: &str = "hami.io/bind-phase";
+pub(crate) const INTERRUPTED: &str = "berth.scheduler/interrupted-handover";
+pub(crate) const PHASE: &str = "hami.io/bind-phase";
 pub(crate) const ASSIGNED: &str = "ALIYUN_COM_GPU_MEM_ASSIGNED";
 const CARD: &str = "ALIYUN_COM_GPU_MEM_IDX";
+
+/// For this long after a pod is lost, its call must find no other pod.
+const CLOSED_FOR: Millis = 3000;
+/// How long the scheduler waits for the kubelet's verdict when it cannot tell whether a pod was lost.
+const PRECAUTION: Millis = 5000;
 
 fn list_key(hardware: Hardware, result: &str) -> String {
     format!("hami.io/{}-devices-{result}", if hardware == Hardware::Nvidia { "vgpu" } else { "Ascend310P" })
@@ -52,50 +58,109 @@ impl World {
         })
     }
 
+    fn is_lost(&self, machine: usize, pod: &Pod) -> bool {
+        self.machines[machine].kubelet.lost.contains_key(&pod.uid)
+    }
+
+    /// Notes that the call for a lost pod has used the record or the lock of `victim`.
+    fn rob(&mut self, machine: usize, caller: &Pod, victim: &Pod) {
+        if victim.uid == caller.uid || victim.started.is_some() {
+            return;
+        }
+        self.count("robbed");
+        let was_recorded = self.node_of(machine).is_some_and(|node| node.annotations.has(INTERRUPTED));
+        let is_by_size = self.machines[machine].hardware == Hardware::GpuShare;
+        let kubelet = &mut self.machines[machine].kubelet;
+        kubelet.robbed.insert(victim.uid.clone(), Robbery { at: self.now, was_recorded });
+        kubelet.failures += 1;
+
+        // A gpushare pod leaves no lock, so a later process may not know that it was lost.
+        let may_be_unknown = is_by_size
+            && (kubelet.has_ambiguous_pods || self.origins[&caller.uid].process < self.processes_started);
+        // An unbound victim may be a new pod of the lost pod's name, which the old lock names too.
+        let is_early = victim.node.is_some()
+            && kubelet.lost.get(&caller.uid).is_some_and(|lost| self.now < lost + CLOSED_FOR);
+        if is_early && !may_be_unknown && !self.plan.faults.contains(&Fault::ClockSetBack) {
+            self.violate(
+                Invariant::NoNeedlessRejection,
+                format!("{} was taken for {}", caller.uid, victim.uid),
+            );
+        }
+    }
+
     /// HAMi's plugins for NVIDIA and Ascend.
     pub(super) fn allocate_by_lock(&mut self, machine: usize, caller: Pod, served: usize) {
         let (hardware, is_new) = (self.machines[machine].hardware, self.machines[machine].has_new_plugin);
-        let found = self.find_by_lock(machine);
-        let Some(pod) = found.filter(|found| found.uid == caller.uid).cloned() else {
-            let detail = format!("{} was taken for {:?}", caller.uid, found.map(|pod| &pod.uid));
-            return self.violate(Invariant::OwnDevices, detail);
-        };
+        let found = self.find_by_lock(machine).cloned();
         let key = list_key(hardware, "to-allocate");
-        let mut segments: Vec<_> = pod.annotations.get(&key).unwrap_or_default().split(';').collect();
-        // The first container has no cards.
-        if segments.iter().position(|segment| !segment.is_empty()) != Some(served + 1) {
-            return self.violate(Invariant::OwnDevices, format!("{} has the list {segments:?}", pod.uid));
-        }
-        segments[served + 1] = "";
-        let succeeds = !self.fails(machine, Fault::FailedAllocate);
+        let list = found.as_ref().and_then(|pod| pod.annotations.get(&key)).unwrap_or_default().to_owned();
+        let mut segments: Vec<_> = list.split(';').collect();
         let writes_to_pod = hardware == Hardware::Nvidia || is_new;
-        if succeeds && writes_to_pod {
-            self.annotate(&pod, json!({key: segments.join(";")}));
+        let fits = |&at: &usize| {
+            !writes_to_pod || segments[at].matches(':').count() == self.shapes[&caller.uid].cards
+        };
+        let next = segments.iter().position(|segment| !segment.is_empty()).filter(fits);
+
+        let is_own = found.as_ref().is_some_and(|pod| pod.uid == caller.uid);
+        let is_sound = if self.is_lost(machine, &caller) {
+            self.count("call for a lost pod");
+            if let Some(victim) = &found {
+                self.rob(machine, &caller, victim);
+            }
+            true
+        } else if self.machines[machine].kubelet.robbed.contains_key(&caller.uid) {
+            is_own || next.is_none()
+        } else {
+            // The first container has no cards.
+            is_own && next == Some(served + 1)
+        };
+        if !is_sound {
+            let detail = format!("{} was taken for {:?}, list {list}", caller.uid, found.map(|pod| pod.uid));
+            return self.violate(Invariant::OwnDevices, detail);
         }
-        if succeeds && segments.iter().any(|segment| !segment.is_empty()) {
-            return self.call_plugin(machine, caller, served + 1);
+        let Some(pod) = found else { return self.finish_admission(machine, caller, false) };
+
+        let next = next.filter(|_| !self.fails(machine, Fault::FailedAllocate));
+        if let Some(at) = next {
+            segments[at] = "";
+            if writes_to_pod {
+                self.annotate(&pod, json!({key: segments.join(";")}));
+            }
+            if segments.iter().any(|segment| !segment.is_empty()) {
+                return self.call_plugin(machine, caller, served + 1);
+            }
         }
         let longest = if self.one_in(8) { 2000 } else { 30 };
         self.after(1..=longest, move |world| {
+            if !world.is_admitting(machine, &caller) {
+                return;
+            }
             if writes_to_pod {
-                world.annotate(&caller, json!({PHASE: if succeeds { "success" } else { "failed" }}));
+                world.annotate(&pod, json!({PHASE: if next.is_some() { "success" } else { "failed" }}));
             }
             if !world.injects(Fault::ForgottenLock, 4) {
-                world.release_lock(machine, &caller);
+                world.release_lock(machine, &caller, &pod);
             }
-            world.finish_admission(machine, caller, succeeds);
+            match next {
+                Some(_) => world.call_plugin(machine, caller, served + 1),
+                None => world.finish_admission(machine, caller, false),
+            }
         });
     }
 
-    /// Old plugins remove whichever lock they find.
-    fn release_lock(&mut self, machine: usize, pod: &Pod) {
+    /// Removes the lock of the pod that the plugin found. Old plugins remove whichever lock there is.
+    fn release_lock(&mut self, machine: usize, caller: &Pod, found: &Pod) {
         let Some(node) = self.node_of(machine).cloned() else { return };
-        let own = format!(",{},{}", pod.key.namespace, pod.key.name);
-        let may_remove = |lock: &str| lock.ends_with(&own) || !self.machines[machine].has_new_plugin;
-        if node.annotations.get(LOCK).is_some_and(may_remove) {
-            self.server
-                .put_node(Node { annotations: merge(&node.annotations, &json!({LOCK: null})), ..node });
+        let Some(name) = node.annotations.get(LOCK).and_then(|lock| lock.rsplit(',').next()) else { return };
+        if found.key.name != name && self.machines[machine].has_new_plugin {
+            return;
         }
+        if let Some(holder) = self.server.pods.get(name).cloned()
+            && self.is_lost(machine, caller)
+        {
+            self.rob(machine, caller, &holder);
+        }
+        self.server.put_node(Node { annotations: merge(&node.annotations, &json!({LOCK: null})), ..node });
     }
 
     /// The pods that gpushare's plugin would match to a call of this size.
@@ -114,9 +179,22 @@ impl World {
         let matched = self.unassigned(&name, self.shapes[&caller.uid].memory).min_by_key(assumed).cloned();
         let only_card = (self.machines[machine].cards.len() == 1).then_some("0");
         let received = matched.as_ref().map_or(only_card, |pod| pod.annotations.get(CARD));
-        let booked = self.server.latest(&caller).map(|pod| pod.annotations.get(CARD));
-        if booked.is_some_and(|booked| booked != received)
-            && !self.machines[machine].kubelet.has_ambiguous_pods
+
+        // The exempt window: no process knows of the lost pod, and the robbed pod's own call comes very late.
+        let kubelet = &mut self.machines[machine].kubelet;
+        let robbery = kubelet.robbed.get(&caller.uid).copied();
+        kubelet.has_ambiguous_pods |=
+            robbery.is_some_and(|it| !it.was_recorded && self.now >= it.at + PRECAUTION);
+
+        let may_differ = kubelet.has_ambiguous_pods || (robbery.is_some() && received.is_none());
+        if self.is_lost(machine, &caller) {
+            self.count("call for a lost pod");
+            if let Some(victim) = matched.as_ref().filter(|_| only_card.is_none()) {
+                self.rob(machine, &caller, victim);
+            }
+        } else if let Some(booked) = self.server.latest(&caller).map(|pod| pod.annotations.get(CARD))
+            && booked != received
+            && !may_differ
         {
             let detail = format!("{} received card {received:?}, not {booked:?}", caller.uid);
             self.violate(Invariant::OwnDevices, detail);

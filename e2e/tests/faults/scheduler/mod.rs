@@ -13,6 +13,7 @@ use serde_json::json;
 use writes::SERVER_TIMEOUT;
 
 use crate::{
+    cluster::INTERRUPTED,
     state::{Bug, Fault, Millis, Process},
     world::World,
 };
@@ -89,9 +90,13 @@ impl World {
         let actions = self.process.iter_mut().flat_map(|process| process.engine.take_actions());
         let write = |action| if let Action::Write(write) = action { Some(write) } else { None };
         let writes: Vec<_> = actions.filter_map(write).collect();
-        // Crashes are likeliest with a write in flight, above all a Binding, since that is when they matter.
+        // Crashes are likeliest with a write in flight, above all a Binding or the record of an interrupted hand-over,
+        // since that is when they matter.
         let odds = match writes.first().map(|write| &write.request) {
             Some(Request::Bind { .. }) => 8,
+            Some(Request::Patch(patch)) if patch.body["metadata"]["annotations"][INTERRUPTED].is_string() => {
+                8
+            }
             Some(_) => 40,
             None => 1000,
         };

@@ -6,7 +6,7 @@ use berth_engine::{Event, Watch};
 use berth_model::{Kind, Object};
 
 use crate::{
-    cluster::LOCK,
+    cluster::{INTERRUPTED, LOCK},
     state::{Change, Fault, WatchStream},
     world::World,
 };
@@ -33,7 +33,8 @@ fn describe(change: &Change) -> String {
         ),
         Change::Put(Object::Node(node)) => {
             let cordoned = if node.unschedulable { " cordoned" } else { "" };
-            format!("{} v{}{cordoned} lock {:?}", node.name, node.version, node.annotations.get(LOCK))
+            let [lock, interrupted] = [LOCK, INTERRUPTED].map(|key| node.annotations.get(key));
+            format!("{} v{}{cordoned} lock {lock:?} interrupted {interrupted:?}", node.name, node.version)
         }
         Change::Put(Object::Other(other)) => other.key.to_string(),
         Change::Removed(_, key) => format!("{} is gone", key.name),

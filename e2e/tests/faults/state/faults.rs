@@ -32,10 +32,16 @@ pub(crate) enum Fault {
     RejectedPod,
     FailedAllocate,
     ForgottenLock,
+    /// The plugin takes seconds to look for a call's pod.
+    StalledPlugin,
+    /// A controller sets a bound pod to `Failed`, as the pod garbage collector does.
+    FailedByController,
+    /// A pod is deleted with no grace just after its Binding, while more pods come for its node.
+    DeletedInBurst,
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 21] = [
+    pub(crate) const ALL: [Self; 24] = [
         Self::SlowWrite,
         Self::RefusedWrite,
         Self::DroppedWrite,
@@ -57,6 +63,9 @@ impl Fault {
         Self::RejectedPod,
         Self::FailedAllocate,
         Self::ForgottenLock,
+        Self::StalledPlugin,
+        Self::FailedByController,
+        Self::DeletedInBurst,
     ];
 }
 
@@ -102,6 +111,8 @@ pub(crate) enum Bug {
     ConditionIsNotWritten,
     GangIsUnnoticed,
     RoomIsNeverHeld,
+    ServedPodIsAdmitted,
+    RestartForgetsInterruption,
 }
 
 impl Bug {
@@ -113,6 +124,12 @@ impl Bug {
             Self::LockHasNoVersion => &[Fault::StragglingWrite, Fault::LateEvents, Fault::Restart],
             Self::LockIsNeverCleared => &[Fault::RejectedPod, Fault::ForgottenLock],
             Self::RelistKeepsDeletedPods => &[Fault::Relist, Fault::LateEvents],
+            Self::ServedPodIsAdmitted => {
+                &[Fault::DeletedInBurst, Fault::StalledKubelet, Fault::StalledPlugin]
+            }
+            Self::RestartForgetsInterruption => {
+                &[Fault::DeletedInBurst, Fault::StalledPlugin, Fault::Restart]
+            }
             _ => &[Fault::StalledKubelet],
         }
     }

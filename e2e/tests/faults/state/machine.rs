@@ -1,6 +1,6 @@
 //! A node, its cards and its kubelet's queue.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use berth_e2e::node;
 use berth_model::{Kind, Node, Object, Pod, Text};
@@ -117,12 +117,23 @@ impl Machine {
 
 #[derive(Default)]
 pub(crate) struct Kubelet {
+    /// In the order of their Bindings.
     pub(crate) queue: Vec<Pod>,
-    /// The UID of the pod that is being admitted.
-    pub(crate) admitting: Option<Text>,
+    pub(crate) admitting: Option<Pod>,
+    /// When each pod was deleted or failed while it was queued or being admitted, by UID.
+    pub(crate) lost: BTreeMap<Text, Millis>,
+    /// The pods whose record or lock was used by the call for a lost pod, by UID. They may fail admission.
+    pub(crate) robbed: BTreeMap<Text, Robbery>,
     pub(crate) stalled_until: Millis,
     pub(crate) failures: u32,
-    /// Whether a Binding from a dead process has put two gpushare pods of one size in flight, and some pod is still
-    /// pending.
+    /// Whether two gpushare pods of one size may be in flight in a way that no process could know of, and some pod
+    /// is still pending.
     pub(crate) has_ambiguous_pods: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Robbery {
+    pub(crate) at: Millis,
+    /// Whether the node's annotation told of an interrupted hand-over then.
+    pub(crate) was_recorded: bool,
 }

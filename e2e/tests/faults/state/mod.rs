@@ -9,7 +9,7 @@ mod time;
 mod violation;
 
 pub(crate) use faults::{Bug, Fault, FaultPlan};
-pub(crate) use machine::{Hardware, Machine, NODE_CPUS};
+pub(crate) use machine::{Hardware, Machine, NODE_CPUS, Robbery};
 pub(crate) use process::{Origin, Process, Sender, WatchStream};
 pub(crate) use server::{Change, Server};
 pub(crate) use shape::{Gang, Shape};

@@ -9,6 +9,8 @@ pub(crate) enum Invariant {
     // After every step.
     NoOverbooking,
     OwnDevices,
+    /// The call for a deleted pod costs no other pod its admission, unless it comes seconds late.
+    NoNeedlessRejection,
     /// No pod is bound to a node or card that the scheduler has seen removed, and none is evicted without a
     /// preemptor.
     SoundDecisions,
