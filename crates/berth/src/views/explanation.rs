@@ -192,7 +192,9 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
     if in_gang && matches!(diagnosis.wait_verdict, WaitVerdict::OwnFault | WaitVerdict::Passing) {
         return vec![format!("It waits. {blockers}")];
     }
-    let mut sentences = vec![format!("It fits nowhere. {blockers}")];
+    let is_known = diagnosis.wait_verdict != WaitVerdict::Unknown;
+    let opening = if is_known { "It fits nowhere" } else { "No place was found for it" };
+    let mut sentences = vec![format!("{opening}. {blockers}")];
     sentences.push(match (&refusal.preemption, &diagnosis.wait_verdict) {
         (Some(Preemption::Possible(plan, _)), _) => {
             let node = some_of(plan.placements.iter().map(|placed| &placed.node_name), 5);
@@ -205,6 +207,7 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
         (_, WaitVerdict::Passing) => "It is held up by something that can pass.".into(),
         (_, WaitVerdict::Room(node)) => format!("It could fit on {node} once other pods leave."),
         (_, WaitVerdict::Never) => "It can never fit as it is, not even on an empty node.".into(),
+        (_, WaitVerdict::Unknown) => "Whether waiting can help is not known.".into(),
         (_, WaitVerdict::OwnFault) => "No node can take it until that changes.".into(),
     });
     if let Some(old) = &diagnosis.old_replica {

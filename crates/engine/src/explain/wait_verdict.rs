@@ -20,6 +20,8 @@ pub enum WaitVerdict {
     Never,
     /// The refusal does not depend on any node.
     OwnFault,
+    /// A filter's search was cut off on some node.
+    Unknown,
 }
 
 pub(super) fn wait_verdict(
@@ -48,6 +50,7 @@ pub(super) fn wait_verdict(
     match plan.and_then(|mut plan| plan.placements.pop()) {
         Some(placed) => WaitVerdict::Room(placed.node_name),
         None if failure.failed_among_others || nearest_first.iter().any(expires) => WaitVerdict::Passing,
+        None if refusal.reasons().any(|reason| reason.is_inconclusive) => WaitVerdict::Unknown,
         None => WaitVerdict::Never,
     }
 }

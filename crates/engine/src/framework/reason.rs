@@ -31,6 +31,7 @@ pub struct Reason {
     pub(crate) retry_on: ClusterEvents,
     pub(crate) expires: Option<Timestamp>,
     pub(crate) is_wait: bool,
+    pub(crate) is_inconclusive: bool,
     pub(crate) unpreemptable: bool,
     /// The filter that gave it. Empty for the engine's own reasons.
     pub(crate) plugin: &'static str,
@@ -48,6 +49,7 @@ impl Reason {
             retry_on: ClusterEvents::NODE,
             expires: None,
             is_wait: false,
+            is_inconclusive: false,
             unpreemptable: false,
             plugin: "",
             is_shortage: false,
@@ -76,6 +78,12 @@ impl Reason {
     #[must_use]
     pub fn unpreemptable(self) -> Self {
         Self { unpreemptable: true, ..self }
+    }
+
+    /// Marks a search that was cut off. The pod may fit as things are, so nobody is evicted for it.
+    #[must_use]
+    pub fn inconclusive(self) -> Self {
+        Self { is_inconclusive: true, ..self.unpreemptable() }
     }
 
     /// Marks a lack of room, which a new node could end.

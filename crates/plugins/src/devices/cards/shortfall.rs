@@ -158,8 +158,7 @@ impl Shortfall {
         let reason = Reason::new(format!("node(s) {summary}")).detail(detail);
         let reason = reason.retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::OBJECT | room);
         match lack {
-            // No shortage is known, so nobody is evicted for it.
-            Lack::FinishedSearch => reason.unpreemptable(),
+            Lack::FinishedSearch => reason.inconclusive(),
             _ if lack < Lack::Memory => reason.unseen().unpreemptable(),
             _ => reason.unseen(),
         }

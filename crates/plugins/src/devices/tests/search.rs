@@ -1,6 +1,6 @@
 //! Pods with several containers: the search finds a way to place them whenever there is one.
 
-use berth_engine::CardShare;
+use berth_engine::{CardShare, WaitVerdict};
 use berth_model::{Amount, Role};
 use fastrand::Rng;
 use serde_json::Value;
@@ -156,7 +156,10 @@ fn a_search_that_is_cut_off_says_so_and_claims_no_shortage() {
     let mut world = World::new([gpu_node("n1", EIGHT.map(|id| card(id, odd.clone())))]);
     let sizes: Vec<_> = (0..39).map(|at| 2800 + 20 * at).collect();
     let last = 8 * 16000 + 2 - sizes.iter().sum::<u32>();
-    let message = world.refusal(with_containers(sizes.into_iter().chain([last])));
+    let pod = with_containers(sizes.into_iter().chain([last]));
+    let refusal = world.explain(pod.clone()).refusal.unwrap();
+    assert_eq!(world.planner.diagnose(pod.to_pod(), &refusal, world.now).wait_verdict, WaitVerdict::Unknown);
+    let message = refusal.to_string();
     assert!(
         message.contains("The search for its 40 containers was cut off, so the pod may fit"),
         "{message}"
