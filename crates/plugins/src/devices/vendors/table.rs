@@ -97,7 +97,9 @@ impl Vendors {
         self.enabled(settings).try_for_each(|vendor| vendor.request(pod, settings, &mut requests))?;
         for request in &mut requests {
             check_size(request)?;
-            self.0[request.family.vendor].select(pod, settings, request)?;
+            if !pod.annotations.is_empty() {
+                self.0[request.family.vendor].select(pod, settings, request)?;
+            }
         }
         if let [first, second, ..] = requests.as_slice() {
             let what = format!("pod asks for both {} and {}", first.resource, second.resource);
