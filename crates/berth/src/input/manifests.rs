@@ -8,7 +8,7 @@ use std::{
 
 use berth_engine::Watch;
 use berth_model::{
-    Key, Kind, Object, PODS, Pod,
+    Key, Kind, Object, PODS, Pod, Text,
     tree::{self, Fault},
     yaml::Parser,
 };
@@ -107,6 +107,9 @@ enum Content {
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct PriorityClass {
+    /// Set only for the global default, whose name admission writes into a pod.
+    #[serde(skip)]
+    default_name: Option<Text>,
     value: i32,
     #[serde(default)]
     global_default: bool,
@@ -184,7 +187,8 @@ impl<'a> Reader<'a> {
         if kind == "PriorityClass" {
             let class: PriorityClass = tree::read(&value)?;
             if class.global_default {
-                self.priorities.insert(String::new(), class.clone());
+                let default_name = Some(self.key_of(&value)?.name);
+                self.priorities.insert(String::new(), PriorityClass { default_name, ..class.clone() });
             }
             self.priorities.insert(self.key_of(&value)?.name.into(), class);
         }
@@ -298,6 +302,9 @@ impl<'a> Reader<'a> {
                 Some(class) => {
                     let spec = Arc::make_mut(&mut pod.spec);
                     spec.priority = class.value;
+                    if let Some(name) = &class.default_name {
+                        spec.priority_class = name.clone();
+                    }
                     spec.never_preempts |= class.preemption_policy.as_deref() == Some("Never");
                 }
                 None => {

@@ -3,8 +3,8 @@
 #
 # Some irrelevant fields do restrict where a pod can run, such as `os` and `runtimeHandlers`. kube-scheduler does not
 # read them either, and leaves them to node selectors. `podPreemptionPolicy` concerns only preemption for a resize,
-# which Berth does not do. The API server turns `priorityClassName` into `priority`, and a controller turns
-# `volumeClaimTemplate` into a claim; for a manifest that was never applied, Berth does so before it decodes the pod.
+# which Berth does not do. A controller turns `volumeClaimTemplate` into a claim;
+# for a manifest that was never applied, Berth does so before it decodes the pod.
 AWSElasticBlockStoreVolumeSource:
   read: readOnly volumeID
   irrelevant: fsType partition
@@ -262,11 +262,11 @@ PodSecurityContext:
   irrelevant: appArmorProfile fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy
     seLinuxOptions seccompProfile supplementalGroups supplementalGroupsPolicy sysctls windowsOptions
 PodSpec:
-  read: affinity containers ephemeralContainers hostNetwork hostUsers initContainers nodeName nodeSelector overhead
-    preemptionPolicy priority resourceClaims resources runtimeClassName schedulerName schedulingGates schedulingGroup
-    tolerations topologySpreadConstraints volumes
-  irrelevant: activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
-    evictionResponders hostAliases hostIPC hostPID hostname hostnameOverride imagePullSecrets os priorityClassName
+  read: activeDeadlineSeconds affinity containers ephemeralContainers hostNetwork hostUsers initContainers nodeName
+    nodeSelector overhead preemptionPolicy priority priorityClassName resourceClaims resources runtimeClassName
+    schedulerName schedulingGates schedulingGroup tolerations topologySpreadConstraints volumes
+  irrelevant: automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
+    evictionResponders hostAliases hostIPC hostPID hostname hostnameOverride imagePullSecrets os
     readinessGates restartPolicy securityContext serviceAccount serviceAccountName setHostnameAsFQDN
     shareProcessNamespace subdomain terminationGracePeriodSeconds
 PodStatus:

@@ -1,6 +1,7 @@
 //! Pods.
 
 mod constraints;
+mod limits;
 mod requests;
 mod volumes;
 mod wire;
@@ -142,6 +143,7 @@ pub struct Condition {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodSpec {
     pub priority: i32,
+    pub priority_class: Text,
     pub never_preempts: bool,
     /// Init containers, then app containers, each in the order of the manifest.
     pub containers: Vec<Container>,
@@ -151,6 +153,12 @@ pub struct PodSpec {
     /// The total requests for scoring, where a container without a request counts as 100m of CPU or 200Mi of
     /// memory.
     pub scoring_requests: Resources,
+    /// The pod's total limits, without extended resources, whose limits equal their requests.
+    pub limits: Resources,
+    /// Whether its QoS class is `BestEffort`.
+    pub is_best_effort: bool,
+    /// Whether it sets `activeDeadlineSeconds`.
+    pub has_deadline: bool,
     pub host_ports: Vec<HostPort>,
     pub node_selector: Labels,
     pub affinity: Affinity,

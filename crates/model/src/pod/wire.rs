@@ -9,6 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
+use super::limits::{self, Limits};
 use super::requests::{ClaimedResources, Parts, Reported, Requirements};
 use crate::{
     Affinity, Condition, Container, HostPort, ImageId, Key, Labels, NodeFeature, Owner, Phase, Pod, PodSpec,
@@ -61,7 +62,9 @@ struct Spec {
     node_name: Text,
     scheduling_gates: Vec<IgnoredAny>,
     priority: i32,
+    priority_class_name: Text,
     preemption_policy: Text,
+    active_deadline_seconds: Option<i64>,
     init_containers: Vec<WireContainer>,
     containers: Vec<WireContainer>,
     ephemeral_containers: Vec<EphemeralContainer>,
@@ -260,12 +263,17 @@ impl Spec {
             |init: &WireContainer| if init.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
         let init = self.init_containers.into_iter().map(|init| (init_role(&init), init));
         let (mut containers, mut host_ports) = (Vec::new(), Vec::new());
+        let mut limits = Limits::default();
         for (role, container) in init.chain(self.containers.into_iter().map(|app| (Role::App, app))) {
             if role != Role::Init {
                 host_ports.extend(container.ports.iter().filter_map(|port| port.on_host(self.host_network)));
             }
+            limits.add(role, &container.resources.limits);
             containers.push(container.reduce(role));
         }
+        let limits = limits.total(&self.resources.limits, &self.overhead);
+        let stated = containers.iter().map(|container| &container.requests);
+        let is_best_effort = limits::is_best_effort(stated.chain([&self.resources.requests, &limits]));
         let (requests, scoring_requests) = Parts {
             containers: &containers,
             container_reports: status.container_reports(&containers),
@@ -279,10 +287,14 @@ impl Spec {
         containers.shrink_to_fit();
         PodSpec {
             priority: self.priority,
+            priority_class: self.priority_class_name,
             never_preempts: self.preemption_policy == "Never",
             containers,
             requests,
             scoring_requests,
+            limits,
+            is_best_effort,
+            has_deadline: self.active_deadline_seconds.is_some(),
             host_ports,
             node_selector: self.node_selector,
             affinity: self.affinity,

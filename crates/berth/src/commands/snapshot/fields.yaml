@@ -18,6 +18,7 @@ Node:
 Pod:
   metadata: {labels, annotations, generation}
   spec:
+    activeDeadlineSeconds:
     affinity:
     containers: &container
       name:
@@ -89,7 +90,8 @@ PodDisruptionBudget:
   status: {disruptionsAllowed, disruptedPods}
 
 ResourceQuota:
-  spec: {hard}
+  spec: {hard, scopes, scopeSelector}
+  status: {used}
 
 # Only the ConfigMaps that some plugin reads are kept.
 ConfigMap:
