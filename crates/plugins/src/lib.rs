@@ -12,6 +12,7 @@ mod index;
 mod limits;
 pub mod load;
 mod nodes;
+mod other_schedulers;
 mod preemption;
 
 mod registry;

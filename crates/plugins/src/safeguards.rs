@@ -8,18 +8,7 @@ use berth_engine::{
 use berth_model::{Node, Pod};
 use jiff::Timestamp;
 
-use crate::limits;
-
-/// Labels and annotations that declare a gang in a dialect that `Coscheduling` does not read, and that dialect's
-/// name.
-const GANG_LABELS: [(&str, &str); 1] =
-    [("pod-group.scheduling.sigs.k8s.io", "scheduler-plugins' older PodGroup")];
-const GANG_ANNOTATIONS: [(&str, &str); 4] = [
-    ("scheduling.k8s.io/group-name", "a Volcano gang"),
-    ("scheduling.volcano.sh/group-name", "a Volcano gang"),
-    ("scheduling.volcano.sh/group-min-member", "a Volcano gang"),
-    ("gang.scheduling.koordinator.sh/name", "a Koordinator gang"),
-];
+use crate::{limits, other_schedulers};
 
 #[derive(Default)]
 pub(crate) struct Safeguards {
@@ -29,15 +18,9 @@ pub(crate) struct Safeguards {
 }
 
 /// The first hard rule of the pod that no plugin enforces.
-fn unsupported_rule(pod: &Pod) -> Option<String> {
-    let group = pod.spec.in_scheduling_group.then(|| "a schedulingGroup or workloadRef".to_owned());
-    let gang = || {
-        let label = GANG_LABELS.into_iter().find(|(key, _)| pod.labels.has(key));
-        label
-            .or(GANG_ANNOTATIONS.into_iter().find(|(key, _)| pod.annotations.has(key)))
-            .map(|(key, dialect)| format!("{dialect} ({key})"))
-    };
-    group.or_else(gang)
+fn unsupported_rule(cycle: &CycleContext) -> Option<String> {
+    let group = cycle.pod.spec.in_scheduling_group.then(|| "a schedulingGroup or workloadRef".to_owned());
+    group.or_else(|| other_schedulers::request_in(cycle))
 }
 
 impl Plugin for Safeguards {
@@ -46,7 +29,7 @@ impl Plugin for Safeguards {
     }
 
     fn reads_annotation(&self, key: &str) -> bool {
-        GANG_ANNOTATIONS.iter().any(|&(known, _)| known == key)
+        other_schedulers::reads_annotation(key)
     }
 
     fn node_changed(&mut self, id: NodeId, _: Option<&Node>, new: Option<&Node>, _: Timestamp) {
@@ -79,7 +62,7 @@ impl Filter for Safeguards {
                 .refuse_pod(Reason::new("pod could not be read").detail(format!("Berth stopped at {cause}")));
         } else if let Err(reason) = limits::check_pod(cycle.pod) {
             candidates.refuse_pod(reason);
-        } else if let Some(rule) = unsupported_rule(cycle.pod) {
+        } else if let Some(rule) = unsupported_rule(cycle) {
             let reason = Reason::new(format!("pod uses {rule}, which Berth does not support"));
             candidates.refuse_pod(reason.detail("Remove it, or leave this pod to another scheduler"));
         }
