@@ -131,6 +131,16 @@ impl Planner {
         self.state.gang_named_by(pod)
     }
 
+    /// What keeps the missing members of the pod's gang from being created.
+    pub fn gang_obstacle(&self, pod: &Pod) -> Option<String> {
+        plan::PendingGang::of(&self.state, pod)?.obstacle(&self.state)
+    }
+
+    /// Where the plugins' settings come from, for those that read them from the cluster.
+    pub fn configurations(&self) -> Vec<String> {
+        self.describers().filter_map(Describe::configuration).collect()
+    }
+
     pub fn classify(&self, pod: &Pod) -> PodClass {
         self.state.classify(pod)
     }

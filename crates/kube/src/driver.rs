@@ -241,6 +241,7 @@ impl Running {
                     self.recorder.push(notice);
                 }
                 Action::Warn(warning) => tracing::warn!("{warning}"),
+                Action::Inform(line) => tracing::info!("{line}"),
                 Action::BoundByAnother(pod) => bound_by_others.push(pod),
                 Action::Reviewed(review) => {
                     self.metrics.reviewed(&review);

@@ -16,6 +16,7 @@ mod other_schedulers;
 mod preemption;
 
 mod registry;
+mod resource_quota;
 mod resources;
 mod safeguards;
 #[cfg(test)]
@@ -25,7 +26,7 @@ mod volumes;
 mod words;
 
 pub use config::{ProfileConfig, ReadFile};
-pub use devices::{Admission, hook_commands, plugins_with_expiring_tokens};
+pub use devices::{Admission, PinnedPod, hook_commands, plugins_with_expiring_tokens};
 pub use registry::{Assembly, admission, assemble};
 #[cfg(test)]
 use tests::testing;

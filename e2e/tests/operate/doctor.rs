@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{claim, deploy, findings, hours_ago, on_card, slice};
 
 /// Asserts exactly these findings, each given by its start and by a part of the rest.
-async fn assert_finds(launch: Launch<'_>, expected: &[(&str, &str)]) {
+pub(crate) async fn assert_finds(launch: Launch<'_>, expected: &[(&str, &str)]) {
     let lines = findings(launch).await;
     for (start, part) in expected {
         let is_found = lines.iter().any(|line| line.starts_with(start) && line.contains(part));

@@ -1,8 +1,10 @@
 //! The commands that inspect a cluster, the webhook, and migrating to Berth with pods running.
 
+mod device_config;
 mod doctor;
 mod inspect;
 mod migration;
+mod quotas;
 mod webhook;
 
 use berth_e2e::{Launch, PodBuilder, pod};

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::programs::Tool;
-use berth_e2e::{Cluster, PodBuilder, documents, eventually, pod, repository};
+use berth_e2e::{Cluster, PodBuilder, documents, eventually, node, pod, repository};
 use http::Method;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -132,6 +132,30 @@ async fn it_routes_device_pods_takes_up_a_new_certificate_and_fails_as_told() {
     }
     let denial = dry_run(&cluster, slice("pinned", 1).on("n")).await.unwrap_err();
     assert!(denial.contains("Use nodeSelector"), "{denial}");
+    assert!(webhook.log().contains("Device configuration: ConfigMap kube-system/hami-scheduler-device"));
+
+    // Whole cards with `nodeName`: a warning while the node cannot be read, and then a verdict by its plugin.
+    let whole = |node| pod("whole").resource("nvidia.com/gpu", "1").on(node);
+    let (manifest, path) = (json!(whole("n")).to_string(), folder.path().join("pod.json"));
+    fs::write(&path, manifest).unwrap();
+    let created = cluster.kubectl(&["create", "--dry-run=server", "-f", path.to_str().unwrap()]).await;
+    assert!(created.stderr.contains("Warning: a pod with nodeName"), "{created:?}");
+    cluster.create_all(["ClusterRole", "ClusterRoleBinding"].map(|kind| first.object(kind))).await;
+    let denial =
+        eventually("the node to be read", || async { dry_run(&cluster, whole("n")).await.err() }).await;
+    assert!(denial.contains("HAMi's device plugin on n"), "{denial}");
+
+    cluster
+        .create(
+            pod("off")
+                .scheduler(UNROUTED)
+                .resource("nvidia.com/gpu", "0")
+                .resource("nvidia.com/gpumem", "1000"),
+        )
+        .await;
+    assert!(agents.admitted("off").await.values().all(|container| container.devices.is_empty()));
+    cluster.create(node("stock")).await;
+    dry_run(&cluster, whole("stock")).await.unwrap();
 
     let register = async |chart: &Chart| {
         cluster.patch("MutatingWebhookConfiguration", "berth-webhook", chart.registration(port)).await;

@@ -133,6 +133,11 @@ pub trait Grouping {
     /// The gang that the pod belongs to. Its name must depend on nothing but the pod.
     fn gang(&self, pod: &Pod) -> Option<Gang>;
 
+    /// Sentences on what keeps a gang's `missing` members from being created, with the cure.
+    fn obstacle(&self, cluster: &Cluster, waiting: &[Arc<Pod>], missing: usize) -> Option<String> {
+        None
+    }
+
     /// How long a pod or gang waits before room is held for it. `None` turns holds off.
     fn holds_after(&self, profile: usize) -> Option<SignedDuration>;
 }
@@ -169,6 +174,11 @@ pub trait Reconcile {
 
 /// Supplies `explain`, `top`, `doctor` and the metrics.
 pub trait Describe {
+    /// A sentence that says where its settings come from, if an object of the cluster decides that.
+    fn configuration(&self) -> Option<String> {
+        None
+    }
+
     /// Sentences for `explain` about a node, whether or not the pod fits there.
     fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {}
 

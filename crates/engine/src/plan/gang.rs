@@ -142,6 +142,10 @@ impl<'a, Q> GangSearch<'a, Q> {
             .unpreemptable();
         reason.is_wait = exist < *minimum;
         reason.fingerprint = exist.min(LARGEST_EXACT_COUNT).to_string();
+        if let Some(obstacle) = self.gang.obstacle(state) {
+            sentences.push(obstacle);
+            reason.fingerprint += " blocked";
+        }
         if let Some(member) = left_out {
             let (pod, refusal) =
                 (&waiting[member], Refusal::among(&self.cycle(state, member), state, all.clone()));

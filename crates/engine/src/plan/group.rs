@@ -76,6 +76,14 @@ impl PendingGang {
         self.minimum.saturating_sub(self.booked.len())
     }
 
+    /// What keeps the members that do not exist from being created, if a plugin knows.
+    pub(crate) fn obstacle(&self, state: &State) -> Option<String> {
+        let absent = self.missing().checked_sub(self.waiting.len()).filter(|&absent| absent > 0)?;
+        state
+            .groupings(self.waiting.first()?)
+            .find_map(|it| it.obstacle(&state.cluster, &self.waiting, absent))
+    }
+
     /// Whether enough members exist.
     pub(super) fn is_complete(&self) -> bool {
         self.waiting.len() >= self.missing()

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_model::{Key, Kind, Pod, Text};
+use berth_model::{Key, Kind, Object, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
@@ -33,6 +33,8 @@ pub struct Engine {
     pub(super) extenders: FxHashMap<Text, ExtenderQueue>,
     pub(super) problems: BTreeMap<NodeId, Vec<Problem>>,
     pub(super) actions: Vec<Action>,
+    /// What the log has last said of the plugins' configurations.
+    configurations: Vec<String>,
     /// The time of the last call.
     clock: Timestamp,
 }
@@ -49,6 +51,7 @@ impl Engine {
             extenders: FxHashMap::default(),
             problems: BTreeMap::new(),
             actions: Vec::new(),
+            configurations: Vec::new(),
             clock: Timestamp::MIN,
         }
     }
@@ -64,6 +67,8 @@ impl Engine {
 
     pub fn handle(&mut self, event: Event, now: Timestamp) {
         self.read_clock(now);
+        let may_configure = matches!(event, Event::Listed(..) | Event::Applied(Object::Other(_)))
+            || matches!(event, Event::Deleted(kind, _) if kind != Kind::POD);
         match event {
             Event::Applied(object) => self.apply(object, now),
             Event::Deleted(kind, key) => self.delete(kind, &key, now),
@@ -79,6 +84,11 @@ impl Engine {
             }
             Event::Written(write, outcome) => self.written(write, outcome, now),
             Event::Answered(asked, advice) => self.answered(asked, advice, now),
+        }
+        if may_configure && self.unlisted.is_empty() {
+            let logged = std::mem::replace(&mut self.configurations, self.planner.configurations());
+            let new = self.configurations.iter().filter(|it| !logged.contains(it));
+            self.actions.extend(new.cloned().map(Action::Inform));
         }
     }
 

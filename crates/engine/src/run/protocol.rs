@@ -32,6 +32,8 @@ pub enum Action {
     Record(KubeEvent),
     /// Something for the operator's log.
     Warn(String),
+    /// A line for the log that reports no trouble.
+    Inform(String),
     /// A pod that was waiting for us has been bound, and not by us.
     BoundByAnother(Arc<Pod>),
     /// In shadow mode, the verdict on another scheduler's Binding.

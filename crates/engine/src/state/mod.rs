@@ -163,7 +163,7 @@ impl State {
         result
     }
 
-    fn groupings(&self, pod: &Pod) -> impl Iterator<Item = &dyn Grouping> {
+    pub(crate) fn groupings(&self, pod: &Pod) -> impl Iterator<Item = &dyn Grouping> {
         self.enabled(self.profile_of(pod)).filter_map(|named| named.plugin.extension_points().grouping)
     }
 }

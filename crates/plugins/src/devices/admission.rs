@@ -1,33 +1,59 @@
 //! The changes that only a webhook can make to a device pod, since its spec is fixed once it is created.
 
-use berth_model::{Key, Kind, Object, Pod, Text, tree::Fault};
+use berth_model::{Key, Kind, Node, Object, Pod, Text, tree::Fault};
 use serde_json::{Value, json};
 
-use super::vendors::{ConfigSource, ContainerPatch, Settings, Vendors, read_device_config, read_settings};
+use super::{
+    cards::CardRequest,
+    vendors::{
+        ConfigSource, ContainerPatch, Found, Settings, Vendors, holds_device_config, read_device_config,
+        read_settings,
+    },
+};
 use crate::config::{Args, per_profile};
+
+const USE_NODE_SELECTOR: &str = "Use nodeSelector with kubernetes.io/hostname";
 
 pub struct Admission {
     /// The first profile takes the pods that name no scheduler.
     profiles: Vec<(Text, Settings)>,
     vendors: Vendors,
-    config_map: Option<Key>,
+    config: ConfigSource,
+}
+
+/// A pod with `nodeName` that asks for whole cards. Whether that works depends on the node's device plugin.
+pub struct PinnedPod {
+    pub node: Text,
+    requests: Vec<CardRequest>,
 }
 
 impl Admission {
     pub(crate) fn build(names: impl Iterator<Item = Text>, args: &[Args]) -> Result<Self, Fault> {
-        let (vendors, config_map) = ConfigSource::read(args)?;
-        Ok(Self { profiles: names.zip(per_profile(args, read_settings)?).collect(), vendors, config_map })
+        let (config, vendors) = ConfigSource::read(args)?;
+        Ok(Self { profiles: names.zip(per_profile(args, read_settings)?).collect(), vendors, config })
     }
 
     /// Where HAMi's configuration is, unless it came from a file.
     pub fn config_map(&self) -> Option<&Key> {
-        self.config_map.as_ref()
+        self.config.config_map()
     }
 
-    /// Applies HAMi's ConfigMap, or the defaults for `None`. One that cannot be read changes nothing.
-    pub fn configure(&mut self, config_map: Option<&Value>) -> Result<(), Fault> {
-        self.vendors = config_map.map(read_device_config).transpose()?.unwrap_or_default();
+    /// Applies HAMi's ConfigMap, or the defaults for `None`. The error says what is in force instead.
+    pub fn configure(&mut self, config_map: Option<&Value>) -> Result<(), String> {
+        self.vendors = self.config.update(config_map)?;
         Ok(())
+    }
+
+    /// A sentence that says which device configuration is in use.
+    pub fn configuration(&self) -> String {
+        self.config.to_string()
+    }
+
+    /// Whether this ConfigMap holds a device configuration of which the one in use is not a copy.
+    pub fn overlooks(&self, config_map: &Value) -> bool {
+        let has_none = matches!(self.config, ConfigSource::ConfigMap(_, Found::Absent));
+        holds_device_config(config_map)
+            && (has_none || !read_device_config(config_map).is_ok_and(|it| it == self.vendors))
     }
 
     /// Limits that make both HAMi's webhook and Berth's treat a container as one with devices.
@@ -38,11 +64,17 @@ impl Admission {
 
     /// Completes a pod that names us or no scheduler, and routes it to us if it wants devices. The error is why
     /// it must be denied. A pod that cannot be read is left as it is.
-    pub fn admit(&self, manifest: &mut Value) -> Result<(), String> {
-        let Some(pod) = decode(manifest) else { return Ok(()) };
+    pub fn admit(&self, manifest: &mut Value) -> Result<Option<PinnedPod>, String> {
+        let Some(pod) = decode(manifest) else { return Ok(None) };
         let named = self.profiles.iter().find(|(name, _)| *name == pod.scheduler);
         let unnamed = self.profiles.first().filter(|_| pod.scheduler == "default-scheduler");
-        let Some((scheduler, settings)) = named.or(unnamed) else { return Ok(()) };
+        let Some((scheduler, settings)) = named.or(unnamed) else { return Ok(None) };
+        if let Some(cure) = self.config.fault() {
+            let mut families = self.vendors.enabled(settings).flat_map(|vendor| vendor.families());
+            if families.any(|it| pod.spec.requests.amounts().any(|(name, _)| it.has_resource(name))) {
+                return Err(format!("the pod needs HAMi's device configuration, which is malformed. {cure}"));
+            }
+        }
 
         let mut originals = pod.spec.containers.iter();
         for list in ["/spec/initContainers", "/spec/containers"] {
@@ -53,25 +85,47 @@ impl Admission {
             }
         }
 
-        let Some(pod) = decode(manifest) else { return Ok(()) };
+        let Some(pod) = decode(manifest) else { return Ok(None) };
         let requests = self.vendors.requests(&pod, settings).map_err(|reason| {
             [reason.summary].into_iter().chain(reason.detail).collect::<Vec<_>>().join(". ")
         })?;
-        let Some(request) = requests.first() else { return Ok(()) };
-        match &pod.node {
-            Some(_) if request.is_slice => {
-                return Err("a pod with nodeName passes no scheduler, and so would get no share of a card. \
-                            Use nodeSelector with kubernetes.io/hostname"
-                    .into());
+        if let Some(node) = pod.node.clone() {
+            if requests.iter().any(|request| request.is_slice) {
+                return Err(format!(
+                    "a pod with nodeName passes no scheduler, and so would get no share of a card. {USE_NODE_SELECTOR}"
+                ));
             }
-            Some(_) => return Ok(()),
-            None => manifest["spec"]["schedulerName"] = scheduler.as_str().into(),
+            // A static pod runs anyway, and denying its mirror would only hide it.
+            return Ok(
+                (!requests.is_empty() && !pod.is_owned_by(&["Node"])).then_some(PinnedPod { node, requests })
+            );
         }
-        let class = self.vendors.family_of(request).map_or("", |spec| &spec.runtime_class);
-        if !class.is_empty() && pod.spec.runtime_class.is_empty() {
-            manifest["spec"]["runtimeClassName"] = class.into();
+        // A pod whose count is 0 gets no card, but the default scheduler would look for its card memory on a node.
+        if !requests.is_empty() || self.vendors.asks_for_unlisted(&pod, settings) {
+            manifest["spec"]["schedulerName"] = scheduler.as_str().into();
         }
-        Ok(())
+        if let Some(family) = requests.first().and_then(|request| self.vendors.family_of(request))
+            && !family.runtime_class.is_empty()
+            && pod.spec.runtime_class.is_empty()
+        {
+            manifest["spec"]["runtimeClassName"] = family.runtime_class.as_str().into();
+        }
+        Ok(None)
+    }
+
+    /// Denies a pinned pod whose node shares the cards that it asks for. Returns a warning if the node is not known.
+    pub fn check_node(&self, pod: &PinnedPod, node: Option<&Node>) -> Result<Option<String>, String> {
+        const CAUSE: &str = "a pod with nodeName passes no scheduler, and so gets no card";
+        let Some(node) = node else {
+            return Ok(Some(format!(
+                "{CAUSE} if HAMi's device plugin serves that node. {USE_NODE_SELECTOR}"
+            )));
+        };
+        let mut registered = self.vendors.iter().flat_map(|vendor| vendor.cards(node));
+        if registered.any(|(family, _)| pod.requests.iter().any(|request| request.family == family)) {
+            return Err(format!("{CAUSE} from HAMi's device plugin on {}. {USE_NODE_SELECTOR}", node.name));
+        }
+        Ok(None)
     }
 }
 
@@ -161,6 +215,59 @@ mod tests {
         let spec =
             admit(json!({"nvidia": {"overwriteEnv": true}}), asking(json!({"aliyun.com/gpu-mem": "3"})));
         assert_eq!(spec.unwrap()["containers"][0]["env"], Value::Null);
+    }
+
+    #[test]
+    fn a_count_of_zero_stays_and_the_pod_is_routed() {
+        for (count, part) in [
+            ("nvidia.com/gpu", "nvidia.com/gpumem"),
+            ("nvidia.com/gpu", "nvidia.com/gpumem-percentage"),
+            ("nvidia.com/vgpu", "nvidia.com/gpucores"),
+            ("huawei.com/Ascend310P", "huawei.com/Ascend310P-memory"),
+            ("huawei.com/Ascend910C", "huawei.com/Ascend910C-core"),
+        ] {
+            let mut spec = asking(json!({count: "0", part: "100"}));
+            let admitted = admit(json!({"nvidia": {"runtimeClassName": "nvidia"}}), spec.clone());
+            spec["schedulerName"] = "berth".into();
+            assert_eq!(admitted, Ok(spec));
+        }
+    }
+
+    #[test]
+    fn whole_cards_with_node_name_are_denied_only_where_that_family_is_registered() {
+        let admission = crate::admission(&[], &|_| Ok(None)).unwrap();
+        let registrations = ["hami.io/node-nvidia-register", "hami.io/node-register-Ascend310P"];
+        for (own, count) in ["nvidia.com/gpu", "huawei.com/Ascend310P"].into_iter().enumerate() {
+            let mut pod = json!({"spec": asking(json!({count: "1"}))});
+            pod["spec"]["nodeName"] = "n1".into();
+            let pinned = admission.admit(&mut pod).unwrap().unwrap();
+            let on = |key: &str| {
+                let annotations = [(key, r#"[{"id": "a", "count": 1, "devmem": 1}]"#)].into_iter().collect();
+                admission
+                    .check_node(&pinned, Some(&Node { name: "n1".into(), annotations, ..Node::default() }))
+            };
+            assert!(on(registrations[own]).unwrap_err().contains("on n1. Use nodeSelector"));
+            assert_eq!(on(registrations[1 - own]), Ok(None));
+            assert!(admission.check_node(&pinned, None).unwrap().unwrap().contains("if HAMi's"));
+        }
+    }
+
+    #[test]
+    fn a_malformed_config_map_denies_its_pods_unless_a_good_one_came_before() {
+        let mut admission = crate::admission(&[], &|_| Ok(None)).unwrap();
+        let config_map = |text: &str| json!({"data": {"device-config.yaml": text}});
+        let admit = |admission: &Admission, resource: &str| {
+            let mut pod = json!({"spec": asking(json!({resource: "1"}))});
+            admission.admit(&mut pod).map(|_| pod["spec"]["containers"][0]["resources"]["limits"].take())
+        };
+        admission.configure(Some(&config_map("nvidia: {defaultGPUNum: two}"))).unwrap_err();
+        for resource in ["nvidia.com/gpumem", "nvidia.com/gpu", "huawei.com/Ascend310P"] {
+            assert!(admit(&admission, resource).unwrap_err().contains("nvidia.defaultGPUNum"));
+        }
+        assert!(admit(&admission, "cpu").is_ok() && admit(&admission, "aliyun.com/gpu-mem").is_ok());
+        admission.configure(Some(&config_map("nvidia: {defaultGPUNum: 2}"))).unwrap();
+        admission.configure(Some(&config_map("nvidia: ["))).unwrap_err();
+        assert_eq!(admit(&admission, "nvidia.com/gpumem").unwrap()["nvidia.com/gpu"], "2");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use berth_engine::{
     Assignment, BindStep, Candidates, CardShare, ClusterEvents, CycleContext, Filter, NodeId, NodeSet,
     PreBind, Reason, Score, Scores, Tier,
 };
-use berth_model::Amount;
+use berth_model::{Amount, is_extended};
 
 use super::{
     cards::{Card, CardRequest, Lack, Shortfall, fits, peak_by_card},
@@ -17,7 +17,9 @@ use super::{
 
 impl Filter for Devices {
     fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
-        let checked = rows::check(cycle.pod, &self.vendors)
+        let checked = self
+            .check_config(cycle)
+            .and_then(|()| rows::check(cycle.pod, &self.vendors))
             .and_then(|()| self.vendors.requests(cycle.pod, &self.settings[cycle.profile]))
             .and_then(|requests| requests.iter().try_for_each(|request| self.check_quota(cycle, request)));
         if let Err(reason) = checked {
@@ -26,6 +28,7 @@ impl Filter for Devices {
     }
 
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        self.filter_by_config(cycle, candidates);
         rows::filter(cycle, &self.vendors, candidates);
         self.requests(cycle).iter().for_each(|request| self.filter_for(cycle, request, candidates));
     }
@@ -82,6 +85,29 @@ impl PreBind for Devices {
 }
 
 impl Devices {
+    /// Refuses a slice while the device configuration is malformed.
+    fn check_config(&self, cycle: &CycleContext) -> Result<(), Reason> {
+        match self.config.fault() {
+            Some(cure) if self.vendors.asks_for_unlisted(cycle.pod, &self.settings[cycle.profile]) => {
+                Err(unconfigured("pod needs HAMi's device configuration, which is malformed", cure))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// While the device configuration is malformed, any extended resource may be its name for a count of cards.
+    fn filter_by_config(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        if let Some(cure) = self.config.fault()
+            && self.settings[cycle.profile].reads_device_config()
+            && cycle.pod.spec.requests.amounts().any(|(name, _)| is_extended(name))
+        {
+            let is_hami =
+                |node| self.ledgers[node].readable_pools().any(|it| it.0.spec().hami_section.is_some());
+            let summary = "node(s) needed HAMi's device configuration, which is malformed";
+            candidates.reject_if(is_hami, |_| unconfigured(summary, cure.clone()));
+        }
+    }
+
     /// Refuses a slice that would exceed its quota whichever cards it got, so that it is shown as waiting even in a
     /// full cluster.
     fn check_quota(&self, cycle: &CycleContext, request: &CardRequest) -> Result<(), Reason> {
@@ -174,7 +200,10 @@ impl Devices {
     }
 
     fn quota(&self, cycle: &CycleContext, request: &CardRequest) -> Option<NamespaceQuota> {
-        let spec = self.vendors.families_with_quota().find(|spec| spec.family == request.family)?;
-        self.quotas.of(&cycle.pod.key.namespace, spec, cycle.now)
+        self.quotas.of(cycle.pod, &request.family, &self.vendors, cycle.now)
     }
+}
+
+fn unconfigured(summary: &str, cure: String) -> Reason {
+    Reason::new(summary).detail(cure).retry_on(ClusterEvents::OBJECT).wait()
 }

@@ -3,20 +3,24 @@
 use std::collections::BTreeSet;
 
 use berth_engine::{Cluster, Gauge, Gauges, NodeId, Placement};
-use berth_model::{Amount, Text};
+use berth_model::Text;
 use jiff::Timestamp;
 
 use super::{
     ledger::Ledger,
     quota::Quotas,
-    vendors::{FamilySpec, hami::list},
+    vendors::{Vendors, hami::list},
 };
 
 const ZONE: Text = Text::new_static("vGPU");
 const MIB: f64 = (1 << 20) as f64;
 
-/// The seven gauges of a card. Each has the first few of `labels`.
-const fn card_gauges(names: [&'static str; 7], labels: &'static [&'static str]) -> [Gauge; 7] {
+/// The seven gauges of a card. Each has the first few of `labels`; the last has `of_ratio` of them.
+const fn card_gauges(
+    names: [&'static str; 7],
+    of_ratio: usize,
+    labels: &'static [&'static str],
+) -> [Gauge; 7] {
     [
         Gauge::new(names[0], labels.split_at(5).0, "A card's memory, in bytes"),
         Gauge::new(names[1], labels.split_at(5).0, "A card's cores"),
@@ -24,7 +28,7 @@ const fn card_gauges(names: [&'static str; 7], labels: &'static [&'static str]) 
         Gauge::new(names[3], labels.split_at(5).0, "Cores booked on a card"),
         Gauge::new(names[4], labels.split_at(5).0, "Containers that share a card"),
         Gauge::new(names[5], labels, "Memory booked on a card, in bytes"),
-        Gauge::new(names[6], labels.split_at(4).0, "The share of a card's memory that is booked"),
+        Gauge::new(names[6], labels.split_at(of_ratio).0, "The share of a card's memory that is booked"),
     ]
 }
 
@@ -48,8 +52,8 @@ const NEW_NAMES: [&str; 7] = [
 ];
 #[rustfmt::skip]
 const CARD: [[Gauge; 7]; 2] = [
-    card_gauges(OLD_NAMES, &["zone", "nodeid", "deviceuuid", "deviceidx", "devicetype", "devicecores", "sharedcontainers", "devicememorylimit"]),
-    card_gauges(NEW_NAMES, &["zone", "node", "device_uuid", "device_index", "device_type", "device_cores", "shared_containers", "device_memory_limit"]),
+    card_gauges(OLD_NAMES, 4, &["zone", "nodeid", "deviceuuid", "deviceidx", "devicetype", "devicecores", "sharedcontainers", "devicememorylimit"]),
+    card_gauges(NEW_NAMES, 5, &["zone", "node", "device_uuid", "device_index", "device_type", "device_cores", "shared_containers", "device_memory_limit"]),
 ];
 
 const OLD_CONTAINER: &[&str] = &["zone", "podnamespace", "nodename", "podname", "containeridx", "deviceuuid"];
@@ -123,17 +127,17 @@ pub(super) fn of_node(ledger: &Ledger, cluster: &Cluster, id: NodeId, into: &mut
     }
 }
 
-pub(super) fn of_quotas(quotas: &Quotas, spec: &FamilySpec, now: Timestamp, into: &mut Gauges) {
-    let namespaces: BTreeSet<_> = quotas.namespaces().collect();
-    for namespace in namespaces {
-        let Some(quota) = quotas.of(namespace, spec, now) else { continue };
-        let mut add = |resource: &Text, cap: Option<(Text, Amount)>, used: Amount| {
-            if let Some((_, cap)) = cap {
-                let labels = [ZONE, namespace.clone(), resource.clone(), text(cap)];
-                into.add(&QUOTA, labels, [used as f64, used as f64, cap as f64]);
-            }
-        };
-        add(&spec.memory, quota.memory, quota.used.memory);
-        add(&spec.cores, quota.cores, quota.used.cores);
+/// HAMi's labels do not name the quota, so of several caps on one resource only the lowest is exported.
+pub(super) fn of_quotas(quotas: &Quotas, vendors: &Vendors, now: Timestamp, into: &mut Gauges) {
+    let caps = quotas.all(vendors, now).map(|it| (it.quota.namespace, it.resource.name, it.allowed, it.used));
+    let mut caps: Vec<_> = caps.collect();
+    caps.sort();
+    caps.dedup_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1));
+    for (namespace, resource, allowed, used) in caps {
+        into.add(
+            &QUOTA,
+            [ZONE, namespace, resource, text(allowed)],
+            [used as f64, used as f64, allowed as f64],
+        );
     }
 }

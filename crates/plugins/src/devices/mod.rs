@@ -33,7 +33,7 @@ mod shapes;
 mod tests;
 mod vendors;
 
-pub use admission::Admission;
+pub use admission::{Admission, PinnedPod};
 pub(crate) use plugin::build;
 pub(crate) use vendors::{NAMES, REPLACED_EXTENDERS};
 pub use vendors::{hook_commands, plugins_with_expiring_tokens};

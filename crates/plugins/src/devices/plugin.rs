@@ -14,11 +14,14 @@ use super::{
     handover,
     ledger::{self, Holder, Ledger, Stage},
     packing::{NodeRanker, Packing},
-    quota::{Quotas, RESOURCE_QUOTA},
+    quota::Quotas,
     shapes::{ShapeCache, Shapes},
     vendors::{self, ConfigSource, FamilySpec, Settings, VENDORS, Vendors, entries, hami::lock},
 };
-use crate::config::{Args, per_profile};
+use crate::{
+    config::{Args, per_profile},
+    resource_quota::RESOURCE_QUOTA,
+};
 
 const CONFIG_MAP: Kind = Kind::core("ConfigMap", "configmaps");
 
@@ -26,8 +29,7 @@ const CONFIG_MAP: Kind = Kind::core("ConfigMap", "configmaps");
 pub(crate) struct Devices {
     /// By profile.
     pub(super) settings: Vec<Settings>,
-    /// The ConfigMap with HAMi's device configuration, unless that came from a file.
-    config_map: Option<Key>,
+    pub(super) config: ConfigSource,
     pub(super) vendors: Vendors,
     pub(super) ledgers: PerNode<Ledger>,
     pub(super) shapes: Shapes,
@@ -47,8 +49,8 @@ pub(crate) struct Devices {
 
 pub(crate) fn build(args: &[Args]) -> Result<Devices, Fault> {
     let settings = per_profile(args, vendors::read_settings)?;
-    let (vendors, config_map) = ConfigSource::read(args)?;
-    Ok(Devices { settings, vendors, config_map, ..Devices::default() })
+    let (config, vendors) = ConfigSource::read(args)?;
+    Ok(Devices { settings, vendors, config, ..Devices::default() })
 }
 
 impl Plugin for Devices {
@@ -72,10 +74,10 @@ impl Plugin for Devices {
         let mut watches = Vec::new();
         for (vendor, spec) in VENDORS.iter().enumerate() {
             if self.settings.iter().any(|settings| settings.enables(vendor)) {
-                let config = spec.hami_section.and(self.config_map.as_ref());
+                let config = spec.hami_section.and(self.config.config_map());
                 watches.extend(config.map(|key| config_maps(&key.namespace)));
                 watches.extend(spec.exclusions.map(|(namespace, _)| config_maps(namespace)));
-                watches.extend(spec.has_quota.then_some(Watch { kind: RESOURCE_QUOTA, namespace: None }));
+                watches.push(Watch { kind: RESOURCE_QUOTA, namespace: None });
             }
         }
         watches
@@ -103,13 +105,11 @@ impl Plugin for Devices {
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
         self.shapes.invalidate(node);
-        if let Some(vendor) = ledger::plugin_of(pod, self.config_map.as_ref()) {
+        if let Some(vendor) = ledger::plugin_of(pod, self.config.config_map()) {
             self.ledgers[node].plugin_pods[vendor] += 1;
         }
         if let Some(holder) = Holder::of(pod, &self.vendors) {
-            for FamilySpec { family, .. } in self.vendors.families_with_quota() {
-                self.quotas.add(pod, family, holder.total(family));
-            }
+            self.quotas.add(pod, &holder);
             self.packing.replicas.add(pod, node);
             self.ledgers[node].add(holder);
             self.update_handing_over(node);
@@ -118,13 +118,11 @@ impl Plugin for Devices {
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
         self.shapes.invalidate(node);
-        if let Some(vendor) = ledger::plugin_of(pod, self.config_map.as_ref()) {
+        if let Some(vendor) = ledger::plugin_of(pod, self.config.config_map()) {
             self.ledgers[node].plugin_pods[vendor] -= 1;
         }
         if let Some(holder) = self.ledgers[node].remove(&pod.key) {
-            for FamilySpec { family, .. } in self.vendors.families_with_quota() {
-                self.quotas.remove(pod, family, holder.total(family));
-            }
+            self.quotas.remove(pod, &holder);
             self.packing.replicas.remove(pod, node);
             self.update_handing_over(node);
         }
@@ -167,12 +165,10 @@ impl Plugin for Devices {
         let exclusions = VENDORS.iter().filter_map(|spec| spec.exclusions).find(|it| key.namespace == it.0);
         let excludes = exclusions.and_then(|(_, prefix)| key.name.strip_prefix(prefix));
         match (kind, excludes) {
-            (RESOURCE_QUOTA, _) => match self.quotas.set(key, object) {
-                Ok(changed) => Ok(if changed { Affects::Pods } else { Affects::Nothing }),
-                Err(fault) => Err(fault.to_string()),
-            },
-            (CONFIG_MAP, _) if self.config_map.as_ref() == Some(key) => self.reconfigure(cluster, json()?),
+            (RESOURCE_QUOTA, _) => self.quotas.set(key, object, &self.vendors),
+            (CONFIG_MAP, _) if self.config.config_map() == Some(key) => self.reconfigure(cluster, json()?),
             (CONFIG_MAP, Some(node)) => self.exclude(cluster, node, &json()?.unwrap_or_default()),
+            (CONFIG_MAP, None) if object.is_some() => self.config.check_other(key).map(|()| Affects::Nothing),
             _ => Ok(Affects::Nothing),
         }
     }
@@ -228,12 +224,10 @@ impl Devices {
     }
 
     fn reconfigure(&mut self, cluster: &Cluster, config_map: Option<Value>) -> Result<Affects, String> {
-        let vendors = config_map.as_ref().map(vendors::read_device_config).transpose();
-        let vendors = vendors
-            .map_err(|fault| format!("{fault}; keeping the device configuration that was in force"))?;
-        let vendors = vendors.unwrap_or_default();
+        let was_malformed = self.config.fault().is_some();
+        let vendors = self.config.update(config_map.as_ref())?;
         if vendors == self.vendors {
-            return Ok(Affects::Nothing);
+            return Ok(if was_malformed { Affects::Pods } else { Affects::Nothing });
         }
         // What a pod without a record is assumed to hold depends on the resource names.
         let placed = || cluster.pods().filter_map(|pod| cluster.placement(&pod.key));

@@ -30,6 +30,10 @@ impl Reconcile for Devices {
 }
 
 impl Describe for Devices {
+    fn configuration(&self) -> Option<String> {
+        self.settings.iter().any(|settings| settings.reads_device_config()).then(|| self.config.to_string())
+    }
+
     fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {
         let ranker = self.ranker(cycle);
         if cycle.class.tiered && !cycle.class.picks_devices {
@@ -82,10 +86,7 @@ impl Describe for Devices {
         match node {
             _ if !self.settings.iter().any(|settings| settings.hami_metrics) => {}
             Some(node) => gauges::of_node(&self.ledgers[node], cluster, node, into),
-            None => self
-                .vendors
-                .families_with_quota()
-                .for_each(|it| gauges::of_quotas(&self.quotas, it, now, into)),
+            None => gauges::of_quotas(&self.quotas, &self.vendors, now, into),
         }
     }
 }

@@ -1,9 +1,13 @@
 //! Coscheduling: tells the engine which pods form a gang, how many must fit, and when to hold room.
 
+mod quota;
 #[cfg(test)]
 mod tests;
 
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    sync::Arc,
+};
 
 use berth_engine::{
     Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, Gang, Grouping,
@@ -11,12 +15,14 @@ use berth_engine::{
 };
 use berth_model::{Key, Kind, OtherObject, Pod, tree::Fault};
 use jiff::SignedDuration;
+use quota::GangQuotas;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
     config::{Args, Built, per_profile},
     index::{decode, replace},
+    resource_quota::RESOURCE_QUOTA,
 };
 
 const NAME: &str = "Coscheduling";
@@ -77,6 +83,7 @@ struct Coscheduling {
     holds_after: Vec<Option<SignedDuration>>,
     /// Each PodGroup's minimum, or why it cannot be read.
     groups: FxHashMap<Key, Result<usize, String>>,
+    quotas: GangQuotas,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
@@ -85,7 +92,11 @@ pub(crate) fn build(args: &[Args]) -> Built {
         settings.ignored().for_each(|warning| args.warn(args.locate(NAME, warning)));
         Ok(settings.hold_after_seconds.map(|seconds| SignedDuration::from_secs(seconds.get().into())))
     };
-    Ok(Box::new(Coscheduling { holds_after: per_profile(args, holds_after)?, groups: FxHashMap::default() }))
+    Ok(Box::new(Coscheduling {
+        holds_after: per_profile(args, holds_after)?,
+        groups: FxHashMap::default(),
+        quotas: GangQuotas::default(),
+    }))
 }
 
 /// The first of these labels that the pod has, with its value. An empty one counts as absent.
@@ -129,21 +140,23 @@ impl Plugin for Coscheduling {
     }
 
     fn watches(&self) -> Vec<Watch> {
-        vec![Watch { kind: POD_GROUP, namespace: None }]
+        [POD_GROUP, RESOURCE_QUOTA].map(|kind| Watch { kind, namespace: None }).into()
     }
 
     fn object_changed(
         &mut self,
-        _: &Cluster,
+        cluster: &Cluster,
         kind: Kind,
         key: &Key,
-        group: Option<&OtherObject>,
+        object: Option<&OtherObject>,
     ) -> Result<Affects, String> {
-        if kind != POD_GROUP {
+        if kind == RESOURCE_QUOTA {
+            return Ok(self.quotas.set(cluster, key, object));
+        } else if kind != POD_GROUP {
             return Ok(Affects::Nothing);
         }
         let new =
-            decode(group).transpose().map(|group| group.map(|PodGroup { spec }| spec.min_member.max(1)));
+            decode(object).transpose().map(|group| group.map(|PodGroup { spec }| spec.min_member.max(1)));
         // The PodGroup's controller rewrites its status whenever a member changes, which must retry no pod.
         if !replace(&mut self.groups, key, new.clone()) {
             return Ok(Affects::Nothing);
@@ -165,6 +178,11 @@ impl Filter for Coscheduling {
 impl Grouping for Coscheduling {
     fn holds_after(&self, profile: usize) -> Option<SignedDuration> {
         self.holds_after[profile]
+    }
+
+    /// The missing members are taken to be like the newest one.
+    fn obstacle(&self, cluster: &Cluster, waiting: &[Arc<Pod>], missing: usize) -> Option<String> {
+        self.quotas.obstacle(cluster, waiting.iter().max_by_key(|member| member.created)?, missing)
     }
 
     fn gang(&self, pod: &Pod) -> Option<Gang> {

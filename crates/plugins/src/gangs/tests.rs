@@ -195,3 +195,57 @@ fn the_settings_of_scheduler_plugins_are_one_warning() {
     assert_eq!(with(json!({"permitWaitingTimeSeconds": 10})).unwrap().warnings.len(), 1);
     assert!(with(json!({"holdAfterSeconds": 0})).err().unwrap().to_string().contains("holdAfterSeconds"));
 }
+
+fn quota(key: &str, hard: &str) -> Manifest {
+    object(RESOURCE_QUOTA, "team").spec("hard", json!({key: hard}))
+}
+
+/// Two gangs of four, of which three members each exist.
+fn two_partial_gangs() -> impl Iterator<Item = Manifest> {
+    let members = ["a", "b", "c", "x", "y", "z"].map(|name| {
+        let gang = if name < "x" { "job" } else { "other" };
+        let member = member(name, 4).label(NAME_LABELS[0], gang).resource("example.com/gpu", "1");
+        let mut member = member.cpu("500m").memory("1Gi");
+        member.json["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "100m"});
+        member
+    });
+    members.into_iter().chain([node("n1").resource("example.com/gpu", "8")])
+}
+
+#[test]
+fn a_quota_with_no_room_for_the_missing_members_is_named_with_the_cure() {
+    let message = |quota| placements(two_partial_gangs().chain([quota])).unwrap_err();
+    for (key, full, enough) in [
+        ("requests.example.com/gpu", "6", "7"),
+        ("pods", "6", "7"),
+        ("count/pods", "6", "7"),
+        ("cpu", "600m", "700m"),
+        ("limits.cpu", "3", "3500m"),
+        ("requests.memory", "6Gi", "7Gi"),
+    ] {
+        let expected = format!(
+            "3 exist and 3 fit. ResourceQuota team has no room for 1 more like c: {key} is {full}, and {full} are used, \
+             waiting pods included. Raise it to {enough}, or"
+        );
+        for quota in [quota(key, full), quota(key, full).status("used", json!({key: full}))] {
+            assert!(message(quota.clone()).contains(&expected), "{}", message(quota));
+        }
+        assert!(message(quota(key, enough)).ends_with("3 exist and 3 fit."));
+    }
+    for idle in
+        [quota("limits.example.com/gpu", "1"), quota("pods", "1").spec("scopes", json!(["Terminating"]))]
+    {
+        assert!(message(idle).ends_with("3 exist and 3 fit."));
+    }
+}
+
+#[test]
+fn a_quotas_status_retries_pods_only_when_it_starts_or_stops_blocking_a_gang() {
+    let using = |used: u32| quota("pods", "10").status("used", json!({"pods": used}));
+    let World { mut planner, now } = World::new(two_partial_gangs().chain([using(6)]));
+    let first = planner.cluster().pod(&Key::new("default", "a")).unwrap().clone();
+    for (used, retries) in [(9, false), (10, true), (11, false), (9, true)] {
+        planner.gang_obstacle(&first);
+        assert_eq!(planner.apply_and_check_use(using(used).decode(), now), retries, "{used}");
+    }
+}

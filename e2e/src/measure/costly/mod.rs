@@ -3,13 +3,14 @@
 mod cards;
 mod case;
 mod queue;
+mod quotas;
 mod reading;
 mod rules;
 
 use self::case::{Case, Input};
 use crate::table;
 
-const CASES: &[&[Case]] = &[cards::CASES, queue::CASES, reading::CASES, rules::CASES];
+const CASES: &[&[Case]] = &[cards::CASES, queue::CASES, quotas::CASES, reading::CASES, rules::CASES];
 
 #[derive(clap::Args)]
 pub struct Costly {

@@ -6,6 +6,7 @@ mod findings;
 mod installation;
 mod leases;
 mod nodes;
+mod objects;
 mod pods;
 mod webhooks;
 
@@ -49,7 +50,8 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
             pods::names(&context, &mut findings);
             installation::same_name_schedulers(&context, &mut findings);
             pods::rivals(&context, &mut findings);
-            nodes::problems(&mut context, &mut findings);
+            objects::check(&mut context, &mut findings)?;
+            nodes::problems(&context, &mut findings);
             pods::claims(&mut context, &mut findings);
             for plugin in berth_plugins::plugins_with_expiring_tokens() {
                 nodes::token_age(&context, plugin, &mut findings);

@@ -79,11 +79,7 @@ fn severity_and_cure(kind: &str) -> (&'static str, Status, &'static str) {
 }
 
 /// Adds one finding for each kind of problem, however many nodes have it.
-pub(super) fn problems(Context { loaded, .. }: &mut Context, findings: &mut Findings) {
-    let warnings = loaded.planner.take_warnings();
-    if !warnings.is_empty() {
-        findings.of("objects").warn(some_of(warnings, 3), "Correct that object");
-    }
+pub(super) fn problems(Context { loaded, .. }: &Context, findings: &mut Findings) {
     let (planner, cluster, now) = (&loaded.planner, loaded.planner.cluster(), loaded.now);
     let mut nodes: Vec<_> = cluster.nodes().iter().collect();
     nodes.sort_by_key(|&node| cluster.node_name(node));

@@ -1,21 +1,20 @@
 //! `berth webhook`
 
 mod certificate;
+mod config_map;
 mod review;
 
 use std::{
-    sync::{Arc, PoisonError, RwLock},
+    sync::{Arc, RwLock},
     time::Duration,
 };
 
-use berth_kube::{Api, ApiError};
-use berth_model::Key;
-use berth_plugins::Admission;
 use bytes::Bytes;
 use certificate::Certificate;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
+use review::Reviewer;
 use tokio::{
     net::TcpStream,
     sync::Semaphore,
@@ -30,8 +29,6 @@ use crate::{
     logging, runtime, server,
 };
 
-type SharedAdmission = Arc<RwLock<Admission>>;
-
 /// Twice the API server's own limit on a request.
 const LARGEST_REVIEW: usize = 6 << 20;
 /// A review of up to this size, as an ordinary pod's is, is read at once. A larger one waits for one of a few turns,
@@ -41,8 +38,6 @@ static LARGE_REVIEWS: Semaphore = Semaphore::const_new(4);
 /// The timeout for a TLS handshake and for a request's body. It equals the API server's default timeout for a
 /// webhook.
 const DEADLINE: Duration = Duration::from_secs(10);
-const BETWEEN_FIRST_TRIES: Duration = Duration::from_secs(1);
-const BETWEEN_READS: Duration = Duration::from_secs(10);
 /// How long to keep serving after a stop signal. A Service still sends calls to a stopping pod, and a failed call
 /// admits a pod unchanged.
 const LINGER: Duration = Duration::from_secs(5);
@@ -53,27 +48,30 @@ pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Re
     let acceptor =
         Certificate::acceptor(&args.tls_cert_file, &args.tls_private_key_file).map_err(Failure::BadInput)?;
     let config_map = admission.config_map().cloned();
-    let admission = Arc::new(RwLock::new(admission));
     logging::start(args.log_format);
 
     runtime::block_on(async {
         let mut stop = std::pin::pin!(runtime::stop_signal()?);
-        if let Some(key) = config_map {
-            let mut reader = Reader { api: config.connection(shared).open().await?, key, trouble: None };
+        let api = match config_map {
+            Some(_) => Some(config.connection(shared).open().await?),
+            None => {
+                tracing::info!("{}", admission.configuration());
+                None
+            }
+        };
+        let reviewer = Arc::new(Reviewer { admission: RwLock::new(admission), api: api.clone() });
+        if let Some((api, key)) = api.zip(config_map) {
             // Waits for the ConfigMap before serving: a pod that was given the built-in defaults could not be
             // corrected later.
-            while !reader.read_into(&admission).await {
-                tokio::select! {
-                    () = sleep(BETWEEN_FIRST_TRIES) => {}
-                    () = &mut stop => return Ok(()),
-                }
+            tokio::select! {
+                () = config_map::Reader::start(api, key, reviewer.clone()) => {}
+                () = &mut stop => return Ok(()),
             }
-            tokio::spawn(reader.repeat(admission.clone()));
         }
         let (listener, address) = server::listen(args.listen)?;
         tracing::info!(listen = %address, "routing device pods to {}", config.scheduler_names()[0]);
         tokio::spawn(server::accept(listener, move |stream| {
-            serve(stream, acceptor.clone(), admission.clone())
+            serve(stream, acceptor.clone(), reviewer.clone())
         }));
         stop.await;
         tracing::info!("stopping in {} s", LINGER.as_secs());
@@ -82,43 +80,7 @@ pub(super) fn execute(args: &Webhook, shared: &Shared, mut config: Config) -> Re
     })
 }
 
-/// Polls the device plugin's ConfigMap by name, so that the webhook's role needs no `list` permission.
-struct Reader {
-    api: Api,
-    key: Key,
-    trouble: Option<String>,
-}
-
-impl Reader {
-    /// Reads the ConfigMap and applies it. Returns whether the server returned it or said that it does not exist.
-    async fn read_into(&mut self, admission: &SharedAdmission) -> bool {
-        let path = format!("/api/v1/namespaces/{}/configmaps/{}", self.key.namespace, self.key.name);
-        let config_map = match berth_kube::get_or_post(&self.api, &path, None).await {
-            Err(ApiError { code: Some(404), .. }) => Ok(None),
-            reply => reply.map(Some).map_err(|cause| cause.to_string()),
-        };
-        let is_answered = config_map.is_ok();
-        let mut admission = admission.write().unwrap_or_else(PoisonError::into_inner);
-        let trouble =
-            config_map.and_then(|it| admission.configure(it.as_ref()).map_err(|it| it.to_string())).err();
-        if trouble != self.trouble
-            && let Some(cause) = &trouble
-        {
-            tracing::warn!("ConfigMap {} cannot be read, and is tried again: {cause}", self.key);
-        }
-        self.trouble = trouble;
-        is_answered
-    }
-
-    async fn repeat(mut self, admission: SharedAdmission) {
-        loop {
-            sleep(BETWEEN_READS).await;
-            self.read_into(&admission).await;
-        }
-    }
-}
-
-async fn serve(stream: TcpStream, acceptor: TlsAcceptor, admission: SharedAdmission) {
+async fn serve(stream: TcpStream, acceptor: TlsAcceptor, reviewer: Arc<Reviewer>) {
     let stream = match timeout(DEADLINE, acceptor.accept(stream)).await {
         Ok(Ok(stream)) => stream,
         // Logged because a failed handshake is our only sign of a wrong `caBundle`.
@@ -127,7 +89,7 @@ async fn serve(stream: TcpStream, acceptor: TlsAcceptor, admission: SharedAdmiss
         }
         _ => return,
     };
-    server::serve(stream, move |request| respond(request, admission.clone())).await;
+    server::serve(stream, move |request| respond(request, reviewer.clone())).await;
 }
 
 /// Reads a request's body as JSON. `None` if it is not JSON or is too large.
@@ -137,13 +99,12 @@ async fn read_review(body: Incoming) -> Option<serde_json::Value> {
     serde_json::from_slice(&Limited::new(body, LARGEST_REVIEW).collect().await.ok()?.to_bytes()).ok()
 }
 
-async fn respond(request: Request<Incoming>, admission: SharedAdmission) -> Response<Full<Bytes>> {
+async fn respond(request: Request<Incoming>, reviewer: Arc<Reviewer>) -> Response<Full<Bytes>> {
     let (status, body) = match (request.method(), request.uri().path()) {
         (&Method::GET, "/healthz") => (StatusCode::OK, "\"ok\"".into()),
         (&Method::POST, "/mutate") => {
             let review = timeout(DEADLINE, read_review(request.into_body())).await.ok().flatten();
-            let admission = admission.read().unwrap_or_else(PoisonError::into_inner);
-            match review.and_then(|review| review::answer(&admission, review)) {
+            match reviewer.answer(review.unwrap_or_default()).await {
                 Some(answer) => (StatusCode::OK, answer.to_string()),
                 None => (StatusCode::BAD_REQUEST, "\"expected an AdmissionReview of at most 6 MiB\"".into()),
             }

@@ -1,12 +1,14 @@
 //! What the vendors do with a request, seen through the planner. Hand-overs are tested in `e2e/`.
 
 mod ascend;
+mod configuration;
 mod gpushare;
 mod held;
 mod limits;
 mod nvidia;
 mod packing;
 mod properties;
+mod quotas;
 mod search;
 mod vendors;
 

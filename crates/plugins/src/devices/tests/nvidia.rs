@@ -2,10 +2,7 @@ use berth_model::Kind;
 use serde_json::{Value, json};
 
 use super::{ALLOCATED, REGISTRATION, card, container, gpu_node, running, sidecar, slice, world};
-use crate::{
-    devices::quota::RESOURCE_QUOTA,
-    testing::{Manifest, World, node, object, pod},
-};
+use crate::testing::{Manifest, World, node, object, pod};
 
 const CARD_POLICY: &str = "hami.io/gpu-scheduler-policy";
 
@@ -207,39 +204,6 @@ fn topology_aware_takes_the_best_linked_set_and_for_one_card_the_worst_linked() 
     let linked = |name, count| cards(name, count).annotation(CARD_POLICY, "topology-aware");
     assert_eq!(world.binding(linked("pair", 2), ALLOCATED), "GPU-a,NVIDIA,1000,0:GPU-c,NVIDIA,1000,0:;");
     assert_eq!(world.binding(linked("lone", 1), ALLOCATED), "GPU-b,NVIDIA,1000,0:;");
-}
-
-fn quota(hard: Value) -> Manifest {
-    object(RESOURCE_QUOTA, "cards").spec("hard", hard)
-}
-
-#[test]
-fn a_quota_sums_percentages_over_containers_and_binds_only_its_namespace() {
-    let mut world = world(&["GPU-a"]);
-    world.apply(quota(json!({"limits.nvidia.com/gpumem": "10000", "limits.nvidia.com/gpucores": "0"})));
-    let part = |name| json!({"name": name, "resources": {"limits": {"nvidia.com/gpu": 1, "nvidia.com/gpumem-percentage": 40}}});
-    let pod = pod("a")
-        .spec("initContainers", json!([container("setup", 0)]))
-        .spec("containers", json!([part("x"), part("y")]));
-    world.refuses(pod.clone(), "The pod needs 12800 MiB; ResourceQuota cards allows 10000");
-    world.refuses(
-        slice("b", 1).resource("nvidia.com/gpucores", "1"),
-        "needs 1 cores; ResourceQuota cards allows 0",
-    );
-    assert!(world.fits(pod.namespace("other")));
-}
-
-#[test]
-fn a_pod_stuck_terminating_keeps_its_card_but_not_its_quota() {
-    let nodes = ["dead", "live"].map(|name| gpu_node(name, [card("GPU-a", Value::Null)]));
-    let old = |grace| {
-        running(slice("old", 9000), "dead").annotation(ALLOCATED, "GPU-a,NVIDIA,9000,0:;").terminating(grace)
-    };
-    let mut world =
-        World::new(nodes.into_iter().chain([quota(json!({"limits.nvidia.com/gpumem": "10000"})), old(30)]));
-    world.refuses(slice("new", 9000), "and 9000 are booked");
-    world.apply(old(-30));
-    assert_eq!(world.feasible(slice("new", 9000)), ["live"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Reads the arguments of the device plugins in a profile, and HAMi's `device-config.yaml`.
 
+use std::fmt;
+
 use berth_model::{Key, tree::Fault, yaml};
 use serde::Deserialize;
 use serde_json::Value;
@@ -60,6 +62,10 @@ pub(crate) fn read_settings(args: &Args) -> Result<Settings, Fault> {
     })
 }
 
+pub(crate) fn holds_device_config(config_map: &Value) -> bool {
+    CONFIG_MAP_KEYS.iter().any(|&key| config_map["data"][key].is_string())
+}
+
 /// Reads `device-config.yaml`, or a ConfigMap that holds it. Unknown keys and vendors are ignored.
 pub(crate) fn read_device_config(value: &Value) -> Result<Vendors, Fault> {
     if value.get("data").is_none() && value["kind"] != "ConfigMap" {
@@ -80,46 +86,116 @@ pub(crate) fn read_device_config(value: &Value) -> Result<Vendors, Fault> {
 }
 
 /// Where `device-config.yaml` comes from. There is one ledger, so all profiles must agree.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum ConfigSource {
-    File(Vendors),
-    ConfigMap(Key),
+    File(String),
+    ConfigMap(Key, Found),
+}
+
+/// What has been seen of the ConfigMap.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Found {
+    Absent,
+    /// The last version that could be read is in use.
+    Read,
+    /// It exists, and no version of it could be read.
+    Malformed(String),
+}
+
+impl Default for ConfigSource {
+    fn default() -> Self {
+        Self::ConfigMap(Key::new("kube-system", "hami-scheduler-device"), Found::Absent)
+    }
+}
+
+/// Says which configuration is in use.
+impl fmt::Display for ConfigSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Device configuration: ")?;
+        match self {
+            Self::File(path) => write!(f, "the file {path}"),
+            Self::ConfigMap(key, Found::Read) => write!(f, "ConfigMap {key}"),
+            Self::ConfigMap(key, Found::Absent) => {
+                write!(f, "the built-in defaults, since there is no ConfigMap {key}")
+            }
+            Self::ConfigMap(key, Found::Malformed(_)) => {
+                write!(f, "none, since ConfigMap {key} is malformed")
+            }
+        }
+    }
 }
 
 impl ConfigSource {
-    /// Returns the vendors to start with, and the ConfigMap to watch unless they came from a file.
-    pub(crate) fn read(profiles: &[Args]) -> Result<(Vendors, Option<Key>), Fault> {
-        let mut chosen = None;
+    /// Returns the source, and the vendors to start with.
+    pub(crate) fn read(profiles: &[Args]) -> Result<(Self, Vendors), Fault> {
+        let mut chosen: Option<(Self, Vendors)> = None;
         for args in profiles {
-            let Some(source) = Self::stated(args)? else { continue };
-            if chosen.as_ref().is_some_and(|chosen| *chosen != source) {
+            let Some((source, vendors)) = Self::stated(args)? else { continue };
+            if chosen.as_ref().is_some_and(|it| (it.0.config_map(), &it.1) != (source.config_map(), &vendors))
+            {
                 let fault = Fault::new("all profiles must use the same device configuration");
                 return Err(args.locate(HAMI, fault));
             }
-            chosen = Some(source);
+            chosen = Some((source, vendors));
         }
-        Ok(match chosen {
-            Some(Self::File(vendors)) => (vendors, None),
-            Some(Self::ConfigMap(key)) => (Vendors::default(), Some(key)),
-            None => (Vendors::default(), Some(Key::new("kube-system", "hami-scheduler-device"))),
-        })
+        Ok(chosen.unwrap_or_default())
     }
 
-    fn stated(args: &Args) -> Result<Option<Self>, Fault> {
-        let fault =
-            |key: &str, cause: &dyn std::fmt::Display| args.locate(HAMI, Fault::new(cause).under(key));
+    pub(crate) fn config_map(&self) -> Option<&Key> {
+        if let Self::ConfigMap(key, _) = self { Some(key) } else { None }
+    }
+
+    /// Reads a new version of the ConfigMap, or the defaults for `None`. After an error the last good one stays.
+    pub(crate) fn update(&mut self, config_map: Option<&Value>) -> Result<Vendors, String> {
+        let vendors = config_map.map(read_device_config).transpose();
+        let Self::ConfigMap(_, found) = self else { return Err("the device configuration is a file".into()) };
+        match vendors {
+            Ok(vendors) => {
+                *found = if vendors.is_some() { Found::Read } else { Found::Absent };
+                Ok(vendors.unwrap_or_default())
+            }
+            Err(fault) if *found == Found::Read => {
+                Err(format!("{fault}; keeping the device configuration that was in force"))
+            }
+            Err(fault) => {
+                *found = Found::Malformed(fault.to_string());
+                Err(format!(
+                    "{fault}; pods that need the device configuration are refused until it is corrected"
+                ))
+            }
+        }
+    }
+
+    /// Why there is no configuration. The defaults cannot stand in for one: its units and names may be others.
+    pub(crate) fn fault(&self) -> Option<String> {
+        let Self::ConfigMap(key, Found::Malformed(cause)) = self else { return None };
+        Some(format!("Correct ConfigMap {key}: {cause}"))
+    }
+
+    /// A warning if this is a ConfigMap of HAMi's that is not the one to read. Its chart puts the release's name first.
+    pub(crate) fn check_other(&self, other: &Key) -> Result<(), String> {
+        match self.config_map() {
+            Some(key) if other.name.ends_with("hami-scheduler-device") => Err(format!(
+                "it is not in use, since Berth reads {key}. Give the plugin HAMi the argument deviceConfigMap: {other}"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn stated(args: &Args) -> Result<Option<(Self, Vendors)>, Fault> {
+        let fault = |key: &str, cause: &dyn fmt::Display| args.locate(HAMI, Fault::new(cause).under(key));
         let HamiArgs { device_config_file, device_config_map, .. } = args.read(HAMI)?;
         match (device_config_file, device_config_map) {
             (None, None) => Ok(None),
             (Some(_), Some(_)) => Err(fault("deviceConfigMap", &"set either this or deviceConfigFile")),
             (None, Some(name)) => match name.split('/').collect::<Vec<_>>()[..] {
                 [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
-                    Ok(Some(Self::ConfigMap(Key::new(namespace, name))))
+                    Ok(Some((Self::ConfigMap(Key::new(namespace, name), Found::Absent), Vendors::default())))
                 }
                 _ => Err(fault("deviceConfigMap", &"expected namespace/name")),
             },
             (Some(path), None) => {
-                let fault = |cause: &dyn std::fmt::Display| fault("deviceConfigFile", cause);
+                let fault = |cause: &dyn fmt::Display| fault("deviceConfigFile", cause);
                 let file = (args.read_file)(&path).map_err(|cause| fault(&cause))?;
                 let file = file.ok_or_else(|| fault(&format_args!("there is no file {path}")))?;
                 let vendors =
@@ -127,7 +203,7 @@ impl ConfigSource {
                 if let Some(warning) = vendors.isolation_warning() {
                     args.warn(fault(&warning));
                 }
-                Ok(Some(Self::File(vendors)))
+                Ok(Some((Self::File(path), vendors)))
             }
         }
     }

@@ -6,6 +6,7 @@ use berth_engine::{Assignment, CardShare, Reason, Stamp};
 use berth_model::{Amount, Node, Pod, Role, Text};
 
 use super::{
+    quota_resource::{QuotaResource, Unit},
     settings::Settings,
     vendor::{Allocation, FamilySpec, HandoverKind, Record, Vendor, VendorSpec, invalid},
 };
@@ -113,6 +114,10 @@ impl Vendor for GpuShare {
                 "With {MEMORY} in several containers, this pod starts only on a gpushare plugin that falls back to a node's only card"
             ));
         }
+    }
+
+    fn quota_resources(&self) -> Vec<QuotaResource> {
+        vec![QuotaResource { family: self.0.clone(), name: MEMORY.into(), unit: Unit::Plugin }]
     }
 
     fn is_unserved(&self, pod: &Pod) -> bool {

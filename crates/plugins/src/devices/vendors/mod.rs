@@ -9,14 +9,16 @@ mod container_patch;
 mod gpushare;
 pub(super) mod hami;
 mod nvidia;
+mod quota_resource;
 pub(super) mod rows;
 mod settings;
 mod table;
 mod vendor;
 
-pub(super) use config::{ConfigSource, read_device_config, read_settings};
+pub(super) use config::{ConfigSource, Found, holds_device_config, read_device_config, read_settings};
 pub(crate) use config::{NAMES, REPLACED_EXTENDERS};
 pub(super) use container_patch::ContainerPatch;
+pub(super) use quota_resource::{QuotaResource, Unit};
 pub(super) use settings::Settings;
 pub(super) use table::{VENDORS, Vendors, blank_stale_records, reads_annotation};
 pub use table::{hook_commands, plugins_with_expiring_tokens};

@@ -21,7 +21,6 @@ use crate::devices::cards::{CardRequest, CardSelector, ContainerRequest, Family,
 
 pub(super) const SPEC: VendorSpec = VendorSpec {
     annotations: &[MODELS, BARRED_MODELS, IDS, BARRED_IDS, NUMA, MODES],
-    has_quota: true,
     plugin_label: Some("hami-device-plugin"),
     hami_section: Some("nvidia"),
     ..VendorSpec::new(build)
@@ -119,7 +118,9 @@ impl Vendor for Nvidia {
             let (memory, cores) = self.stated_slice(container)?;
             let states_slice = memory.is_some() || cores.is_some_and(|cores| cores > 0);
             let cards = match whole_number(container, resource)?.unwrap_or(0) {
-                0 if states_slice => return Err(hami::lacks_count(container, resource)),
+                0 if states_slice && !self.spec.has_count_in(container) => {
+                    return Err(hami::lacks_count(container, resource));
+                }
                 0 => continue,
                 cards => cards,
             };
@@ -179,7 +180,8 @@ impl Vendor for Nvidia {
         let FamilySpec { counts, memory, cores, overwrite_env, .. } = &self.spec;
         let (percentage, requests) = (&self.config.resource_memory_percentage_name, &patch.original.requests);
         if !counts.iter().any(|name| patch.asks(name)) {
-            if ![memory, percentage, cores].iter().any(|name| patch.asks(name)) {
+            let asks_for_slice = [memory, percentage, cores].iter().any(|name| patch.asks(name));
+            if !asks_for_slice || self.spec.has_count_in(patch.original) {
                 // gpushare's plugin hands over its card in the same variable.
                 if *overwrite_env && !patch.asks(gpushare::MEMORY) {
                     patch.hide_devices("NVIDIA_VISIBLE_DEVICES", "none");

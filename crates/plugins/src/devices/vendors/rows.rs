@@ -26,11 +26,11 @@ const fn row(domain: &'static str, shared: &'static [&'static str]) -> Row {
 
 pub(crate) const ROWS: &[Row] = &[
     row("cambricon.com/", &["vmlu", "mlu.smlu.vmemory", "mlu.smlu.vcore"]),
-    row("hygon.com/", &["dcunum", "dcumem", "dcucores"]),
+    row("hygon.com/", &["dcunum", "dcumem", "dcucores", "hcunum", "hcumem", "hcucores"]),
     row("iluvatar.ai/", &["*-vgpu", "*.vMem", "*.vCore", "vgpu", "vcuda-memory", "vcuda-core"]),
     row("mthreads.com/", &["vgpu", "sgpu-memory", "sgpu-core"]),
     row("metax-tech.com/", &["sgpu", "vmemory", "vcore"]),
-    row("enflame.com/", &["drs-gcu", "gcu-memory", "gcu-core", "vgcu", "vgcu-percentage"]),
+    row("enflame.com/", &["drs-gcu", "gcu-memory", "gcu-core", "vgcu", "vgcu-percentage", "shared-gcu"]),
     row("kunlunxin.com/", &["vxpu", "vxpu-memory"]),
     Row {
         registered: Some(("gpu", "hami.io/node-amd-register")),
@@ -38,8 +38,8 @@ pub(crate) const ROWS: &[Row] = &[
     },
     Row { registered: Some(("gpu", "hami.io/node-biren-register")), ..row("birentech.com/", &[]) },
     Row { registered: Some(("va", "hami.io/node-va-register")), ..row("vastaitech.com/", &[]) },
-    // Huawei's own plugin offers this only when Volcano chooses its cards.
-    row("huawei.com/", &["npu-core"]),
+    // Huawei's own plugin offers these only where Volcano or Koordinator chooses the cards.
+    row("huawei.com/", &["npu-core", "npu-cpu", "npu-dvpp"]),
     // Ascend chips that are neither built in nor configured.
     Row {
         registered: Some(("*", "hami.io/node-register-*")),
@@ -59,19 +59,18 @@ impl Row {
     }
 }
 
-/// Each row, with each extended resource of the pod that belongs to no family that Berth serves.
-fn with_unserved<'a>(pod: &'a Pod, vendors: &Vendors) -> impl Iterator<Item = (&'static Row, &'a str)> {
+/// The pod's extended resources that belong to no family that Berth serves.
+fn unserved<'a>(pod: &'a Pod, vendors: &Vendors) -> impl Iterator<Item = &'a str> {
     let names = pod.spec.requests.amounts().map(|(name, _)| name.as_str());
-    let unserved =
-        names.filter(|name| is_extended(name) && !vendors.families().any(|it| it.has_resource(name)));
-    unserved.flat_map(|resource| ROWS.iter().map(move |row| (row, resource)))
+    names.filter(|name| is_extended(name) && !vendors.families().any(|it| it.has_resource(name)))
 }
 
-/// Refuses a pod that asks for a resource which only HAMi serves.
+/// Refuses a pod that asks for a resource which only HAMi serves, by its usual name or a configured one.
 pub(crate) fn check(pod: &Pod, vendors: &Vendors) -> Result<(), Reason> {
-    for (row, resource) in with_unserved(pod, vendors) {
-        if row.shared.iter().any(|name| row.matches(name, resource).is_some()) {
-            let fix = row.fix.unwrap_or("Leave this pod to that vendor's own scheduler");
+    for resource in unserved(pod, vendors) {
+        let row = ROWS.iter().find(|row| row.shared.iter().any(|name| row.matches(name, resource).is_some()));
+        if row.is_some() || vendors.is_unserved(resource) {
+            let fix = row.and_then(|row| row.fix).unwrap_or("Leave this pod to that vendor's own scheduler");
             return Err(invalid(format!("pod asks for {resource}, which Berth does not serve"), fix));
         }
     }
@@ -80,7 +79,8 @@ pub(crate) fn check(pod: &Pod, vendors: &Vendors) -> Result<(), Reason> {
 
 /// Rejects the nodes where HAMi serves a count that the pod asks for.
 pub(crate) fn filter(cycle: &CycleContext, vendors: &Vendors, candidates: &mut Candidates) {
-    for (row, resource) in with_unserved(cycle.pod, vendors) {
+    let with_each_row = |resource| ROWS.iter().map(move |row| (row, resource));
+    for (row, resource) in unserved(cycle.pod, vendors).flat_map(with_each_row) {
         let Some((name, annotation)) = row.registered else { continue };
         let Some(chip) = row.matches(name, resource) else { continue };
         let annotation = annotation.replace('*', chip);

@@ -1,11 +1,14 @@
 //! The list of vendors, and the rules that hold for all of them.
 
+use std::slice;
+
 use berth_engine::{Assignment, Reason};
-use berth_model::{Amount, Labels, Node, Pod, is_extended, tree::Fault};
+use berth_model::{Amount, Labels, Node, Pod, Text, is_extended, tree::Fault};
 use serde_json::Value;
 
 use super::{
     ascend, gpushare, hami, nvidia,
+    quota_resource::QuotaResource,
     settings::Settings,
     vendor::{Allocation, FamilySpec, HandoverKind, Vendor, VendorSpec, invalid},
 };
@@ -20,6 +23,13 @@ pub(crate) const VENDORS: &[VendorSpec] = &[nvidia::SPEC, ascend::SPEC, gpushare
 impl Family {
     pub(crate) fn spec(&self) -> &'static VendorSpec {
         &VENDORS[self.vendor]
+    }
+}
+
+impl Settings {
+    /// Whether the profile enables a vendor that HAMi's device configuration describes.
+    pub(crate) fn reads_device_config(&self) -> bool {
+        VENDORS.iter().enumerate().any(|(at, spec)| spec.hami_section.is_some() && self.enables(at))
     }
 }
 
@@ -49,9 +59,37 @@ pub fn plugins_with_expiring_tokens() -> impl Iterator<Item = &'static str> {
     VENDORS.iter().filter_map(|spec| spec.expiring_token)
 }
 
+/// The sections of HAMi's other vendors, and the keys there that name a resource which only HAMi serves.
+const UNSERVED_KEYS: &[(&[&str], &[&str])] = &[
+    (
+        &["cambricon", "hygon", "iluvatars", "mthreads"],
+        &["resourceCountName", "resourceMemoryName", "resourceCoreName"],
+    ),
+    (&["metax", "kunlun"], &["resourceVCountName", "resourceVMemoryName", "resourceVCoreName"]),
+    (&["enflame"], &["resourceNameDRSGCU", "resourceNameGCUMemory", "resourceNameGCUCore"]),
+    (&["amd"], &["resourceMemoryName", "resourceCoreName"]),
+];
+
+fn unserved_names(config: &Value) -> Vec<Text> {
+    let mut names = Vec::new();
+    for (sections, keys) in UNSERVED_KEYS {
+        for section in sections.iter().map(|&name| &config[name]) {
+            // A section is one chip, or a list of them.
+            for chip in section.as_array().map_or(slice::from_ref(section), Vec::as_slice) {
+                names.extend(keys.iter().filter_map(|&key| chip[key].as_str()).map(Text::from));
+            }
+        }
+    }
+    names
+}
+
 /// All of [`VENDORS`], built from one device configuration.
 #[derive(PartialEq)]
-pub(crate) struct Vendors(Vec<Box<dyn Vendor>>);
+pub(crate) struct Vendors {
+    served: Vec<Box<dyn Vendor>>,
+    /// The names that the configuration gives to the shared resources of HAMi's other vendors.
+    unserved: Vec<Text>,
+}
 
 impl Default for Vendors {
     fn default() -> Self {
@@ -65,11 +103,12 @@ impl Vendors {
             Some(key) => (spec.build)(vendor, &config[key]).map_err(|fault| fault.under(key)),
             None => (spec.build)(vendor, &Value::Null),
         };
-        VENDORS.iter().enumerate().map(build).collect::<Result<_, _>>().map(Self)
+        let served = VENDORS.iter().enumerate().map(build).collect::<Result<_, _>>()?;
+        Ok(Self { served, unserved: unserved_names(config) })
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &dyn Vendor> {
-        self.0.iter().map(Box::as_ref)
+        self.served.iter().map(Box::as_ref)
     }
 
     pub(crate) fn enabled(&self, settings: &Settings) -> impl Iterator<Item = &dyn Vendor> {
@@ -80,12 +119,23 @@ impl Vendors {
         self.iter().flat_map(Vendor::families)
     }
 
-    pub(crate) fn families_with_quota(&self) -> impl Iterator<Item = &FamilySpec> {
-        self.iter().zip(VENDORS).filter(|(_, spec)| spec.has_quota).flat_map(|(vendor, _)| vendor.families())
+    pub(crate) fn quota_resources(&self) -> impl Iterator<Item = QuotaResource> {
+        self.iter().flat_map(Vendor::quota_resources)
+    }
+
+    /// Whether the configuration gives this name to a resource of a vendor that Berth does not serve.
+    pub(super) fn is_unserved(&self, resource: &str) -> bool {
+        self.unserved.iter().any(|name| name == resource)
+    }
+
+    /// Whether the pod asks for a resource that nodes do not list, and so needs a scheduler that books cards.
+    pub(crate) fn asks_for_unlisted(&self, pod: &Pod, settings: &Settings) -> bool {
+        let mut unlisted = self.enabled(settings).flat_map(Vendor::families).flat_map(FamilySpec::unlisted);
+        unlisted.any(|name| pod.spec.requests.amount(name) > 0)
     }
 
     pub(crate) fn family_of(&self, request: &CardRequest) -> Option<&FamilySpec> {
-        self.0[request.family.vendor].families().iter().find(|it| it.counts.contains(&request.resource))
+        self.served[request.family.vendor].families().iter().find(|it| it.counts.contains(&request.resource))
     }
 
     /// One request for each family that the pod asks for. The error is a request that can never work.
@@ -98,7 +148,7 @@ impl Vendors {
         for request in &mut requests {
             check_size(request)?;
             if !pod.annotations.is_empty() {
-                self.0[request.family.vendor].select(pod, settings, request)?;
+                self.served[request.family.vendor].select(pod, settings, request)?;
             }
         }
         if let [first, second, ..] = requests.as_slice() {
@@ -135,7 +185,7 @@ impl Vendors {
         let mut enabled = VENDORS.iter().enumerate().filter(|&(at, _)| settings.enables(at));
         enabled.any(|(at, spec)| {
             matches!(spec.handover, HandoverKind::BySize { resource: size, .. } if size == resource)
-                || self.0[at].families().iter().any(|family| family.has_resource(resource))
+                || self.served[at].families().iter().any(|family| family.has_resource(resource))
         })
     }
 
@@ -154,7 +204,7 @@ impl Vendors {
                 format!("HAMi's configuration expects runtimeClassName: {class}, which this pod lacks");
             into.warnings.push(warning);
         }
-        self.0[allocation.request.family.vendor].write(allocation, into);
+        self.served[allocation.request.family.vendor].write(allocation, into);
     }
 
     /// A warning if the configuration asks for isolation that only a webhook can give.

@@ -3,10 +3,14 @@
 use std::any::Any;
 
 use berth_engine::{Assignment, ClusterEvents, Reason};
-use berth_model::{Amount, Node, Pod, PodSpec, Role, Text, tree::Fault};
+use berth_model::{Amount, Container, Node, Pod, PodSpec, Role, Text, tree::Fault};
 use serde_json::Value;
 
-use super::{container_patch::ContainerPatch, settings::Settings};
+use super::{
+    container_patch::ContainerPatch,
+    quota_resource::{QuotaResource, Unit},
+    settings::Settings,
+};
 use crate::{
     devices::cards::{Card, CardChoice, CardRequest, ContainerRequest, Family, Memory, Pool, Shares},
     words::abridged,
@@ -38,6 +42,15 @@ pub(crate) trait Vendor: DynEq + Send + Sync {
     /// Whether a bound pod's annotations show that the device plugin has not served it yet.
     fn is_unserved(&self, _pod: &Pod) -> bool {
         false
+    }
+
+    /// The resources that a ResourceQuota can cap: each family's memory and cores.
+    fn quota_resources(&self) -> Vec<QuotaResource> {
+        let of_family = |spec: &FamilySpec| {
+            [(&spec.memory, Unit::MiB(spec.memory_factor)), (&spec.cores, Unit::Cores)]
+                .map(|(name, unit)| QuotaResource { family: spec.family.clone(), name: name.clone(), unit })
+        };
+        self.families().iter().flat_map(of_family).collect()
     }
 
     /// Completes one container of a new pod, in the webhook. A second call must change nothing.
@@ -73,8 +86,6 @@ pub(crate) struct VendorSpec {
     pub(super) record_prefix: Option<&'static str>,
     /// Whether memory is in MiB. Otherwise only the device plugin knows the unit.
     pub(crate) in_mib: bool,
-    /// Whether Berth enforces ResourceQuotas on its memory and cores.
-    pub(crate) has_quota: bool,
     pub(crate) handover: HandoverKind,
     /// The `app.kubernetes.io/component` label of a plugin that advertises its count before it registers cards.
     pub(crate) plugin_label: Option<&'static str>,
@@ -96,7 +107,6 @@ impl VendorSpec {
             annotations: &[],
             record_prefix: None,
             in_mib: true,
-            has_quota: false,
             handover: HandoverKind::NodeLock,
             plugin_label: None,
             exclusions: None,
@@ -157,12 +167,17 @@ impl FamilySpec {
         self.counts.iter().rfind(|count| pod.spec.requests.amount(count) > 0).unwrap_or(&self.counts[0])
     }
 
+    /// Whether a container writes a count. Zero is one too: it turns the container's cards off.
+    pub(super) fn has_count_in(&self, container: &Container) -> bool {
+        self.counts.iter().any(|count| container.requests.get(count).is_some())
+    }
+
     /// The resources that nodes do not list, because the ledger accounts for them.
     pub(crate) fn unlisted(&self) -> impl Iterator<Item = &Text> {
         [&self.memory, &self.cores].into_iter().chain(&self.other_resources)
     }
 
-    pub(super) fn has_resource(&self, resource: &str) -> bool {
+    pub(crate) fn has_resource(&self, resource: &str) -> bool {
         self.counts.iter().chain(self.unlisted()).any(|name| name == resource)
     }
 }

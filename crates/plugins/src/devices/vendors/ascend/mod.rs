@@ -122,8 +122,10 @@ impl Vendor for Ascend {
 
     fn admit(&self, pod: &Pod, patch: &mut ContainerPatch) {
         let container = patch.original;
-        let Some((chip, spec)) = self.chips_asked_for(|name| container.requests.amount(name) > 0).next()
-        else {
+        let is_on = |(chip, spec): &(&Chip, &FamilySpec)| {
+            patch.asks(&chip.resource_name) || !spec.has_count_in(container)
+        };
+        let Some((chip, spec)) = self.chips_asked_for(|name| patch.asks(name)).find(is_on) else {
             if self.chips.iter().any(|chip| chip.overwrite_env) {
                 patch.hide_devices("ASCEND_VISIBLE_DEVICES", "");
             }

@@ -77,10 +77,12 @@ fn read_container(
 ) -> Result<Option<ContainerRequest>, Reason> {
     let memory = memory_in_mib(container, &chip.resource_memory_name, chip.memory_factor)?;
     let cores = whole_number(container, &chip.resource_core_name)?.unwrap_or(0).min(100);
-    let cards = match whole_number(container, &chip.resource_name)?.unwrap_or(0) {
-        0 if memory.is_some() || cores > 0 => return Err(hami::lacks_count(container, &chip.resource_name)),
-        0 => return Ok(None),
-        cards => cards,
+    let cards = match whole_number(container, &chip.resource_name)? {
+        None if memory.is_some() || cores > 0 => {
+            return Err(hami::lacks_count(container, &chip.resource_name));
+        }
+        None | Some(0) => return Ok(None),
+        Some(cards) => cards,
     };
     let refuse = |what, fix| Err(invalid(format!("container {:?} asks for {what}", container.name), fix));
     if cores > 0 && !soft {
