@@ -7,14 +7,14 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{Cluster, Placement},
-    cycle::{Answer, Cycle},
-    explain::{self, Diagnosis, Explanation, Review},
+    cycle::{Answer, Asker, Cycle},
+    explain::{self, Diagnosis, Explanation, GangVerdicts, Review},
     framework::{
         Assignment, BindStep, ClusterEvents, Describe, Gauges, NamedPlugin, NodeReport, PodClass, Question,
         ReconcileResult, RetryHint, Server, Watch,
     },
     nodes::{NodeId, NodeSet},
-    plan::{self, Decision, Group, Placed, Plan, Refusal},
+    plan::{self, Attempt, Decision, Group, Placed, Plan, Refusal},
     state::{Changes, Nomination, Profile, State, Trial},
 };
 
@@ -23,13 +23,14 @@ use crate::{
 /// A pod that names none of the profiles is judged by the first.
 pub struct Planner {
     state: State,
+    gang_verdicts: GangVerdicts,
 }
 
 /// A decision cannot be made until an extender has answered this.
 pub(crate) struct OpenQuestion {
     /// The pod's index in its group.
     pub(crate) member: usize,
-    pub(crate) plugin: usize,
+    pub(crate) asker: Asker,
     pub(crate) question: Box<Question>,
 }
 
@@ -39,7 +40,7 @@ impl Planner {
     /// If there is no profile.
     pub fn new(plugins: Vec<NamedPlugin>, profiles: Vec<Profile>) -> Self {
         assert!(!profiles.is_empty(), "a planner needs a profile");
-        Self { state: State::new(plugins, profiles) }
+        Self { state: State::new(plugins, profiles), gang_verdicts: GangVerdicts::default() }
     }
 
     /// Limits the candidates to the nodes with these labels. Call it before any node is applied.
@@ -66,6 +67,7 @@ impl Planner {
     }
 
     pub fn apply(&mut self, object: Object, now: Timestamp) {
+        self.gang_verdicts = GangVerdicts::default();
         self.state.apply(object, now);
     }
 
@@ -77,6 +79,7 @@ impl Planner {
     }
 
     pub fn delete(&mut self, kind: Kind, key: &Key, now: Timestamp) {
+        self.gang_verdicts = GangVerdicts::default();
         self.state.delete(kind, key, now);
     }
 
@@ -110,13 +113,15 @@ impl Planner {
     /// Judges a pod against the present state, less the room that a pod of its name already takes.
     pub fn explain(&mut self, pod: Pod, now: Timestamp) -> Explanation {
         let pod = self.state.intern(pod);
-        explain::explain(&mut self.state, &pod, now)
+        let of_gang = self.gang_verdicts.of(&mut self.state, &pod, now).refusal;
+        explain::explain(&mut self.state, &pod, of_gang, now)
     }
 
     /// For a pod to which [`Planner::explain`] gave this refusal.
     pub fn diagnose(&mut self, pod: Pod, refusal: &Refusal, now: Timestamp) -> Diagnosis {
         let pod = self.state.intern(pod);
-        explain::diagnose(&mut self.state, &pod, refusal, now)
+        let is_alone = !self.gang_verdicts.of(&mut self.state, &pod, now).is_pending;
+        explain::diagnose(&mut self.state, &pod, refusal, is_alone, now)
     }
 }
 
@@ -139,6 +144,11 @@ impl Planner {
     /// Where the plugins' settings come from, for those that read them from the cluster.
     pub fn configurations(&self) -> Vec<String> {
         self.describers().filter_map(Describe::configuration).collect()
+    }
+
+    /// Whether the pod's gang is running below its minimum. Such a pod goes before the others of its priority.
+    pub fn is_needed_by_started_gang(&self, pod: &Pod) -> bool {
+        plan::is_needed_by_started_gang(&self.state, pod)
     }
 
     pub fn classify(&self, pod: &Pod) -> PodClass {
@@ -181,22 +191,33 @@ impl Planner {
         &mut self,
         group: &Group,
         answers: &[&[Answer]],
+        may_preempt: bool,
         now: Timestamp,
     ) -> Result<Decision, OpenQuestion> {
         let in_gang = matches!(group, Group::Gang(_));
         let ask = |member, cycle: &Cycle, state: &State, feasible: &NodeSet| match cycle
             .next_question(state, feasible, in_gang)
         {
-            Some((plugin, question)) => Err(OpenQuestion { member, plugin, question: Box::new(question) }),
+            Some((asker, question)) => Err(OpenQuestion { member, asker, question: Box::new(question) }),
             None => Ok(()),
         };
-        plan::decide(&mut self.state, group, answers, &ask, now)
+        plan::decide(&mut self.state, group, &Attempt { answers, ask: &ask, may_preempt, now })
     }
 
-    /// Whether the pod fits nowhere and could preempt nobody. This is cheaper than deciding: it builds no message.
-    pub(crate) fn is_unschedulable(&mut self, pod: &Arc<Pod>, now: Timestamp) -> bool {
-        !self.cluster().has_lower_priority_than(pod)
-            && Cycle::start(&mut self.state, pod, now).feasible(&mut self.state).is_empty()
+    /// This is cheaper than deciding: it builds no message and searches for no victims.
+    pub(crate) fn fits_nowhere(&mut self, pod: &Arc<Pod>, now: Timestamp) -> bool {
+        Cycle::start(&mut self.state, pod, now).feasible(&mut self.state).is_empty()
+    }
+
+    /// Whether a search for victims is known to be useless.
+    pub(crate) fn cannot_preempt(&mut self, pod: &Pod) -> bool {
+        pod.spec.never_preempts
+            || !self.cluster().has_lower_priority_than(pod)
+            || self.state.failed_searches.get(pod).is_some_and(|search| !search.is_open)
+    }
+
+    pub(crate) fn steps(&self) -> usize {
+        self.state.steps()
     }
 
     /// Starts, keeps, moves or ends the holds of a refused group. The hint says when a hold could become possible.
@@ -219,8 +240,8 @@ impl Planner {
         self.state.nominations.get(pod)
     }
 
-    pub(crate) fn nominations(&self) -> impl Iterator<Item = &Nomination> {
-        self.state.nominations.values()
+    pub(crate) fn nominations_on(&self, node: &str) -> impl Iterator<Item = &Nomination> {
+        self.state.nominations.on(node)
     }
 
     /// Counts an unbound pod on a node, or with `None` stops counting it.
@@ -260,9 +281,5 @@ impl Planner {
     /// The objects that it holds of those that a watch covers.
     pub(crate) fn keys(&self, watch: &Watch) -> Vec<Key> {
         self.state.keys(watch)
-    }
-
-    pub(crate) fn forget_failed_searches(&mut self) {
-        self.state.failed_searches = Default::default();
     }
 }

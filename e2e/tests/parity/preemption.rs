@@ -1,7 +1,7 @@
 //! Preemption from start to end. With no kubelet, a victim stays terminating until the test removes it.
 
 use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
-use berth_e2e::{Cluster, PodBuilder, Proxy, eventually, node, pod};
+use berth_e2e::{Cluster, PodBuilder, Proxy, eventually, node, pod, refusal};
 use serde_json::{Value, json};
 
 use crate::helpers::{items, requiring, slice, text};
@@ -206,4 +206,35 @@ async fn a_card_that_is_half_cleared_takes_no_lesser_pod_while_the_other_card_st
     cluster.delete("Pod", "low-b").await;
     assert_ne!(card("urgent").await, card("peer").await);
     agents.assert_sound().await;
+}
+
+#[tokio::test]
+async fn a_rolling_update_takes_its_old_replicas_room_and_evicts_nobody() {
+    let cluster = Cluster::lease().await;
+    cluster.create_all([node("n1"), node("n2")]).await;
+    cluster.create(pod("trainer").cpu("8").on("n2")).await;
+    let (_berth, _controllers) =
+        (cluster.berth().start().await, cluster.controllers("deployment,replicaset"));
+    let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": Value::from(urgent("4"))["spec"]});
+    let strategy = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": template, "strategy": strategy});
+    cluster
+        .create(
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}),
+        )
+        .await;
+    cluster.settled(3).await;
+
+    cluster
+        .patch("Deployment", "web", json!({"spec": {"template": {"metadata": {"labels": {"run": "2"}}}}}))
+        .await;
+    let is_told =
+        |pods: &[Value], words| pods.iter().filter_map(refusal).any(|message| message.contains(words));
+    eventually("one new pod to wait for a terminating pod, and the other for the rollout", || async {
+        let pods = cluster.list("Pod").await;
+        is_told(&pods, "the pods that are terminating there") && is_told(&pods, "old replicas are leaving")
+    })
+    .await;
+    let leaving = terminating(&cluster).await;
+    assert!(leaving.iter().all(|name| name.starts_with("web-")), "{leaving:?}");
 }

@@ -50,6 +50,24 @@ async fn one_without_a_cache_gets_whole_nodes_and_its_reasons_reach_the_pod() {
 }
 
 #[tokio::test]
+async fn a_pod_that_it_filters_preempts_only_on_a_node_that_it_accepts() {
+    let cluster = Cluster::lease().await;
+    let server = Stub::start(|_| ok(json!({"NodeNames": ["n3"], "FailedNodes": {"n2": "too warm"}}))).await;
+    let _berth = extended(
+        &cluster,
+        json!([{"urlPrefix": server.url, "filterVerb": "filter", "nodeCacheCapable": true}]),
+    )
+    .await;
+    cluster.create_all([pod("cheap").cpu("8").on("n2"), pod("dear").cpu("8").priority(5).on("n3")]).await;
+    cluster.create(pod("urgent").cpu("8").priority(9)).await;
+    cluster.waits("urgent", "preemption: there will be room on n3").await;
+    cluster.event("dear", "Preempted").await;
+    cluster.delete("Pod", "dear").await;
+    assert_eq!(cluster.bound("urgent").await, "n3");
+    assert!(cluster.get("Pod", "cheap").await["metadata"]["deletionTimestamp"].is_null());
+}
+
+#[tokio::test]
 async fn a_failure_holds_the_pod_unless_the_extender_is_ignorable() {
     let cluster = Cluster::lease().await;
     let (untrusted, broken) = (

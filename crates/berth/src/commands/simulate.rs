@@ -66,7 +66,10 @@ pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Resul
     let mut planner = loaded.planner;
 
     unbound.sort_by_key(|pod| Reverse(pod.spec.priority));
-    let turns = turns(&planner, unbound);
+    let mut turns = turns(&planner, unbound);
+    turns.sort_by_cached_key(|pods| {
+        (Reverse(pods[0].spec.priority), !planner.is_needed_by_started_gang(&pods[0]))
+    });
     let progress = output::progress("Placing", turns.len());
     let turns = turns.into_iter().progress_with(progress);
     let placed: Vec<_> = turns.flat_map(|pods| take_turn(&mut planner, pods, now)).collect();

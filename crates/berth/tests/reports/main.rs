@@ -112,6 +112,15 @@ fn a_simulation_keeps_a_nominated_pods_room_for_it() {
 }
 
 #[test]
+fn a_simulation_places_a_started_gangs_replacement_before_an_earlier_pod() {
+    let labels = json!({"pod-group.scheduling.sigs.k8s.io/name": "job", "pod-group.scheduling.sigs.k8s.io/min-available": "2"});
+    let member = |pod| with(pod, "metadata", json!({"labels": labels}));
+    let pods = [member(running("first", 16000, "n1")), pod("lone", 16000), member(pod("replacement", 16000))];
+    let output = berth("simulate -", &[&[node("n1"), node("n2")], &pods[..]].concat());
+    assert_says(&output, &["replacement   n2", "lone          <none>"]);
+}
+
+#[test]
 fn a_verdict_without_the_outside_servers_says_so() {
     for (config, server) in [("advisor", "(advisor http"), ("extender", "(extender 1)")] {
         for words in ["simulate", "explain --from"] {

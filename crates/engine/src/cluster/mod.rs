@@ -41,6 +41,7 @@ struct Slot {
     name: Text,
     node: Option<Box<Node>>,
     pods: Vec<Arc<Pod>>,
+    terminating_pods: usize,
 }
 
 impl Cluster {
@@ -64,6 +65,10 @@ impl Cluster {
     /// The pods that are bound or booked there and have not finished. Every trial may change their order.
     pub fn pods_on(&self, id: NodeId) -> &[Arc<Pod>] {
         &self.slots[id].pods
+    }
+
+    pub(crate) fn has_terminating_pod(&self, id: NodeId) -> bool {
+        self.slots[id].terminating_pods > 0
     }
 
     /// Any pod, as last observed.
@@ -160,6 +165,7 @@ impl Cluster {
     pub(crate) fn remove_placement(&mut self, key: &Key) -> Option<Placement> {
         let placement = self.pods.get_mut(key)?.placement.take()?;
         self.slots[placement.node].pods.retain(|pod| !Arc::ptr_eq(pod, &placement.pod));
+        self.slots[placement.node].terminating_pods -= usize::from(placement.pod.deletion.is_some());
         let priority = placement.pod.spec.priority;
         if *self.priorities.entry(priority).and_modify(|count| *count -= 1).or_default() == 0 {
             self.priorities.remove(&priority);
@@ -170,6 +176,7 @@ impl Cluster {
     pub(crate) fn add_placement(&mut self, placement: Placement) {
         if let Some(record) = self.pods.get_mut(&placement.pod.key) {
             self.slots[placement.node].pods.push(placement.pod.clone());
+            self.slots[placement.node].terminating_pods += usize::from(placement.pod.deletion.is_some());
             *self.priorities.entry(placement.pod.spec.priority).or_default() += 1;
             record.placement = Some(placement);
         }

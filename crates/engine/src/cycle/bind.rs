@@ -11,7 +11,7 @@ impl Cycle<'_> {
     /// Has the plugins choose the pod's cards and volumes. They avoid those kept for nominated pods, if they can.
     pub(crate) fn assign(&self, state: &mut State, node: NodeId) -> Assignment {
         let mut trial = Trial::new(state);
-        self.nominees(&trial, |other| other == node).into_iter().for_each(|nominee| trial.add(nominee));
+        self.nominees(&trial, node).into_iter().for_each(|nominee| trial.add(nominee));
         if !trial.is_empty() && self.passing(&trial, node.into()).is_empty() {
             trial.undo_all();
         }

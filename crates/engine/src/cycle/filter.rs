@@ -1,24 +1,43 @@
 //! Finding the nodes on which a pod fits: the plugins' filters, then nominated pods, then extenders' answers.
 
+use berth_model::{Pod, PodSpec};
+
 use super::{Cycle, Plugins};
 use crate::{
-    cluster::{Cluster, Placement},
-    framework::{Candidates, ClusterEvents, Reason, Rejection},
+    cluster::Cluster,
+    framework::{Candidates, Reason, Rejection},
     nodes::{NodeId, NodeSet},
     state::{State, Trial},
 };
 
+/// Filtering this many nodes for a plain pod counts as one step of work.
+const NODES_PER_STEP: usize = 100;
+
 impl Cycle<'_> {
-    /// Every node on which the pod fits. Leaves the pod's entry as the replica cache's latest.
+    /// The nodes to choose from: all on which the pod fits, but only a sample of those with nominated pods. Leaves the
+    /// pod's entry as the replica cache's latest.
     pub(crate) fn feasible(&self, state: &mut State) -> NodeSet {
+        self.feasible_sampling(state, state.nominated_node(&self.pod.key))
+    }
+
+    /// Whether the pod fits on a node when it is filtered together with all the others.
+    pub(crate) fn fits_among_all(&self, state: &mut State, node: NodeId) -> bool {
+        self.feasible_sampling(state, Some(node)).contains(node)
+    }
+
+    fn feasible_sampling(&self, state: &mut State, first: Option<NodeId>) -> NodeSet {
         let mut candidates = Candidates::quiet(self.refresh_cache(state));
-        self.filter(state, Plugins::NotCacheable, &mut candidates);
+        self.run_filters(state, Plugins::NotCacheable, &mut candidates);
+        self.apply_filter_results(state, &mut candidates);
+        if !state.nominations.is_empty() {
+            self.sample_nominated_nodes(state, &mut candidates.nodes, first);
+        }
         candidates.nodes
     }
 
     pub(crate) fn feasible_among(&self, state: &mut State, nodes: NodeSet) -> NodeSet {
         let mut candidates = Candidates::quiet(nodes);
-        self.filter(state, Plugins::All, &mut candidates);
+        self.filter(state, &mut candidates);
         candidates.nodes
     }
 
@@ -37,17 +56,8 @@ impl Cycle<'_> {
     /// Filters `nodes` and records why each is rejected, in the order of the filters.
     pub(crate) fn rejections(&self, state: &mut State, nodes: NodeSet) -> Vec<Rejection> {
         let mut candidates = Candidates::recording(nodes);
-        self.filter(state, Plugins::All, &mut candidates);
+        self.filter(state, &mut candidates);
         candidates.rejections.unwrap_or_default()
-    }
-
-    /// The nominated pods on the `wanted` nodes whose room this pod must leave alone.
-    pub(super) fn nominees(&self, state: &State, wanted: impl Fn(NodeId) -> bool) -> Vec<Placement> {
-        (state.nominations.values())
-            .filter(|it| self.respects_nominations && it.keeps_out(self.pod, &state.cluster))
-            .filter_map(|it| Some(Placement::new(it.pod.clone(), state.cluster.node_id(&it.node)?)))
-            .filter(|nominee| wanted(nominee.node))
-            .collect()
     }
 
     /// Those of `nodes` that pass the plugins' filters.
@@ -57,13 +67,14 @@ impl Cycle<'_> {
         candidates.nodes
     }
 
-    fn filter(&self, state: &mut State, plugins: Plugins, candidates: &mut Candidates) {
-        self.run_filters(state, plugins, candidates);
+    fn filter(&self, state: &mut State, candidates: &mut Candidates) {
+        self.run_filters(state, Plugins::All, candidates);
         self.keep_room_for_nominees(state, candidates);
         self.apply_filter_results(state, candidates);
     }
 
     fn run_filters(&self, state: &State, plugins: Plugins, candidates: &mut Candidates) {
+        state.count_steps(complexity(self.pod) * (1 + candidates.nodes.len() / NODES_PER_STEP));
         let (context, filters) = (self.context(state), || self.enabled(state, |it| it.filter));
         if plugins != Plugins::Cacheable {
             let Cluster { pool, outside_pool, .. } = &state.cluster;
@@ -94,23 +105,12 @@ impl Cycle<'_> {
         state.cache.put(entry);
         passed
     }
+}
 
-    /// As in kube-scheduler, a node must pass both without its nominated pods and with them.
-    fn keep_room_for_nominees(&self, state: &mut State, candidates: &mut Candidates) {
-        let nominees = self.nominees(state, |node| candidates.nodes.contains(node));
-        if nominees.is_empty() {
-            return;
-        }
-        let mut kept: NodeSet = nominees.iter().map(|nominee| nominee.node).collect();
-        let holds = nominees.iter().filter(|nominee| state.held_on(&nominee.pod.key).is_some());
-        let held: NodeSet = holds.map(|hold| hold.node).collect();
-        let mut trial = Trial::new(state);
-        nominees.into_iter().for_each(|nominee| trial.add(nominee));
-        kept.remove_all(&self.passing(&trial, kept.clone()));
-        let reason = |summary| move |_: &_| Reason::new(summary).retry_on(ClusterEvents::POD_REMOVED);
-        candidates
-            .reject(kept.and(&held), reason("node(s) had their room held for a pod that has waited longer"));
-        kept.remove_all(&held);
-        candidates.reject(kept, reason("node(s) had their room kept for a preempting pod"));
-    }
+/// How many times a plain pod's work it takes to filter a node for this one.
+fn complexity(pod: &Pod) -> usize {
+    let PodSpec { containers, affinity, spread, .. } = &*pod.spec;
+    let pod_terms =
+        [&affinity.near, &affinity.apart].map(|terms| terms.required.len() + terms.preferred.len());
+    1 + (containers.len() + pod.volumes.len() + spread.len() + pod_terms.iter().sum::<usize>()) / 3
 }

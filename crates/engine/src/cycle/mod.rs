@@ -3,6 +3,7 @@
 mod bind;
 mod extenders;
 mod filter;
+mod nominees;
 mod ranking;
 mod score;
 
@@ -16,8 +17,14 @@ use crate::{
     state::State,
 };
 
-/// An extender's answer, with the index of the plugin that asked.
-pub(crate) type Answer = (usize, Advice);
+pub(crate) type Answer = (Asker, Advice);
+
+/// Which plugin put a question to an extender, and for which part of the attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Asker {
+    plugin: usize,
+    is_preempting: bool,
+}
 
 /// It holds no borrow of the state, so a trial can change the state between two calls.
 pub(crate) struct Cycle<'a> {
@@ -26,6 +33,8 @@ pub(crate) struct Cycle<'a> {
     pub(crate) class: PodClass,
     /// What extenders have said of the pod so far.
     pub(crate) answers: &'a [Answer],
+    /// Whether the cycle looks for nodes to preempt on. Extenders are asked about those separately.
+    pub(crate) is_preempting: bool,
     /// Whether the filters leave room for nominated pods.
     pub(crate) respects_nominations: bool,
     pub(crate) now: Timestamp,
@@ -56,7 +65,7 @@ impl<'a> Cycle<'a> {
     /// A cycle for which the plugins have built no index. It must not filter or score.
     pub(crate) fn unprepared(state: &State, pod: &'a Arc<Pod>, now: Timestamp) -> Self {
         let (profile, class) = (state.profile_of(pod), state.classify(pod));
-        Self { pod, profile, class, answers: &[], respects_nominations: true, now }
+        Self { pod, profile, class, answers: &[], is_preempting: false, respects_nominations: true, now }
     }
 
     pub(crate) fn context<'s>(&'s self, state: &'s State) -> CycleContext<'s> {

@@ -13,7 +13,7 @@ use crate::{
     cycle::Cycle,
     framework::Reason,
     nodes::{NodeId, NodeSet},
-    plan::{PendingGang, Refusal, old_replica_in_the_way},
+    plan::{Refusal, old_replica_in_the_way},
     state::{State, Trial},
 };
 
@@ -44,9 +44,14 @@ pub struct Remedy {
     pub node: Text,
 }
 
-pub(crate) fn diagnose(state: &mut State, pod: &Arc<Pod>, refusal: &Refusal, now: Timestamp) -> Diagnosis {
-    // A change that makes one member fit says nothing about its gang.
-    let is_alone = PendingGang::of(state, pod).is_none();
+/// A change that makes one member fit says nothing about its gang, so only a pod that `is_alone` gets remedies.
+pub(crate) fn diagnose(
+    state: &mut State,
+    pod: &Arc<Pod>,
+    refusal: &Refusal,
+    is_alone: bool,
+    now: Timestamp,
+) -> Diagnosis {
     let mut trial = Trial::new(state);
     trial.remove(&pod.key);
     let remedies = if is_alone { Search { state: &mut trial, pod, now }.remedies() } else { Vec::new() };

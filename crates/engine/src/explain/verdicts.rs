@@ -1,4 +1,4 @@
-//! Every node's verdict on one pod. It uses no cache, so tests also check `decide` against it.
+//! Every node's verdict on one pod. It does not rely on the replica cache, so tests also check `decide` against it.
 
 use std::{cmp::Ordering, sync::Arc};
 
@@ -9,7 +9,7 @@ use crate::{
     cycle::{Cycle, Plugins},
     framework::{Reason, Scores},
     nodes::{NodeId, NodeSet},
-    plan::{Decision, Group, Refusal, decide_without_extenders, refuse_pod},
+    plan::{Decision, Group, Refusal, decide_without_extenders},
     state::{State, Trial},
 };
 
@@ -38,14 +38,13 @@ pub struct NodeScore {
     pub shares: Vec<(&'static str, f64)>,
 }
 
-pub(crate) fn explain(state: &mut State, pod: &Arc<Pod>, now: Timestamp) -> Explanation {
-    let mut refusal = None;
-    if let gang @ Group::Gang(_) = Group::of(state, pod)
-        && !gang.pods().is_empty()
-        && let Decision::Refuse(of_gang) = decide_without_extenders(state, &gang, now)
-    {
-        refusal = Some(of_gang);
-    }
+/// `refusal` is that of the pod's gang, if the gang cannot start.
+pub(crate) fn explain(
+    state: &mut State,
+    pod: &Arc<Pod>,
+    mut refusal: Option<Refusal>,
+    now: Timestamp,
+) -> Explanation {
     let cycle = Cycle::start(state, pod, now);
     let mut trial = Trial::new(state);
     trial.remove(&pod.key);
@@ -62,8 +61,16 @@ pub(crate) fn explain(state: &mut State, pod: &Arc<Pod>, now: Timestamp) -> Expl
         (node, Err(refusal.reasons_for(node).cloned().collect()))
     };
     let unfit: Vec<_> = unfit.into_iter().map(reasons).collect();
-    if refusal.is_none() && feasible.is_empty() {
-        refusal = Some(refuse_pod(&cycle, &mut trial));
+    if refusal.is_none()
+        && feasible.is_empty()
+        && let Decision::Refuse(own) = decide_without_extenders(&mut trial, &Group::Pod(pod.clone()), now)
+    {
+        refusal = Some(own);
+    }
+    // Where many nodes have nominated pods, a cycle chooses among only some of them.
+    let mut choices = feasible.clone();
+    if !trial.nominations.is_empty() {
+        choices = cycle.feasible(&mut trial).and(&feasible);
     }
 
     let verdict = |(node, result)| {
@@ -71,7 +78,12 @@ pub(crate) fn explain(state: &mut State, pod: &Arc<Pod>, now: Timestamp) -> Expl
         remarks.extend(refusal.as_ref().and_then(|refusal| refusal.victims_on(node)));
         NodeVerdict { name, result, remarks }
     };
-    let fitting = rank(&cycle, &trial, &feasible).into_iter().map(|(node, score)| (node, Ok(score)));
+    let fitting = rank(&cycle, &trial, &choices).into_iter().chain(rank(
+        &cycle,
+        &trial,
+        &feasible.select(|node| !choices.contains(node)),
+    ));
+    let fitting = fitting.zip(1..).map(|((node, score), rank)| (node, Ok(NodeScore { rank, ..score })));
     Explanation { nodes: fitting.chain(unfit).map(verdict).collect(), refusal }
 }
 
@@ -91,6 +103,9 @@ fn remarks(cycle: &Cycle, state: &State, node: NodeId) -> Vec<String> {
 
 /// Orders the feasible nodes as [`Cycle::select`] would choose them.
 fn rank(cycle: &Cycle, state: &State, feasible: &NodeSet) -> Vec<(NodeId, NodeScore)> {
+    if feasible.is_empty() {
+        return Vec::new();
+    }
     let mut shares = Vec::new();
     for (name, scorer, weight) in cycle.scorers(state) {
         let mut scores = Scores { weight, ..Scores::default() };

@@ -59,13 +59,15 @@ pub(super) fn wait_verdict(
 struct AnyPod;
 
 impl Rule for AnyPod {
+    /// Only a complete search can say "never", and no other pod waits for `explain`.
+    const MOST_STEPS: usize = usize::MAX;
     type Cost = ();
 
     fn victims(&self, state: &State, node: NodeId) -> Vec<Victim> {
         Victim::all_on(state, node, |pod| !pod.belongs_to_node())
     }
 
-    fn cost(&self, _: &State, _: &[Victim]) {}
+    fn cost(&self, _: &[Victim]) {}
 
     fn is_enough(&self, _: usize, (): &()) -> bool {
         true

@@ -119,9 +119,9 @@ pub trait Extender {
     /// Every server that `ask` may name.
     fn servers(&self) -> Vec<Arc<Server>>;
 
-    /// Whether a server may reject nodes for this pod.
-    fn filters(&self, pod: &Pod) -> bool {
-        false
+    /// How many of its questions about this pod may reject nodes. `ask` must ask those first.
+    fn filter_questions(&self, pod: &Pod) -> usize {
+        0
     }
 
     /// The next question about the `feasible` nodes. `answered` of its questions have their answers already.

@@ -37,6 +37,7 @@ pub struct Reason {
     pub(crate) plugin: &'static str,
     pub is_shortage: bool,
     pub(crate) is_unseen: bool,
+    pub(crate) is_node_local: bool,
 }
 
 impl Reason {
@@ -54,6 +55,7 @@ impl Reason {
             plugin: "",
             is_shortage: false,
             is_unseen: false,
+            is_node_local: false,
         }
     }
 
@@ -96,6 +98,13 @@ impl Reason {
     #[must_use]
     pub fn unseen(self) -> Self {
         Self { is_unseen: true, ..self.shortage() }
+    }
+
+    /// Marks a reason that follows only from the pod's spec and annotations, the node, and the pods on the node, and
+    /// that no added pod can end. Preemption then need not search the node again until it changes.
+    #[must_use]
+    pub fn node_local(self) -> Self {
+        Self { is_node_local: true, ..self }
     }
 
     /// Marks a delay that another node would not end, so that autoscalers do not buy one.

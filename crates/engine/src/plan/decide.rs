@@ -1,22 +1,16 @@
 //! The entry point for placing a pod or a gang.
 
-use std::convert::Infallible;
-
 use jiff::Timestamp;
 
 use super::{
-    gang::{Ask, GangSearch},
+    attempt::Attempt,
+    gang::place_gang,
     group::{Group, missing_members},
     placed::{Placed, Plan},
     preempt::preempt,
-    refusal::Refusal,
+    refusal::{Preemption, Refusal},
 };
-use crate::{
-    cycle::{Answer, Cycle},
-    framework::Rejection,
-    nodes::NodeSet,
-    state::State,
-};
+use crate::{cycle::Cycle, framework::Rejection, nodes::NodeSet, state::State};
 
 #[derive(Clone, Debug)]
 pub enum Decision {
@@ -26,46 +20,38 @@ pub enum Decision {
     Refuse(Refusal),
 }
 
-/// `answers` has the extenders' answers for each of the group's pods, or is empty. `ask` is called with the nodes on
-/// which a pod fits, and its error ends the search.
-pub(crate) fn decide<Q>(
-    state: &mut State,
-    group: &Group,
-    answers: &[&[Answer]],
-    ask: Ask<Q>,
-    now: Timestamp,
-) -> Result<Decision, Q> {
+/// The error is a question that an extender must answer first.
+pub(crate) fn decide<Q>(state: &mut State, group: &Group, attempt: &Attempt<Q>) -> Result<Decision, Q> {
     let pod = match group {
         Group::Pod(pod) => pod,
         Group::Gang(gang) => {
-            let plan = GangSearch::new(gang, answers, ask, now).place(state)?;
-            return Ok(plan.map_or_else(Decision::Refuse, Decision::Place));
+            return Ok(place_gang(state, gang, attempt)?.map_or_else(Decision::Refuse, Decision::Place));
         }
     };
-    let cycle =
-        Cycle { answers: answers.first().copied().unwrap_or_default(), ..Cycle::start(state, pod, now) };
+    let mut cycle = Cycle { answers: attempt.answers_for(0), ..Cycle::start(state, pod, attempt.now) };
     let feasible = cycle.feasible(state);
-    ask(0, &cycle, state, &feasible)?;
-    Ok(match Placed::best(&cycle, state, &feasible) {
-        Some(placed) => Decision::Place(placed.into()),
-        None => Decision::Refuse(refuse_pod(&cycle, state)),
-    })
-}
+    (attempt.ask)(0, &cycle, state, &feasible)?;
+    if let Some(placed) = Placed::best(&cycle, state, &feasible) {
+        return Ok(Decision::Place(placed.into()));
+    }
 
-pub(crate) fn decide_without_extenders(state: &mut State, group: &Group, now: Timestamp) -> Decision {
-    let Ok(decision) = decide::<Infallible>(state, group, &[], &|_, _, _, _| Ok(()), now);
-    decision
-}
-
-/// Why a pod fits nowhere, and what preemption could do about it.
-pub(crate) fn refuse_pod(cycle: &Cycle, state: &mut State) -> Refusal {
-    let mut refusal = Refusal::among(cycle, state, state.cluster.nodes().clone());
-    if let Some(reason) = missing_members(state, cycle.pod) {
+    let mut refusal = Refusal::among(&cycle, state, state.cluster.nodes().clone());
+    if let Some(reason) = missing_members(state, pod) {
         refusal.rejections.push(Rejection { reason, nodes: Some(NodeSet::default()) });
     }
     // Gangs do not preempt: evicting for one member is wasted if the next finds no room.
-    if state.gang_in_profile(cycle.pod).is_none() {
-        refusal.preemption = preempt(cycle, state, &refusal);
+    if state.gang_in_profile(pod).is_none() {
+        cycle.is_preempting = true;
+        refusal.preemption = preempt(&cycle, state, &refusal, attempt.may_preempt);
+        // Nobody is evicted from a node that an extender would then reject.
+        if let Some(Preemption::Possible(..)) = refusal.preemption {
+            (attempt.ask)(0, &cycle, state, &refusal.preemptable_nodes(state.cluster.nodes()))?;
+        }
     }
-    refusal
+    Ok(Decision::Refuse(refusal))
+}
+
+pub(crate) fn decide_without_extenders(state: &mut State, group: &Group, now: Timestamp) -> Decision {
+    let Ok(decision) = decide(state, group, &Attempt::without_extenders(now));
+    decision
 }

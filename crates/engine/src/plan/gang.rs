@@ -5,13 +5,15 @@ use std::cmp::Reverse;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    attempt::{Attempt, MOST_STEPS},
+    domains::domains,
     group::{PendingGang, size},
     placed::{Placed, Plan},
     refusal::Refusal,
 };
 use crate::{
     cluster::Placement,
-    cycle::{Answer, Cycle},
+    cycle::Cycle,
     framework::{BindStep, ClusterEvents, Reason, Rejection},
     nodes::NodeSet,
     state::{State, Trial},
@@ -27,76 +29,105 @@ const SHORTEST_REFUSAL: SignedDuration = SignedDuration::from_secs(1);
 /// write for every pair of members.
 const LARGEST_EXACT_COUNT: usize = 16;
 
-/// Gets a pod's index in its group, and the nodes on which it fits. Fails with the question that an extender has.
-pub(crate) type Ask<'a, Q> = &'a dyn Fn(usize, &Cycle, &State, &NodeSet) -> Result<(), Q>;
+/// The most work that goes into other orders and domains after the first has failed.
+const MOST_STEPS_FOR_RETRIES: usize = MOST_STEPS / 4;
+
+/// Tries the hardest members first, then the reverse, and then each topology domain.
+pub(super) fn place_gang<Q>(
+    state: &mut State,
+    gang: &PendingGang,
+    attempt: &Attempt<Q>,
+) -> Result<Result<Plan, Refusal>, Q> {
+    let search = GangSearch { gang, attempt, started: state.steps() };
+    let (order, nodes) = search.hardest_first(state)?;
+    let mut best = search.try_order(state, &order, None)?;
+    let is_enough = |placed: &Members| placed.iter().flatten().count() >= gang.missing();
+    let mut untried = 0;
+    if !is_enough(&best) && gang.is_complete() {
+        let (pods, reversed) = (&gang.waiting, Vec::from_iter(order.iter().rev().copied()));
+        let domains = domains(pods, &nodes, &state.cluster);
+        // The small members first may work where not all are needed, or where all want the same few nodes.
+        let retry_reversed = pods.iter().any(|pod| pod.spec != pods[0].spec).then_some((&reversed, None));
+        let mut retries =
+            retry_reversed.into_iter().chain(domains.iter().map(|domain| (&order, Some(domain))));
+        let until = state.steps() + MOST_STEPS_FOR_RETRIES;
+        while !is_enough(&best)
+            && state.steps() < until
+            && let Some((order, domain)) = retries.next()
+        {
+            let other = search.try_order(state, order, domain)?;
+            if is_enough(&other)
+                || (domain.is_some() && other.iter().flatten().count() > best.iter().flatten().count())
+            {
+                best = other;
+            }
+        }
+        untried = retries.filter(|(_, domain)| domain.is_some()).count();
+    }
+    Ok(match is_enough(&best) {
+        true => Ok(Plan { placements: best.into_iter().flatten().collect(), ..Plan::default() }),
+        false => Err(search.refusal(state, &order, &best, untried)),
+    })
+}
+
+/// Where each of the gang's waiting members goes, if it fits.
+type Members = Vec<Option<Placed>>;
 
 /// Members are named by their index in `gang.waiting`.
-pub(super) struct GangSearch<'a, Q> {
+struct GangSearch<'a, Q> {
     gang: &'a PendingGang,
-    answers: &'a [&'a [Answer]],
-    ask: Ask<'a, Q>,
-    now: Timestamp,
+    attempt: &'a Attempt<'a, Q>,
+    /// The count of steps when the search began.
+    started: usize,
 }
 
 impl<'a, Q> GangSearch<'a, Q> {
-    pub(super) fn new(
-        gang: &'a PendingGang,
-        answers: &'a [&'a [Answer]],
-        ask: Ask<'a, Q>,
-        now: Timestamp,
-    ) -> Self {
-        // Skips extenders until enough members exist.
-        match gang.is_complete() {
-            true => Self { gang, answers, ask, now },
-            false => Self { gang, answers: &[], ask: &|_, _, _, _| Ok(()), now },
-        }
-    }
-
-    pub(super) fn place(&self, state: &mut State) -> Result<Result<Plan, Refusal>, Q> {
-        let mut order = self.hardest_first(state)?;
-        let (first, pods) = (self.try_order(state, &order)?, &self.gang.waiting);
-        if first.is_ok() || !self.gang.is_complete() || pods.iter().all(|pod| pod.spec == pods[0].spec) {
-            return Ok(first);
-        }
-        // The small members first may work where not all are needed, or where all want the same few nodes.
-        order.reverse();
-        Ok(self.try_order(state, &order)?.or(first))
+    fn is_stopped(&self, state: &State) -> bool {
+        state.steps() - self.started > MOST_STEPS
     }
 
     fn cycle(&self, state: &mut State, member: usize) -> Cycle<'a> {
-        let answers = self.answers.get(member).copied().unwrap_or_default();
-        Cycle { answers, ..Cycle::start(state, &self.gang.waiting[member], self.now) }
+        let answers = self.attempt.answers_for(member);
+        Cycle { answers, ..Cycle::start(state, &self.gang.waiting[member], self.attempt.now) }
     }
 
     fn feasible(&self, state: &mut State, member: usize) -> Result<(Cycle<'a>, NodeSet), Q> {
         let cycle = self.cycle(state, member);
         let feasible = cycle.feasible(state);
-        (self.ask)(member, &cycle, state, &feasible)?;
+        // Skips extenders until enough members exist.
+        if self.gang.is_complete() {
+            (self.attempt.ask)(member, &cycle, state, &feasible)?;
+        }
         Ok((cycle, feasible))
     }
 
-    /// Orders the members by how few nodes they fit on, and then by size. One that fits nowhere yet comes last.
-    fn hardest_first(&self, state: &mut State) -> Result<Vec<usize>, Q> {
-        let mut order = Vec::new();
+    /// Orders the members by how few nodes they fit on, and then by size. One that fits nowhere yet comes last. Also
+    /// returns the nodes on which any member fits.
+    fn hardest_first(&self, state: &mut State) -> Result<(Vec<usize>, NodeSet), Q> {
+        let (mut order, mut nodes) = (Vec::new(), NodeSet::default());
         for (member, pod) in self.gang.waiting.iter().enumerate() {
-            let choices = self.feasible(state, member)?.1.len();
-            order.push((choices == 0, choices, Reverse(size(pod)), member));
+            let feasible =
+                if self.is_stopped(state) { NodeSet::default() } else { self.feasible(state, member)?.1 };
+            order.push((feasible.is_empty(), feasible.len(), Reverse(size(pod)), member));
+            nodes.add_all(&feasible);
         }
         order.sort_unstable();
-        Ok(order.into_iter().map(|(.., member)| member).collect())
+        Ok((order.into_iter().map(|(.., member)| member).collect(), nodes))
     }
 
-    fn try_order(&self, state: &mut State, order: &[usize]) -> Result<Result<Plan, Refusal>, Q> {
+    /// Places the members in this order. Each goes to a node of `domain` if it fits on one.
+    fn try_order(&self, state: &mut State, order: &[usize], domain: Option<&NodeSet>) -> Result<Members, Q> {
         let mut trial = Trial::new(state);
-        let mut placed: Vec<Option<Placed>> = vec![None; order.len()];
+        let mut placed: Members = vec![None; order.len()];
         for _ in 0..PASSES {
             let mut has_changed = false;
             for &member in order {
-                if placed[member].is_some() {
+                if placed[member].is_some() || self.is_stopped(&trial) {
                     continue;
                 }
                 let (cycle, feasible) = self.feasible(&mut trial, member)?;
-                if let Some(best) = Placed::best(&cycle, &mut trial, &feasible) {
+                let within = domain.map(|domain| feasible.and(domain)).filter(|within| !within.is_empty());
+                if let Some(best) = Placed::best(&cycle, &mut trial, &within.unwrap_or(feasible)) {
                     trial.add(best.placement());
                     (placed[member], has_changed) = (Some(best), true);
                 }
@@ -107,12 +138,7 @@ impl<'a, Q> GangSearch<'a, Q> {
             // Removing one member can invalidate another that needed it.
             while self.remove_unfit(&mut trial, order, &mut placed) {}
         }
-        let left_out = order.iter().copied().find(|&member| placed[member].is_none());
-        let placements: Vec<_> = placed.into_iter().flatten().collect();
-        Ok(match placements.len() >= self.gang.missing() {
-            true => Ok(Plan { placements, ..Plan::default() }),
-            false => Err(self.refusal(&mut trial, placements.len(), left_out)),
-        })
+        Ok(placed)
     }
 
     /// Removes the members that fail the filters beside all the others, since each is rechecked that way before its
@@ -130,8 +156,18 @@ impl<'a, Q> GangSearch<'a, Q> {
         has_changed
     }
 
-    /// Every member's message: how many exist, how many `fit`, and what the first one `left_out` lacks.
-    fn refusal(&self, state: &mut State, fit: usize, left_out: Option<usize>) -> Refusal {
+    /// Every member's message: how many exist, how many fit, and what the first one left out lacks.
+    fn refusal(
+        &self,
+        state: &mut State,
+        order: &[usize],
+        placed: &Members,
+        untried_domains: usize,
+    ) -> Refusal {
+        let (is_stopped, fit) = (self.is_stopped(state), placed.iter().flatten().count());
+        let left_out = order.iter().copied().find(|&member| placed[member].is_none());
+        let state = &mut Trial::new(state);
+        placed.iter().flatten().for_each(|member| state.add(member.placement()));
         let PendingGang { name, minimum, waiting, booked } = self.gang;
         let (exist, fit, all) =
             (waiting.len() + booked.len(), fit + booked.len(), state.cluster.nodes().clone());
@@ -146,18 +182,28 @@ impl<'a, Q> GangSearch<'a, Q> {
             sentences.push(obstacle);
             reason.fingerprint += " blocked";
         }
-        if let Some(member) = left_out {
+        if is_stopped {
+            reason = Reason::new(format!("gang {name} reached Berth's limit on the work for one decision"));
+            sentences =
+                vec![format!("Split its {exist} members into smaller gangs, or give them fewer rules")];
+        } else if let Some(member) = left_out {
             let (pod, refusal) =
                 (&waiting[member], Refusal::among(&self.cycle(state, member), state, all.clone()));
             let beside = if fit > 0 { " beside those" } else { "" };
             sentences.push(format!("For {}{beside}: {}", pod.key.name, refusal.causes()));
+            if untried_domains > 0 {
+                sentences.push(format!(
+                    "The search reached its limit with {untried_domains} topology domains untried"
+                ));
+            }
             if state.cluster.has_lower_priority_than(pod) {
                 sentences.push("Gangs do not preempt".into());
             }
             reason.fingerprint += &refusal.fingerprint();
             reason.is_wait |= refusal.is_wait();
             reason.retry_on |= refusal.retry_hint().retry_on;
-            reason.expires = refusal.retry_hint().expires.map(|at| at.max(self.now + SHORTEST_REFUSAL));
+            reason.expires =
+                refusal.retry_hint().expires.map(|at| at.max(self.attempt.now + SHORTEST_REFUSAL));
         }
         let rejections = vec![Rejection { reason: reason.detail(sentences.join(". ")), nodes: None }];
         Refusal { considered: all.len(), rejections, preemption: None }

@@ -124,13 +124,35 @@ fn has_started(cluster: &Cluster, gang: &Key, pod: &Pod, minimum: usize) -> bool
         || succeeded().any(|member| pod.owner.is_some() && member.owner == pod.owner)
 }
 
+/// The members that count towards the minimum: those that are bound, and those that have succeeded.
+fn placed_members(cluster: &Cluster, gang: &Key) -> usize {
+    cluster
+        .members(gang)
+        .filter(|member| is_bound(cluster, member) || member.phase == Phase::Succeeded)
+        .count()
+}
+
+/// How many members the pod's gang can lose and still have its minimum.
+pub(super) fn members_above_minimum(state: &State, member: &Pod) -> usize {
+    let gang = state.cluster.gang_of(&member.key).zip(minimum_of(state, member));
+    gang.map_or(0, |(gang, minimum)| placed_members(&state.cluster, gang).saturating_sub(minimum))
+}
+
+/// Whether the pod's gang has members running and is below its minimum. Their room is idle until this pod runs.
+pub(crate) fn is_needed_by_started_gang(state: &State, pod: &Pod) -> bool {
+    let cluster = &state.cluster;
+    state.gang_named_by(pod).zip(minimum_of(state, pod)).is_some_and(|(gang, minimum)| {
+        cluster.members(&gang).any(|member| is_bound(cluster, member))
+            && placed_members(cluster, &gang) < minimum
+    })
+}
+
 /// For a member of a started gang that is below its minimum: a reason that says so.
 pub(super) fn missing_members(state: &State, pod: &Pod) -> Option<Reason> {
     let cluster = &state.cluster;
     let (gang, minimum) = (cluster.gang_of(&pod.key)?, minimum_of(state, pod)?);
-    let is_placed = |member: &&Arc<Pod>| is_bound(cluster, member) || member.phase == Phase::Succeeded;
-    let placed = cluster.members(gang).filter(is_placed).count();
-    let exist = placed + cluster.members(gang).filter(|it| it.needs_node() && !is_placed(it)).count();
+    let placed = placed_members(cluster, gang);
+    let exist = placed + cluster.members(gang).filter(|it| it.needs_node() && !is_bound(cluster, it)).count();
     (1..minimum).contains(&placed).then(|| {
         Reason::new(format!("gang {} has started and is not whole", gang.name))
             .detail(format!("The gang needs {minimum} members; {exist} exist and {placed} are placed"))

@@ -2,20 +2,22 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use berth_model::{Key, Pod};
+use berth_model::Pod;
 use jiff::Timestamp;
 
 use super::{
+    attempt::MOST_STEPS,
     group::{Group, size},
-    make_room::{Rule, Victim, is_stuck, make_room},
+    make_room::{Rule, Victim, given_up_at, make_room},
     placed::{Placed, Plan},
     refusal::Refusal,
+    rollout::old_replica_in_the_way,
 };
 use crate::{
     cycle::Cycle,
     framework::{ClusterEvents, RetryHint},
     nodes::{NodeId, NodeSet},
-    state::{FailedSearch, Purpose, State, Trial},
+    state::{FailedSearch, State, Trial},
 };
 
 /// Held room stands idle, so a long queue must not hold the whole cluster. A gang counts as one.
@@ -42,22 +44,14 @@ pub(crate) fn find_hold(
     {
         return Err(never);
     }
-    if !is_holding {
-        let due = newest.created.checked_add(wait).unwrap_or(Timestamp::MAX);
-        if now < due {
-            return Err(RetryHint::at(Some(due)));
-        }
-        if let Some(hint) = state.failed_searches.get(Purpose::Hold, newest, now) {
-            return Err(hint);
-        }
+    let due = newest.created.checked_add(wait).unwrap_or(Timestamp::MAX);
+    if !is_holding && now < due {
+        return Err(RetryHint::at(Some(due)));
     }
     // Another pod's hold ending counts as a removal.
     let mut failure =
         FailedSearch { hint: RetryHint::on(ClusterEvents::POD_REMOVED), ..FailedSearch::default() };
-    search(state, group, &mut failure, now).ok_or_else(|| {
-        state.failed_searches.record(Purpose::Hold, newest, failure, now);
-        failure.hint
-    })
+    search(state, group, &mut failure, now).ok_or(failure.hint)
 }
 
 /// Finds room for the largest pod first, and for each further one beside those before it.
@@ -66,10 +60,11 @@ fn search(state: &mut State, group: &Group, failure: &mut FailedSearch, now: Tim
     let mut pods: Vec<_> = group.pods().iter().collect();
     pods.sort_by_key(|pod| Reverse(size(pod)));
 
+    let started = state.steps();
     let (mut trial, mut plan) = (Trial::new(state), Plan::default());
     for (tried, pod) in pods.iter().enumerate() {
         let missing = group.needed() - plan.placements.len();
-        if missing == 0 || pods.len() - tried < missing {
+        if missing == 0 || pods.len() - tried < missing || trial.steps() - started > MOST_STEPS {
             break;
         }
         let cycle = Cycle::start(&mut trial, pod, now);
@@ -84,7 +79,7 @@ fn search(state: &mut State, group: &Group, failure: &mut FailedSearch, now: Tim
 
 /// Takes free room first. Next come the nodes that are `held` already: moving a hold gives up what has drained.
 fn room_for(cycle: &Cycle, state: &mut State, held: &NodeSet, failure: &mut FailedSearch) -> Option<Plan> {
-    let ahead = state.nominations.values().filter(|it| it.is_hold && it.keeps_out(cycle.pod, &state.cluster));
+    let ahead = state.nominations.iter().filter(|it| it.is_hold && it.keeps_out(cycle.pod, &state.cluster));
     let holders: BTreeSet<_> = ahead.map(|hold| state.cluster.seniority(&hold.pod.key)).collect();
     if holders.len() >= MOST_HOLDERS || old_replica_in_the_way(cycle, state).is_some() {
         return None;
@@ -130,7 +125,7 @@ impl Rule for ByDeparture<'_> {
             let is_sibling =
                 is_service(pod) && (&pod.key.namespace, &pod.owner) == (&ours.key.namespace, &ours.owner);
             let is_member = pod.deletion.is_none() && cluster.in_same_gang(&pod.key, &ours.key);
-            is_sibling || is_member || pod.belongs_to_node() || is_stuck(pod, *now)
+            is_sibling || is_member || pod.belongs_to_node() || given_up_at(pod).is_some_and(|at| at <= *now)
         };
         let mut victims = Victim::all_on(state, node, |pod| !stays(pod));
         // The newest are put back first, so a hold never moves to a card that filled while it waited for another.
@@ -141,31 +136,11 @@ impl Rule for ByDeparture<'_> {
         victims
     }
 
-    fn cost(&self, _: &State, victims: &[Victim]) -> Self::Cost {
+    fn cost(&self, victims: &[Victim]) -> Self::Cost {
         (victims.iter().filter(|victim| is_service(victim.pod())).count(), victims.len())
     }
 
     fn is_enough(&self, found: usize, _: &Self::Cost) -> bool {
         found >= self.enough
     }
-}
-
-/// A pod of an earlier revision of the same Deployment, on a node where ours would fit without those pods. A rolling
-/// update may keep it until ours runs, so waiting for it would never end.
-pub(crate) fn old_replica_in_the_way(cycle: &Cycle, state: &mut State) -> Option<Key> {
-    let (deployment, revision) = cycle.pod.rollout()?;
-    let is_older = |pod: &Pod| {
-        pod.key.namespace == cycle.pod.key.namespace
-            && pod.deletion.is_none()
-            && pod.rollout().is_some_and(|(name, other)| name == deployment && other != revision)
-    };
-    let cluster = &state.cluster;
-    let old = cluster.pods().filter(|pod| is_older(pod)).filter_map(|pod| cluster.placement(&pod.key));
-    let mut old: Vec<_> = old.map(|placed| (placed.pod.key.clone(), placed.node)).collect();
-    old.sort();
-    let nodes = old.iter().map(|&(_, node)| node).collect::<NodeSet>().and(cluster.nodes());
-    let mut trial = Trial::new(state);
-    old.iter().for_each(|(key, _)| trial.remove(key));
-    let opened = cycle.feasible_among(&mut trial, nodes);
-    old.into_iter().find(|&(_, node)| opened.contains(node)).map(|(key, _)| key)
 }

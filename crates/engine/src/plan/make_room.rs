@@ -7,21 +7,22 @@ use berth_model::Pod;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
+    attempt::MOST_STEPS,
     placed::{Placed, Plan},
     refusal::Refusal,
 };
 use crate::{
     cluster::Placement,
     cycle::Cycle,
-    framework::{ClusterEvents, RetryHint},
+    framework::ClusterEvents,
     nodes::NodeId,
     state::{FailedSearch, State, Trial},
 };
 
 /// How many sets of victims are compared on one node for a pod that needs a card cleared.
 const ALTERNATIVES: usize = 16;
-/// Filtering this many nodes is as much work as removing one pod.
-const NODES_PER_REMOVED_POD: usize = 100;
+/// The kubelet removes a pod within this time of the end of its grace period.
+const REMOVAL_DELAY: SignedDuration = SignedDuration::from_secs(3);
 /// A pod that still exists this long after its grace period is not expected to go.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
@@ -29,13 +30,15 @@ const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 pub(crate) trait Rule {
     /// Whether the pods are evicted. Otherwise the plan waits for them to leave.
     const EVICTS: bool = false;
+    /// The search ends after this much work.
+    const MOST_STEPS: usize = MOST_STEPS;
     /// Lower is better.
     type Cost: Ord;
 
     /// The pods that may leave the node. The first is put back first, so it is the likeliest to stay.
     fn victims(&self, state: &State, node: NodeId) -> Vec<Victim>;
 
-    fn cost(&self, state: &State, victims: &[Victim]) -> Self::Cost;
+    fn cost(&self, victims: &[Victim]) -> Self::Cost;
 
     /// Whether to stop the search, with room `found` on this many nodes.
     fn is_enough(&self, found: usize, best: &Self::Cost) -> bool;
@@ -45,6 +48,7 @@ pub(crate) trait Rule {
 pub(crate) struct Victim {
     pub(super) placement: Placement,
     pub(super) breaks_budget: bool,
+    pub(super) breaks_gang: bool,
 }
 
 impl Victim {
@@ -52,7 +56,7 @@ impl Victim {
     pub(crate) fn all_on(state: &State, node: NodeId, allowed: impl Fn(&Pod) -> bool) -> Vec<Self> {
         let pods = state.cluster.pods_on(node).iter().filter(|pod| allowed(pod));
         let placements = pods.filter_map(|pod| state.cluster.placement(&pod.key).cloned());
-        placements.map(|placement| Self { placement, breaks_budget: false }).collect()
+        placements.map(|placement| Self { placement, breaks_budget: false, breaks_gang: false }).collect()
     }
 
     pub(super) fn pod(&self) -> &Pod {
@@ -60,17 +64,23 @@ impl Victim {
     }
 }
 
-/// When a terminating pod will count as stuck.
-pub(super) fn stuck_at(pod: &Pod) -> Option<Timestamp> {
-    pod.deletion?.checked_add(STUCK_AFTER).ok()
+/// When a terminating pod should be gone.
+pub(super) fn expected_gone(pod: &Pod) -> Option<Timestamp> {
+    pod.deletion.map(|at| at.saturating_add(REMOVAL_DELAY).unwrap_or(at))
 }
 
-pub(super) fn is_stuck(pod: &Pod, now: Timestamp) -> bool {
-    stuck_at(pod).is_some_and(|at| at <= now)
+/// When `waiter` stops counting on a terminating pod's room. It waits longer for a pod that it may have evicted, since
+/// giving up on that one means evicting twice.
+pub(super) fn stuck_at(pod: &Pod, waiter: &Pod) -> Option<Timestamp> {
+    if pod.spec.priority < waiter.spec.priority { given_up_at(pod) } else { expected_gone(pod) }
 }
 
-/// The cheapest room for the cycle's pod on `nodes`, which are tried in order. If there is none, adds the work done
-/// and the events that could change the result to `failure`.
+pub(super) fn given_up_at(pod: &Pod) -> Option<Timestamp> {
+    pod.deletion.map(|at| at.saturating_add(STUCK_AFTER).unwrap_or(at))
+}
+
+/// The cheapest room for the cycle's pod on `nodes`, which are tried in order. If there is none, `failure` says
+/// why not.
 pub(crate) fn make_room<R: Rule>(
     cycle: &Cycle,
     state: &mut State,
@@ -80,7 +90,12 @@ pub(crate) fn make_room<R: Rule>(
 ) -> Option<Plan> {
     let mut search = Search { cycle, rule, failure };
     let (mut found, mut best) = (0, None::<(R::Cost, Plan)>);
+    let started = state.steps();
     for &node in nodes {
+        if state.steps() - started > R::MOST_STEPS {
+            (search.failure.was_stopped, search.failure.is_open) = (true, true);
+            break;
+        }
         let Some((cost, victims)) = search.cheapest_victims(state, node) else { continue };
         if best.as_ref().is_none_or(|(lowest, _)| cost < *lowest) {
             let Some(plan) = search.confirm(state, node, victims) else { continue };
@@ -107,13 +122,20 @@ impl<R: Rule> Search<'_, R> {
         if R::EVICTS && order.is_empty() {
             return None;
         }
-        self.failure.effort += order.len();
         let mut trial = Trial::new(state);
         order.iter().for_each(|victim| trial.remove(&victim.pod().key));
         let emptied = Refusal::among(self.cycle, &mut trial, node.into());
         if !emptied.rejections.is_empty() && !self.restore_needed_pod(&mut trial, node, &mut order, &emptied)
         {
-            self.failure.hint = self.failure.hint.or(emptied.retry_hint());
+            self.failure.add(node, emptied.reasons());
+            return None;
+        }
+        // A pod whose Binding is in flight can be evicted only once it is seen bound.
+        let in_flight: Vec<_> =
+            order.extract_if(.., |it| R::EVICTS && it.placement.sent().is_some()).collect();
+        if !in_flight.iter().all(|victim| self.put_back(&mut trial, node, victim)) {
+            self.failure.hint.retry_on |= ClusterEvents::POD_STATUS;
+            self.failure.is_open = true;
             return None;
         }
 
@@ -158,7 +180,7 @@ impl<R: Rule> Search<'_, R> {
         let mut trial = Trial::new(state);
         let victims: Vec<_> =
             order.iter().filter(|it| !self.put_back(&mut trial, node, it)).cloned().collect();
-        (self.rule.cost(&trial, &victims), victims)
+        (self.rule.cost(&victims), victims)
     }
 
     /// Puts a removed pod back if ours fits beside it, and returns whether it did.
@@ -176,12 +198,10 @@ impl<R: Rule> Search<'_, R> {
     fn confirm(&mut self, state: &mut State, node: NodeId, victims: Vec<Victim>) -> Option<Plan> {
         let (all, mut trial) = (state.cluster.nodes().clone(), Trial::new(state));
         victims.iter().for_each(|victim| trial.remove(&victim.pod().key));
-        if !self.cycle.feasible(&mut trial).contains(node) {
-            self.failure.effort += all.len() / NODES_PER_REMOVED_POD;
+        if !self.cycle.fits_among_all(&mut trial, node) {
             self.failure.failed_among_others = true;
             let refusal = Refusal::among(self.cycle, &mut trial, all);
-            self.failure.hint =
-                refusal.reasons_for(node).map(|it| it.retry_hint()).fold(self.failure.hint, RetryHint::or);
+            self.failure.add(node, refusal.reasons_for(node));
             return None;
         }
         let pods = victims.into_iter().map(|victim| victim.placement.pod);

@@ -1,6 +1,8 @@
 //! Deciding for a pod or a gang: where it goes, which pods must leave first, or why it cannot go anywhere.
 
+mod attempt;
 mod decide;
+mod domains;
 mod gang;
 mod group;
 mod hold;
@@ -8,12 +10,17 @@ mod make_room;
 mod placed;
 mod preempt;
 mod refusal;
+mod rollout;
+mod victims;
 
+pub(crate) use attempt::Attempt;
 pub use decide::Decision;
-pub(crate) use decide::{decide, decide_without_extenders, refuse_pod};
+pub(crate) use decide::{decide, decide_without_extenders};
 pub(crate) use gang::pre_bind;
+pub(crate) use group::is_needed_by_started_gang;
 pub use group::{Group, PendingGang};
-pub(crate) use hold::{find_hold, old_replica_in_the_way};
+pub(crate) use hold::find_hold;
 pub(crate) use make_room::{Rule, Victim, make_room};
 pub use placed::{Placed, Plan};
 pub use refusal::{Preemption, Refusal};
+pub(crate) use rollout::old_replica_in_the_way;

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use super::placed::Plan;
+use jiff::Timestamp;
+
+use super::placed::{Placed, Plan};
 use crate::{
     cycle::Cycle,
     framework::{ClusterEvents, PreemptionMode, Reason, Rejection, RetryHint},
@@ -27,6 +29,12 @@ pub enum Preemption {
     Useless(RetryHint),
     /// The plan has no evictions if it is enough to wait for pods that are terminating already.
     Possible(Plan, PreemptionMode),
+    /// The pod's own old replicas are leaving, and it waits for their room until this time.
+    AwaitsRollout(Timestamp),
+    /// The search has not run yet, because the pod's tenant has used up its share of the scheduler's time.
+    Queued,
+    /// The search reached its limit of work without finding room.
+    Stopped,
 }
 
 impl Refusal {
@@ -78,9 +86,25 @@ impl Refusal {
         let sentence = match self.preemption.as_ref()? {
             Preemption::Forbidden => "not eligible due to preemptionPolicy=Never".into(),
             Preemption::Useless(_) => "evicting pods of lower priority would not make room".into(),
+            Preemption::AwaitsRollout(_) => {
+                "no pod is evicted while this Deployment's old replicas are leaving".into()
+            }
+            Preemption::Queued => {
+                "the search for victims waits behind those of other pods in this namespace".into()
+            }
+            Preemption::Stopped => {
+                "the search for victims reached Berth's limit on the work for one pod".into()
+            }
             Preemption::Possible(plan, mode) => {
-                let (node, count) = (&plan.placements.first()?.node_name, plan.evictions.len());
+                let (Placed { pod, node_name: node, .. }, count) =
+                    (plan.placements.first()?, plan.evictions.len());
+                let awaits_peer = plan.awaits.iter().any(|other| other.spec.priority >= pod.spec.priority);
                 match mode {
+                    _ if count == 0 && (awaits_peer || *mode == PreemptionMode::Report) => {
+                        format!(
+                            "not needed; there will be room on {node} once the pods that are terminating there are gone"
+                        )
+                    }
                     PreemptionMode::Evict => {
                         format!("there will be room on {node} once pods of lower priority are gone")
                     }
@@ -99,7 +123,12 @@ impl Refusal {
         let of_preemption = match &self.preemption {
             Some(Preemption::Useless(hint)) => *hint,
             Some(Preemption::Possible(plan, _)) => RetryHint::at(plan.expires),
-            Some(Preemption::Forbidden) | None => RetryHint::default(),
+            Some(Preemption::AwaitsRollout(until)) => {
+                RetryHint { retry_on: ClusterEvents::POD_REMOVED, expires: Some(*until) }
+            }
+            Some(Preemption::Forbidden | Preemption::Queued | Preemption::Stopped) | None => {
+                RetryHint::default()
+            }
         };
         let always = RetryHint::on(ClusterEvents::NODE).or(of_preemption);
         self.reasons().map(Reason::retry_hint).fold(always, RetryHint::or)

@@ -4,12 +4,14 @@ mod booking;
 mod extender;
 mod pods;
 mod status;
+mod throttle;
 mod work;
 
 pub(crate) use booking::Booking;
 pub(crate) use extender::ExtenderQueue;
 pub use pods::Backlog;
-pub(crate) use pods::PodQueue;
+pub(crate) use pods::{PodQueue, Turn};
 pub use status::Cause;
 pub(crate) use status::{Condition, RETRY_ANYWAY, UPDATE_NUMBERS_EVERY};
+pub(crate) use throttle::{Tenant, Throttle};
 pub(crate) use work::{QueueKey, Task, WorkQueue};

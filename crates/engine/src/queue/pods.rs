@@ -51,8 +51,19 @@ pub(crate) struct QueuedPod {
     /// What extenders have said in this attempt.
     pub(crate) answers: Vec<Answer>,
     pub(crate) is_asking: bool,
+    pub(crate) turn: Turn,
     /// The pods to evict for it that have not been seen terminating yet.
     pub(crate) victims: Vec<Arc<Pod>>,
+}
+
+/// Where a pod stands in its tenant's line for searches.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Turn {
+    #[default]
+    NotInLine,
+    Waiting,
+    /// It may search until its attempt ends.
+    Come,
 }
 
 impl PodQueue {
@@ -90,6 +101,7 @@ impl PodQueue {
             self.pods.remove(&key);
             self.refused.remove(&key);
             self.booked.remove(&key);
+            work.expedite(key, false);
             for task in [Task::Decide, Task::Advance, Task::Evict, Task::UpdateStatus] {
                 work.cancel(task(key));
             }

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::nodes::NodeId;
 
@@ -29,6 +29,8 @@ pub(crate) enum Task {
     NextQuestion,
     /// Find a node for a pod.
     Decide(QueueKey),
+    /// Let a pod search whose tenant has time again.
+    NextSearch,
     /// Write a pod's `PodScheduled` condition.
     UpdateStatus(QueueKey),
 }
@@ -42,6 +44,9 @@ const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_secs(8);
 #[derive(Default)]
 pub(crate) struct WorkQueue {
     ready: BTreeSet<Task>,
+    /// The pods that are decided before the others of their priority, and those of them that may be ready.
+    expedited: FxHashSet<QueueKey>,
+    expedited_ready: BTreeSet<QueueKey>,
     by_time: BTreeSet<(Timestamp, Task)>,
     timers: FxHashMap<Task, Timer>,
     failures: FxHashMap<Task, u32>,
@@ -59,8 +64,7 @@ impl WorkQueue {
     /// Runs a task as soon as its turn comes, unless it is delayed.
     pub(crate) fn push(&mut self, task: Task) {
         if !self.is_delayed(task) {
-            self.clear_timer(task);
-            self.ready.insert(task);
+            self.make_ready(task);
         }
     }
 
@@ -106,26 +110,54 @@ impl WorkQueue {
         self.failures.remove(&task);
     }
 
+    /// Sets whether a pod is decided before the others of its priority.
+    pub(crate) fn expedite(&mut self, key: QueueKey, is_expedited: bool) {
+        if is_expedited {
+            self.expedited.insert(key);
+            self.expedited_ready.insert(key);
+        } else if self.expedited.remove(&key) {
+            self.expedited_ready.remove(&key);
+        }
+    }
+
     pub(crate) fn pop(&mut self, now: Timestamp) -> Option<Task> {
         while let Some(&(_, task)) = self.by_time.first().filter(|(due, _)| *due <= now) {
-            self.clear_timer(task);
-            self.ready.insert(task);
+            self.make_ready(task);
         }
         self.turn = (self.turn + 1) % STATUS_EVERY;
         let front = QueueKey { priority: Reverse(i32::MAX), created: Timestamp::MIN, serial: 0 };
         let status = if self.turn == 0 { self.ready.range(Task::UpdateStatus(front)..).next() } else { None };
         let task = *status.or(self.ready.first())?;
+        while let Task::Decide(next) = task
+            && let Some(&key) = self.expedited_ready.first().filter(|key| key.priority <= next.priority)
+        {
+            self.expedited_ready.remove(&key);
+            if let Some(task) = self.ready.take(&Task::Decide(key)) {
+                return Some(task);
+            }
+        }
         self.ready.take(&task)
     }
 
     /// Makes every waiting task ready.
     pub(crate) fn end_timers(&mut self) {
-        self.by_time.clear();
-        self.ready.extend(self.timers.drain().map(|(task, _)| task));
+        while let Some(&(_, task)) = self.by_time.first() {
+            self.make_ready(task);
+        }
     }
 
     pub(crate) fn next_timer(&self) -> Option<Timestamp> {
         self.by_time.first().map(|&(due, _)| due)
+    }
+
+    fn make_ready(&mut self, task: Task) {
+        self.clear_timer(task);
+        self.ready.insert(task);
+        if let Task::Decide(key) = task
+            && self.expedited.contains(&key)
+        {
+            self.expedited_ready.insert(key);
+        }
     }
 
     fn set_timer(&mut self, task: Task, timer: Timer) {

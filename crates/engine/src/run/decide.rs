@@ -9,7 +9,7 @@ use super::{
 use crate::{
     framework::{ClusterEvents, RetryHint},
     plan::{Decision, Group, Plan, Refusal},
-    queue::{Condition, QueueKey, RETRY_ANYWAY, Task, UPDATE_NUMBERS_EVERY},
+    queue::{Condition, QueueKey, RETRY_ANYWAY, Task, Tenant, Turn, UPDATE_NUMBERS_EVERY},
 };
 
 impl Engine {
@@ -22,7 +22,8 @@ impl Engine {
         if queued.pod.gated || queued.booking.is_some() || queued.is_asking {
             return;
         }
-        let group = self.planner.group_of(&queued.pod);
+        let (pod, is_retry, turn) = (queued.pod.clone(), queued.attempts > 0, queued.turn);
+        let (group, started) = (self.planner.group_of(&pod), self.planner.steps());
         let keys: Vec<_> = group.pods().iter().filter_map(|pod| self.queue.key_of(&pod.key)).collect();
         let is_busy = |&key: &QueueKey| {
             self.work.is_delayed(Task::Decide(key)) || self.queue.get(key).is_some_and(|it| it.is_asking)
@@ -36,12 +37,26 @@ impl Engine {
             }
         }
 
+        let is_gang = matches!(group, Group::Gang(_));
+        let tenant = Tenant { namespace: pod.key.namespace.clone(), priority: pod.spec.priority, is_gang };
+        // A nominated pod is never throttled: it would lose its nomination, and its search ends on that node.
+        let may_search = turn == Turn::Come
+            || self.throttle.allows(&tenant, now)
+            || self.planner.nomination(&pod.key).is_some();
+        if !may_search && is_retry && (is_gang || self.planner.fits_nowhere(&pod, now)) {
+            for &key in &keys {
+                self.work.withdraw(Task::Decide(key));
+                self.park(key, RetryHint::on(ClusterEvents::all()), now);
+            }
+            return self.wait_for_turn(key, &tenant);
+        }
+
         self.actions.push(Action::Decided);
         let answers: Vec<_> =
             keys.iter().map(|&key| self.queue.get(key).map_or(&[][..], |it| &it.answers)).collect();
-        let decision = match self.planner.decide_with_extenders(&group, &answers, now) {
+        let decision = match self.planner.decide_with_extenders(&group, &answers, may_search, now) {
             Ok(decision) => decision,
-            Err(open) => return self.ask(keys[open.member], open.plugin, *open.question),
+            Err(open) => return self.ask(keys[open.member], open.asker, *open.question),
         };
         if let (Group::Pod(_), Decision::Place(plan)) = (&group, &decision) {
             self.warn_if_advice_is_ignored(key, plan, now);
@@ -52,12 +67,25 @@ impl Engine {
             if let Some(queued) = self.queue.get_mut(key) {
                 queued.attempts = queued.attempts.saturating_add(1);
                 queued.answers.clear();
+                queued.turn = Turn::NotInLine;
             }
         }
         match decision {
-            Decision::Place(plan) => self.carry_out(&group, &keys, plan, now),
+            Decision::Place(plan) => {
+                self.throttle.pod_placed(now);
+                self.carry_out(&group, &keys, plan, now);
+            }
             Decision::Refuse(refusal) => {
-                let hint = refusal.retry_hint().or(self.planner.update_holds(&group, &refusal, now));
+                let mut hint = refusal.retry_hint();
+                if may_search {
+                    hint = hint.or(self.planner.update_holds(&group, &refusal, now));
+                } else {
+                    self.wait_for_turn(key, &tenant);
+                }
+                // A search that leads to evictions is not repeated, so it is free.
+                if refusal.preemption_plan().is_none() {
+                    self.throttle.charge(&tenant, self.planner.steps() - started, now);
+                }
                 keys.into_iter().for_each(|key| self.refuse(key, &refusal, hint, now));
             }
         }
@@ -97,6 +125,30 @@ impl Engine {
         }
     }
 
+    fn wait_for_turn(&mut self, key: QueueKey, tenant: &Tenant) {
+        if let Some(queued) = self.queue.get_mut(key)
+            && std::mem::replace(&mut queued.turn, Turn::Waiting) != Turn::Waiting
+        {
+            self.throttle.wait(tenant, key);
+            self.work.push(Task::NextSearch);
+        }
+    }
+
+    /// Decides the next pod whose search was throttled, if its turn has come.
+    pub(super) fn next_search(&mut self, now: Timestamp) {
+        if let Some(key) = self.throttle.pop(now)
+            && let Some(queued) = self.queue.get_mut(key).filter(|queued| queued.turn == Turn::Waiting)
+        {
+            queued.turn = Turn::Come;
+            if !self.work.is_delayed(Task::Decide(key)) {
+                self.decide(key, now);
+            }
+        }
+        if let Some(due) = self.throttle.next_turn() {
+            self.work.push_by(Task::NextSearch, due);
+        }
+    }
+
     /// Leaves a pod alone until the hint says to retry it. Returns the latest time of that retry.
     fn park(&mut self, key: QueueKey, hint: RetryHint, now: Timestamp) -> Timestamp {
         let retry = hint.expires.unwrap_or(Timestamp::MAX).min(now + RETRY_ANYWAY);
@@ -111,7 +163,13 @@ impl Engine {
         let is_bulk = self.queue.is_bulk_requeue();
         let Some(queued) = self.queue.get_mut(key) else { return false };
         match queued.keep_message_until {
-            Some(until) if is_bulk && now < until && self.planner.is_unschedulable(&queued.pod, now) => {
+            Some(until)
+                if is_bulk
+                    && now < until
+                    && queued.turn != Turn::Come
+                    && self.planner.cannot_preempt(&queued.pod)
+                    && self.planner.fits_nowhere(&queued.pod, now) =>
+            {
                 self.park(key, RetryHint { retry_on: ClusterEvents::all(), expires: Some(until) }, now);
                 true
             }

@@ -14,7 +14,7 @@ use crate::{
     framework::{Problem, Watch},
     nodes::NodeId,
     planner::Planner,
-    queue::{Backlog, Cause, ExtenderQueue, PodQueue, Task, WorkQueue},
+    queue::{Backlog, Cause, ExtenderQueue, PodQueue, Task, Throttle, WorkQueue},
 };
 
 const CLOCK_JITTER: SignedDuration = SignedDuration::from_secs(1);
@@ -28,6 +28,7 @@ pub struct Engine {
     pub(super) unlisted: BTreeSet<Watch>,
     pub(super) queue: PodQueue,
     pub(super) work: WorkQueue,
+    pub(super) throttle: Throttle,
     pub(super) writes: Writes,
     /// By server.
     pub(super) extenders: FxHashMap<Text, ExtenderQueue>,
@@ -47,6 +48,7 @@ impl Engine {
             is_shadow: false,
             queue: PodQueue::default(),
             work: WorkQueue::default(),
+            throttle: Throttle::default(),
             writes: Writes::default(),
             extenders: FxHashMap::default(),
             problems: BTreeMap::new(),
@@ -117,6 +119,7 @@ impl Engine {
             Task::Evict(key) => self.evict(key, now),
             Task::NextQuestion => self.next_question(now),
             Task::Decide(key) => self.decide(key, now),
+            Task::NextSearch => self.next_search(now),
             Task::UpdateStatus(key) => self.update_status(key, now),
         }
         true
@@ -153,7 +156,7 @@ impl Engine {
             self.work.end_timers();
             self.queue.end_waits(now);
             self.writes.end_waits(now);
-            self.planner.forget_failed_searches();
+            self.throttle.end_waits(now);
         }
     }
 

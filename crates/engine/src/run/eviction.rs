@@ -25,8 +25,8 @@ impl Engine {
         let Some((plan, placed)) = plan.zip(placed) else { return };
 
         // Pods of lower priority that are nominated to that node may have lost their room.
-        for other in self.planner.nominations() {
-            if other.node == placed.node_name && other.pod.spec.priority < pod.spec.priority {
+        for other in self.planner.nominations_on(&placed.node_name) {
+            if other.pod.spec.priority < pod.spec.priority {
                 self.queue.revisit(&other.pod.key, &mut self.work);
             }
         }

@@ -7,12 +7,13 @@ use super::{
     protocol::{Action, KubeEvent, PendingQuestion},
 };
 use crate::{
+    cycle::Asker,
     framework::{Advice, ExtenderError, Question},
     queue::{Condition, ExtenderQueue, QueueKey, Task},
 };
 
 impl Engine {
-    pub(super) fn ask(&mut self, key: QueueKey, plugin: usize, question: Question) {
+    pub(super) fn ask(&mut self, key: QueueKey, asker: Asker, question: Question) {
         let Some(queued) = self.queue.get_mut(key) else { return };
         let queue = self.extenders.entry(question.server.name.clone()).or_default();
         queue.concurrency = question.server.concurrency;
@@ -23,12 +24,12 @@ impl Engine {
         queue.open_questions += 1;
         queued.is_asking = true;
         let asked =
-            PendingQuestion { pod: queued.pod.clone(), server: question.server.name.clone(), key, plugin };
+            PendingQuestion { pod: queued.pod.clone(), server: question.server.name.clone(), key, asker };
         self.actions.push(Action::Ask(asked, question));
     }
 
     pub(super) fn answered(&mut self, asked: PendingQuestion, mut advice: Advice, now: Timestamp) {
-        let PendingQuestion { pod, server, key, plugin } = asked;
+        let PendingQuestion { pod, server, key, asker } = asked;
         self.extenders.entry(server).and_modify(|queue| queue.open_questions -= 1);
         self.work.push(Task::NextQuestion);
         let Some(queued) = self.queue.get_mut(key) else { return };
@@ -43,7 +44,7 @@ impl Engine {
             }
             None => {}
         }
-        queued.answers.push((plugin, advice));
+        queued.answers.push((asker, advice));
         self.work.push(Task::Decide(key));
     }
 

@@ -14,7 +14,13 @@ use crate::{
 impl Engine {
     /// Revisits every member after one was added or removed, or gained or lost its room.
     pub(super) fn requeue_gang(&mut self, gang: &Key) {
+        let mut is_needed = None;
         for member in self.planner.cluster().members(gang) {
+            let Some(key) = self.queue.key_of(&member.key) else { continue };
+            self.work.expedite(
+                key,
+                *is_needed.get_or_insert_with(|| self.planner.is_needed_by_started_gang(member)),
+            );
             self.queue.revisit(&member.key, &mut self.work);
         }
     }

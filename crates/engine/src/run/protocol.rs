@@ -6,6 +6,7 @@ use berth_model::{Key, Kind, Labels, Object, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
+    cycle::Asker,
     explain::Review,
     framework::{Advice, Patch, Question, Watch},
     queue::{QueueKey, Task},
@@ -65,7 +66,7 @@ pub struct PendingQuestion {
     pub pod: Arc<Pod>,
     pub server: Text,
     pub(super) key: QueueKey,
-    pub(super) plugin: usize,
+    pub(super) asker: Asker,
 }
 
 /// A single request to the API server.

@@ -1,102 +1,129 @@
-//! Remembers long searches for room that found none.
+//! Remembers the nodes on which preemption cannot make room for a pod, so that its next search skips them.
 //!
-//! Such a search may remove every pod in the cluster, one node at a time. If each replica of a large job repeated it
-//! whenever a pod ended, nothing else would be scheduled. So replicas share the result for a moment.
+//! If a node lacks room even without its pods of lower priority, that stays so until the node changes or loses a pod
+//! of at least the same priority. The result depends only on what the pod asks for, so replicas share it.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use berth_model::Pod;
-use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
 
-use crate::framework::{ClusterEvents, RetryHint};
+use crate::{
+    framework::{Reason, RetryHint},
+    nodes::{NodeId, NodeSet},
+};
 
-/// A search that removed fewer pods is cheap enough to repeat.
-const WORTH_SHARING: usize = 1000;
-/// About ten times what the search took: a second for 100,000 pods.
-const LIFE_PER_REMOVED_POD: SignedDuration = SignedDuration::from_micros(10);
+/// How many changes are kept. A search that has not been looked up for this many is forgotten.
+const MOST_CHANGES: usize = 1 << 14;
 
-/// What a search for room is for. Each purpose may remove different pods, so their results are not shared.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    Preemption,
-    Hold,
-}
-
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct FailedSearch {
     pub(crate) hint: RetryHint,
-    /// The work that it took, counted in pods removed.
-    pub(crate) effort: usize,
+    /// The nodes that lack room even without the pods that may leave.
+    pub(crate) too_small: NodeSet,
+    /// Whether some node failed for another reason, which a change anywhere in the cluster might end.
+    pub(crate) is_open: bool,
     /// Whether the pod had room on a node that a filter passed alone, but rejected among the others.
     pub(crate) failed_among_others: bool,
+    /// Whether the search reached its limit of work before it had tried every node.
+    pub(crate) was_stopped: bool,
+}
+
+impl FailedSearch {
+    /// Records why the pod does not fit on a node even without the pods that may leave.
+    pub(crate) fn add<'a>(&mut self, node: NodeId, reasons: impl Iterator<Item = &'a Reason>) {
+        let mut is_too_small = false;
+        for reason in reasons {
+            self.hint = self.hint.or(reason.retry_hint());
+            is_too_small |= reason.is_node_local;
+        }
+        self.too_small.set(node, is_too_small);
+        self.is_open |= !is_too_small;
+    }
 }
 
 #[derive(Default)]
-pub(crate) struct FailedSearches(Vec<Entry>);
-
-struct Entry {
-    purpose: Purpose,
-    pod: Arc<Pod>,
-    hint: RetryHint,
-    until: Timestamp,
-    /// What has happened since the search.
-    missed: ClusterEvents,
+pub(crate) struct FailedSearches {
+    /// By the address of the pod's spec, which the entry keeps alive.
+    by_spec: FxHashMap<usize, Entry>,
+    /// Each node that gained room, and the highest priority for which that is new room.
+    changes: VecDeque<(NodeId, i32)>,
+    /// How many changes have been dropped from the front.
+    dropped: usize,
 }
 
-/// The replicas of one controller may differ in labels, such as a Job's index.
-fn are_replicas(a: &Pod, b: &Pod) -> bool {
-    fn shape(pod: &Pod) -> impl PartialEq {
-        (&pod.spec, &pod.key.namespace, &pod.scheduler, &pod.owner, &pod.annotations, &pod.volumes)
-    }
-    shape(a) == shape(b) && (a.owner.is_some() || a.labels == b.labels)
+struct Entry {
+    pod: Arc<Pod>,
+    search: FailedSearch,
+    /// How many changes it has taken in, dropped ones included.
+    seen: usize,
+}
+
+fn address(pod: &Pod) -> usize {
+    Arc::as_ptr(&pod.spec).addr()
 }
 
 impl FailedSearches {
-    pub(crate) fn record(&mut self, purpose: Purpose, pod: &Arc<Pod>, search: FailedSearch, now: Timestamp) {
-        let FailedSearch { hint, effort, .. } = search;
-        self.0.retain(|entry| now < entry.until);
-        if effort >= WORTH_SHARING {
-            let until = now + LIFE_PER_REMOVED_POD * i32::try_from(effort).unwrap_or(i32::MAX);
-            self.0.push(Entry { purpose, pod: pod.clone(), hint, until, missed: ClusterEvents::empty() });
+    pub(crate) fn record(&mut self, pod: &Arc<Pod>, search: FailedSearch) {
+        let seen = self.dropped + self.changes.len();
+        self.by_spec.insert(address(pod), Entry { pod: pod.clone(), search, seen });
+    }
+
+    /// What still holds of the last search for this pod or one of its replicas.
+    pub(crate) fn get(&mut self, pod: &Pod) -> Option<&FailedSearch> {
+        let entry = self.by_spec.get_mut(&address(pod))?;
+        if (&entry.pod.scheduler, &entry.pod.annotations) != (&pod.scheduler, &pod.annotations) {
+            return None;
         }
+        for &(node, priority) in self.changes.range(entry.seen - self.dropped..) {
+            if priority >= pod.spec.priority {
+                entry.search.too_small.set(node, false);
+                entry.search.is_open = true;
+            }
+        }
+        entry.seen = self.dropped + self.changes.len();
+        Some(&entry.search)
     }
 
-    pub(super) fn observe(&mut self, events: ClusterEvents) {
-        self.0.iter_mut().for_each(|entry| entry.missed |= events);
+    pub(super) fn pod_left(&mut self, node: NodeId, priority: i32) {
+        if self.by_spec.is_empty() {
+            return;
+        }
+        if self.changes.len() == MOST_CHANGES {
+            self.dropped += self.changes.drain(..MOST_CHANGES / 2).len();
+            self.by_spec.retain(|_, entry| entry.seen >= self.dropped);
+        }
+        self.changes.push_back((node, priority));
     }
 
-    /// A replica's result. If that may be out of date, the hint expires when the pod may search for itself.
-    pub(crate) fn get(&self, purpose: Purpose, pod: &Pod, now: Timestamp) -> Option<RetryHint> {
-        let applies = |it: &&Entry| it.purpose == purpose && now < it.until && are_replicas(&it.pod, pod);
-        let &Entry { hint, until, missed, .. } = self.0.iter().find(applies)?;
-        let is_stale = missed.intersects(hint.retry_on);
-        let expires = if is_stale { Some(until) } else { hint.expires.map(|at| at.max(until)) };
-        Some(RetryHint { expires, ..hint })
+    pub(super) fn node_changed(&mut self, node: NodeId) {
+        self.pod_left(node, i32::MAX);
+    }
+
+    /// Drops the search that a deleted pod made.
+    pub(super) fn forget(&mut self, pod: &Pod) {
+        if self.by_spec.get(&address(pod)).is_some_and(|entry| entry.pod.key == pod.key) {
+            self.by_spec.remove(&address(pod));
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Purpose::*, *};
+    use super::*;
 
     #[test]
-    fn replicas_share_a_long_search_and_repeat_it_only_after_an_event_that_could_help() {
-        let (mut searches, pod, now) = (FailedSearches::default(), Arc::default(), Timestamp::UNIX_EPOCH);
-        let hint = RetryHint::on(ClusterEvents::POD_REMOVED);
-        let search = |effort| FailedSearch { hint, effort, ..FailedSearch::default() };
-        searches.record(Preemption, &pod, search(WORTH_SHARING - 1), now);
-        assert!(searches.get(Preemption, &pod, now).is_none());
+    fn a_node_is_searched_again_only_after_it_loses_a_pod_that_could_not_have_been_evicted() {
+        let (mut searches, pod, node) = (FailedSearches::default(), Arc::<Pod>::default(), NodeId(3));
+        searches.record(&pod, FailedSearch { too_small: node.into(), ..FailedSearch::default() });
+        let mut is_skipped_after = |priority| {
+            searches.pod_left(node, priority);
+            searches.get(&pod).unwrap().too_small.contains(node)
+        };
+        assert!((0..2 * MOST_CHANGES).all(|_| is_skipped_after(-1)));
+        assert!(!is_skipped_after(0));
 
-        searches.record(Preemption, &pod, search(100_000), now);
-        let later = now + SignedDuration::from_secs(1);
-        searches.observe(ClusterEvents::POD_STATUS);
-        assert_eq!(searches.get(Preemption, &pod, now).unwrap().expires, None);
-        searches.observe(ClusterEvents::POD_REMOVED);
-        assert_eq!(searches.get(Preemption, &pod, now).unwrap().expires, Some(later));
-        assert!(searches.get(Preemption, &pod, later).is_none());
-        assert!(searches.get(Hold, &pod, now).is_none());
-
-        let stranger = Pod { labels: [("app", "other")].into_iter().collect(), ..Pod::default() };
-        assert!(searches.get(Preemption, &stranger, now).is_none());
+        (0..=MOST_CHANGES).for_each(|_| searches.pod_left(node, -1));
+        assert!(searches.get(&pod).is_none() && searches.changes.len() <= MOST_CHANGES);
     }
 }

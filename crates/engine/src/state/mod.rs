@@ -9,16 +9,17 @@ mod observe;
 mod profile;
 mod trial;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{cell::Cell, collections::BTreeSet};
 
 use berth_model::{Key, Kind, Owner, Pod, PodSpec, Text};
 use cache::ReplicaCache;
 pub(crate) use changes::Changes;
 use changes::pod_events;
+pub(crate) use failed_searches::FailedSearch;
 use failed_searches::FailedSearches;
-pub(crate) use failed_searches::{FailedSearch, Purpose};
 use interner::Interner;
 use jiff::{SignedDuration, Timestamp};
+use nominations::Nominations;
 pub(crate) use nominations::{HOLD_NOTICE, Nomination};
 pub use profile::Profile;
 pub(crate) use trial::Trial;
@@ -34,12 +35,13 @@ pub(crate) struct State {
     pub(crate) cluster: Cluster,
     pub(crate) plugins: Vec<NamedPlugin>,
     pub(crate) profiles: Vec<Profile>,
-    pub(crate) nominations: BTreeMap<Key, Nomination>,
+    pub(crate) nominations: Nominations,
     pub(crate) cache: ReplicaCache,
     pub(crate) failed_searches: FailedSearches,
     /// For the operator's log.
     pub(crate) warnings: Vec<String>,
     changes: Changes,
+    steps: Cell<usize>,
     /// The objects other than pods and nodes that the plugins have been shown.
     others: BTreeSet<(Kind, Key)>,
     specs: Interner<PodSpec>,
@@ -55,14 +57,24 @@ impl State {
     }
 
     pub(crate) fn take_changes(&mut self) -> Changes {
-        self.failed_searches.observe(self.changes.events);
         std::mem::take(&mut self.changes)
+    }
+
+    /// The work done so far. Adding or removing a pod is one step, and so is filtering a hundred nodes for a plain pod.
+    /// Work is counted rather than timed, so that a decision depends on no clock.
+    pub(crate) fn steps(&self) -> usize {
+        self.steps.get()
+    }
+
+    pub(crate) fn count_steps(&self, steps: usize) {
+        self.steps.update(|done| done + steps);
     }
 
     /// Sets where a pod counts, and records that as a change.
     pub(crate) fn place(&mut self, key: &Key, new: Option<Placement>) {
         let old = self.remove_pod(key);
-        self.changes.events |= pod_events(old.as_ref(), new.as_ref());
+        let events = pod_events(old.as_ref(), new.as_ref());
+        self.changes.events |= events;
         if old.is_some() != new.is_some() {
             self.changes.gangs.extend(self.cluster.gang_of(key).cloned());
         }
@@ -72,6 +84,9 @@ impl State {
         }
         if let Some(old) = old {
             self.changes.nodes.insert(old.node);
+            if events.contains(ClusterEvents::POD_REMOVED) {
+                self.failed_searches.pod_left(old.node, old.pod.spec.priority);
+            }
             self.cluster.release_id_if_unused(old.node);
         }
     }
@@ -80,10 +95,7 @@ impl State {
     pub(crate) fn nominate(&mut self, key: &Key, new: Option<Nomination>) {
         let room = |it: &Nomination| (it.node.clone(), it.is_hold.then(|| it.pod.annotations.clone()));
         let new_room = new.as_ref().map(room);
-        let old = match new {
-            Some(new) => self.nominations.insert(key.clone(), new),
-            None => self.nominations.remove(key),
-        };
+        let old = self.nominations.set(key, new, &self.cluster);
         if old.is_some_and(|old| Some(room(&old)) != new_room) {
             self.changes.events |= ClusterEvents::POD_REMOVED;
         }
@@ -100,6 +112,7 @@ impl State {
     fn remove_pod(&mut self, key: &Key) -> Option<Placement> {
         let placement = self.cluster.remove_placement(key)?;
         self.cache.invalidate(placement.node);
+        self.count_steps(1);
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             plugin.remove_pod(&placement.pod, placement.node);
         }
@@ -108,6 +121,7 @@ impl State {
 
     fn add_pod(&mut self, placement: Placement) {
         self.cache.invalidate(placement.node);
+        self.count_steps(1);
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             plugin.add_pod(&placement.pod, placement.node);
         }

@@ -1,10 +1,18 @@
 //! Room that is kept for pods which cannot take it yet.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use berth_model::{Pod, Text};
+use berth_model::{Key, Pod, Text};
+use rustc_hash::FxHashMap;
 
-use crate::cluster::Cluster;
+use crate::{
+    cluster::Cluster,
+    nodes::{NodeSet, PerNode},
+};
 
 /// Starts the sentence that tells a pod of its hold. After a restart, it tells a hold from a preemption.
 pub(crate) const HOLD_NOTICE: &str = "Room is held for it";
@@ -35,6 +43,72 @@ impl Nomination {
             _ if own == theirs || cluster.in_same_gang(own, theirs) => false,
             Ordering::Equal if self.is_hold => cluster.seniority(own) < cluster.seniority(theirs),
             _ => true,
+        }
+    }
+}
+
+/// Every nomination, by pod and by node.
+#[derive(Default)]
+pub(crate) struct Nominations {
+    by_pod: BTreeMap<Key, Nomination>,
+    by_node: FxHashMap<Text, BTreeSet<Key>>,
+    /// The nodes that exist and have a nomination, and the highest priority among each one's.
+    nodes: NodeSet,
+    top_priority: PerNode<i32>,
+}
+
+impl Nominations {
+    pub(crate) fn get(&self, pod: &Key) -> Option<&Nomination> {
+        self.by_pod.get(pod)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Nomination> {
+        self.by_pod.values()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_pod.is_empty()
+    }
+
+    pub(crate) fn on(&self, node: &str) -> impl Iterator<Item = &Nomination> {
+        self.by_node.get(node).into_iter().flatten().filter_map(|pod| self.get(pod))
+    }
+
+    /// Those of `nodes` that have a nomination of at least this priority.
+    pub(crate) fn among(&self, nodes: &NodeSet, priority: i32) -> NodeSet {
+        self.nodes.and(nodes).select(|node| self.top_priority[node] >= priority)
+    }
+
+    /// Returns the pod's old nomination.
+    pub(super) fn set(
+        &mut self,
+        pod: &Key,
+        new: Option<Nomination>,
+        cluster: &Cluster,
+    ) -> Option<Nomination> {
+        let old = self.by_pod.remove(pod);
+        if let Some(old) = &old {
+            self.by_node.entry(old.node.clone()).or_default().remove(pod);
+            self.index(&old.node, cluster);
+        }
+        if let Some(new) = new {
+            let node = new.node.clone();
+            self.by_node.entry(node.clone()).or_default().insert(pod.clone());
+            self.by_pod.insert(pod.clone(), new);
+            self.index(&node, cluster);
+        }
+        old
+    }
+
+    /// Call it whenever the node appears, goes, or gains or loses a nomination.
+    pub(super) fn index(&mut self, name: &str, cluster: &Cluster) {
+        let top_priority = self.on(name).map(|nomination| nomination.pod.spec.priority).max();
+        if top_priority.is_none() {
+            self.by_node.remove(name);
+        }
+        if let Some(node) = cluster.node_id(name) {
+            self.nodes.set(node, top_priority.is_some() && cluster.nodes().contains(node));
+            self.top_priority[node] = top_priority.unwrap_or_default();
         }
     }
 }

@@ -33,6 +33,9 @@ impl State {
                 self.place(key, None);
                 self.nominate(key, None);
                 self.leave_gang(key);
+                if let Some(pod) = self.cluster.pod(key) {
+                    self.failed_searches.forget(pod);
+                }
                 self.cluster.forget_pod(key);
             }
             Kind::NODE => self.set_node(&key.name, None, now),
@@ -169,6 +172,8 @@ impl State {
         if !events.is_empty() || old.map(|node| &node.images) != new.map(|node| &node.images) {
             self.plugins.iter_mut().for_each(|named| named.plugin.node_changed(id, old, new, now));
             self.cache.invalidate(id);
+            self.failed_searches.node_changed(id);
+            self.nominations.index(name, &self.cluster);
             self.changes.nodes.insert(id);
             self.changes.events |= events;
         }
@@ -187,6 +192,7 @@ impl State {
             if affects == Affects::PodsAndNodes {
                 self.changes.events |= ClusterEvents::NODE;
                 self.changes.nodes.add_all(self.cluster.nodes());
+                self.failed_searches = Default::default();
             }
         }
     }

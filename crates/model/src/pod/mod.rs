@@ -48,6 +48,8 @@ pub struct Pod {
     pub nominated: Option<Text>,
     /// Whether a scheduler has marked it as a preemption victim.
     pub preempted: bool,
+    /// Whether its `Ready` condition is false.
+    pub unready: bool,
     /// When the kubelet accepted the pod.
     pub started: Option<Timestamp>,
     /// Whether its status shows that the latest run of each plain init container has succeeded.

@@ -243,6 +243,7 @@ impl From<WirePod> for Pod {
             preempted: status
                 .condition(DISRUPTION_TARGET)
                 .is_some_and(|target| target.status == "True" && target.reason == "PreemptionByScheduler"),
+            unready: status.condition("Ready").is_some_and(|ready| ready.status == "False"),
             nominated: Some(status.nominated_node_name).filter(|name| !name.is_empty()),
             phase: status.phase,
             reason: status.reason,

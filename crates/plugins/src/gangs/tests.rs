@@ -3,6 +3,7 @@ use serde_json::json;
 
 use super::*;
 use crate::testing::{Manifest, World, node, object, pod, try_assemble};
+use crate::tests::live::Live;
 
 fn member(name: &str, minimum: u32) -> Manifest {
     pod(name).label(NAME_LABELS[0], "job").label(MINIMUM_LABELS[0], &minimum.to_string())
@@ -247,5 +248,57 @@ fn a_quotas_status_retries_pods_only_when_it_starts_or_stops_blocking_a_gang() {
     for (used, retries) in [(9, false), (10, true), (11, false), (9, true)] {
         planner.gang_obstacle(&first);
         assert_eq!(planner.apply_and_check_use(using(used).decode(), now), retries, "{used}");
+    }
+}
+
+fn affinity(kind: &str, key: &str, role: &str) -> serde_json::Value {
+    let term = json!({"topologyKey": key, "labelSelector": {"matchLabels": {"role": role}}});
+    json!({kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+}
+
+#[test]
+fn a_gang_that_must_stay_in_one_rack_finds_the_rack_that_holds_it_whatever_the_names() {
+    for set in 0..20 {
+        let racks = [("small", 3, "64"), ("other", 3, "32"), ("large", 4, "16")];
+        let nodes = racks.into_iter().flat_map(|(rack, count, cpu)| {
+            (0..count).map(move |index| {
+                node(&format!("{rack}-{set}-{index}"))
+                    .label("rack", rack)
+                    .cpu(cpu)
+                    .resource("example.com/gpu", "8")
+            })
+        });
+        let members = ["a", "b", "c", "d"].map(|name| {
+            let pod = member(name, 4).cpu("8").resource("example.com/gpu", "8").label("role", "worker");
+            pod.spec("affinity", affinity("podAffinity", "rack", "worker"))
+        });
+        let placed = placements(nodes.chain(members)).unwrap();
+        assert!(placed.len() == 4 && placed.iter().all(|it| it.contains("@large")), "{placed:?}");
+    }
+}
+
+#[test]
+fn a_leader_leaves_the_zone_to_the_workers_that_must_keep_away_from_it() {
+    let nodes = [("a1", "a", "64"), ("a2", "a", "64"), ("b1", "b", "8")]
+        .map(|(name, zone, cpu)| node(name).label("zone", zone).cpu(cpu).resource("example.com/gpu", "1"));
+    let worker = |name| {
+        member(name, 3)
+            .cpu("1")
+            .resource("example.com/gpu", "1")
+            .spec("affinity", affinity("podAntiAffinity", "zone", "leader"))
+    };
+    let leader = member("a", 3).cpu("2").resource("example.com/gpu", "1").label("role", "leader");
+    assert_eq!(placements(nodes.into_iter().chain([leader, worker("b"), worker("c")])).unwrap()[0], "a@b1");
+}
+
+#[test]
+fn a_started_gangs_replacement_goes_before_an_older_pod_of_its_priority_but_not_of_a_higher_one() {
+    for (priority, first) in [(0, "replacement"), (1, "lone")] {
+        let mut live = Live::new(World::new([]));
+        let lone = pod("lone").cpu("8").spec("priority", priority);
+        live.apply([lone, member("replacement", 2).cpu("8"), member("running", 2).cpu("8").on("n1")]);
+        live.apply([node("n2")]);
+        live.wait(1);
+        assert_eq!(live.bound, [first]);
     }
 }

@@ -149,7 +149,7 @@ fn insufficient(resource: &str, need: Amount, column: &Column, nodes: &NodeSet) 
     let most_free = usage().map(|usage| usage.free()).fold(0, Amount::max);
     let largest = usage().map(|usage| usage.allocatable).fold(0, Amount::max);
     let show = |amount| show_amount(resource, amount);
-    let reason = Reason::new(format!("Insufficient {resource}")).shortage();
+    let reason = Reason::new(format!("Insufficient {resource}")).shortage().node_local();
     let detail = format!("The pod needs {} {resource}; the most free is {}", show(need), show(most_free));
     if need <= largest {
         reason.detail(detail).retry_on(ClusterEvents::POD_REMOVED)

@@ -1,14 +1,14 @@
 //! Holds and `explain` search for room in the same way, and so agree on whether there can be any.
 
-use std::collections::HashSet;
-
 use berth_engine::{
-    Action, Candidates, ClusterEvents, CycleContext, Engine, Event, ExtensionPoints, Filter, Plugin, Reason,
-    Request, WaitVerdict,
+    Candidates, ClusterEvents, CycleContext, ExtensionPoints, Filter, Plugin, Reason, WaitVerdict,
 };
 use serde_json::{Value, json};
 
-use super::testing::{Manifest, World, node, pod};
+use super::{
+    live::Live,
+    testing::{Manifest, World, node, pod},
+};
 use crate::{
     ProfileConfig,
     config::{Entry, Registry},
@@ -19,7 +19,11 @@ use crate::{
 
 /// The node on which the live engine holds room for `waiting`, and what `explain` says of its wait.
 fn hold_and_verdict(cluster: &[Manifest], waiting: Manifest) -> (Option<String>, WaitVerdict) {
-    hold_and_verdict_in(World::with_profiles(holding_profiles(), cluster.to_vec()), cluster, waiting)
+    hold_and_verdict_in(
+        |objects| World::with_profiles(holding_profiles(), objects.to_vec()),
+        cluster,
+        waiting,
+    )
 }
 
 fn holding_profiles() -> Value {
@@ -27,27 +31,17 @@ fn holding_profiles() -> Value {
 }
 
 fn hold_and_verdict_in(
-    mut world: World,
+    world_of: fn(&[Manifest]) -> World,
     cluster: &[Manifest],
     waiting: Manifest,
 ) -> (Option<String>, WaitVerdict) {
+    let mut world = world_of(cluster);
     let refusal = world.explain(waiting.clone()).refusal.expect("the pod is refused");
     let verdict = world.planner.diagnose(waiting.to_pod(), &refusal, world.now).wait_verdict;
 
-    let (watches, now) = (world.planner.watches(), world.now);
-    let mut engine = Engine::new(world.planner);
-    let keys: HashSet<_> = cluster.iter().map(|object| object.decode().key()).collect();
-    watches.into_iter().for_each(|watch| engine.handle(Event::Listed(watch, keys.clone()), now));
-    engine.handle(Event::Applied(waiting.decode()), now);
-    while engine.step(now) {}
-    let nominated = engine.take_actions().find_map(|action| match action {
-        Action::Write(write) => match write.request {
-            Request::Condition { nominated, .. } => Some(nominated),
-            _ => None,
-        },
-        _ => None,
-    });
-    (nominated.expect("the pod is told why it waits").map(Into::into), verdict)
+    let mut live = Live::new(world_of(&[]));
+    live.apply(cluster.iter().cloned().chain([waiting.clone()]));
+    (live.told[waiting.to_pod().key.name.as_str()].1.clone(), verdict)
 }
 
 #[test]
@@ -66,7 +60,11 @@ fn the_pod_that_ours_needs_beside_it_is_not_waited_for() {
 
 #[test]
 fn a_pod_waits_for_room_that_a_nominated_pod_takes_first() {
-    let nominee = pod("nominee").cpu("8").spec("priority", 10).status("nominatedNodeName", "n1");
+    let nominee = pod("nominee")
+        .cpu("8")
+        .spec("priority", 10)
+        .spec("schedulerName", "other")
+        .status("nominatedNodeName", "n1");
     let cluster = [node("n1"), nominee];
     assert_eq!(hold_and_verdict(&cluster, pod("p").cpu("8")), (None, WaitVerdict::Room("n1".into())));
     assert_eq!(hold_and_verdict(&cluster, pod("p").cpu("9")), (None, WaitVerdict::Never));
@@ -110,7 +108,7 @@ fn with_spoiler(cluster: &[Manifest]) -> World {
 fn no_room_is_held_or_made_on_a_node_that_would_then_be_refused_among_the_others() {
     let cluster = [node("n1"), pod("job").cpu("5").on("n1"), node("spoiler")];
     let (large, urgent) = (pod("large").cpu("6"), pod("urgent").cpu("6").spec("priority", 100));
-    let hold = |cluster| hold_and_verdict_in(with_spoiler(cluster), cluster, large.clone());
+    let hold = |cluster| hold_and_verdict_in(with_spoiler, cluster, large.clone());
     assert_eq!(hold(&cluster[..2]), (Some("n1".into()), WaitVerdict::Room("n1".into())));
     assert_eq!(hold(&cluster), (None, WaitVerdict::Passing));
 

@@ -1,6 +1,8 @@
 //! Tests that span plugins, and the builders that every plugin's tests use.
 
+mod bounded_work;
 mod diagnoses;
+pub(crate) mod live;
 mod making_room;
 mod properties;
 pub(crate) mod testing;

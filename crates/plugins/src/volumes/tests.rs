@@ -323,3 +323,16 @@ fn each_of_the_four_plugins_can_be_turned_off_alone() {
     let mut world = World::with_profiles(profiles, [zoned("n1", "a"), zoned("n2", "b"), bound("data"), data]);
     assert_eq!(world.feasible(user("a", &["data"])), ["n2"]);
 }
+
+#[test]
+fn a_gang_that_shares_a_new_volume_goes_where_all_its_members_fit() {
+    let member = |name| {
+        (user(name, &["data"]).cpu("4").resource("example.com/gpu", "1"))
+            .label("pod-group.scheduling.sigs.k8s.io/name", "job")
+            .label("pod-group.scheduling.sigs.k8s.io/min-available", "2")
+    };
+    let nodes =
+        [node("n1").cpu("64").resource("example.com/gpu", "1"), node("n2").resource("example.com/gpu", "2")];
+    let storage = [class("late", "csi", LATE), claim("data", "late", "1Gi"), member("b")];
+    assert_eq!(world(nodes.into_iter().chain(storage)).place(member("a")), "n2");
+}

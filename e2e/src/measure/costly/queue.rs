@@ -1,5 +1,9 @@
 //! Cases in which waiting pods make work for the engine.
 
+use std::time::Instant;
+
+use berth_model::{Kind, Object};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::case::{Case, Input, Run, Scheduler};
@@ -12,6 +16,8 @@ pub(super) const CASES: &[Case] = &[
         run: outranking_crowd,
     },
     Case { name: "nominated pods beside twice as many small ones", size: 1000, run: nominees },
+    Case { name: "members of a gang that does not fit, each explained", size: 1000, run: explained_gang },
+    Case { name: "racks, none of which holds a gang that must stay in one", size: 100, run: racks },
 ];
 
 fn nodes(count: usize) -> impl Iterator<Item = Value> {
@@ -45,4 +51,44 @@ fn nominees(size: usize, input: Input) -> Run {
     };
     let mut scheduler = Scheduler::with(nodes(size).chain(pods("nominee", size, nominee)));
     scheduler.create(pods("small", 2 * size, |pod, _| pod.cpu("100m")))
+}
+
+fn member(pod: PodBuilder, minimum: usize) -> PodBuilder {
+    pod.label("pod-group.scheduling.sigs.k8s.io/name", "job")
+        .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string())
+}
+
+/// What `explain -A` asks of the planner. In the like input, the pods are in no gang.
+fn explained_gang(size: usize, input: Input) -> Run {
+    let (mut planner, now) =
+        (berth_plugins::assemble(&[], &|_| Ok(None)).expect("defaults").planner, Timestamp::now());
+    let build =
+        |pod: PodBuilder, _| if input == Input::Costly { member(pod.cpu("64"), size) } else { pod.cpu("64") };
+    let objects = nodes(10)
+        .map(|node| (Kind::NODE, node))
+        .chain(pods("member", size, build).map(|pod| (Kind::POD, pod)));
+    objects.for_each(|(kind, object)| planner.apply(Object::from_json(kind, &object.to_string()), now));
+    let (pods, started, mut refused) = (Vec::from_iter(planner.cluster().pods().cloned()), Instant::now(), 0);
+    for pod in pods {
+        if let Some(refusal) = planner.explain((*pod).clone(), now).refusal {
+            planner.diagnose((*pod).clone(), &refusal, now);
+            refused += 1;
+        }
+    }
+    Run { took: started.elapsed(), outcome: format!("{refused} refused") }
+}
+
+/// Each rack has four nodes, and the gang needs five. The like input is five plain pods for each rack.
+fn racks(size: usize, input: Input) -> Run {
+    let racked =
+        (0..4 * size).map(|index| node(&format!("n{index}")).label("rack", &(index / 4).to_string()).into());
+    let term = json!({"topologyKey": "rack", "labelSelector": {"matchLabels": {"role": "worker"}}});
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let mut scheduler = Scheduler::with(racked);
+    match input {
+        Input::Costly => scheduler.create(pods("member", 5, |pod, _| {
+            member(pod, 5).cpu("8").label("role", "worker").with(json!({"spec": {"affinity": affinity}}))
+        })),
+        Input::Like => scheduler.create(pods("small", 5 * size, |pod, _| pod.cpu("1"))),
+    }
 }

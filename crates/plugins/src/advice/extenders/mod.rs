@@ -109,8 +109,8 @@ impl Plugin for Extenders {
 }
 
 impl Extender for Extenders {
-    fn filters(&self, pod: &Pod) -> bool {
-        self.calls(pod).any(|(verb, ..)| verb == Verb::Filter)
+    fn filter_questions(&self, pod: &Pod) -> usize {
+        self.calls(pod).filter(|(verb, ..)| *verb == Verb::Filter).count()
     }
 
     fn servers(&self) -> Vec<Arc<Server>> {

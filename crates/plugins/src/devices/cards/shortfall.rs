@@ -160,7 +160,7 @@ impl Shortfall {
         match lack {
             Lack::FinishedSearch => reason.inconclusive(),
             _ if lack < Lack::Memory => reason.unseen().unpreemptable(),
-            _ => reason.unseen(),
+            _ => reason.unseen().node_local(),
         }
     }
 }

@@ -1,0 +1,72 @@
+//! Leaving room for nominated pods. As in kube-scheduler, a node must pass the filters without them and with them.
+
+use super::Cycle;
+use crate::{
+    cluster::Placement,
+    framework::{Candidates, ClusterEvents, Reason},
+    nodes::{NodeId, NodeSet},
+    state::{State, Trial},
+};
+
+/// How many nodes with nominated pods one cycle checks, if it has found another node by then. Each check adds the
+/// node's nominated pods in a trial, so checking all would make every pod pay for every nomination.
+const CHECKED_AT_ONCE: usize = 16;
+
+impl Cycle<'_> {
+    /// The nominated pods on a node whose room this pod must leave alone.
+    pub(super) fn nominees(&self, state: &State, node: NodeId) -> Vec<Placement> {
+        (state.nominations.on(state.cluster.node_name(node)))
+            .filter(|it| self.respects_nominations && it.keeps_out(self.pod, &state.cluster))
+            .map(|it| Placement::new(it.pod.clone(), node))
+            .collect()
+    }
+
+    /// Rejects every candidate whose room is kept for a nominated pod.
+    pub(super) fn keep_room_for_nominees(&self, state: &mut State, candidates: &mut Candidates) {
+        if state.nominations.is_empty() {
+            return;
+        }
+        let nodes = state.nominations.among(&candidates.nodes, self.pod.spec.priority);
+        let nominees: Vec<_> = nodes.iter().flat_map(|node| self.nominees(state, node)).collect();
+        if nominees.is_empty() {
+            return;
+        }
+        let mut kept: NodeSet = nominees.iter().map(|nominee| nominee.node).collect();
+        let holds = nominees.iter().filter(|nominee| state.held_on(&nominee.pod.key).is_some());
+        let held: NodeSet = holds.map(|hold| hold.node).collect();
+        let mut trial = Trial::new(state);
+        nominees.into_iter().for_each(|nominee| trial.add(nominee));
+        kept.remove_all(&self.passing(&trial, kept.clone()));
+        let reason = |summary| move |_: &_| Reason::new(summary).retry_on(ClusterEvents::POD_REMOVED);
+        candidates
+            .reject(kept.and(&held), reason("node(s) had their room held for a pod that has waited longer"));
+        kept.remove_all(&held);
+        candidates.reject(kept, reason("node(s) had their room kept for a preempting pod"));
+    }
+
+    /// Narrows `nodes` to those without nominated pods, and a sample of the others on which the pod fits beside them.
+    /// The sample starts with `first`, and grows until some node is left.
+    pub(super) fn sample_nominated_nodes(
+        &self,
+        state: &mut State,
+        nodes: &mut NodeSet,
+        first: Option<NodeId>,
+    ) {
+        let nominated = state.nominations.among(nodes, self.pod.spec.priority);
+        nodes.remove_all(&nominated);
+        let mut order: Vec<_> = nominated.iter().collect();
+        // Different pods start at different nodes.
+        let start =
+            order.first().map_or(0, |&node| self.tie_break(state).of(node) as usize / 2 % order.len());
+        let start = order.iter().position(|&node| Some(node) == first).unwrap_or(start);
+        order.rotate_left(start);
+        for sample in order.chunks(CHECKED_AT_ONCE) {
+            let mut candidates = Candidates::quiet(sample.iter().copied().collect());
+            self.keep_room_for_nominees(state, &mut candidates);
+            nodes.add_all(&candidates.nodes);
+            if !nodes.is_empty() {
+                break;
+            }
+        }
+    }
+}
