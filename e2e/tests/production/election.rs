@@ -217,3 +217,14 @@ async fn the_lease_has_our_name_and_is_never_the_default_schedulers() {
     cluster.bound("a").await;
     assert_eq!(cluster.try_get("Lease", "berth/berth").await, None);
 }
+
+#[tokio::test]
+async fn a_role_that_allows_only_the_first_lease_is_enough_to_lead() {
+    let cluster = Cluster::lease().await;
+    let proxy = Proxy::start(&cluster).await;
+    let _forbidden = proxy.on("GET", "/leases/second").answer(403);
+    let berth = leading(serving(candidate(&cluster, 600), &["berth", "second"]).through(&proxy)).await;
+    cluster.create_all([Value::from(node("n1")), pod("a").scheduler("second").into()]).await;
+    cluster.bound("a").await;
+    assert!(berth.log().contains("going on without the Lease berth/second"), "{}", berth.log());
+}

@@ -68,6 +68,7 @@ impl LeaderElector {
         let namespace = self.election.namespace.as_deref().or(api.own_namespace()).unwrap_or("kube-system");
         let names = BTreeSet::from_iter(&self.election.names);
         let mut leases: Vec<_> = names.into_iter().map(|name| Lease::new(namespace, name)).collect();
+        let first = format!("{namespace}/{}", self.election.names.first().map_or("", String::as_str));
         let candidate = Candidate {
             api: api.for_lease(),
             identity: self.identity.clone(),
@@ -76,9 +77,20 @@ impl LeaderElector {
             request_timeout: (self.election.renew_deadline / 3).max(Duration::from_secs(1)),
         };
         loop {
-            let pause = match self.try_acquire_or_renew(&candidate, &mut leases).await {
+            let pause = match self.try_acquire_or_renew(&candidate, &mut leases, &first).await {
                 // Another instance updated the Lease first.
                 Err(LeaseError { cause: ApiError { code: Some(409), .. }, .. }) => STANDBY_POLL,
+                // A role may list only the first Lease, which is all that earlier releases held.
+                Err(LeaseError { key, cause: ApiError { code: Some(403), .. } })
+                    if self.term == 0 && key != first =>
+                {
+                    tracing::warn!(
+                        "going on without the Lease {key}, which Berth may not use. Allow it in Berth's role, or a \
+                         change of profiles can give that scheduler name two leaders"
+                    );
+                    leases.retain(|lease| lease.to_string() != key);
+                    STANDBY_POLL
+                }
                 Err(LeaseError { key, cause }) => {
                     self.health.failed(OPERATION, format!("Lease {key}: {cause}"), None);
                     self.election.retry_period
@@ -104,11 +116,19 @@ impl LeaderElector {
         &mut self,
         candidate: &Candidate,
         leases: &mut [Lease],
+        first: &str,
     ) -> Result<(), LeaseError> {
         if self.health.liveness().is_err() {
             return Ok(());
         }
-        try_join_all(leases.iter_mut().map(|lease| lease.read(candidate))).await?;
+        // The first Lease's error comes first, so that a role which is missing altogether drops no Lease.
+        let errors = join_all(leases.iter_mut().map(|lease| lease.read(candidate)))
+            .await
+            .into_iter()
+            .filter_map(Result::err);
+        if let Some(error) = errors.min_by_key(|error| error.key != first) {
+            return Err(error);
+        }
         self.must_acquire |= !leases.iter().all(|lease| lease.is_held_by(candidate));
         // A standby writes no Lease, not even a free one, which would block a third instance that needs only that.
         for lease in &*leases {
