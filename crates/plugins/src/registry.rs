@@ -49,15 +49,15 @@ const PLUGINS: &[Entry] = &[
 const BUILT_IN: &[&str] = &["PrioritySort", "SchedulingGates", "DefaultBinder"];
 
 const ABSENT: &[Absent] = &[
-    // kube-scheduler has retired these.
+    // kube-scheduler has retired these. Released configurations may name them, so they stay warnings.
     Absent::new("AzureDiskLimits"),
     Absent::new("CinderLimits"),
     Absent::new("EBSLimits"),
     Absent::new("GCEPDLimits"),
-    Absent::new("NodeLabel").enforces("required node labels", "filter", &["presentLabels", "absentLabels"]),
+    Absent::new("NodeLabel"),
     Absent::new("NodePreferAvoidPods"),
     Absent::new("SelectorSpread"),
-    Absent::new("ServiceAffinity").enforces("affinity within a Service", "filter", &["affinityLabels"]),
+    Absent::new("ServiceAffinity"),
     // `Safeguards` refuses the pods of Kubernetes' own pod groups, which these three serve.
     Absent::new("GangScheduling"),
     Absent::new("PodGroupPodsCount"),
@@ -65,17 +65,17 @@ const ABSENT: &[Absent] = &[
     // It preempts for a pod's resize.
     Absent::new("DeferredPodScheduling"),
     // The rest are from scheduler-plugins.
-    Absent::new("CapacityScheduling").enforces("ElasticQuotas", "preFilter", &[]),
+    Absent::new("CapacityScheduling").enforces("ElasticQuotas", "preFilter"),
     Absent::new("CrossNodePreemption"),
     Absent::new("LoadVariationRiskBalancing"),
     Absent::new("LowRiskOverCommitment"),
-    Absent::new("NetworkOverhead").enforces("limits on network cost", "filter", &[]),
+    Absent::new("NetworkOverhead").enforces("limits on network cost", "filter"),
     Absent::new("NodeMetadata"),
-    Absent::new("NodeResourceTopologyMatch").enforces("NUMA alignment", "filter", &[]),
+    Absent::new("NodeResourceTopologyMatch").enforces("NUMA alignment", "filter"),
     Absent::new("NodeResourcesAllocatable"),
     Absent::new("Peaks"),
     Absent::new("PodState"),
-    Absent::new("PreemptionToleration").enforces("exemptions from preemption", "postFilter", &[]),
+    Absent::new("PreemptionToleration").enforces("exemptions from preemption", "postFilter"),
     Absent::new("QOSSort"),
     Absent::new("SySched"),
     Absent::new("TargetLoadPacking"),

@@ -17,11 +17,12 @@ use crate::{
 };
 
 const SCHEDULED: &str = "PodScheduled";
+const READY: &str = "Ready";
 const DISRUPTION_TARGET: &str = "DisruptionTarget";
 const RESIZE_PENDING: &str = "PodResizePending";
 
 /// The types of the pod conditions that are read.
-pub const CONDITION_TYPES: [&str; 3] = [SCHEDULED, DISRUPTION_TARGET, RESIZE_PENDING];
+pub const CONDITION_TYPES: [&str; 4] = [SCHEDULED, READY, DISRUPTION_TARGET, RESIZE_PENDING];
 
 #[derive(Deserialize)]
 struct WirePod {
@@ -243,7 +244,7 @@ impl From<WirePod> for Pod {
             preempted: status
                 .condition(DISRUPTION_TARGET)
                 .is_some_and(|target| target.status == "True" && target.reason == "PreemptionByScheduler"),
-            unready: status.condition("Ready").is_some_and(|ready| ready.status == "False"),
+            unready: status.condition(READY).is_some_and(|ready| ready.status == "False"),
             nominated: Some(status.nominated_node_name).filter(|name| !name.is_empty()),
             phase: status.phase,
             reason: status.reason,

@@ -213,13 +213,6 @@ impl ProfileConfig {
 
     /// The path of the entry that turns a plugin's hard rule on, if there is one.
     fn where_enforced(&self, name: &str, rule: &HardRule) -> Option<[Step; 4]> {
-        let states_rule = |config: &PluginConfig| {
-            config.name == name
-                && rule.lists.iter().any(|&list| config.args.get(list).is_some_and(|it| it.get(0).is_some()))
-        };
-        if !rule.lists.is_empty() && !self.plugin_config.iter().any(states_rule) {
-            return None;
-        }
         let set = |point: &str| self.plugins.get(point)?.as_ref();
         let enabled_at = |point: &str| {
             let index = set(point)?.enabled.iter().position(|plugin| plugin.name == name)?;
@@ -302,7 +295,7 @@ mod tests {
     fn an_upstream_plugin_that_is_absent_is_one_warning() {
         let profile = json!({
             "plugins": {"multiPoint": {"enabled": [{"name": "PrioritySort"}, {"name": "NodeLabel"}]}},
-            "pluginConfig": [{"name": "NodeLabel", "args": {"presentLabels": []}}],
+            "pluginConfig": [{"name": "NodeLabel", "args": {"presentLabels": ["gpu"]}}],
         });
         let warnings = try_assemble(json!([profile])).unwrap().warnings;
         assert_eq!(warnings.len(), 1);
@@ -342,9 +335,6 @@ mod tests {
             ),
             "{error}"
         );
-        let labels = json!([{"name": "NodeLabel", "args": {"presentLabels": ["gpu"]}}]);
-        let error = fault(json!({"plugins": {"filter": enabled(&["NodeLabel"])}, "pluginConfig": labels}));
-        assert!(error.contains("Berth lacks the plugin NodeLabel"), "{error}");
     }
 
     #[test]

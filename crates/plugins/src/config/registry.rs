@@ -23,8 +23,6 @@ pub(super) struct HardRule {
     pub(super) what: &'static str,
     /// The extension point at which the plugin enforces it.
     pub(super) point: &'static str,
-    /// The lists among its arguments that state the rule. Empty if it has the rule without arguments.
-    pub(super) lists: &'static [&'static str],
 }
 
 impl Absent {
@@ -32,13 +30,8 @@ impl Absent {
         Self { name, rule: None }
     }
 
-    pub(crate) const fn enforces(
-        self,
-        what: &'static str,
-        point: &'static str,
-        lists: &'static [&'static str],
-    ) -> Self {
-        Self { rule: Some(HardRule { what, point, lists }), ..self }
+    pub(crate) const fn enforces(self, what: &'static str, point: &'static str) -> Self {
+        Self { rule: Some(HardRule { what, point }), ..self }
     }
 }
 
