@@ -32,16 +32,7 @@ pub(crate) fn check(what: &str, count: usize, limit: usize) -> Result<(), Reason
 }
 
 pub(crate) fn check_pod(pod: &Pod) -> Result<(), Reason> {
-    check_all(&pod.spec, &pod.volumes)
-}
-
-/// Checks the part of a pod that replicas share.
-pub(crate) fn check_spec(spec: &PodSpec) -> Result<(), Reason> {
-    check_all(spec, &[])
-}
-
-fn check_all(spec: &PodSpec, volumes: &[Volume]) -> Result<(), Reason> {
-    LIMITS.iter().try_for_each(|&(what, limit, count)| check(what, count(spec, volumes), limit))
+    LIMITS.iter().try_for_each(|&(what, limit, count)| check(what, count(&pod.spec, &pod.volumes), limit))
 }
 
 /// The number of values in each requirement of `nodeSelector` and of node affinity.

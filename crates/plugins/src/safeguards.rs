@@ -68,11 +68,7 @@ impl Filter for Safeguards {
         }
     }
 
-    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
-        // The replica cache runs the cacheable filters before any prefilter, so they are stopped here.
-        if let Err(reason) = limits::check_spec(&cycle.pod.spec) {
-            return candidates.refuse_pod(reason);
-        }
+    fn filter(&self, _: &CycleContext, candidates: &mut Candidates) {
         candidates.reject(candidates.nodes().and(&self.unreadable_nodes), |_| {
             Reason::new("node(s) could not be read")
         });

@@ -26,7 +26,13 @@ impl Cycle<'_> {
     }
 
     fn feasible_sampling(&self, state: &mut State, first: Option<NodeId>) -> NodeSet {
-        let mut candidates = Candidates::quiet(self.refresh_cache(state));
+        let mut candidates = Candidates::quiet(state.cluster.nodes().clone());
+        self.run_prefilters(state, &mut candidates);
+        // No filter runs for a pod that is refused as a whole, which may be for exceeding a limit.
+        if candidates.nodes.is_empty() {
+            return candidates.nodes;
+        }
+        candidates.nodes = candidates.nodes.and(&self.refresh_cache(state));
         self.run_filters(state, Plugins::NotCacheable, &mut candidates);
         self.apply_filter_results(state, &mut candidates);
         if !state.nominations.is_empty() {
@@ -63,31 +69,35 @@ impl Cycle<'_> {
     /// Those of `nodes` that pass the plugins' filters.
     pub(super) fn passing(&self, state: &State, nodes: NodeSet) -> NodeSet {
         let mut candidates = Candidates::quiet(nodes);
+        self.run_prefilters(state, &mut candidates);
         self.run_filters(state, Plugins::All, &mut candidates);
         candidates.nodes
     }
 
     fn filter(&self, state: &mut State, candidates: &mut Candidates) {
+        self.run_prefilters(state, candidates);
         self.run_filters(state, Plugins::All, candidates);
         self.keep_room_for_nominees(state, candidates);
         self.apply_filter_results(state, candidates);
     }
 
+    fn run_prefilters(&self, state: &State, candidates: &mut Candidates) {
+        let Cluster { pool, outside_pool, .. } = &state.cluster;
+        candidates.reject(candidates.nodes.and(outside_pool), |_| {
+            Reason::new("node(s) were outside the scheduler's pool")
+                .detail(format!("The pool is the nodes with {pool}"))
+        });
+        for (name, filter) in self.enabled(state, |it| it.filter) {
+            candidates.run(name, |candidates| filter.prefilter(&self.context(state), candidates));
+        }
+    }
+
     fn run_filters(&self, state: &State, plugins: Plugins, candidates: &mut Candidates) {
         state.count_steps(complexity(self.pod) * (1 + candidates.nodes.len() / NODES_PER_STEP));
-        let (context, filters) = (self.context(state), || self.enabled(state, |it| it.filter));
-        if plugins != Plugins::Cacheable {
-            let Cluster { pool, outside_pool, .. } = &state.cluster;
-            candidates.reject(candidates.nodes.and(outside_pool), |_| {
-                Reason::new("node(s) were outside the scheduler's pool")
-                    .detail(format!("The pool is the nodes with {pool}"))
-            });
-            for (name, filter) in filters() {
-                candidates.run(name, |candidates| filter.prefilter(&context, candidates));
-            }
-        }
-        for (name, filter) in filters().filter(|(_, filter)| plugins.include(filter.is_cacheable())) {
-            candidates.run(name, |candidates| filter.filter(&context, candidates));
+        for (name, filter) in
+            self.enabled(state, |it| it.filter).filter(|(_, it)| plugins.include(it.is_cacheable()))
+        {
+            candidates.run(name, |candidates| filter.filter(&self.context(state), candidates));
         }
     }
 
