@@ -8,6 +8,8 @@ use crate::{cluster::Cluster, framework::Proposal};
 
 /// Only the most common taints are tried, since some clusters give every node a taint of its own.
 const MOST_TAINTS: usize = 32;
+/// Each claim takes a pass of the filters, whose cost grows with the claims too.
+const MOST_CLAIMS: usize = 32;
 /// Kubernetes puts these on a node that is cordoned or in trouble.
 const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
@@ -43,7 +45,7 @@ impl Edit {
                 });
             }
         }
-        let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.key));
+        let claims = pod.volumes.iter().filter_map(|volume| volume.claim(&pod.key)).take(MOST_CLAIMS);
         let rules = [
             (spec.affinity.node.required.is_some(), Self::DropNodeAffinity),
             (!spec.affinity.near.required.is_empty(), Self::DropPodAffinity),

@@ -11,6 +11,8 @@ pub(crate) struct Booking {
     pub(crate) node_name: Text,
     pub(crate) assignment: Assignment,
     pub(crate) since: Timestamp,
+    /// When it last passed the filters.
+    pub(crate) checked: Timestamp,
     pub(crate) in_flight: bool,
     /// The pod version on a Binding that may have landed, or still may. Until the pod is seen at another
     /// version, the room cannot be given away, even if a repeat of the Binding is refused.

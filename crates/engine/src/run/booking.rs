@@ -22,6 +22,10 @@ use crate::{
 /// A shorter wait is routine, and not worth a write.
 const REPORT_WAIT_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
+/// How often a booking that can only wait passes the filters again. Every change on its node revisits it, and many
+/// bookings may wait on one node.
+const RECHECK_EVERY: SignedDuration = SignedDuration::from_secs(1);
+
 /// A Binding that succeeded but that the watch has not shown by then is sent again: a restore may have lost it.
 const CONFIRM_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
@@ -34,6 +38,7 @@ impl Engine {
             node_name,
             assignment,
             since: now,
+            checked: now,
             in_flight: false,
             unsettled: None,
             announced: false,
@@ -45,13 +50,25 @@ impl Engine {
     /// A gang that has lost a member before its first Binding gives up all its bookings.
     pub(super) fn advance(&mut self, key: QueueKey, now: Timestamp) {
         let Some(queued) = self.queue.get_mut(key) else { return };
-        let Some(booking) = queued.booking.as_ref().filter(|booking| !booking.in_flight) else { return };
-        let pod = queued.pod.clone();
+        let Some(booking) = queued.booking.as_mut().filter(|booking| !booking.in_flight) else { return };
+        let (pod, cluster, due) =
+            (queued.pod.clone(), self.planner.cluster(), booking.checked + RECHECK_EVERY);
+        // A gang's member is always rechecked, since the others count on it.
+        let can_only_wait = || {
+            let step = cluster.placement(&pod.key).map(|booked| self.planner.pre_bind(booked, now));
+            matches!(step, Some(BindStep::Wait { .. }))
+        };
         if booking.unsettled.as_ref() == Some(&pod.version) {
             self.repeat_binding(key, &pod, now);
+        } else if (booking.checked..due).contains(&now)
+            && cluster.gang_of(&pod.key).is_none()
+            && can_only_wait()
+        {
+            self.work.push_by(Task::Advance(key), due);
         } else if let Group::Pod(_) = self.planner.group_of(&pod)
             && let Some(fresh) = self.planner.recheck(&pod, booking.node, now)
         {
+            booking.checked = now;
             self.take_bind_step(key, Some(fresh), now);
         } else {
             self.release(key);
