@@ -64,7 +64,7 @@ impl World {
 
     /// Notes that the call for a lost pod has used the record or the lock of `victim`.
     fn rob(&mut self, machine: usize, caller: &Pod, victim: &Pod) {
-        if victim.uid == caller.uid || victim.started.is_some() {
+        if victim.uid == caller.uid || victim.started.is_some() || self.shapes[&victim.uid].containers == 0 {
             return;
         }
         self.count("robbed");
