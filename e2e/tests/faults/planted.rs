@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     SEEDS,
     cluster::{ASSIGNED, INTERRUPTED, LOCK, PHASE},
-    state::{Bug, Invariant, Process},
+    state::{Bug, Invariant},
     world::World,
 };
 
@@ -32,13 +32,6 @@ impl World {
             {
                 pod.started.get_or_insert(pod.created);
             }
-            (Some(Bug::RestartForgetsInterruption), Event::Applied(Object::Node(node))) => {
-                let is_new =
-                    |process: &Process| process.engine.planner().cluster().node_id(&node.name).is_none();
-                if self.process.as_ref().is_some_and(is_new) {
-                    node.annotations.retain(|key| key != INTERRUPTED);
-                }
-            }
             (Some(Bug::GangIsUnnoticed), Event::Applied(Object::Pod(pod))) => pod.labels = Default::default(),
             (Some(Bug::RelistKeepsDeletedPods), Event::Listed(watch, keys)) if watch.kind == Kind::POD => {
                 let known = self.process.iter().flat_map(|process| process.engine.planner().cluster().pods());
@@ -60,6 +53,16 @@ impl World {
                 patch.body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
             }
             _ => {}
+        }
+    }
+
+    /// Removes what the last process recorded on the nodes, as if it had kept that only in memory.
+    pub(crate) fn tamper_with_restart(&mut self) {
+        if self.bug != Some(Bug::RestartForgetsInterruption) {
+            return;
+        }
+        for node in self.server.nodes.values_mut() {
+            node.annotations.retain(|key| key != INTERRUPTED);
         }
     }
 

@@ -28,6 +28,7 @@ impl World {
     }
 
     pub(crate) fn start_process(&mut self) {
+        self.tamper_with_restart();
         self.processes_started += 1;
         let id = self.processes_started;
         let mut error = if self.injects(Fault::WrongClock, 4) { self.rng.i64(-15_000..15_000) } else { 0 };
