@@ -16,9 +16,6 @@ const VERSIONS: [&str; 4] = [
     "kubescheduler.config.k8s.io/v1beta1",
 ];
 
-/// Each profile has its own copy of the extenders and of every plugin's settings.
-const MOST_PROFILES: usize = 100;
-
 /// kube-scheduler's keys that have no effect in Berth, each with the reason.
 const IGNORED: [(&str, &str); 9] = [
     ("parallelism", "one thread makes every decision"),
@@ -80,11 +77,6 @@ impl File {
         let mut file: Self = tree::read_strictly(&value)?;
         if file.profiles.is_empty() {
             file.profiles.push(ProfileConfig::default());
-        }
-        if file.profiles.len() > MOST_PROFILES {
-            let cause =
-                format!("{} profiles are more than the limit of {MOST_PROFILES}", file.profiles.len());
-            return Err(Fault::new(cause).under("profiles"));
         }
         let client = &file.client_connection;
         if [&client.content_type, &client.accept_content_types].iter().any(|media| media.contains("protobuf"))

@@ -141,11 +141,10 @@ fn needs(context: &Context) -> Vec<Permission> {
     if context.deployed.is_none() || context.is_installed() {
         needs.extend(CALLS.map(|call| need(call, "")));
     }
-    for (position, lease) in context.leases.iter().enumerate() {
+    // `run` goes on, with a warning, without any Lease but the first.
+    if let Some(lease) = context.leases.first() {
         let on_lease = |verb| need(("coordination.k8s.io", "leases", verb), &lease.namespace);
-        if position == 0 {
-            needs.push(on_lease("create"));
-        }
+        needs.push(on_lease("create"));
         needs.extend(
             ["get", "update"].map(|verb| Permission { name: lease.name.to_string(), ..on_lease(verb) }),
         );

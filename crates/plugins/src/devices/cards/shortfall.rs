@@ -78,7 +78,7 @@ impl Shortfall {
                 "HAMi's device plugin runs there; restart it if this lasts".into(),
             ),
             Lack::ReadableRegistration => (
-                format!("had an unreadable {family} registration or allocation"),
+                format!("had an unreadable {family} registration"),
                 "Berth's log names the annotation".into(),
             ),
             Lack::LivePlugin => {

@@ -46,6 +46,11 @@ impl Cap {
                 format!("is {written}, but the unit is the device plugin's")
             }
             _ if self.is_bytes => format!("is {written}, which Berth takes as bytes, so {amount} MiB"),
+            // It may as well be a figure that stands for "no limit", so it is not enforced as bytes.
+            _ if *unit != Unit::Cores && *written >= LEAST_BYTES => {
+                write = format!("limits.{name}: {} if it means bytes", written / MIB / resource.factor());
+                format!("is {written}, which Berth does not take as bytes, so it caps next to nothing")
+            }
             "limits." => return None,
             // Such a pod has one card, so the API server's sum is the ledger's.
             "requests." if *unit == Unit::Plugin => return None,
