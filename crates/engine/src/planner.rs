@@ -213,7 +213,7 @@ impl Planner {
     pub(crate) fn cannot_preempt(&mut self, pod: &Pod) -> bool {
         pod.spec.never_preempts
             || !self.cluster().has_lower_priority_than(pod)
-            || self.state.failed_searches.get(pod).is_some_and(|search| !search.is_open)
+            || self.state.failed_searches.get(pod).is_some_and(|search| !search.may_succeed_later)
     }
 
     pub(crate) fn steps(&self) -> usize {

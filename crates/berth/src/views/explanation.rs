@@ -177,9 +177,9 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
     if diagnosis.nearest_first.is_empty() {
         return vec!["It fits nowhere: there are no nodes.".into()];
     }
-    let is_own_fault = diagnosis.wait_verdict == WaitVerdict::OwnFault;
+    let is_pod_refused = diagnosis.wait_verdict == WaitVerdict::PodRefused;
     let blockers = diagnosis.blockers.iter().map(|reason| match &reason.detail {
-        Some(detail) if detail.starts_with("The pod needs") && !is_own_fault => format!("{detail}."),
+        Some(detail) if detail.starts_with("The pod needs") && !is_pod_refused => format!("{detail}."),
         detail => {
             let summary = reason.summary.replacen("node(s)", "the nearest nodes", 1);
             let (first, rest) = summary.split_at(summary.ceil_char_boundary(1));
@@ -189,7 +189,7 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
     });
     let blockers = blockers.collect::<Vec<_>>().join(" ");
     // A gang's refusal is the whole answer, since the pod may fit on its own.
-    if in_gang && matches!(diagnosis.wait_verdict, WaitVerdict::OwnFault | WaitVerdict::Passing) {
+    if in_gang && matches!(diagnosis.wait_verdict, WaitVerdict::PodRefused | WaitVerdict::Temporary) {
         return vec![format!("It waits. {blockers}")];
     }
     let is_known = diagnosis.wait_verdict != WaitVerdict::Unknown;
@@ -204,11 +204,11 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
                 false => format!("Preemption would evict {victims} to make room on {node}."),
             }
         }
-        (_, WaitVerdict::Passing) => "It is held up by something that can pass.".into(),
+        (_, WaitVerdict::Temporary) => "It is held up by something that can pass.".into(),
         (_, WaitVerdict::Room(node)) => format!("It could fit on {node} once other pods leave."),
         (_, WaitVerdict::Never) => "It can never fit as it is, not even on an empty node.".into(),
         (_, WaitVerdict::Unknown) => "Whether waiting can help is not known.".into(),
-        (_, WaitVerdict::OwnFault) => "No node can take it until that changes.".into(),
+        (_, WaitVerdict::PodRefused) => "No node can take it until that changes.".into(),
     });
     if let Some(old) = &diagnosis.old_replica {
         sentences.push(format!(
@@ -230,7 +230,9 @@ fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<Strin
 
 fn autoscaler(diagnosis: &Diagnosis) -> Option<String> {
     let cause = match diagnosis.unlisted.as_slice() {
-        [] if diagnosis.has_unseen_cause => "by allocatable resources alone, the pod already fits".into(),
+        [] if diagnosis.is_hidden_from_autoscalers => {
+            "by allocatable resources alone, the pod already fits".into()
+        }
         [] => return None,
         unlisted => format!("no node lists {} as allocatable", unlisted.join(" or ")),
     };

@@ -26,14 +26,14 @@ pub struct Diagnosis {
     pub wait_verdict: WaitVerdict,
     /// Alternatives, the smallest first.
     pub remedies: Vec<Remedy>,
-    /// Every node: those that the remedies open, and then by how many filters each passed.
+    /// Every node: those on which a remedy makes the pod fit, and then by how many filters each passed.
     pub nearest_first: Vec<Text>,
     /// A pod of its own Deployment's earlier revision, whose removal would make room.
     pub old_replica: Option<Key>,
     /// What the pod asks for and no node lists as allocatable.
     pub unlisted: Vec<Text>,
     /// Whether some node would take the pod if only its allocatable resources counted.
-    pub has_unseen_cause: bool,
+    pub is_hidden_from_autoscalers: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ pub(crate) fn diagnose(
     };
     Diagnosis {
         blockers: nearest.into_iter().flat_map(|&node| refusal.reasons_for(node)).cloned().collect(),
-        has_unseen_cause: refusal.reasons().any(|reason| reason.is_unseen),
+        is_hidden_from_autoscalers: refusal.reasons().any(|reason| reason.is_hidden_from_autoscalers),
         nearest_first: nodes.iter().map(|&node| trial.cluster.node_name(node).clone()).collect(),
         unlisted,
         wait_verdict,
@@ -114,7 +114,7 @@ impl Search<'_> {
         found.iter().take(MOST_REMEDIES).filter_map(|edits| self.remedy(edits)).collect()
     }
 
-    fn opened_by(&mut self, edits: &[Edit]) -> NodeSet {
+    fn feasible_after(&mut self, edits: &[Edit]) -> NodeSet {
         let mut pod = Pod::clone(self.pod);
         edits.iter().for_each(|edit| edit.apply(&mut pod));
         let nodes = self.state.cluster.nodes().clone();
@@ -122,7 +122,7 @@ impl Search<'_> {
     }
 
     fn works(&mut self, edits: &[Edit]) -> bool {
-        !edits.is_empty() && !self.opened_by(edits).is_empty()
+        !edits.is_empty() && !self.feasible_after(edits).is_empty()
     }
 
     /// Drops each edit without which the pod still fits.
@@ -151,7 +151,7 @@ impl Search<'_> {
     }
 
     fn remedy(&mut self, edits: &[Edit]) -> Option<Remedy> {
-        let nodes = self.opened_by(edits);
+        let nodes = self.feasible_after(edits);
         let node = nodes.iter().map(|node| self.state.cluster.node_name(node)).min()?.clone();
         Some(Remedy { changes: edits.iter().map(|edit| edit.describe(self.pod, &node)).collect(), node })
     }

@@ -13,13 +13,13 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WaitVerdict {
     /// What keeps it off some node ends by itself, as a lock or a high load does.
-    Passing,
+    Temporary,
     /// It would fit on this node once other pods had left.
     Room(Text),
     /// No departure of other pods would make it fit.
     Never,
     /// The refusal does not depend on any node.
-    OwnFault,
+    PodRefused,
     /// A filter's search was cut off on some node.
     Unknown,
 }
@@ -31,10 +31,10 @@ pub(super) fn wait_verdict(
     nearest_first: &[NodeId],
 ) -> WaitVerdict {
     if refusal.is_wait() {
-        return WaitVerdict::Passing;
+        return WaitVerdict::Temporary;
     }
     if refusal.rejections.iter().any(|rejection| rejection.nodes.is_none()) {
-        return WaitVerdict::OwnFault;
+        return WaitVerdict::PodRefused;
     }
     let is_full =
         |&node: &NodeId| refusal.reasons_for(node).all(|it| it.retry_on.contains(ClusterEvents::POD_REMOVED));
@@ -49,7 +49,7 @@ pub(super) fn wait_verdict(
     let expires = |&node: &NodeId| refusal.reasons_for(node).all(|reason| reason.expires.is_some());
     match plan.and_then(|mut plan| plan.placements.pop()) {
         Some(placed) => WaitVerdict::Room(placed.node_name),
-        None if failure.failed_among_others || nearest_first.iter().any(expires) => WaitVerdict::Passing,
+        None if failure.failed_among_others || nearest_first.iter().any(expires) => WaitVerdict::Temporary,
         None if refusal.reasons().any(|reason| reason.is_inconclusive) => WaitVerdict::Unknown,
         None => WaitVerdict::Never,
     }

@@ -36,7 +36,7 @@ pub struct Reason {
     /// The filter that gave it. Empty for the engine's own reasons.
     pub(crate) plugin: &'static str,
     pub is_shortage: bool,
-    pub(crate) is_unseen: bool,
+    pub(crate) is_hidden_from_autoscalers: bool,
     pub(crate) is_node_local: bool,
 }
 
@@ -54,7 +54,7 @@ impl Reason {
             unpreemptable: false,
             plugin: "",
             is_shortage: false,
-            is_unseen: false,
+            is_hidden_from_autoscalers: false,
             is_node_local: false,
         }
     }
@@ -96,8 +96,8 @@ impl Reason {
 
     /// Marks a shortage that does not show in the node's allocatable resources, which are all that autoscalers see.
     #[must_use]
-    pub fn unseen(self) -> Self {
-        Self { is_unseen: true, ..self.shortage() }
+    pub fn hidden_from_autoscalers(self) -> Self {
+        Self { is_hidden_from_autoscalers: true, ..self.shortage() }
     }
 
     /// Marks a reason that follows only from the pod's spec and annotations, the node, and the pods on the node, and

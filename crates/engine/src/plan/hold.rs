@@ -77,7 +77,7 @@ fn search(state: &mut State, group: &Group, failure: &mut FailedSearch, now: Tim
     (plan.placements.len() == group.needed()).then_some(plan)
 }
 
-/// Takes free room first. Next come the nodes that are `held` already: moving a hold gives up what has drained.
+/// Takes free room first. Next come the nodes that are `held` already: moving a hold gives up the room freed there.
 fn room_for(cycle: &Cycle, state: &mut State, held: &NodeSet, failure: &mut FailedSearch) -> Option<Plan> {
     let ahead = state.nominations.iter().filter(|it| it.is_hold && it.keeps_out(cycle.pod, &state.cluster));
     let holders: BTreeSet<_> = ahead.map(|hold| state.cluster.seniority(&hold.pod.key)).collect();

@@ -93,7 +93,7 @@ pub(crate) fn make_room<R: Rule>(
     let started = state.steps();
     for &node in nodes {
         if state.steps() - started > R::MOST_STEPS {
-            (search.failure.was_stopped, search.failure.is_open) = (true, true);
+            (search.failure.was_stopped, search.failure.may_succeed_later) = (true, true);
             break;
         }
         let Some((cost, victims)) = search.cheapest_victims(state, node) else { continue };
@@ -135,7 +135,7 @@ impl<R: Rule> Search<'_, R> {
             order.extract_if(.., |it| R::EVICTS && it.placement.sent().is_some()).collect();
         if !in_flight.iter().all(|victim| self.put_back(&mut trial, node, victim)) {
             self.failure.hint.retry_on |= ClusterEvents::POD_STATUS;
-            self.failure.is_open = true;
+            self.failure.may_succeed_later = true;
             return None;
         }
 

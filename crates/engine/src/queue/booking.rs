@@ -18,12 +18,12 @@ pub(crate) struct Booking {
     /// version, the room cannot be given away, even if a repeat of the Binding is refused.
     pub(crate) unsettled: Option<Text>,
     /// Whether the `Scheduled` event has been recorded.
-    pub(crate) announced: bool,
+    pub(crate) is_recorded: bool,
 }
 
 impl Booking {
     /// Whether it was our Binding that put the pod where it is.
-    pub(crate) fn explains(&self, pod: &Pod) -> bool {
+    pub(crate) fn may_have_bound(&self, pod: &Pod) -> bool {
         pod.node.as_ref() == Some(&self.node_name) && (self.in_flight || self.unsettled.is_some())
     }
 }

@@ -10,7 +10,7 @@ mod work;
 pub(crate) use booking::Booking;
 pub(crate) use extender::ExtenderQueue;
 pub use pods::Backlog;
-pub(crate) use pods::{PodQueue, Turn};
+pub(crate) use pods::{PodQueue, SearchTurn};
 pub use status::Cause;
 pub(crate) use status::{Condition, RETRY_ANYWAY, UPDATE_NUMBERS_EVERY};
 pub(crate) use throttle::{Tenant, Throttle};

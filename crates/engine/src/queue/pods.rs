@@ -51,19 +51,19 @@ pub(crate) struct QueuedPod {
     /// What extenders have said in this attempt.
     pub(crate) answers: Vec<Answer>,
     pub(crate) is_asking: bool,
-    pub(crate) turn: Turn,
+    pub(crate) turn: SearchTurn,
     /// The pods to evict for it that have not been seen terminating yet.
     pub(crate) victims: Vec<Arc<Pod>>,
 }
 
 /// Where a pod stands in its tenant's line for searches.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Turn {
+pub(crate) enum SearchTurn {
     #[default]
     NotInLine,
     Waiting,
     /// It may search until its attempt ends.
-    Come,
+    Granted,
 }
 
 impl PodQueue {

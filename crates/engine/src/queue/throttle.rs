@@ -38,13 +38,13 @@ pub(crate) struct Throttle {
 
 #[derive(Default)]
 struct Account {
-    paid_at: Timestamp,
+    charged_until: Timestamp,
     waiting: VecDeque<QueueKey>,
 }
 
 impl Account {
     fn next_turn(&self) -> Timestamp {
-        self.paid_at - BURST
+        self.charged_until - BURST
     }
 }
 
@@ -55,12 +55,13 @@ impl Throttle {
 
     pub(crate) fn charge(&mut self, tenant: &Tenant, steps: usize, now: Timestamp) {
         if self.accounts.len() >= self.sweep_at {
-            self.accounts.retain(|_, account| now < account.paid_at || !account.waiting.is_empty());
+            self.accounts.retain(|_, account| now < account.charged_until || !account.waiting.is_empty());
             self.sweep_at = 2 * self.accounts.len() + 64;
         }
         let per_step = if now < self.busy_until { PER_STEP_WHEN_BUSY } else { PER_STEP_WHEN_IDLE };
         let account = self.accounts.entry(tenant.clone()).or_default();
-        account.paid_at = account.paid_at.max(now) + per_step * i32::try_from(steps).unwrap_or(i32::MAX);
+        account.charged_until =
+            account.charged_until.max(now) + per_step * i32::try_from(steps).unwrap_or(i32::MAX);
     }
 
     /// Whether the tenant has time left, and no pod in line.
@@ -82,11 +83,13 @@ impl Throttle {
     /// Takes a pod whose turn has come, from the tenant that has used the least.
     pub(crate) fn pop(&mut self, now: Timestamp) -> Option<QueueKey> {
         let due = self.accounts.values_mut().filter(|it| !it.waiting.is_empty() && it.next_turn() <= now);
-        due.min_by_key(|account| (account.paid_at, account.waiting.front().copied()))?.waiting.pop_front()
+        due.min_by_key(|account| (account.charged_until, account.waiting.front().copied()))?
+            .waiting
+            .pop_front()
     }
 
     pub(crate) fn end_waits(&mut self, now: Timestamp) {
         self.busy_until = now;
-        self.accounts.values_mut().for_each(|account| account.paid_at = now);
+        self.accounts.values_mut().for_each(|account| account.charged_until = now);
     }
 }

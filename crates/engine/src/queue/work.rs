@@ -44,8 +44,9 @@ const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_secs(8);
 #[derive(Default)]
 pub(crate) struct WorkQueue {
     ready: BTreeSet<Task>,
-    /// The pods that are decided before the others of their priority, and those of them that may be ready.
+    /// The pods that are decided before the others of their priority.
     expedited: FxHashSet<QueueKey>,
+    /// The expedited pods whose `Decide` task may be in `ready`.
     expedited_ready: BTreeSet<QueueKey>,
     by_time: BTreeSet<(Timestamp, Task)>,
     timers: FxHashMap<Task, Timer>,

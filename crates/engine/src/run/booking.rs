@@ -22,11 +22,11 @@ use crate::{
 /// A shorter wait is routine, and not worth a write.
 const REPORT_WAIT_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
-/// How often a booking that can only wait passes the filters again. Every change on its node revisits it, and many
+/// How often a booking whose next step is to wait is filtered again. Every change on its node revisits it, and many
 /// bookings may wait on one node.
 const RECHECK_EVERY: SignedDuration = SignedDuration::from_secs(1);
 
-/// A Binding that succeeded but that the watch has not shown by then is sent again: a restore may have lost it.
+/// A Binding that succeeded but that the watch has not shown by then is sent again: an etcd restore may have lost it.
 const CONFIRM_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
 impl Engine {
@@ -41,7 +41,7 @@ impl Engine {
             checked: now,
             in_flight: false,
             unsettled: None,
-            announced: false,
+            is_recorded: false,
         };
         self.queue.set_booking(key, Some(booking));
     }
@@ -192,7 +192,7 @@ impl Engine {
         match outcome {
             Outcome::Done if is_binding => {
                 self.work.delay_until(Task::Advance(key), now + CONFIRM_WITHIN);
-                self.announce(key, now);
+                self.record_scheduled(key, now);
             }
             Outcome::Done | Outcome::Stale(_) => {}
             Outcome::Refused(cause) => self.fail(key, doing, &cause, false, now),
@@ -220,10 +220,10 @@ impl Engine {
     }
 
     /// Records, once, that the pod is bound: on the Binding's reply, or when the watch shows it.
-    pub(super) fn announce(&mut self, key: QueueKey, now: Timestamp) {
+    pub(super) fn record_scheduled(&mut self, key: QueueKey, now: Timestamp) {
         let Some(queued) = self.queue.get_mut(key) else { return };
-        let Some(booking) = queued.booking.as_mut().filter(|booking| !booking.announced) else { return };
-        booking.announced = true;
+        let Some(booking) = queued.booking.as_mut().filter(|booking| !booking.is_recorded) else { return };
+        booking.is_recorded = true;
         let pod = &queued.pod;
         let event = |warning, reason, note| {
             Action::Record(KubeEvent { warning, ..KubeEvent::new(pod, reason, "Binding", note, now) })

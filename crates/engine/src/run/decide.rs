@@ -9,7 +9,7 @@ use super::{
 use crate::{
     framework::{ClusterEvents, RetryHint},
     plan::{Decision, Group, Plan, Refusal},
-    queue::{Condition, QueueKey, RETRY_ANYWAY, Task, Tenant, Turn, UPDATE_NUMBERS_EVERY},
+    queue::{Condition, QueueKey, RETRY_ANYWAY, SearchTurn, Task, Tenant, UPDATE_NUMBERS_EVERY},
 };
 
 impl Engine {
@@ -40,7 +40,7 @@ impl Engine {
         let is_gang = matches!(group, Group::Gang(_));
         let tenant = Tenant { namespace: pod.key.namespace.clone(), priority: pod.spec.priority, is_gang };
         // A nominated pod is never throttled: it would lose its nomination, and its search ends on that node.
-        let may_search = turn == Turn::Come
+        let may_search = turn == SearchTurn::Granted
             || self.throttle.allows(&tenant, now)
             || self.planner.nomination(&pod.key).is_some();
         if !may_search && is_retry && (is_gang || self.planner.fits_nowhere(&pod, now)) {
@@ -67,7 +67,7 @@ impl Engine {
             if let Some(queued) = self.queue.get_mut(key) {
                 queued.attempts = queued.attempts.saturating_add(1);
                 queued.answers.clear();
-                queued.turn = Turn::NotInLine;
+                queued.turn = SearchTurn::NotInLine;
             }
         }
         match decision {
@@ -127,7 +127,7 @@ impl Engine {
 
     fn wait_for_turn(&mut self, key: QueueKey, tenant: &Tenant) {
         if let Some(queued) = self.queue.get_mut(key)
-            && std::mem::replace(&mut queued.turn, Turn::Waiting) != Turn::Waiting
+            && std::mem::replace(&mut queued.turn, SearchTurn::Waiting) != SearchTurn::Waiting
         {
             self.throttle.wait(tenant, key);
             self.work.push(Task::NextSearch);
@@ -137,9 +137,9 @@ impl Engine {
     /// Decides the next pod whose search was throttled, if its turn has come.
     pub(super) fn next_search(&mut self, now: Timestamp) {
         if let Some(key) = self.throttle.pop(now)
-            && let Some(queued) = self.queue.get_mut(key).filter(|queued| queued.turn == Turn::Waiting)
+            && let Some(queued) = self.queue.get_mut(key).filter(|queued| queued.turn == SearchTurn::Waiting)
         {
-            queued.turn = Turn::Come;
+            queued.turn = SearchTurn::Granted;
             if !self.work.is_delayed(Task::Decide(key)) {
                 self.decide(key, now);
             }
@@ -166,7 +166,7 @@ impl Engine {
             Some(until)
                 if is_bulk
                     && now < until
-                    && queued.turn != Turn::Come
+                    && queued.turn != SearchTurn::Granted
                     && self.planner.cannot_preempt(&queued.pod)
                     && self.planner.fits_nowhere(&queued.pod, now) =>
             {

@@ -72,8 +72,8 @@ impl Engine {
                 }
                 return;
             }
-            if queued.booking.as_ref().is_some_and(|booking| booking.explains(&pod)) {
-                self.announce(key, now);
+            if queued.booking.as_ref().is_some_and(|booking| booking.may_have_bound(&pod)) {
+                self.record_scheduled(key, now);
             } else if pod.node.is_some() {
                 self.actions.push(Action::BoundByAnother(pod.clone()));
             }

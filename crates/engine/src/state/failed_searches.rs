@@ -22,7 +22,7 @@ pub(crate) struct FailedSearch {
     /// The nodes that lack room even without the pods that may leave.
     pub(crate) too_small: NodeSet,
     /// Whether some node failed for another reason, which a change anywhere in the cluster might end.
-    pub(crate) is_open: bool,
+    pub(crate) may_succeed_later: bool,
     /// Whether the pod had room on a node that a filter passed alone, but rejected among the others.
     pub(crate) failed_among_others: bool,
     /// Whether the search reached its limit of work before it had tried every node.
@@ -38,7 +38,7 @@ impl FailedSearch {
             is_too_small |= reason.is_node_local;
         }
         self.too_small.set(node, is_too_small);
-        self.is_open |= !is_too_small;
+        self.may_succeed_later |= !is_too_small;
     }
 }
 
@@ -46,7 +46,8 @@ impl FailedSearch {
 pub(crate) struct FailedSearches {
     /// By the address of the pod's spec, which the entry keeps alive.
     by_spec: FxHashMap<usize, Entry>,
-    /// Each node that gained room, and the highest priority for which that is new room.
+    /// Each node that changed or lost a pod, with that pod's priority. Searches of that priority or lower must try the
+    /// node again.
     changes: VecDeque<(NodeId, i32)>,
     /// How many changes have been dropped from the front.
     dropped: usize,
@@ -78,7 +79,7 @@ impl FailedSearches {
         for &(node, priority) in self.changes.range(entry.seen - self.dropped..) {
             if priority >= pod.spec.priority {
                 entry.search.too_small.set(node, false);
-                entry.search.is_open = true;
+                entry.search.may_succeed_later = true;
             }
         }
         entry.seen = self.dropped + self.changes.len();

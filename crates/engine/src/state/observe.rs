@@ -29,7 +29,7 @@ impl State {
     pub(crate) fn delete(&mut self, kind: Kind, key: &Key, now: Timestamp) {
         match kind {
             Kind::POD => {
-                self.announce_deletion(key, now);
+                self.tell_plugins_of_deletion(key, now);
                 self.place(key, None);
                 self.nominate(key, None);
                 self.leave_gang(key);
@@ -44,7 +44,7 @@ impl State {
         }
     }
 
-    fn announce_deletion(&mut self, pod: &Key, now: Timestamp) {
+    fn tell_plugins_of_deletion(&mut self, pod: &Key, now: Timestamp) {
         if let Some(placement) = self.cluster.placement(pod) {
             self.plugins.iter_mut().for_each(|named| named.plugin.pod_deleted(placement, now));
         }
@@ -121,7 +121,7 @@ impl State {
         let pod = self.intern(pod);
         let old = self.cluster.pod(&pod.key).filter(|old| old.uid == pod.uid).cloned();
         if old.is_none() {
-            self.announce_deletion(&pod.key, now);
+            self.tell_plugins_of_deletion(&pod.key, now);
         }
         self.warn_if_unreadable(
             Kind::POD,

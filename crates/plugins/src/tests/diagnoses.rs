@@ -85,7 +85,7 @@ fn waiting_helps_only_a_pod_that_would_fit_on_an_emptied_node() {
         (slice("p", "16001"), WaitVerdict::Never),
         (pod("p").cpu("7"), WaitVerdict::Room("a".into())),
         (pod("p").cpu("8"), WaitVerdict::Never),
-        (pod("p").spec("volumes", claim), WaitVerdict::OwnFault),
+        (pod("p").spec("volumes", claim), WaitVerdict::PodRefused),
     ] {
         assert_eq!(diagnose(&mut world, pod).wait_verdict, wait_verdict);
     }
@@ -116,7 +116,7 @@ fn an_autoscaler_sees_a_lack_of_cpu_but_not_of_cards() {
     world.place(slice("x", "9000"));
     let mut unseen = |pod| {
         let diagnosis = diagnose(&mut world, pod);
-        (diagnosis.has_unseen_cause, diagnosis.unlisted.join(","))
+        (diagnosis.is_hidden_from_autoscalers, diagnosis.unlisted.join(","))
     };
     assert_eq!(unseen(pod("p").cpu("9")), (false, String::new()));
     assert_eq!(unseen(pod("p").resource(COUNT, "1")), (true, String::new()));

@@ -110,7 +110,7 @@ fn no_room_is_held_or_made_on_a_node_that_would_then_be_refused_among_the_others
     let (large, urgent) = (pod("large").cpu("6"), pod("urgent").cpu("6").spec("priority", 100));
     let hold = |cluster| hold_and_verdict_in(with_spoiler, cluster, large.clone());
     assert_eq!(hold(&cluster[..2]), (Some("n1".into()), WaitVerdict::Room("n1".into())));
-    assert_eq!(hold(&cluster), (None, WaitVerdict::Passing));
+    assert_eq!(hold(&cluster), (None, WaitVerdict::Temporary));
 
     assert_eq!(with_spoiler(&cluster[..2]).victims(urgent.clone()), ["job"]);
     assert!(with_spoiler(&cluster).refusal(urgent).ends_with("would not make room."));

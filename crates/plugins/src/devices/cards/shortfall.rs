@@ -159,8 +159,8 @@ impl Shortfall {
         let reason = reason.retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::OBJECT | room);
         match lack {
             Lack::FinishedSearch => reason.inconclusive(),
-            _ if lack < Lack::Memory => reason.unseen().unpreemptable(),
-            _ => reason.unseen().node_local(),
+            _ if lack < Lack::Memory => reason.hidden_from_autoscalers().unpreemptable(),
+            _ => reason.hidden_from_autoscalers().node_local(),
         }
     }
 }

@@ -112,7 +112,7 @@ impl Limit<'_> {
         let mut reason = Reason::new(format!("node(s) had too high a load of {key}"))
             .retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::POD_REMOVED)
             .unpreemptable()
-            .unseen();
+            .hidden_from_autoscalers();
         if let Some(node) = nodes.iter().min_by(|&a, &b| self.total(a).total_cmp(&self.total(b))) {
             let [value, others, own] = self.parts(node);
             let additions = [(others, "pods placed since"), (own, "this pod")];
