@@ -76,7 +76,7 @@ impl Cluster {
         self.pods.get(key).map(|record| &record.pod)
     }
 
-    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+    pub fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
         self.pods.iter().map(|record| &record.pod)
     }
 

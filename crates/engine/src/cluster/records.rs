@@ -61,7 +61,7 @@ impl Records {
         self.table.find_mut(hash(key), has(key))
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Record> {
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Record> {
         self.table.iter()
     }
 

@@ -13,9 +13,15 @@ use crate::{cluster::Cluster, nodes::NodeSet};
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Splits `nodes` by the labels that tie the members together. The largest and emptiest domains come first. Empty if
-/// one member's place does not limit another's.
-pub(super) fn domains(members: &[Arc<Pod>], nodes: &NodeSet, cluster: &Cluster) -> Vec<NodeSet> {
-    let keys = topology_keys(members);
+/// one member's place does not limit another's. A shared claim counts only if `is_tied`: placing some members was
+/// seen to rule other nodes out for the rest.
+pub(super) fn domains(
+    members: &[Arc<Pod>],
+    nodes: &NodeSet,
+    is_tied: bool,
+    cluster: &Cluster,
+) -> Vec<NodeSet> {
+    let keys = topology_keys(members, is_tied);
     if keys.is_empty() {
         return Vec::new();
     }
@@ -30,7 +36,7 @@ pub(super) fn domains(members: &[Arc<Pod>], nodes: &NodeSet, cluster: &Cluster) 
     domains
 }
 
-fn topology_keys(members: &[Arc<Pod>]) -> BTreeSet<&str> {
+fn topology_keys(members: &[Arc<Pod>], is_tied: bool) -> BTreeSet<&str> {
     let specs = || members.iter().map(|pod| &pod.spec);
     let mut keys: BTreeSet<_> =
         specs().flat_map(|spec| &spec.affinity.near.required).map(|it| &*it.topology_key).collect();
@@ -38,7 +44,7 @@ fn topology_keys(members: &[Arc<Pod>]) -> BTreeSet<&str> {
     let mut claims = BTreeSet::new();
     let mut all_claims =
         members.iter().flat_map(|pod| pod.volumes.iter().filter_map(|volume| volume.claim(&pod.key)));
-    if all_claims.any(|claim| !claims.insert(claim.name)) {
+    if is_tied && all_claims.any(|claim| !claims.insert(claim.name)) {
         keys.insert(HOSTNAME);
     }
     // Equal members that keep apart use up the same domains wherever the first one goes.

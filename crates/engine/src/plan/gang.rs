@@ -45,7 +45,13 @@ pub(super) fn place_gang<Q>(
     let mut untried = 0;
     if !is_enough(&best) && gang.is_complete() {
         let (pods, reversed) = (&gang.waiting, Vec::from_iter(order.iter().rev().copied()));
-        let domains = domains(pods, &nodes, &state.cluster);
+        let mut is_tied = false;
+        if let Some(&left_out) = order.iter().find(|&&member| best[member].is_none()) {
+            let mut alone = search.cycle(state, left_out).feasible(state);
+            best.iter().flatten().for_each(|placed| alone.set(placed.node, false));
+            is_tied = !alone.is_empty();
+        }
+        let domains = domains(pods, &nodes, is_tied, &state.cluster);
         // The small members first may work where not all are needed, or where all want the same few nodes.
         let retry_reversed = pods.iter().any(|pod| pod.spec != pods[0].spec).then_some((&reversed, None));
         let mut retries =

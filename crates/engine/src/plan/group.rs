@@ -132,10 +132,15 @@ fn placed_members(cluster: &Cluster, gang: &Key) -> usize {
         .count()
 }
 
-/// How many members the pod's gang can lose and still have its minimum.
-pub(super) fn members_above_minimum(state: &State, member: &Pod) -> usize {
-    let gang = state.cluster.gang_of(&member.key).zip(minimum_of(state, member));
-    gang.map_or(0, |(gang, minimum)| placed_members(&state.cluster, gang).saturating_sub(minimum))
+/// How many members the gang of `member` can lose to `preemptor` and still have its minimum. The victims of other
+/// pods count as lost, since the watch may not show them terminating yet.
+pub(super) fn members_above_minimum(state: &State, member: &Pod, preemptor: &Pod) -> usize {
+    let cluster = &state.cluster;
+    let Some((gang, minimum)) = cluster.gang_of(&member.key).zip(minimum_of(state, member)) else { return 0 };
+    let others = state.nominations.iter().filter(|it| it.pod.key != preemptor.key);
+    let victims = others.flat_map(|it| &it.victims).filter(|&victim| cluster.gang_of(victim) == Some(gang));
+    let leaving = victims.filter_map(|victim| cluster.pod(victim)).filter(|it| is_bound(cluster, it)).count();
+    placed_members(cluster, gang).saturating_sub(minimum.saturating_add(leaving))
 }
 
 /// Whether the pod's gang has members running and is below its minimum. Their room is idle until this pod runs.

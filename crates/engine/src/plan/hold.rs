@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     attempt::MOST_STEPS,
+    domains::domains,
     group::{Group, size},
     make_room::{Rule, Victim, given_up_at, make_room},
     placed::{Placed, Plan},
@@ -51,24 +52,36 @@ pub(crate) fn find_hold(
     // Another pod's hold ending counts as a removal.
     let mut failure =
         FailedSearch { hint: RetryHint::on(ClusterEvents::POD_REMOVED), ..FailedSearch::default() };
-    search(state, group, &mut failure, now).ok_or(failure.hint)
+    let held: NodeSet = pods.iter().filter_map(|pod| state.nominated_node(&pod.key)).collect();
+    let (all, until) = (state.cluster.nodes().clone(), state.steps() + MOST_STEPS);
+    let mut domains =
+        if group.needed() > 1 { domains(pods, &all, false, &state.cluster) } else { Vec::new() };
+    domains.sort_by_key(|domain| domain.and(&held).is_empty());
+    let mut search = |nodes| search(state, group, (nodes, &held), until, &mut failure, now);
+    [&all].into_iter().chain(&domains).find_map(&mut search).ok_or(failure.hint)
 }
 
-/// Finds room for the largest pod first, and for each further one beside those before it.
-fn search(state: &mut State, group: &Group, failure: &mut FailedSearch, now: Timestamp) -> Option<Plan> {
-    let held: NodeSet = group.pods().iter().filter_map(|pod| state.nominated_node(&pod.key)).collect();
+/// Finds room on `nodes` for the largest pod first, and for each further one beside those before it. Gives up when
+/// the count of steps passes `until`.
+fn search(
+    state: &mut State,
+    group: &Group,
+    (nodes, held): (&NodeSet, &NodeSet),
+    until: usize,
+    failure: &mut FailedSearch,
+    now: Timestamp,
+) -> Option<Plan> {
     let mut pods: Vec<_> = group.pods().iter().collect();
     pods.sort_by_key(|pod| Reverse(size(pod)));
 
-    let started = state.steps();
     let (mut trial, mut plan) = (Trial::new(state), Plan::default());
     for (tried, pod) in pods.iter().enumerate() {
         let missing = group.needed() - plan.placements.len();
-        if missing == 0 || pods.len() - tried < missing || trial.steps() - started > MOST_STEPS {
+        if missing == 0 || pods.len() - tried < missing || trial.steps() > until {
             break;
         }
         let cycle = Cycle::start(&mut trial, pod, now);
-        let Some(part) = room_for(&cycle, &mut trial, &held, failure) else { continue };
+        let Some(part) = room_for(&cycle, &mut trial, nodes, held, failure) else { continue };
         part.awaits.iter().for_each(|pod| trial.remove(&pod.key));
         part.placements.iter().for_each(|placed| trial.add(placed.placement()));
         plan.placements.extend(part.placements);
@@ -78,24 +91,29 @@ fn search(state: &mut State, group: &Group, failure: &mut FailedSearch, now: Tim
 }
 
 /// Takes free room first. Next come the nodes that are `held` already: moving a hold gives up the room freed there.
-fn room_for(cycle: &Cycle, state: &mut State, held: &NodeSet, failure: &mut FailedSearch) -> Option<Plan> {
+fn room_for(
+    cycle: &Cycle,
+    state: &mut State,
+    nodes: &NodeSet,
+    held: &NodeSet,
+    failure: &mut FailedSearch,
+) -> Option<Plan> {
     let ahead = state.nominations.iter().filter(|it| it.is_hold && it.keeps_out(cycle.pod, &state.cluster));
     let holders: BTreeSet<_> = ahead.map(|hold| state.cluster.seniority(&hold.pod.key)).collect();
     if holders.len() >= MOST_HOLDERS || old_replica_in_the_way(cycle, state).is_some() {
         return None;
     }
-    let feasible = cycle.feasible(state);
+    let feasible = cycle.feasible(state).and(nodes);
     if let Some(placed) = Placed::best(cycle, state, &feasible) {
         return Some(placed.into());
     }
-    let all = state.cluster.nodes().clone();
-    let held: Vec<_> = held.and(&all).iter().collect();
+    let held: Vec<_> = held.and(nodes).iter().collect();
     if let Some(plan) = make_room(cycle, state, &held, &ByDeparture { cycle, enough: 1 }, failure) {
         return Some(plan);
     }
-    let refusal = Refusal::among(cycle, state, all.clone());
+    let refusal = Refusal::among(cycle, state, nodes.clone());
     failure.hint = failure.hint.or(refusal.retry_hint());
-    let mut nodes: Vec<_> = refusal.preemptable_nodes(&all).iter().collect();
+    let mut nodes: Vec<_> = refusal.preemptable_nodes(nodes).iter().collect();
     nodes.sort_by_cached_key(|&node| {
         let pods = state.cluster.pods_on(node);
         (pods.iter().filter(|pod| is_service(pod)).count(), pods.len(), state.cluster.name_hashes()[node.0])

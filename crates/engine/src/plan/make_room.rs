@@ -3,7 +3,7 @@
 //! On each node it removes every pod that a [`Rule`] allows, checks that ours fits, and puts back each pod beside
 //! which it still does. Preemption, holds and `explain` differ only in their rule.
 
-use berth_model::Pod;
+use berth_model::{Key, Pod};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -48,6 +48,8 @@ pub(crate) trait Rule {
 pub(crate) struct Victim {
     pub(super) placement: Placement,
     pub(super) breaks_budget: bool,
+    pub(super) gang: Option<Key>,
+    /// Whether its gang would be below its minimum without it and the members after it.
     pub(super) breaks_gang: bool,
 }
 
@@ -56,7 +58,9 @@ impl Victim {
     pub(crate) fn all_on(state: &State, node: NodeId, allowed: impl Fn(&Pod) -> bool) -> Vec<Self> {
         let pods = state.cluster.pods_on(node).iter().filter(|pod| allowed(pod));
         let placements = pods.filter_map(|pod| state.cluster.placement(&pod.key).cloned());
-        placements.map(|placement| Self { placement, breaks_budget: false, breaks_gang: false }).collect()
+        placements
+            .map(|placement| Self { placement, breaks_budget: false, gang: None, breaks_gang: false })
+            .collect()
     }
 
     pub(super) fn pod(&self) -> &Pod {

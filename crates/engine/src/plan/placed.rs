@@ -57,7 +57,7 @@ impl Placed {
     }
 
     pub(crate) fn nomination(&self, is_hold: bool) -> Nomination {
-        Nomination { pod: self.placement().pod, node: self.node_name.clone(), is_hold }
+        Nomination { pod: self.placement().pod, node: self.node_name.clone(), is_hold, victims: Vec::new() }
     }
 }
 

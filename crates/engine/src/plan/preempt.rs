@@ -58,7 +58,7 @@ pub(super) fn preempt(
         return Some(preemption);
     };
     if !plan.evictions.is_empty()
-        && let Some(until) = old_replicas_leave_until(&state.cluster, pod, now)
+        && let Some(until) = old_replicas_leave_until(state, pod, now)
     {
         return Some(Preemption::AwaitsRollout(until));
     }

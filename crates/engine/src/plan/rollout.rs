@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::make_room::expected_gone;
 use crate::{
-    cluster::{Cluster, Placement},
+    cluster::Placement,
     cycle::Cycle,
     nodes::NodeSet,
     state::{State, Trial},
@@ -16,9 +16,14 @@ const SCALE_DOWN_DELAY: SignedDuration = SignedDuration::from_secs(5);
 /// The default of `progressDeadlineSeconds`. A new replica that is not ready by then is not waited for.
 const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 
+/// Looking at this many pods counts as one step of work.
+const PODS_PER_STEP: usize = 50;
+
 /// The placed pods of this pod's Deployment: those of other revisions, and those of its own.
-fn replicas<'a>(cluster: &'a Cluster, pod: &Pod) -> (Vec<&'a Placement>, Vec<&'a Placement>) {
+fn replicas<'a>(state: &'a State, pod: &Pod) -> (Vec<&'a Placement>, Vec<&'a Placement>) {
     let Some((deployment, revision)) = pod.rollout() else { return Default::default() };
+    let cluster = &state.cluster;
+    state.count_steps(cluster.pods().len() / PODS_PER_STEP);
     let is_replica = |other: &Pod| {
         other.key.namespace == pod.key.namespace
             && other.rollout().is_some_and(|(name, _)| name == deployment)
@@ -30,8 +35,8 @@ fn replicas<'a>(cluster: &'a Cluster, pod: &Pod) -> (Vec<&'a Placement>, Vec<&'a
 
 /// If the pod's old replicas are leaving, the time until which it should wait for them and evict nobody. They are
 /// leaving while one is terminating, or while a new replica is starting whose readiness will let one go.
-pub(super) fn old_replicas_leave_until(cluster: &Cluster, pod: &Pod, now: Timestamp) -> Option<Timestamp> {
-    let (old, new) = replicas(cluster, pod);
+pub(super) fn old_replicas_leave_until(state: &State, pod: &Pod, now: Timestamp) -> Option<Timestamp> {
+    let (old, new) = replicas(state, pod);
     let mut times: Vec<_> = old.iter().filter_map(|old| expected_gone(&old.pod)).collect();
     if old.iter().any(|old| old.pod.deletion.is_none()) {
         times.extend(pod.created.min(now).checked_add(SCALE_DOWN_DELAY).ok());
@@ -48,7 +53,7 @@ pub(super) fn old_replicas_leave_until(cluster: &Cluster, pod: &Pod, now: Timest
 /// A running old replica on a node where the pod would fit without those replicas. A rolling update may keep it until
 /// the pod runs, so waiting for it would never end.
 pub(crate) fn old_replica_in_the_way(cycle: &Cycle, state: &mut State) -> Option<Key> {
-    let old = replicas(&state.cluster, cycle.pod).0.into_iter().filter(|old| old.pod.deletion.is_none());
+    let old = replicas(state, cycle.pod).0.into_iter().filter(|old| old.pod.deletion.is_none());
     let mut old: Vec<_> = old.map(|placed| (placed.pod.key.clone(), placed.node)).collect();
     old.sort();
     let nodes = old.iter().map(|&(_, node)| node).collect::<NodeSet>().and(state.cluster.nodes());

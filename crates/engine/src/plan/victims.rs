@@ -59,10 +59,10 @@ impl<'a> ByPriority<'a> {
             let Some(gang) = state.cluster.gang_of(&victim.pod().key) else { continue };
             let spare = spare_members
                 .entry(gang.clone())
-                .or_insert_with(|| members_above_minimum(state, victim.pod()));
+                .or_insert_with(|| members_above_minimum(state, victim.pod(), self.cycle.pod));
             let taken = taken.entry(gang).or_default();
             *taken += 1;
-            victim.breaks_gang = taken > spare;
+            (victim.gang, victim.breaks_gang) = (Some(gang.clone()), taken > spare);
         }
     }
 }
@@ -97,9 +97,15 @@ impl Rule for ByPriority<'_> {
             (self.cycle.now, || victims.iter().map(Victim::pod).filter(|pod| pod.deletion.is_none()));
         let top_priority = evicted().map(|pod| pod.spec.priority).max();
         let at_top = evicted().filter(|pod| Some(pod.spec.priority) == top_priority);
+        let mut lost = FxHashMap::<&Key, usize>::default();
+        victims
+            .iter()
+            .filter_map(|victim| victim.gang.as_ref())
+            .for_each(|gang| *lost.entry(gang).or_default() += 1);
+        let spare = |gang| self.spare_members.borrow().get(gang).copied().unwrap_or(0);
         Cost {
             broken_budgets: victims.iter().filter(|victim| victim.breaks_budget).count(),
-            needed_members: victims.iter().filter(|victim| victim.breaks_gang).count(),
+            needed_members: lost.into_iter().map(|(gang, lost)| lost.saturating_sub(spare(gang))).sum(),
             top_priority,
             // Shifted, so that one more victim costs more even if its priority is negative.
             priority_sum: evicted().map(|pod| i64::from(pod.spec.priority) + (1 << 31)).sum(),

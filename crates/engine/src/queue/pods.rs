@@ -51,6 +51,8 @@ pub(crate) struct QueuedPod {
     /// What extenders have said in this attempt.
     pub(crate) answers: Vec<Answer>,
     pub(crate) is_asking: bool,
+    /// Whether its last attempt ended in a refusal, which its message still gives.
+    pub(crate) is_refused: bool,
     pub(crate) turn: SearchTurn,
     /// The pods to evict for it that have not been seen terminating yet.
     pub(crate) victims: Vec<Arc<Pod>>,
@@ -112,6 +114,7 @@ impl PodQueue {
         let Some(queued) = self.pods.get_mut(&key) else { return };
         if booking.is_some() {
             queued.status.withdraw();
+            queued.is_refused = false;
             self.booked.insert(key);
         } else {
             self.booked.remove(&key);

@@ -27,10 +27,10 @@ pub(crate) enum Task {
     Evict(QueueKey),
     /// Let a pod ask an extender that has become free.
     NextQuestion,
+    /// Requeue the next throttled pod whose tenant is under its share again.
+    NextSearch,
     /// Find a node for a pod.
     Decide(QueueKey),
-    /// Let a pod search whose tenant has time again.
-    NextSearch,
     /// Write a pod's `PodScheduled` condition.
     UpdateStatus(QueueKey),
 }

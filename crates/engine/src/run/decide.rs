@@ -22,7 +22,7 @@ impl Engine {
         if queued.pod.gated || queued.booking.is_some() || queued.is_asking {
             return;
         }
-        let (pod, is_retry, turn) = (queued.pod.clone(), queued.attempts > 0, queued.turn);
+        let (pod, is_refused) = (queued.pod.clone(), queued.is_refused);
         let (group, started) = (self.planner.group_of(&pod), self.planner.steps());
         let keys: Vec<_> = group.pods().iter().filter_map(|pod| self.queue.key_of(&pod.key)).collect();
         let is_busy = |&key: &QueueKey| {
@@ -39,11 +39,13 @@ impl Engine {
 
         let is_gang = matches!(group, Group::Gang(_));
         let tenant = Tenant { namespace: pod.key.namespace.clone(), priority: pod.spec.priority, is_gang };
-        // A nominated pod is never throttled: it would lose its nomination, and its search ends on that node.
-        let may_search = turn == SearchTurn::Granted
+        let has_turn =
+            keys.iter().any(|&key| self.queue.get(key).is_some_and(|it| it.turn == SearchTurn::Granted));
+        // A preempting pod is never throttled: it would lose its nomination, and its search ends on that node.
+        let may_search = has_turn
             || self.throttle.allows(&tenant, now)
-            || self.planner.nomination(&pod.key).is_some();
-        if !may_search && is_retry && (is_gang || self.planner.fits_nowhere(&pod, now)) {
+            || self.planner.nomination(&pod.key).is_some_and(|it| !it.is_hold);
+        if !may_search && is_refused && (is_gang || self.planner.fits_nowhere(&pod, now)) {
             for &key in &keys {
                 self.work.withdraw(Task::Decide(key));
                 self.park(key, RetryHint::on(ClusterEvents::all()), now);
@@ -56,7 +58,10 @@ impl Engine {
             keys.iter().map(|&key| self.queue.get(key).map_or(&[][..], |it| &it.answers)).collect();
         let decision = match self.planner.decide_with_extenders(&group, &answers, may_search, now) {
             Ok(decision) => decision,
-            Err(open) => return self.ask(keys[open.member], open.asker, *open.question),
+            Err(open) => {
+                self.throttle.charge(&tenant, self.planner.steps() - started, now);
+                return self.ask(keys[open.member], open.asker, *open.question);
+            }
         };
         if let (Group::Pod(_), Decision::Place(plan)) = (&group, &decision) {
             self.warn_if_advice_is_ignored(key, plan, now);
@@ -70,6 +75,10 @@ impl Engine {
                 queued.turn = SearchTurn::NotInLine;
             }
         }
+        if has_turn {
+            self.throttle.charge(&tenant, 0, now);
+            self.work.push(Task::NextSearch);
+        }
         match decision {
             Decision::Place(plan) => {
                 self.throttle.pod_placed(now);
@@ -82,7 +91,7 @@ impl Engine {
                 } else {
                     self.wait_for_turn(key, &tenant);
                 }
-                // A search that leads to evictions is not repeated, so it is free.
+                // A search that finds victims is not charged: the pod's later searches end on its nominated node.
                 if refusal.preemption_plan().is_none() {
                     self.throttle.charge(&tenant, self.planner.steps() - started, now);
                 }
@@ -112,10 +121,12 @@ impl Engine {
     fn refuse(&mut self, key: QueueKey, refusal: &Refusal, hint: RetryHint, now: Timestamp) {
         let retry = self.park(key, hint, now);
         let Some(queued) = self.queue.get_mut(key) else { return };
+        queued.is_refused = true;
         queued.keep_message_until = Some(retry.min(now + UPDATE_NUMBERS_EVERY));
         let (profile, took) = (queued.pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
         if let Some(hold) = self.planner.nomination(&queued.pod.key).filter(|it| it.is_hold) {
+            queued.victims.clear();
             return self.set_condition(key, Condition::refusal(refusal).with_hold_on(&hold.node), now);
         }
         // Until the watch shows the last victims terminating, a new plan could choose other victims as well.
@@ -134,15 +145,14 @@ impl Engine {
         }
     }
 
-    /// Decides the next pod whose search was throttled, if its turn has come.
+    /// Requeues the next throttled pod, if its turn has come. It is then decided in order of priority.
     pub(super) fn next_search(&mut self, now: Timestamp) {
-        if let Some(key) = self.throttle.pop(now)
-            && let Some(queued) = self.queue.get_mut(key).filter(|queued| queued.turn == SearchTurn::Waiting)
+        let is_waiting = |key| self.queue.get(key).is_some_and(|queued| queued.turn == SearchTurn::Waiting);
+        if let Some(key) = self.throttle.grant_turn(now, is_waiting)
+            && let Some(queued) = self.queue.get_mut(key)
         {
             queued.turn = SearchTurn::Granted;
-            if !self.work.is_delayed(Task::Decide(key)) {
-                self.decide(key, now);
-            }
+            self.work.push(Task::Decide(key));
         }
         if let Some(due) = self.throttle.next_turn() {
             self.work.push_by(Task::NextSearch, due);
@@ -193,7 +203,9 @@ impl Engine {
     /// Ends an attempt that has no booking with an error, and backs off.
     pub(super) fn retry_later(&mut self, key: QueueKey, condition: Condition, now: Timestamp) {
         self.queue.unpark(key);
-        let Some(pod) = self.queue.get(key).map(|queued| queued.pod.clone()) else { return };
+        let Some(queued) = self.queue.get_mut(key) else { return };
+        queued.is_refused = false;
+        let pod = queued.pod.clone();
         let (profile, took) = (pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Error, took });
         self.work.back_off(Task::Decide(key), now);

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     plan::Plan,
     queue::{Condition, QueueKey, Task},
+    state::Nomination,
 };
 
 impl Engine {
@@ -21,7 +22,9 @@ impl Engine {
         let pod = queued.pod.clone();
         queued.victims = plan.map(|plan| plan.evictions.clone()).unwrap_or_default();
         let placed = plan.and_then(|plan| plan.placement_of(&pod.key));
-        self.planner.nominate(&pod.key, placed.map(|placed| placed.nomination(false)));
+        let victims = queued.victims.iter().map(|victim| victim.key.clone()).collect();
+        self.planner
+            .nominate(&pod.key, placed.map(|placed| Nomination { victims, ..placed.nomination(false) }));
         let Some((plan, placed)) = plan.zip(placed) else { return };
 
         // Pods of lower priority that are nominated to that node may have lost their room.

@@ -85,7 +85,9 @@ impl State {
         if let Some(old) = old {
             self.changes.nodes.insert(old.node);
             if events.contains(ClusterEvents::POD_REMOVED) {
-                self.failed_searches.pod_left(old.node, old.pod.spec.priority);
+                // A terminating pod may have been stuck, and then no priority could have had its room.
+                let priority = if old.pod.deletion.is_some() { i32::MAX } else { old.pod.spec.priority };
+                self.failed_searches.pod_left(old.node, priority);
             }
             self.cluster.release_id_if_unused(old.node);
         }

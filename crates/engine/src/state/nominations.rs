@@ -24,6 +24,8 @@ pub(crate) struct Nomination {
     pub(crate) node: Text,
     /// A hold evicts nobody: it waits for pods to end.
     pub(crate) is_hold: bool,
+    /// The pods that are being evicted for it.
+    pub(crate) victims: Vec<Key>,
 }
 
 impl Nomination {
@@ -31,7 +33,7 @@ impl Nomination {
     pub(super) fn read(pod: &Arc<Pod>) -> Option<Self> {
         let node = pod.nominated.clone()?;
         let is_hold = pod.scheduled.as_ref().is_some_and(|it| it.message.contains(HOLD_NOTICE));
-        pod.needs_node().then(|| Self { pod: pod.clone(), node, is_hold })
+        pod.needs_node().then(|| Self { pod: pod.clone(), node, is_hold, victims: Vec::new() })
     }
 
     /// Whether `other` must leave this room alone. A gang's members share their room, and a hold does not keep out

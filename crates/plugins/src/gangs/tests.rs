@@ -302,3 +302,20 @@ fn a_started_gangs_replacement_goes_before_an_older_pod_of_its_priority_but_not_
         assert_eq!(live.bound, [first]);
     }
 }
+
+#[test]
+fn room_is_held_in_the_rack_that_can_take_the_whole_gang() {
+    let nodes = [("a1", "a"), ("b1", "b"), ("b2", "b")].map(|(name, rack)| node(name).label("rack", rack));
+    let jobs = ["b1", "b2"].map(|node| pod(&format!("job-{node}")).cpu("1").on(node));
+    let worker = |name| {
+        member(name, 2)
+            .cpu("8")
+            .label("role", "worker")
+            .spec("affinity", affinity("podAffinity", "rack", "worker"))
+    };
+    let mut live = Live::new(World::with_args(NAME, json!({"holdAfterSeconds": 1}), []));
+    live.apply(nodes.into_iter().chain(jobs).chain(["a", "b"].map(worker)));
+    let mut held: Vec<_> = live.told.into_values().filter_map(|(_, node)| node).collect();
+    held.sort();
+    assert_eq!(held, ["b1", "b2"]);
+}

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::testing::{Manifest, World, node, object, pod};
+use crate::tests::live::Live;
 
 fn running(name: &str, node: &str, priority: i32, cpu: &str) -> Manifest {
     pod(name).on(node).cpu(cpu).spec("priority", priority).label("app", name)
@@ -229,4 +230,30 @@ impl World {
             other => panic!("no plan: {other:?}"),
         }
     }
+}
+
+#[test]
+fn a_node_is_searched_again_once_its_stuck_pod_is_gone() {
+    let mut world = World::new([
+        node("n1"),
+        running("low", "n1", 0, "4"),
+        running("stuck", "n1", 0, "4").terminating(-600),
+    ]);
+    assert!(world.refusal(urgent("8")).ends_with("would not make room."));
+    world.delete_pod("stuck");
+    assert_eq!(world.victims(urgent("8")), ["low"]);
+}
+
+#[test]
+fn two_preemptors_do_not_both_take_a_gangs_one_spare_member() {
+    let member = |node: &str| {
+        running(&format!("member-{node}"), node, 0, "8")
+            .label("pod-group.scheduling.sigs.k8s.io/name", "job")
+            .label("pod-group.scheduling.sigs.k8s.io/min-available", "2")
+    };
+    let mut live = Live::new(World::new([]));
+    live.apply(["n1", "n2", "n3", "n4"].map(node).into_iter().chain(["n1", "n2", "n3"].map(member)));
+    live.apply([running("lone", "n4", 50, "8"), urgent("8"), pod("second").cpu("8").spec("priority", 100)]);
+    assert_ne!(live.told["urgent"].1.as_deref().unwrap(), "n4");
+    assert_eq!(live.told["second"].1.as_deref(), Some("n4"));
 }
