@@ -32,6 +32,9 @@ pub struct Crowd {
     /// retries it.
     #[arg(long, default_value = "5000")]
     waiting: usize,
+    /// The crowd's priority. Above 0 it outranks the passing pods, and searches for victims in vain.
+    #[arg(long, default_value = "0")]
+    priority: i32,
     #[arg(long, default_value = "2000")]
     pods: NonZeroUsize,
 }
@@ -40,7 +43,9 @@ impl Crowd {
     pub(super) async fn run(self) {
         let (mut cluster, nodes, pods) =
             (self.comparison.cluster().await, self.comparison.nodes, self.pods.get());
-        let tenant = |index| pod(&format!("tenant-{index}")).cpu("8").on(&workload::node_name(index));
+        let tenant = |index| {
+            pod(&format!("tenant-{index}")).cpu("8").priority(self.priority).on(&workload::node_name(index))
+        };
         cluster.create_all((0..nodes.get()).map(tenant)).await;
         let (backup, schedulers) = (cluster.back_up().await, self.comparison.schedulers());
         let rates = async |scheduler: Scheduler| {
@@ -48,7 +53,11 @@ impl Crowd {
             let scheduler = scheduler.launch(&cluster).await;
             churn(&cluster, 0..1, Duration::MAX).await;
             let alone = churn(&cluster, 1..1 + pods, Duration::MAX).await;
-            let giant = |index| pod(&format!("giant-{index}")).cpu(&format!("{}m", 25_000 + index % 7000));
+            let giant = |index| {
+                pod(&format!("giant-{index}"))
+                    .cpu(&format!("{}m", 25_000 + index % 7000))
+                    .priority(self.priority)
+            };
             cluster.create_all((0..self.waiting).map(giant)).await;
             events_written(&cluster, 1 + pods + self.waiting).await;
             let beside = churn(&cluster, 1 + pods..1 + 2 * pods, TIME_LIMIT).await;
