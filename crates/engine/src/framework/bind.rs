@@ -50,6 +50,7 @@ pub enum BindStep {
         until: Option<Timestamp>,
     },
     /// Gives the booking up as an error, with this cause. The pod is tried again after a backoff.
+    /// A plugin may report a failure only once, so the engine must act on it.
     Abort(String),
 }
 

@@ -53,19 +53,18 @@ impl Engine {
         let Some(booking) = queued.booking.as_mut().filter(|booking| !booking.in_flight) else { return };
         let (pod, cluster, due) =
             (queued.pod.clone(), self.planner.cluster(), booking.checked + RECHECK_EVERY);
-        // A gang's member is always rechecked, since the others count on it.
-        let can_only_wait = || {
-            let step = cluster.placement(&pod.key).map(|booked| self.planner.pre_bind(booked, now));
-            matches!(step, Some(BindStep::Wait { .. }))
-        };
         if booking.unsettled.as_ref() == Some(&pod.version) {
-            self.repeat_binding(key, &pod, now);
-        } else if (booking.checked..due).contains(&now)
-            && cluster.gang_of(&pod.key).is_none()
-            && can_only_wait()
-        {
-            self.work.push_by(Task::Advance(key), due);
-        } else if let Group::Pod(_) = self.planner.group_of(&pod)
+            return self.repeat_binding(key, &pod, now);
+        }
+        // A gang's member is always rechecked, since the others count on it.
+        if (booking.checked..due).contains(&now) && cluster.gang_of(&pod.key).is_none() {
+            match cluster.placement(&pod.key).map(|booked| self.planner.pre_bind(booked, now)) {
+                Some(BindStep::Wait { .. }) => return self.work.push_by(Task::Advance(key), due),
+                Some(BindStep::Abort(cause)) => return self.fail(key, "Preparing", &cause, false, now),
+                _ => {}
+            }
+        }
+        if let Group::Pod(_) = self.planner.group_of(&pod)
             && let Some(fresh) = self.planner.recheck(&pod, booking.node, now)
         {
             booking.checked = now;

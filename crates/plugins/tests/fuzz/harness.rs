@@ -74,7 +74,7 @@ fn cluster() -> Vec<(Kind, Value)> {
     (holder["spec"]["nodeName"], holder["spec"]["priority"]) = ("node".into(), 0.into());
     holder["status"] =
         json!({"phase": "Running", "conditions": [{"type": "PodScheduled", "status": "True"}]});
-    let config = json!({"metadata": {"namespace": "kube-system", "name": "hami-scheduler-device"}});
+    let config = json!({"metadata": {"namespace": "kube-system", "name": "hami-scheduler-device"}, "data": {"device-config.yaml": "nvidia: {}"}});
     vec![
         (Kind::core("ConfigMap", "configmaps"), config),
         (Kind::NODE, node),

@@ -182,3 +182,12 @@ fn hamis_gauges_have_the_lowest_cap_and_the_card_type() {
         ("vGPU,n1,GPU-a,0,NVIDIA-Tesla T4".into(), 0.25)
     );
 }
+
+#[test]
+fn a_cap_that_may_be_bytes_or_no_limit_is_reported_and_not_enforced() {
+    let mut world = every_vendor();
+    world.apply(quota(json!({"limits.nvidia.com/gpumem": "7.9Gi"})));
+    let warnings = world.planner.take_warnings();
+    assert!(warnings[0].contains("limits.nvidia.com/gpumem: 8089 if it means bytes"), "{warnings:?}");
+    assert!(world.fits(slice("a", 9000)));
+}
