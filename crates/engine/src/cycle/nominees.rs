@@ -10,7 +10,7 @@ use crate::{
 
 /// How many nodes with nominated pods one cycle checks, if it has found another node by then. Each check adds the
 /// node's nominated pods in a trial, so checking all would make every pod pay for every nomination.
-const CHECKED_AT_ONCE: usize = 16;
+const CHECKED_AT_ONCE: usize = 6;
 
 impl Cycle<'_> {
     /// The nominated pods on a node whose room this pod must leave alone.
@@ -54,14 +54,14 @@ impl Cycle<'_> {
     ) {
         let nominated = state.nominations.among(nodes, self.pod.spec.priority);
         nodes.remove_all(&nominated);
-        let mut order: Vec<_> = nominated.iter().collect();
+        let Some(any) = nominated.iter().next() else { return };
         // Different pods start at different nodes.
         let start =
-            order.first().map_or(0, |&node| self.tie_break(state).of(node) as usize / 2 % order.len());
-        let start = order.iter().position(|&node| Some(node) == first).unwrap_or(start);
-        order.rotate_left(start);
-        for sample in order.chunks(CHECKED_AT_ONCE) {
-            let mut candidates = Candidates::quiet(sample.iter().copied().collect());
+            first.unwrap_or(NodeId((self.tie_break(state).of(any) >> 32) as usize % nominated.span()));
+        let before = nominated.iter().take_while(|&node| node < start);
+        let mut order = nominated.iter().skip_while(|&node| node < start).chain(before).peekable();
+        while order.peek().is_some() {
+            let mut candidates = Candidates::quiet(order.by_ref().take(CHECKED_AT_ONCE).collect());
             self.keep_room_for_nominees(state, &mut candidates);
             nodes.add_all(&candidates.nodes);
             if !nodes.is_empty() {

@@ -1,6 +1,6 @@
 //! What a pod asks of one family of cards, in terms that are the same for every vendor.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use berth_engine::{CardShare, Reason};
 use berth_model::{Amount, Role, Text};
@@ -112,8 +112,8 @@ impl ContainerRequest {
 pub(crate) struct CardSelector {
     pub(crate) models: Vec<String>,
     pub(crate) barred_models: Vec<String>,
-    pub(crate) ids: BTreeSet<Text>,
-    pub(crate) barred_ids: BTreeSet<Text>,
+    pub(crate) ids: Arc<BTreeSet<Text>>,
+    pub(crate) barred_ids: Arc<BTreeSet<Text>>,
     pub(crate) modes: Vec<String>,
     /// Whether `H20` must not match `H200`.
     pub(crate) exact_models: bool,

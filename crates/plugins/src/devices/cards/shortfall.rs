@@ -99,7 +99,7 @@ impl Shortfall {
             ),
             Lack::Id => (
                 "didn't have the requested card UUID".into(),
-                format!("The pod needs a card {}", listing(&selector.ids, &selector.barred_ids)),
+                format!("The pod needs a card {}", listing(&*selector.ids, &*selector.barred_ids)),
             ),
             Lack::Mode => (
                 "didn't have cards in the requested mode".into(),

@@ -1,6 +1,6 @@
 //! Reads the amounts and policy annotations that mean the same for all of HAMi's vendors.
 
-use std::collections::BTreeSet;
+use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
 
 use berth_engine::{CardShare, Reason};
 use berth_model::{Amount, Container, Pod, Text, tree};
@@ -67,9 +67,26 @@ pub(crate) fn listed(pod: &Pod, key: &str) -> Result<Vec<String>, Reason> {
     at_most(MAX_LISTED_NAMES, pod, key)
 }
 
-/// The entries of an annotation that lists card ids.
-pub(crate) fn listed_ids(pod: &Pod, key: &str) -> Result<BTreeSet<Text>, Reason> {
-    at_most(MAX_LISTED_IDS, pod, key)
+type Ids = Arc<BTreeSet<Text>>;
+
+/// The entries of an annotation that lists card ids. Every stage of a cycle reads the request again, and the list can
+/// be long, so the last two lists are kept: a pod has at most two.
+pub(crate) fn listed_ids(pod: &Pod, key: &str) -> Result<Ids, Reason> {
+    thread_local!(static LAST: RefCell<[(String, Ids); 2]> = RefCell::default());
+    let text = pod.annotations.get(key).unwrap_or_default();
+    if text.is_empty() {
+        return Ok(Ids::default());
+    }
+    LAST.with_borrow_mut(|last| {
+        if last[0].0 != text {
+            if last[1].0 != text {
+                let ids = Arc::new(at_most(MAX_LISTED_IDS, pod, key)?);
+                last[1] = (text.to_owned(), ids);
+            }
+            last.swap(0, 1);
+        }
+        Ok(last[0].1.clone())
+    })
 }
 
 /// Reads a list only up to its limit, so that refusing a longer one costs no more.
