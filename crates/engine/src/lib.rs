@@ -9,6 +9,7 @@
 //! - `cycle`: filtering and scoring for one pod;
 //! - `plan`: placing a pod or a gang, and making room for it;
 //! - `explain`: each node's verdict, and what would cure a refusal;
+//! - `usage`: what is booked, free and asked for, as metrics, `top` and `doctor` show it;
 //! - `planner`: the [`Planner`], through which every command uses all of these;
 //! - `queue`: the pending pods, and the work to do for them;
 //! - `run`: the live [`Engine`], which turns [`Event`]s into [`Action`]s.
@@ -25,13 +26,17 @@ mod planner;
 mod queue;
 mod run;
 mod state;
+mod usage;
 
 pub use cluster::{Cluster, Placement};
 pub use explain::{Diagnosis, Explanation, NodeScore, NodeVerdict, Remedy, Review, WaitVerdict};
 pub use framework::*;
 pub use nodes::{NodeId, NodeSet, PerNode};
-pub use plan::{Decision, Group, PendingGang, Placed, Plan, Preemption, Refusal};
+pub use plan::{Decision, EvictionCause, Group, PendingGang, Placed, Plan, Preemption, Refusal};
 pub use planner::Planner;
 pub use queue::{Backlog, Cause};
-pub use run::{Action, AttemptResult, Engine, Event, KubeEvent, Outcome, PendingQuestion, Request, Write};
+pub use run::{
+    Action, AttemptResult, Engine, Event, Eviction, KubeEvent, Outcome, PendingQuestion, Request, Write,
+};
 pub use state::Profile;
+pub use usage::{Booked, Demand, IncompleteGang, ModelKey, ModelUsage, Usage};

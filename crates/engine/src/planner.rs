@@ -10,12 +10,13 @@ use crate::{
     cycle::{Answer, Asker, Cycle},
     explain::{self, Diagnosis, Explanation, GangVerdicts, Review},
     framework::{
-        Assignment, BindStep, ClusterEvents, Describe, Gauges, NamedPlugin, NodeReport, PodClass, Question,
-        ReconcileResult, RetryHint, Server, Watch,
+        Assignment, BindStep, ClusterEvents, ClusterReport, Describe, Gauges, NamedPlugin, NodeReport,
+        PodClass, Question, ReconcileResult, RetryHint, Server, Watch,
     },
     nodes::{NodeId, NodeSet},
     plan::{self, Attempt, Decision, Group, Placed, Plan, Refusal},
     state::{Changes, Nomination, Profile, State, Trial},
+    usage::{self, Demand, IncompleteGang, Usage},
 };
 
 /// Answers where a pod should go in the cluster that it has been shown. Deciding books nothing.
@@ -168,10 +169,28 @@ impl Planner {
     /// A node's cards, hand-overs and load. Empty for a node that is gone.
     pub fn report(&self, node: NodeId, now: Timestamp) -> NodeReport {
         let mut report = NodeReport::default();
-        if self.cluster().nodes().contains(node) {
+        if let Some(object) = self.cluster().node(node) {
             self.describers().for_each(|plugin| plugin.report(self.cluster(), node, now, &mut report));
+            usage::complete_node(self.cluster(), node, object, &mut report);
         }
         report
+    }
+
+    /// The quotas, and the devices that belong to no one node.
+    pub fn report_cluster(&self, now: Timestamp) -> ClusterReport {
+        let mut report = ClusterReport::default();
+        self.describers().for_each(|plugin| plugin.report_cluster(self.cluster(), now, &mut report));
+        usage::complete_cluster(&mut report);
+        report
+    }
+
+    /// Adds what an unbound pod asks of the models in `usage`, which must be the same for each pod.
+    pub fn add_demand(&self, pod: &Pod, usage: &Usage, demand: &mut Demand) {
+        demand.add(&self.state, usage, pod);
+    }
+
+    pub fn incomplete_gangs(&self) -> Vec<IncompleteGang> {
+        usage::incomplete_gangs(&self.state)
     }
 
     /// The plugins' own gauges of a node that exists, or of the cluster.

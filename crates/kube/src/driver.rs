@@ -3,7 +3,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use berth_engine::{Action, Advice, Engine, Event, Outcome, PendingQuestion, Review, Write};
+use berth_engine::{Action, Advice, Engine, Event, Eviction, Outcome, PendingQuestion, Review, Write};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::{
@@ -71,8 +71,9 @@ impl Driver {
         let watchdog = background.spawn(watchdog::watch(Handle::current(), health.clone()));
         let metrics = Metrics::new(api.requests());
         let writer = Writer { api, health, leadership, term: None };
+        let names = engine.planner().cluster().scheduler_names().to_vec();
         let mut running = Running {
-            recorder: Recorder::new(writer.clone(), host(), metrics.dropped_events.clone()),
+            recorder: Recorder::new(writer.clone(), names, host(), metrics.dropped_events.clone()),
             engine,
             writer,
             metrics,
@@ -113,6 +114,13 @@ fn log_review(Review { pod, scheduler, node, our_choice, breaches }: &Review) {
     } else {
         tracing::warn!(%pod, "{scheduler} chose {node}{ours}. It broke a rule: {}.", breaches.join("; "));
     }
+}
+
+fn log_eviction(Eviction { victim, beneficiary, cause, is_done }: &Eviction) {
+    let (pod, node) = (&victim.key, victim.node.as_deref().unwrap_or_default());
+    let purpose = beneficiary.as_ref().map(|it| format!(" to make room for {it}")).unwrap_or_default();
+    let verb = if *is_done { "Evicted" } else { "Would evict" };
+    tracing::info!(%pod, cause = cause.name(), "{verb} {pod} from {node}{purpose}.");
 }
 
 struct Running {
@@ -246,6 +254,10 @@ impl Running {
                 Action::Reviewed(review) => {
                     self.metrics.reviewed(&review);
                     log_review(&review);
+                }
+                Action::Evicted(eviction) => {
+                    self.metrics.evictions.count(&eviction);
+                    log_eviction(&eviction);
                 }
                 Action::Decided => self.metrics.algorithm_seconds.observe(step.as_secs_f64()),
                 Action::Attempted { profile, result, took } => {

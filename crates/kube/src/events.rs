@@ -9,7 +9,7 @@ use std::{
 };
 
 use berth_engine::KubeEvent;
-use berth_model::{Key, Kind, Pod};
+use berth_model::{Key, Kind, Pod, Text};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use prometheus_client::metrics::counter::Counter;
 use serde_json::{Value, json};
@@ -37,6 +37,7 @@ const BACKOFFS: [u64; 3] = [1, 2, 4];
 /// A bounded queue of events. It counts the events that it drops.
 pub(crate) struct Recorder {
     writer: Writer,
+    scheduler_names: Vec<Text>,
     host: String,
     queue: VecDeque<KubeEvent>,
     in_flight: FuturesUnordered<LocalBoxFuture<'static, bool>>,
@@ -44,8 +45,15 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn new(writer: Writer, host: String, dropped: Counter) -> Self {
-        Self { writer, host, queue: VecDeque::new(), in_flight: FuturesUnordered::new(), dropped }
+    pub(crate) fn new(writer: Writer, scheduler_names: Vec<Text>, host: String, dropped: Counter) -> Self {
+        Self {
+            writer,
+            scheduler_names,
+            host,
+            queue: VecDeque::new(),
+            in_flight: FuturesUnordered::new(),
+            dropped,
+        }
     }
 
     pub(crate) fn push(&mut self, notice: KubeEvent) {
@@ -60,7 +68,10 @@ impl Recorder {
         while self.in_flight.len() < IN_FLIGHT.min(self.writer.api.throttle().window())
             && let Some(notice) = self.queue.pop_front()
         {
-            let event = event(&notice, &self.host);
+            // An event about another scheduler's pod must not seem to come from that scheduler.
+            let (ours, named) = (&self.scheduler_names, &notice.pod.scheduler);
+            let reporter = ours.first().filter(|_| !ours.contains(named)).unwrap_or(named);
+            let event = event(&notice, reporter, &self.host);
             self.in_flight.push(record(self.writer.clone(), notice, event).boxed_local());
         }
     }
@@ -118,7 +129,7 @@ fn name(notice: &KubeEvent) -> String {
     format!("{pod}.{:016x}", hasher.finish())
 }
 
-fn event(notice: &KubeEvent, host: &str) -> Value {
+fn event(notice: &KubeEvent, reporter: &str, host: &str) -> Value {
     let pod = &notice.pod;
     json!({
         "apiVersion": "events.k8s.io/v1",
@@ -126,8 +137,8 @@ fn event(notice: &KubeEvent, host: &str) -> Value {
         "metadata": {"name": name(notice)},
         "eventTime": format!("{:.6}", notice.first),
         "series": notice.series.map(|(count, last)| json!({"count": count, "lastObservedTime": format!("{last:.6}")})),
-        "reportingController": pod.scheduler,
-        "reportingInstance": cut(&format!("{}-{host}", pod.scheduler), LONGEST_INSTANCE),
+        "reportingController": reporter,
+        "reportingInstance": cut(&format!("{reporter}-{host}"), LONGEST_INSTANCE),
         "type": if notice.warning { "Warning" } else { "Normal" },
         "reason": notice.reason,
         "action": notice.action,

@@ -2,8 +2,8 @@
 //! does not implement.
 
 use berth_engine::{
-    Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, NodeId, NodeSet, PerNode,
-    Plugin, Problem, Reason, Reconcile, ReconcileResult,
+    Candidates, Cluster, ClusterEvents, CycleContext, Describe, ExtensionPoints, Filter, NodeId, NodeReport,
+    NodeSet, PerNode, Plugin, Problem, Reason, Reconcile, ReconcileResult,
 };
 use berth_model::{Node, Pod};
 use jiff::Timestamp;
@@ -25,7 +25,12 @@ fn unsupported_rule(cycle: &CycleContext) -> Option<String> {
 
 impl Plugin for Safeguards {
     fn extension_points(&self) -> ExtensionPoints<'_> {
-        ExtensionPoints { filter: Some(self), reconcile: Some(self), ..Default::default() }
+        ExtensionPoints {
+            filter: Some(self),
+            reconcile: Some(self),
+            describe: Some(self),
+            ..Default::default()
+        }
     }
 
     fn reads_annotation(&self, key: &str) -> bool {
@@ -83,6 +88,14 @@ impl Reconcile for Safeguards {
         if self.unreadable_nodes.contains(node) || self.with_unreadable_pods.contains(node) {
             let text = "takes no pods while it, or a pod on it, cannot be read".into();
             result.problems.push(Problem { kind: "unreadable_object", text });
+        }
+    }
+}
+
+impl Describe for Safeguards {
+    fn report(&self, _: &Cluster, node: NodeId, _: Timestamp, report: &mut NodeReport) {
+        if self.unreadable_nodes.contains(node) || self.with_unreadable_pods.contains(node) {
+            report.blocked_by = Some("unreadable");
         }
     }
 }

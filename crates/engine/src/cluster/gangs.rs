@@ -31,6 +31,10 @@ impl GangIndex {
         self.by_gang.get(gang)
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Key> {
+        self.by_gang.keys()
+    }
+
     pub(crate) fn join(&mut self, pod: &Key, gang: Key, seniority: Seniority) {
         let new = || GangEntry { members: BTreeSet::new(), seniority };
         let entry = self.by_gang.entry(gang.clone()).or_insert_with(new);

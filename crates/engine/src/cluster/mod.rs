@@ -104,6 +104,11 @@ impl Cluster {
         of_gang.or_else(own).unwrap_or((Timestamp::MAX, 0))
     }
 
+    /// Our profiles' names.
+    pub fn scheduler_names(&self) -> &[Text] {
+        &self.scheduler_names
+    }
+
     /// Whether the pod names one of our profiles.
     pub fn serves(&self, pod: &Pod) -> bool {
         self.profile_of(pod).is_some()

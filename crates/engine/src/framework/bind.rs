@@ -72,6 +72,7 @@ pub struct Patch {
 pub struct ReconcileResult {
     pub patches: Vec<Patch>,
     pub problems: Vec<Problem>,
+    pub warnings: Vec<PodWarning>,
     pub(crate) revisit: Option<Timestamp>,
 }
 
@@ -88,4 +89,12 @@ pub struct Problem {
     /// A metric's label.
     pub kind: &'static str,
     pub text: String,
+}
+
+/// Something wrong that a pod's owner should know. It is recorded as an event on the pod when it appears.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodWarning {
+    pub pod: Key,
+    pub reason: &'static str,
+    pub note: String,
 }

@@ -10,7 +10,7 @@ mod reason;
 mod report;
 mod scores;
 
-pub use bind::{Assignment, BindStep, Patch, Problem, ReconcileResult, Stamp};
+pub use bind::{Assignment, BindStep, Patch, PodWarning, Problem, ReconcileResult, Stamp};
 pub use candidates::Candidates;
 pub(crate) use candidates::Rejection;
 pub use context::{CycleContext, PodClass};
@@ -21,5 +21,8 @@ pub use plugin::{
     PreBind, PreemptionMode, Proposal, Reconcile, Score, Watch,
 };
 pub use reason::{ClusterEvents, Reason, RetryHint};
-pub use report::{CardReport, CardShare, CardState, Handover, Holding, LoadReading, NodeReport, StrandedBy};
+pub use report::{
+    CardReport, CardShare, CardState, ClusterReport, Handover, Holding, LoadReading, NodeReport, QuotaReport,
+    StrandedBy,
+};
 pub use scores::{Scores, Tier};

@@ -12,7 +12,7 @@ use super::{
     context::{CycleContext, PodClass},
     extender::{Question, Server},
     gauges::Gauges,
-    report::NodeReport,
+    report::{CardReport, ClusterReport, NodeReport},
     scores::{Scores, Tier},
 };
 use crate::{
@@ -187,6 +187,12 @@ pub trait Describe {
 
     /// Adds what it knows of a node that exists.
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {}
+
+    /// Adds what belongs to no one node.
+    fn report_cluster(&self, cluster: &Cluster, now: Timestamp, report: &mut ClusterReport) {}
+
+    /// `models` has one card of each model. For each that an unbound pod accepts, sets how many such cards it asks for.
+    fn demand(&self, pod: &Pod, profile: usize, models: &[&CardReport], cards: &mut [Option<f64>]) {}
 
     /// Adds its own gauges to a scrape. Called once for each node, and once with `None` for the cluster.
     fn gauges(&self, cluster: &Cluster, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {}

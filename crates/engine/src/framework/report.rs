@@ -1,20 +1,32 @@
-//! What plugins know of one node, as rows for metrics, `top` and `doctor`.
+//! What plugins know of the cluster, as rows for metrics, `top` and `doctor`.
 
 use berth_model::{Amount, Key, Text};
 use jiff::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeReport {
+    /// Why the node takes no new pod, as one word for a label, such as `cordoned`.
+    pub blocked_by: Option<&'static str>,
     pub cards: Vec<CardReport>,
     pub handovers: Vec<Handover>,
     /// Only the metrics for which the node has a reading that can be parsed.
     pub loads: Vec<LoadReading>,
 }
 
-/// A device that pods share. Its figures are bookings, not measured use.
-#[derive(Clone, Debug, PartialEq)]
+/// What belongs to no one node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterReport {
+    /// The devices that several nodes reach.
+    pub cards: Vec<CardReport>,
+    pub quotas: Vec<QuotaReport>,
+}
+
+/// One physical device. Its figures are bookings, not measured use.
+///
+/// A plugin says what the card has and who holds it. The engine adds what the node's state means for it.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct CardReport {
-    /// The cards that one device plugin serves, by the name of their chip or plugin.
+    /// The cards that one device plugin or driver serves. Amounts of two families are never added together.
     pub family: Text,
     pub id: Text,
     pub index: u32,
@@ -23,28 +35,71 @@ pub struct CardReport {
     pub state: CardState,
     /// Whether memory is known to be in MiB. Otherwise it is in a unit that only the device plugin knows.
     pub in_mib: bool,
-    /// [`CardShare::UNLIMITED`] slots, or no cores, mean that those are not counted.
+    /// [`CardShare::UNLIMITED`] slots, no memory or no cores mean that those are not counted.
     pub total: CardShare,
     /// The sum of the holders' shares. It exceeds `total` on an overbooked card.
     pub booked: CardShare,
     /// In order of name.
     pub holders: Vec<Holding>,
-    /// Set if the card is in service and has free memory that is stranded.
+    /// For a card that is cut into fixed sizes: the memory of the largest that it could still give.
+    pub largest_slice: Option<Amount>,
+    /// Why no new pod can have the card whatever its own state, as one word for a label.
+    pub blocked_by: Option<&'static str>,
+    /// Set by the engine if the card is in service, and a pod cannot take what is left of it.
     pub stranded_by: Option<StrandedBy>,
 }
 
 impl CardReport {
-    fn free_memory(&self) -> Amount {
+    /// Why the card is out of service: its own state, or else what blocks it.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        match self.state {
+            CardState::Usable => self.blocked_by,
+            CardState::Mig if self.largest_slice.is_some() => self.blocked_by,
+            state => Some(state.name()),
+        }
+    }
+
+    /// Whether a pod could have a part of the card now. Every figure that is called free or idle depends on this.
+    fn takes_pods(&self) -> bool {
+        self.obstacle().is_none() && self.stranded_by.is_none()
+    }
+
+    /// Whether a pod could have the whole card now.
+    pub fn is_idle(&self) -> bool {
+        self.takes_pods() && self.holders.is_empty()
+    }
+
+    pub(crate) fn unbooked_memory(&self) -> Amount {
         self.total.memory.saturating_sub(self.booked.memory).max(0)
     }
 
-    /// The free memory that a new pod could get: the card's largest free slice.
+    /// The memory that a new pod could get: the card's largest free slice.
     pub fn available_memory(&self) -> Amount {
-        if self.state == CardState::Usable && self.stranded_by.is_none() { self.free_memory() } else { 0 }
+        let largest = self.largest_slice.unwrap_or(Amount::MAX);
+        if self.takes_pods() { self.unbooked_memory().min(largest) } else { 0 }
     }
 
     pub fn stranded_memory(&self) -> Amount {
-        self.stranded_by.map_or(0, |_| self.free_memory())
+        self.stranded_by.map_or(0, |_| self.unbooked_memory())
+    }
+
+    /// If the card is unhealthy, the pods that are known to hold it.
+    pub fn pods_on_failed_card(&self) -> Vec<&Key> {
+        let is_affected =
+            |it: &&Holding| self.state == CardState::Unhealthy && !it.is_guess && !it.pod.name.is_empty();
+        let mut pods: Vec<_> = self.holders.iter().filter(is_affected).map(|it| &it.pod).collect();
+        pods.dedup();
+        pods
+    }
+
+    /// A share in cards: the larger of its parts of the memory and of the cores. Slots count only on a card that has
+    /// neither.
+    pub fn in_cards(&self, share: CardShare) -> f64 {
+        let part = |amount: Amount, all: Amount| if all > 0 { amount as f64 / all as f64 } else { 0.0 };
+        match self.total {
+            CardShare { memory: ..=0, cores: ..=0, slots } => part(share.slots, slots),
+            CardShare { memory, cores, .. } => part(share.memory, memory).max(part(share.cores, cores)),
+        }
     }
 }
 
@@ -58,6 +113,8 @@ pub enum CardState {
 }
 
 impl CardState {
+    pub const ALL: [Self; 4] = [Self::Usable, Self::Unhealthy, Self::Cordoned, Self::Mig];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Usable => "usable",
@@ -114,16 +171,21 @@ impl std::iter::Sum for CardShare {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Holding {
+    /// For a claim that no pod has reserved, only the namespace is set.
     pub pod: Key,
+    /// The name of the claim through which it is held. Of a claim's several pods, only the first has the share.
+    pub claim: Option<Text>,
+    /// The name of its size on a card that is cut into fixed sizes, such as `1g.5gb`.
+    pub profile: Option<Text>,
     pub share: CardShare,
     /// The pod has no record of its cards, so it is counted on those with the most room.
     pub is_guess: bool,
 }
 
 /// Card memory is *stranded* when it is free, but a pod cannot take it because something else that a pod needs
-/// is used up. If several things are, the first of these is named.
+/// is used up. If several things are, the card's own comes before the node's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StrandedBy {
     /// All the card's cores are booked.
@@ -136,10 +198,13 @@ pub enum StrandedBy {
     Memory,
     /// The node has as many pods as it allows.
     Pods,
+    /// None of the card's fixed sizes fits between those in use.
+    Placements,
 }
 
 impl StrandedBy {
-    pub const ALL: [Self; 5] = [Self::Cores, Self::Slots, Self::Cpu, Self::Memory, Self::Pods];
+    pub const ALL: [Self; 6] =
+        [Self::Cores, Self::Slots, Self::Cpu, Self::Memory, Self::Pods, Self::Placements];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -148,8 +213,30 @@ impl StrandedBy {
             Self::Cpu => "cpu",
             Self::Memory => "memory",
             Self::Pods => "pods",
+            Self::Placements => "placements",
         }
     }
+
+    /// The word for a card that nobody holds, and that no pod can take for this cause.
+    pub(crate) fn lack(self) -> &'static str {
+        match self {
+            Self::Cpu => "no-cpu",
+            Self::Memory => "no-memory",
+            Self::Pods => "too-many-pods",
+            Self::Cores | Self::Slots | Self::Placements => "no-slots",
+        }
+    }
+}
+
+/// A ResourceQuota's cap that a plugin enforces. The API server shows no use against it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QuotaReport {
+    pub quota: Key,
+    pub resource: Text,
+    /// What `booked` and `allowed` count, such as `MiB`.
+    pub unit: &'static str,
+    pub booked: Amount,
+    pub allowed: Amount,
 }
 
 /// A lock on the node, or a bound pod that has not been given its devices. Other pods may have to wait for it.

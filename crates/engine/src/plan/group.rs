@@ -97,12 +97,12 @@ pub(super) fn size(pod: &Pod) -> (Amount, Amount, Amount) {
     (devices.fold(0, Amount::saturating_add), requests.amount(CPU), requests.amount(MEMORY))
 }
 
-fn minimum_of(state: &State, pod: &Pod) -> Option<usize> {
+pub(crate) fn minimum_of(state: &State, pod: &Pod) -> Option<usize> {
     state.gang_in_profile(pod)?.minimum
 }
 
 /// Whether the member is bound or its Binding has been sent, and it is neither finished nor terminating.
-fn is_bound(cluster: &Cluster, member: &Pod) -> bool {
+pub(crate) fn is_bound(cluster: &Cluster, member: &Pod) -> bool {
     let placement = cluster.placement(&member.key);
     member.deletion.is_none() && placement.is_some_and(|it| it.sent().is_some() || it.pod.node.is_some())
 }

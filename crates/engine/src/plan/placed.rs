@@ -18,10 +18,33 @@ pub struct Plan {
     pub placements: Vec<Placed>,
     /// The pods to evict.
     pub evictions: Vec<Arc<Pod>>,
+    pub cause: EvictionCause,
     /// The pods whose room is needed too, and which are expected to leave by themselves.
     pub awaits: Vec<Arc<Pod>>,
     /// When to plan again even if nothing changes.
     pub expires: Option<Timestamp>,
+}
+
+/// What permits an eviction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EvictionCause {
+    /// The victim has a lower priority than the pod that needs its room.
+    #[default]
+    Priority,
+    /// The victim fits elsewhere.
+    Move,
+    /// The victim's gang has stayed below its minimum for too long.
+    Release,
+}
+
+impl EvictionCause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Priority => "priority",
+            Self::Move => "move",
+            Self::Release => "release",
+        }
+    }
 }
 
 impl Plan {

@@ -95,6 +95,7 @@ impl Engine {
                 if refusal.preemption_plan().is_none() {
                     self.throttle.charge(&tenant, self.planner.steps() - started, now);
                 }
+                self.report_victims(&group, &refusal);
                 keys.into_iter().for_each(|key| self.refuse(key, &refusal, hint, now));
             }
         }

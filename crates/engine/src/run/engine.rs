@@ -1,6 +1,9 @@
 //! The engine's entry points. The other files of `run` each add one kind of task.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use berth_model::{Key, Kind, Object, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
@@ -8,10 +11,11 @@ use rustc_hash::FxHashMap;
 
 use super::{
     protocol::{Action, Event, Outcome, Request, Write},
+    shadow::Shadow,
     writes::Writes,
 };
 use crate::{
-    framework::{Problem, Watch},
+    framework::{PodWarning, Problem, Watch},
     nodes::NodeId,
     planner::Planner,
     queue::{Backlog, Cause, ExtenderQueue, PodQueue, Task, Throttle, WorkQueue},
@@ -24,6 +28,7 @@ const CLOCK_JITTER: SignedDuration = SignedDuration::from_secs(1);
 pub struct Engine {
     pub(super) planner: Planner,
     pub(super) is_shadow: bool,
+    pub(super) shadow: Shadow,
     /// Nothing is decided until this is empty: a missing pod would look like free room.
     pub(super) unlisted: BTreeSet<Watch>,
     pub(super) queue: PodQueue,
@@ -33,6 +38,7 @@ pub struct Engine {
     /// By server.
     pub(super) extenders: FxHashMap<Text, ExtenderQueue>,
     pub(super) problems: BTreeMap<NodeId, Vec<Problem>>,
+    pub(super) warnings: BTreeMap<NodeId, Vec<PodWarning>>,
     pub(super) actions: Vec<Action>,
     /// What the log has last said of the plugins' configurations.
     configurations: Vec<String>,
@@ -46,19 +52,21 @@ impl Engine {
             unlisted: planner.watches().into_iter().collect(),
             planner,
             is_shadow: false,
+            shadow: Shadow::default(),
             queue: PodQueue::default(),
             work: WorkQueue::default(),
             throttle: Throttle::default(),
             writes: Writes::default(),
             extenders: FxHashMap::default(),
             problems: BTreeMap::new(),
+            warnings: BTreeMap::new(),
             actions: Vec::new(),
             configurations: Vec::new(),
             clock: Timestamp::MIN,
         }
     }
 
-    /// An engine that serves no pod and asks for no write. It only reviews what other schedulers bind.
+    /// An engine that serves no pod and asks for no write. It only reviews what other schedulers bind and refuse.
     pub fn shadow(planner: Planner) -> Self {
         Self { is_shadow: true, ..Self::new(planner) }
     }
@@ -104,8 +112,7 @@ impl Engine {
     /// Does the most urgent piece of work. Returns false if there was none.
     pub fn step(&mut self, now: Timestamp) -> bool {
         if self.is_shadow {
-            self.planner.take_changes();
-            return false;
+            return self.step_as_shadow(now);
         }
         self.read_clock(now);
         self.requeue_for_changes();
@@ -140,10 +147,10 @@ impl Engine {
     }
 
     /// The pods that we serve and have not seen bound.
-    pub fn pending(&self) -> impl Iterator<Item = (Cause, &Pod)> {
+    pub fn pending(&self) -> impl Iterator<Item = (Cause, &Arc<Pod>)> {
         self.queue
             .iter()
-            .map(|queued| (if queued.pod.gated { Cause::GATED } else { queued.status.cause() }, &*queued.pod))
+            .map(|queued| (if queued.pod.gated { Cause::GATED } else { queued.status.cause() }, &queued.pod))
     }
 
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::{
     engine::Engine,
-    protocol::{Action, KubeEvent, Outcome, Request},
+    protocol::{Action, Eviction, KubeEvent, Outcome, Request},
 };
 use crate::{
-    plan::Plan,
+    plan::{EvictionCause, Plan},
     queue::{Condition, QueueKey, Task},
     state::Nomination,
 };
@@ -91,6 +91,12 @@ impl Engine {
                 );
                 let event = KubeEvent::new(&pod, "Preempted", "Preempting", note, now);
                 self.actions.push(Action::Record(KubeEvent { related: Some(queued.pod.clone()), ..event }));
+                self.actions.push(Action::Evicted(Eviction {
+                    victim: pod,
+                    beneficiary: Some(queued.pod.key.clone()),
+                    cause: EvictionCause::Priority,
+                    is_done: true,
+                }));
             }
             (_, Outcome::Done | Outcome::Stale(_)) => {}
             // The plan may be out of date by the time that the server accepts the write, so the pod starts over.

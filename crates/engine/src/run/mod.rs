@@ -9,8 +9,11 @@ mod gang;
 mod observe;
 mod protocol;
 mod reconcile;
+mod shadow;
 mod status;
 mod writes;
 
 pub use engine::Engine;
-pub use protocol::{Action, AttemptResult, Event, KubeEvent, Outcome, PendingQuestion, Request, Write};
+pub use protocol::{
+    Action, AttemptResult, Event, Eviction, KubeEvent, Outcome, PendingQuestion, Request, Write,
+};

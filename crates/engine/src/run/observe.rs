@@ -11,9 +11,7 @@ impl Engine {
         let (kind, key) = (object.kind(), object.key());
         self.writes.observe(kind, &key, Some(object.version()), &mut self.work);
         match object {
-            Object::Pod(pod) if self.is_shadow && self.unlisted.is_empty() => {
-                self.actions.extend(self.planner.apply_and_review(pod, now).map(Action::Reviewed));
-            }
+            Object::Pod(pod) if self.is_shadow => self.observe_as_shadow(pod, now),
             _ => self.planner.apply(object, now),
         }
         if kind == Kind::POD && !self.is_shadow {
@@ -26,6 +24,7 @@ impl Engine {
         self.planner.delete(kind, key, now);
         if kind == Kind::POD {
             self.queue.remove(key, &mut self.work);
+            self.shadow.forget(key);
         }
     }
 

@@ -9,6 +9,7 @@ use crate::{
     cycle::Asker,
     explain::Review,
     framework::{Advice, Patch, Question, Watch},
+    plan::EvictionCause,
     queue::{QueueKey, Task},
 };
 
@@ -39,6 +40,7 @@ pub enum Action {
     BoundByAnother(Arc<Pod>),
     /// In shadow mode, the verdict on another scheduler's Binding.
     Reviewed(Review),
+    Evicted(Eviction),
     /// This step ran the filters and scores for a pod.
     Decided,
     /// A scheduling attempt has ended; for a pod that found a node, with its Binding.
@@ -47,6 +49,17 @@ pub enum Action {
         result: AttemptResult,
         took: SignedDuration,
     },
+}
+
+/// An eviction, for the operator's log and metrics. Unlike the victim's event, those may name both pods.
+#[derive(Clone, Debug)]
+pub struct Eviction {
+    pub victim: Arc<Pod>,
+    /// The pod that is to get the room, if there is one.
+    pub beneficiary: Option<Key>,
+    pub cause: EvictionCause,
+    /// False in shadow mode and under `reportOnly`, where the victim stays.
+    pub is_done: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,15 +4,19 @@ use jiff::Timestamp;
 
 use super::{
     engine::Engine,
-    protocol::{Action, Request},
+    protocol::{Action, KubeEvent, Request},
 };
-use crate::{framework::ReconcileResult, nodes::NodeId, queue::Task};
+use crate::{
+    framework::{PodWarning, ReconcileResult},
+    nodes::NodeId,
+    queue::Task,
+};
 
 impl Engine {
     pub(super) fn reconcile(&mut self, node: NodeId, now: Timestamp) {
         let task = Task::Reconcile(node);
         // A node outside the pool is reconciled by the instance that serves it.
-        let ReconcileResult { patches, problems, revisit } =
+        let ReconcileResult { patches, problems, warnings, revisit } =
             match self.planner.cluster().outside_pool.contains(node) {
                 true => ReconcileResult::default(),
                 false => self.planner.reconcile(node, now),
@@ -36,6 +40,19 @@ impl Engine {
         self.actions.extend(new.map(|problem| Action::Warn(format!("Node {name}: {}", problem.text))));
         if !problems.is_empty() {
             self.problems.insert(node, problems);
+        }
+        self.warn_pods(node, warnings, now);
+    }
+
+    fn warn_pods(&mut self, node: NodeId, warnings: Vec<PodWarning>, now: Timestamp) {
+        let known = self.warnings.remove(&node).unwrap_or_default();
+        for PodWarning { pod, reason, note } in warnings.iter().filter(|it| !known.contains(it)) {
+            let Some(pod) = self.planner.cluster().pod(pod) else { continue };
+            let event = KubeEvent::new(pod, reason, "Monitoring", note.clone(), now);
+            self.actions.push(Action::Record(KubeEvent { warning: true, ..event }));
+        }
+        if !warnings.is_empty() {
+            self.warnings.insert(node, warnings);
         }
     }
 }

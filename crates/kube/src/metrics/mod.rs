@@ -3,6 +3,8 @@
 //! Counters and histograms are updated as things happen. Gauges are computed for each [`Scrape`], so a deleted node
 //! leaves no series behind.
 
+mod cards;
+mod evictions;
 mod exposition;
 mod nodes;
 mod process;
@@ -12,6 +14,7 @@ mod scrape;
 use std::time::Duration;
 
 use berth_engine::{AttemptResult, Review};
+use evictions::Evictions;
 pub use exposition::Exposition;
 use jiff::Timestamp;
 use prometheus_client::{
@@ -56,6 +59,7 @@ pub(crate) struct Metrics {
     sli_seconds: Family<LabelSet<1>, Histogram>,
     questions: Family<LabelSet<2>, Counter>,
     reviews: Family<LabelSet<3>, Counter>,
+    pub(crate) evictions: Evictions,
     pub(crate) dropped_events: Counter,
     pub(crate) bound_by_others: Counter,
     cpu_seconds: Counter<f64>,
@@ -110,6 +114,7 @@ impl Metrics {
                 "Other schedulers' Bindings, as a shadow judged them",
                 Family::default()
             ),
+            evictions: Evictions::registered_in(&mut registry),
             dropped_events: register!(
                 "berth_events_dropped",
                 "Events that could not be written",

@@ -1,12 +1,19 @@
 //! Gathers a scrape in short time slices, so that scheduling continues in between.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use berth_engine::{Engine, Gauge, Gauges};
-use berth_model::Text;
+use berth_engine::{ClusterReport, Demand, Engine, Gauge, Gauges, Planner, Usage};
+use berth_model::{Pod, Text};
 use jiff::Timestamp;
 
-use super::{Exposition, Metrics, nodes::Totals, process, queue};
+use super::{
+    Exposition, Metrics, cards,
+    nodes::{self, Totals},
+    process, queue,
+};
 
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
@@ -32,51 +39,96 @@ pub(crate) struct Instance {
 
 #[derive(Default)]
 pub(crate) struct Scrape {
-    /// The nodes still to visit; `None` before the first slice. They are kept by name because a `NodeId` may be
-    /// reused between slices.
-    nodes: Option<Vec<Text>>,
-    counters: String,
+    /// `None` before the first slice.
+    counters: Option<String>,
     gauges: Gauges,
+    /// `None` on a standby, so that sums over instances count the cluster once.
+    cluster: Option<ClusterScrape>,
+}
+
+#[derive(Default)]
+struct ClusterScrape {
+    /// The nodes still to visit. They are kept by name because a `NodeId` may be reused between slices.
+    nodes: Vec<Text>,
+    /// The waiting pods still to visit. They come last, when every model is known.
+    pods: Vec<Arc<Pod>>,
     totals: Totals,
+    usage: Usage,
+    demand: Demand,
 }
 
 impl Scrape {
     pub(crate) fn is_complete(&self) -> bool {
-        self.nodes.as_ref().is_some_and(Vec::is_empty)
+        self.counters.is_some() && self.cluster.iter().all(|it| it.nodes.is_empty() && it.pods.is_empty())
     }
 
     pub(crate) fn finish(mut self) -> Exposition {
-        self.totals.write(&mut self.gauges);
-        Exposition::new(self.counters, self.gauges)
+        if let Some(ClusterScrape { totals, usage, demand, .. }) = self.cluster {
+            cards::write_totals(&usage, &mut self.gauges);
+            queue::write_demand(&usage, demand, &mut self.gauges);
+            totals.write(&mut self.gauges);
+        }
+        Exposition::new(self.counters.unwrap_or_default(), self.gauges)
+    }
+}
+
+impl ClusterScrape {
+    fn begin(engine: &Engine, now: Timestamp, gauges: &mut Gauges) -> Self {
+        let (planner, cluster) = (engine.planner(), engine.planner().cluster());
+        queue::write(engine, now, gauges);
+        nodes::write_problems(engine, gauges);
+        planner.gauges(None, now, gauges);
+        let waiting = engine.pending().map(|(_, pod)| pod);
+        let mut this = Self {
+            nodes: cluster.nodes().iter().map(|id| cluster.node_name(id).clone()).collect(),
+            pods: waiting
+                .filter(|pod| !pod.gated && cluster.placement(&pod.key).is_none())
+                .cloned()
+                .collect(),
+            ..Self::default()
+        };
+        let ClusterReport { cards, quotas } = planner.report_cluster(now);
+        quotas.into_iter().for_each(|quota| cards::write_quota(quota, gauges));
+        for card in cards {
+            this.usage.add(None, &card);
+            cards::write_card(&Text::default(), card, gauges);
+        }
+        this
+    }
+
+    /// Visits one node or pod. Returns false if none was left.
+    fn visit_next(&mut self, planner: &Planner, now: Timestamp, gauges: &mut Gauges) -> bool {
+        let Some(name) = self.nodes.pop() else {
+            return self
+                .pods
+                .pop()
+                .map(|pod| planner.add_demand(&pod, &self.usage, &mut self.demand))
+                .is_some();
+        };
+        if let Some(id) = planner.cluster().node_id(&name) {
+            let report = planner.report(id, now);
+            self.totals.visit(&name, &report, now, gauges);
+            for card in report.cards {
+                self.usage.add(Some(id), &card);
+                cards::write_card(&name, card, gauges);
+            }
+            planner.gauges(Some(id), now, gauges);
+        }
+        true
     }
 }
 
 impl Metrics {
-    /// Gathers for one time slice. A standby reports no cluster gauges, so that sums over instances count them
-    /// once.
+    /// Gathers for one time slice.
     pub(crate) fn gather(&self, scrape: &mut Scrape, engine: &Engine, instance: Instance) {
-        let (began, now, planner) = (Instant::now(), Timestamp::now(), engine.planner());
-        let Scrape { nodes, counters, gauges, totals } = scrape;
-        let cluster = planner.cluster();
-        let nodes = nodes.get_or_insert_with(|| {
-            *counters = self.describe_instance(&instance, gauges);
-            if !instance.is_leading {
-                return Vec::new();
-            }
-            queue::write(engine, now, gauges);
-            planner.gauges(None, now, gauges);
-            totals.begin(engine);
-            cluster.nodes().iter().map(|id| cluster.node_name(id).clone()).collect()
-        });
-        while let Some(name) = nodes.pop() {
-            if let Some(id) = cluster.node_id(&name) {
-                totals.visit(&name, planner.report(id, now), now, gauges);
-                planner.gauges(Some(id), now, gauges);
-            }
-            if began.elapsed() > TIME_SLICE {
-                break;
-            }
+        let (began, now) = (Instant::now(), Timestamp::now());
+        let Scrape { counters, gauges, cluster } = scrape;
+        if counters.is_none() {
+            *counters = Some(self.describe_instance(&instance, gauges));
+            *cluster = instance.is_leading.then(|| ClusterScrape::begin(engine, now, gauges));
         }
+        let Some(cluster) = cluster else { return };
+        while cluster.visit_next(engine.planner(), now, gauges) && began.elapsed() <= TIME_SLICE {}
     }
 
     /// Adds this instance's gauges, and returns its counters and histograms as text.

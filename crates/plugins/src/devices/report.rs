@@ -1,13 +1,19 @@
 //! What the devices plugin reports: a node's problems, its cards for metrics and `top`, and hints for `explain`.
 
 use berth_engine::{
-    CardReport, CardState, Cluster, CycleContext, Describe, Gauges, Holding, NodeId, NodeReport, Problem,
-    Proposal, Reconcile, ReconcileResult, StrandedBy,
+    CardReport, CardState, Cluster, ClusterReport, CycleContext, Describe, Gauges, Holding, NodeId,
+    NodeReport, PodWarning, Problem, Proposal, QuotaReport, Reconcile, ReconcileResult,
 };
-use berth_model::{Amount, PODS};
+use berth_model::{Amount, Node, Pod};
 use jiff::Timestamp;
 
-use super::{cards::Card, gauges, handover, plugin::Devices, shapes::CpuAndMemory};
+use super::{
+    cards::{Card, Family, peak_by_card},
+    gauges, handover,
+    ledger::{Ledger, Stage},
+    plugin::Devices,
+    vendors::Unit,
+};
 
 /// The most memory that `explain` proposes: more than any card has, and less than is refused as a mistaken unit.
 const MAX_PROPOSED_MEMORY: Amount = 999_999;
@@ -17,6 +23,7 @@ impl Reconcile for Devices {
         let (ledger, Some(node)) = (&self.ledgers[id], cluster.node(id)) else { return };
         handover::reconcile(cluster, id, ledger, now, result);
         ledger.problems(node, &self.vendors, &mut result.problems);
+        warn_of_failed_cards(ledger, node, result);
         if let Some(until) = ledger.pause.until(now) {
             let whose =
                 ledger.pause.namespace.as_ref().map(|it| format!(" of namespace {it}")).unwrap_or_default();
@@ -60,7 +67,7 @@ impl Describe for Devices {
         let ledger = &self.ledgers[node];
         into.handovers.extend(handover::unfinished(ledger, now));
         for (family, pool) in ledger.readable_pools() {
-            let used_up = used_up_on(cluster, node);
+            let blocked_by = cluster.node(node).and_then(|node| self.blocked_by(node, ledger, family, now));
             let row = |(card, holders): (&Card, _)| CardReport {
                 family: family.chip.clone(),
                 id: card.id.clone(),
@@ -71,14 +78,46 @@ impl Describe for Devices {
                 total: card.total,
                 booked: card.used,
                 holders,
-                stranded_by: stranded_by(card, used_up),
+                blocked_by,
+                ..CardReport::default()
             };
             let mut holders = vec![Vec::new(); pool.cards.len()];
             ledger.each_holding(family, pool, |holder, at, share, is_guess| {
-                holders[at].push(Holding { pod: holder.key.clone(), share, is_guess });
+                holders[at].push(Holding { pod: holder.key.clone(), share, is_guess, ..Holding::default() });
             });
             holders.iter_mut().for_each(|holders| holders.sort_by(|a, b| a.pod.cmp(&b.pod)));
             into.cards.extend(pool.cards.iter().zip(holders).map(row));
+        }
+    }
+
+    fn report_cluster(&self, _: &Cluster, now: Timestamp, into: &mut ClusterReport) {
+        into.quotas.extend(self.quotas.all(&self.vendors, now).map(|cap| QuotaReport {
+            unit: match cap.resource.unit {
+                Unit::MiB(_) => "MiB",
+                Unit::Plugin => "units",
+                Unit::Cores => "cores",
+            },
+            quota: cap.quota,
+            resource: cap.resource.name,
+            booked: cap.used,
+            allowed: cap.allowed,
+        }));
+    }
+
+    fn demand(&self, pod: &Pod, profile: usize, models: &[&CardReport], cards: &mut [Option<f64>]) {
+        for request in self.vendors.requests(pod, &self.settings[profile]).unwrap_or_default() {
+            for (model, cards) in
+                models.iter().zip(&mut *cards).filter(|it| it.0.family == request.family.chip)
+            {
+                let card = Card { total: model.total, model: model.model.clone(), ..Card::default() };
+                let fits = request.containers.iter().all(|it| !it.share_of(&card).exceeds(card.total));
+                if fits && request.selector.allows_model(&card) {
+                    let shares = request.containers.iter();
+                    let peak =
+                        peak_by_card(shares.map(|it| (it.role, (), it.on_all_cards(it.share_of(&card)))));
+                    *cards = Some(model.in_cards(peak.into_iter().map(|((), share)| share).sum()));
+                }
+            }
         }
     }
 
@@ -91,28 +130,52 @@ impl Describe for Devices {
     }
 }
 
-fn stranded_by(card: &Card, used_up_on_node: Option<StrandedBy>) -> Option<StrandedBy> {
-    let free = card.total.minus(card.used);
-    if card.state != CardState::Usable || free.memory <= 0 {
-        None
-    } else if card.total.cores > 0 && free.cores <= 0 {
-        Some(StrandedBy::Cores)
-    } else if free.slots <= 0 {
-        Some(StrandedBy::Slots)
-    } else {
-        used_up_on_node
+impl Devices {
+    /// Why the filter would refuse every pod that asks for the family on this node.
+    fn blocked_by(
+        &self,
+        node: &Node,
+        ledger: &Ledger,
+        family: &Family,
+        now: Timestamp,
+    ) -> Option<&'static str> {
+        let mut counts = self.vendors.families().filter(|it| it.family == *family).flat_map(|it| &it.counts);
+        let is_stuck = handover::is_serialized(ledger, family)
+            && handover::unfinished(ledger, now).any(|it| it.is_stuck && family.spec().uses_lock());
+        // A registration stays on the node after its plugin has stopped.
+        let is_served = counts.any(|count| node.allocatable.amount(count) > 0)
+            || self
+                .vendors
+                .quota_resources()
+                .any(|it| it.family == *family && node.allocatable.amount(&it.name) > 0);
+        if !is_served {
+            Some("no-device-plugin")
+        } else if ledger.pause.until(now).is_some() && ledger.pause.namespace.is_none() {
+            Some("paused")
+        } else {
+            is_stuck.then_some("stuck-handover")
+        }
     }
 }
 
-fn used_up_on(cluster: &Cluster, id: NodeId) -> Option<StrandedBy> {
-    let (allocatable, pods) = (&cluster.node(id)?.allocatable, cluster.pods_on(id));
-    let left = CpuAndMemory::left_on(cluster, id);
-    if left.cpu < CpuAndMemory::LEAST.cpu {
-        Some(StrandedBy::Cpu)
-    } else if left.memory < CpuAndMemory::LEAST.memory {
-        Some(StrandedBy::Memory)
-    } else {
-        (allocatable.amount(PODS) <= pods.len() as Amount).then_some(StrandedBy::Pods)
+/// Tells the pods on a card that has failed. Nothing else does, and they keep running without it.
+fn warn_of_failed_cards(ledger: &Ledger, node: &Node, result: &mut ReconcileResult) {
+    let has_failed = |card: &Card| card.state == CardState::Unhealthy && card.used.slots > 0;
+    for (family, pool) in ledger.readable_pools().filter(|(_, pool)| pool.cards.iter().any(has_failed)) {
+        ledger.each_holding(family, pool, |holder, at, _, is_guess| {
+            if let (card, false) = (&pool.cards[at], is_guess || holder.stage == Stage::Booked)
+                && has_failed(card)
+            {
+                let note = format!(
+                    "The pod's {family} card {} on node {} is unhealthy. Recreate the pod to get another card",
+                    card.id, node.name
+                );
+                let warning = PodWarning { pod: holder.key.clone(), reason: "DeviceUnhealthy", note };
+                if !result.warnings.contains(&warning) {
+                    result.warnings.push(warning);
+                }
+            }
+        });
     }
 }
 
@@ -149,6 +212,7 @@ mod tests {
             pod: Key::new("default", name),
             share: CardShare { slots: 1, memory, cores },
             is_guess,
+            ..Holding::default()
         };
         assert_eq!((cards[0].family.as_str(), cards[0].available_memory()), ("NVIDIA", 700));
         assert_eq!(cards[0].holders, [holding("x", 300, 10, false)]);

@@ -1,0 +1,12 @@
+//! What is booked, free and asked for. Metrics, `top` and `doctor` all count here, so they agree.
+
+mod availability;
+mod demand;
+mod gangs;
+mod totals;
+
+pub(crate) use availability::{complete_cluster, complete_node};
+pub use demand::Demand;
+pub use gangs::IncompleteGang;
+pub(crate) use gangs::incomplete_gangs;
+pub use totals::{Booked, ModelKey, ModelUsage, Usage};
