@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_model::{Key, Kind, LabelSelector, Object, Phase, Pod};
+use berth_model::{Key, Kind, LabelSelector, Metadata, Object, Phase, Pod};
 use jiff::Timestamp;
 
 use crate::{
@@ -123,6 +123,31 @@ impl Planner {
         let pod = self.state.intern(pod);
         let is_alone = !self.gang_verdicts.of(&mut self.state, &pod, now).is_pending;
         explain::diagnose(&mut self.state, &pod, refusal, is_alone, now)
+    }
+}
+
+// Warning of requests that have no effect.
+impl Planner {
+    /// A sentence for each part of the pod's request that has no effect, whichever node it gets.
+    pub fn warnings(&self, pod: &Pod) -> Vec<String> {
+        self.state.warnings_for(pod)
+    }
+
+    /// The [`Assignment::warnings`] that the pod would get on a node. Empty if it does not fit there.
+    pub fn placement_warnings(&mut self, pod: Pod, node: &str, now: Timestamp) -> Vec<String> {
+        let pod = self.state.intern(pod);
+        let assignment = self.cluster().node_id(node).and_then(|node| self.recheck(&pod, node, now));
+        assignment.map(|assignment| assignment.warnings).unwrap_or_default()
+    }
+
+    /// A sentence for each request that stands in a workload's own metadata, and not in its `template`.
+    pub fn misplaced_keys(&self, workload: &str, metadata: &Metadata, template: &Pod) -> Vec<String> {
+        self.state.misplaced_keys(workload, metadata, template)
+    }
+
+    /// Whether the key is one by which pods ask something of a plugin, or looks like a slip for one.
+    pub fn resembles_request(&self, key: &str) -> bool {
+        self.state.resembles_request(key)
     }
 }
 

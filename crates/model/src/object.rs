@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Key, Kind, Node, Pod, Text, tree};
+use crate::{Key, Kind, Metadata, Node, Pod, Text, tree};
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -26,6 +26,15 @@ impl OtherObject {
         // `tree::read` is slower, but it accepts null lists and its errors name the field.
         serde_json::from_str(&self.json)
             .or_else(|_| tree::read(&serde_json::from_str(&self.json).map_err(tree::Fault::new)?))
+    }
+
+    /// `None` if it cannot be read.
+    pub fn metadata(&self) -> Option<Metadata> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Metadata,
+        }
+        self.decode().ok().map(|Head { metadata }| metadata)
     }
 }
 

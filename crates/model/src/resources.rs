@@ -48,7 +48,7 @@ impl Resources {
         Self(quantities)
     }
 
-    pub(crate) fn quantities(&self) -> impl Iterator<Item = (&Text, Quantity)> {
+    pub fn quantities(&self) -> impl Iterator<Item = (&Text, Quantity)> {
         self.0.iter().map(|(name, quantity)| (name, *quantity))
     }
 
@@ -58,19 +58,19 @@ impl Resources {
         self.merge(&Self(vec![(name.clone(), quantity)]), |_, new| new);
     }
 
-    pub(crate) fn add(&mut self, other: &Resources) {
+    pub fn add(&mut self, other: &Resources) {
         self.merge(other, Quantity::plus);
     }
 
-    pub(crate) fn raise_to(&mut self, other: &Resources) {
+    pub fn raise_to(&mut self, other: &Resources) {
         self.merge(other, Quantity::max);
     }
 
-    pub(crate) fn fill_from(&mut self, other: &Resources) {
+    pub fn fill_from(&mut self, other: &Resources) {
         self.merge(other, |own, _| own);
     }
 
-    pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.0.retain(|(name, _)| keep(name));
     }
 

@@ -41,8 +41,8 @@ ConfigMapProjection:
 ConfigMapVolumeSource:
   irrelevant: defaultMode defaultUser items name optional
 Container:
-  read: env image lifecycle name ports resources restartPolicy restartPolicyRules volumeMounts
-  irrelevant: args command envFrom imagePullPolicy livenessProbe readinessProbe resizePolicy securityContext
+  read: env image lifecycle name ports resources restartPolicy restartPolicyRules securityContext volumeMounts
+  irrelevant: args command envFrom imagePullPolicy livenessProbe readinessProbe resizePolicy
     startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices workingDir
 ContainerExtendedResourceRequest:
   irrelevant: containerName requestName resourceName
@@ -317,7 +317,8 @@ SecretProjection:
 SecretVolumeSource:
   irrelevant: defaultMode defaultUser items optional secretName
 SecurityContext:
-  irrelevant: allowPrivilegeEscalation appArmorProfile capabilities privileged procMount readOnlyRootFilesystem
+  read: privileged
+  irrelevant: allowPrivilegeEscalation appArmorProfile capabilities procMount readOnlyRootFilesystem
     runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile windowsOptions
 ServiceAccountTokenProjection:
   irrelevant: audience expirationSeconds path user

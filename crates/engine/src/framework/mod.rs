@@ -8,6 +8,7 @@ mod gauges;
 mod plugin;
 mod reason;
 mod report;
+mod request_key;
 mod scores;
 
 pub use bind::{Assignment, BindStep, Patch, PodWarning, Problem, ReconcileResult, Stamp};
@@ -25,4 +26,5 @@ pub use report::{
     CardReport, CardShare, CardState, ClusterReport, Handover, Holding, LoadReading, NodeReport, QuotaReport,
     StrandedBy,
 };
+pub use request_key::{Place, RequestKey};
 pub use scores::{Scores, Tier};

@@ -13,6 +13,7 @@ use super::{
     extender::{Question, Server},
     gauges::Gauges,
     report::{CardReport, ClusterReport, NodeReport},
+    request_key::RequestKey,
     scores::{Scores, Tier},
 };
 use crate::{
@@ -30,6 +31,15 @@ pub trait Plugin {
     fn reads_annotation(&self, key: &str) -> bool {
         false
     }
+
+    /// The keys that a pod's author may write for it. A pod with a key that only resembles one gets a warning.
+    /// They are read again after [`Affects::PodsAndNodes`].
+    fn request_keys(&self) -> Vec<RequestKey> {
+        Vec::new()
+    }
+
+    /// Adds a sentence for each part of the pod's request that has no effect, whichever node it gets.
+    fn warn(&self, pod: &Pod, profile: usize, warnings: &mut Vec<String>) {}
 
     /// The kinds that it needs besides pods and nodes.
     fn watches(&self) -> Vec<Watch> {

@@ -70,6 +70,12 @@ impl Engine {
             self.work.withdraw(Task::Decide(key));
             self.queue.unpark(key);
             if let Some(queued) = self.queue.get_mut(key) {
+                if queued.attempts == 0 {
+                    let event = |note| KubeEvent::request_ignored(&queued.pod, note, now);
+                    self.actions.extend(
+                        self.planner.warnings(&queued.pod).into_iter().map(event).map(Action::Record),
+                    );
+                }
                 queued.attempts = queued.attempts.saturating_add(1);
                 queued.answers.clear();
                 queued.turn = SearchTurn::NotInLine;

@@ -175,6 +175,10 @@ impl KubeEvent {
         }
     }
 
+    pub(super) fn request_ignored(pod: &Arc<Pod>, note: String, now: Timestamp) -> Self {
+        Self { warning: true, ..Self::new(pod, "PlacementWarning", "Scheduling", note, now) }
+    }
+
     pub(super) fn advice_ignored(pod: &Arc<Pod>, cause: String, now: Timestamp) -> Self {
         Self { warning: true, ..Self::new(pod, "AdviceIgnored", "Scheduling", cause, now) }
     }

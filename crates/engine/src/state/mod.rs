@@ -7,11 +7,12 @@ mod interner;
 mod nominations;
 mod observe;
 mod profile;
+mod request_keys;
 mod trial;
 
 use std::{cell::Cell, collections::BTreeSet};
 
-use berth_model::{Key, Kind, Owner, Pod, PodSpec, Text};
+use berth_model::{Key, Kind, Metadata, Owner, Pod, PodSpec, Text};
 use cache::ReplicaCache;
 pub(crate) use changes::Changes;
 use changes::pod_events;
@@ -22,6 +23,7 @@ use jiff::{SignedDuration, Timestamp};
 use nominations::Nominations;
 pub(crate) use nominations::{HOLD_NOTICE, Nomination};
 pub use profile::Profile;
+use request_keys::{RequestKeys, WorkloadKeys};
 pub(crate) use trial::Trial;
 
 use crate::{
@@ -40,6 +42,8 @@ pub(crate) struct State {
     pub(crate) failed_searches: FailedSearches,
     /// For the operator's log.
     pub(crate) warnings: Vec<String>,
+    request_keys: RequestKeys,
+    workload_keys: WorkloadKeys,
     changes: Changes,
     steps: Cell<usize>,
     /// The objects other than pods and nodes that the plugins have been shown.
@@ -51,7 +55,8 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(plugins: Vec<NamedPlugin>, profiles: Vec<Profile>) -> Self {
-        let mut state = Self { plugins, profiles, ..Self::default() };
+        let mut state =
+            Self { request_keys: RequestKeys::of(&plugins), plugins, profiles, ..Self::default() };
         state.cluster.scheduler_names = state.profiles.iter().map(|profile| profile.name.clone()).collect();
         state
     }
@@ -151,6 +156,26 @@ impl State {
         let (profile, mut class) = (self.profile_of(pod), PodClass::default());
         self.enabled(profile).for_each(|named| named.plugin.classify(pod, profile, &mut class));
         class
+    }
+
+    pub(crate) fn warnings_for(&self, pod: &Pod) -> Vec<String> {
+        const MOST: usize = 5;
+        let written = self.request_keys.written_in(&pod.labels, &pod.annotations);
+        let mut warnings: Vec<_> = request_keys::mistyped(&written, pod).collect();
+        warnings.extend(self.workload_keys.warnings(pod).into_iter().flatten());
+        let profile = self.profile_of(pod);
+        self.enabled(profile).for_each(|named| named.plugin.warn(pod, profile, &mut warnings));
+        warnings.truncate(MOST);
+        warnings
+    }
+
+    pub(crate) fn misplaced_keys(&self, workload: &str, metadata: &Metadata, pod: &Pod) -> Vec<String> {
+        let written = self.request_keys.written_in(&metadata.labels, &metadata.annotations);
+        request_keys::misplaced(workload, &written, pod).collect()
+    }
+
+    pub(crate) fn resembles_request(&self, key: &str) -> bool {
+        self.request_keys.meant_by(key).is_some()
     }
 
     /// The gang that the pod's labels name, even if its profile has gangs turned off.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_model::{Key, Kind, Node, Object, OtherObject, Pod, Text};
 use jiff::Timestamp;
 
-use super::{State, changes::node_events, nominations::Nomination};
+use super::{State, changes::node_events, nominations::Nomination, request_keys::RequestKeys};
 use crate::{
     cluster::Placement,
     framework::{Affects, ClusterEvents, NamedPlugin, Watch},
@@ -71,9 +71,11 @@ impl State {
         }
     }
 
-    /// Drops the annotations that no plugin reads, and shares with other pods what is equal.
+    /// Drops the annotations that no plugin reads and that need no warning, and shares with other pods what is equal.
     pub(crate) fn intern(&mut self, mut pod: Pod) -> Arc<Pod> {
-        pod.annotations.retain(|key| self.reads_annotation(key));
+        let is_checked = RequestKeys::checks(&pod.annotations);
+        pod.annotations
+            .retain(|key| self.reads_annotation(key) || (is_checked && self.resembles_request(key)));
         self.specs.share(&mut pod.spec);
         if let Some(owner) = &mut pod.owner {
             self.owners.share(owner);
@@ -181,6 +183,8 @@ impl State {
     }
 
     fn set_other(&mut self, kind: Kind, key: &Key, object: Option<&OtherObject>) {
+        self.workload_keys.set(kind, key, object, &self.request_keys);
+        let mut is_reconfigured = false;
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             let affects = plugin.object_changed(&self.cluster, kind, key, object).unwrap_or_else(|cause| {
                 self.warnings.push(format!("{} {key}: {cause}", kind.name));
@@ -193,7 +197,11 @@ impl State {
                 self.changes.events |= ClusterEvents::NODE;
                 self.changes.nodes.add_all(self.cluster.nodes());
                 self.failed_searches = Default::default();
+                is_reconfigured = true;
             }
+        }
+        if is_reconfigured {
+            self.request_keys = RequestKeys::of(&self.plugins);
         }
     }
 

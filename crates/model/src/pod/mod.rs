@@ -199,6 +199,7 @@ pub struct Container {
     pub env_names: Vec<Text>,
     /// Its `postStart` command, if it asks for an extended resource.
     pub post_start: Vec<Text>,
+    pub is_privileged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -95,6 +95,7 @@ struct WireContainer {
     ports: Vec<Port>,
     env: Vec<Named>,
     lifecycle: Lifecycle,
+    security_context: SecurityContext,
     volume_mounts: Vec<Mount>,
 }
 
@@ -134,6 +135,12 @@ struct Named {
 #[serde(default, rename_all = "camelCase")]
 struct Lifecycle {
     post_start: Hook,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SecurityContext {
+    privileged: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -336,7 +343,8 @@ impl WireContainer {
         } else {
             Default::default()
         };
-        Container { name: self.name, role, image: ImageId::of(&self.image), requests, env_names, post_start }
+        let (image, is_privileged) = (ImageId::of(&self.image), self.security_context.privileged);
+        Container { name: self.name, role, image, requests, env_names, post_start, is_privileged }
     }
 }
 

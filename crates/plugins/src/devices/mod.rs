@@ -32,6 +32,7 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 mod vendors;
+mod warnings;
 
 pub use admission::{Admission, PinnedPod};
 pub(crate) use plugin::build;

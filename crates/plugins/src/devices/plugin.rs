@@ -2,7 +2,7 @@
 
 use berth_engine::{
     Affects, Cluster, CycleContext, ExtensionPoints, NodeId, NodeSet, PerNode, Placement, Plugin, PodClass,
-    Watch,
+    RequestKey, Watch,
 };
 use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Resources, Text, is_extended, tree::Fault};
 use jiff::Timestamp;
@@ -67,6 +67,14 @@ impl Plugin for Devices {
 
     fn reads_annotation(&self, key: &str) -> bool {
         vendors::reads_annotation(key)
+    }
+
+    fn request_keys(&self) -> Vec<RequestKey> {
+        self.keys_of_requests()
+    }
+
+    fn warn(&self, pod: &Pod, profile: usize, warnings: &mut Vec<String>) {
+        self.warn_of_request(pod, profile, warnings);
     }
 
     fn watches(&self) -> Vec<Watch> {

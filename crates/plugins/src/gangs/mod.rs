@@ -11,7 +11,7 @@ use std::{
 
 use berth_engine::{
     Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, Gang, Grouping,
-    Plugin, Reason, Watch,
+    Place, Plugin, Reason, RequestKey, Watch,
 };
 use berth_model::{Key, Kind, OtherObject, Pod, tree::Fault};
 use jiff::SignedDuration;
@@ -137,6 +137,18 @@ impl Coscheduling {
 impl Plugin for Coscheduling {
     fn extension_points(&self) -> ExtensionPoints<'_> {
         ExtensionPoints { filter: Some(self), grouping: Some(self), ..Default::default() }
+    }
+
+    fn request_keys(&self) -> Vec<RequestKey> {
+        let labels = [GROUP_LABEL].into_iter().chain(NAME_LABELS).chain(MINIMUM_LABELS);
+        labels.map(|key| Place::Label.key(key)).collect()
+    }
+
+    fn warn(&self, pod: &Pod, _: usize, warnings: &mut Vec<String>) {
+        if let (Some((key, _)), None) = (first_label(pod, &MINIMUM_LABELS), name_of(pod)) {
+            let name = key.replace("/min-available", "/name");
+            warnings.push(format!("The label {key} has no effect without the label {name}."));
+        }
     }
 
     fn watches(&self) -> Vec<Watch> {

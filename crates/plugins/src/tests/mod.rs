@@ -6,3 +6,4 @@ pub(crate) mod live;
 mod making_room;
 mod properties;
 pub(crate) mod testing;
+mod warnings;

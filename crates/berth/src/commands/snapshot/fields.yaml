@@ -26,6 +26,7 @@ Pod:
       resources:
       restartPolicy:
       restartPolicyRules: {action}
+      securityContext: {privileged}
       ports: {containerPort, hostPort, hostIP, protocol}
       # scrub.rs keeps only the one hook that a device plugin requires.
       lifecycle: {postStart: {exec}}

@@ -86,6 +86,15 @@ impl Vendor for GpuShare {
         Ok(())
     }
 
+    fn warn(&self, pod: &Pod, into: &mut Vec<String>) {
+        if pod.spec.requests.amount(COUNT) > 0 {
+            into.push(format!(
+                "The resource {COUNT} gives the pod no card, and only uses up the node's count: a gpushare pod \
+                 gets its {MEMORY} on one card. Remove it."
+            ));
+        }
+    }
+
     fn held(&self, pod: &Pod, into: &mut Vec<Record>) {
         let Some(card) = pod.annotations.get(CARD).and_then(|card| card.parse::<u32>().ok()) else { return };
         // The plugin sets each container's limit from the spec, whatever size the record states.

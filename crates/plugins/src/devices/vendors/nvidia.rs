@@ -152,6 +152,21 @@ impl Vendor for Nvidia {
         hami::read_policy(pod, request)
     }
 
+    fn warn(&self, pod: &Pod, into: &mut Vec<String>) {
+        let (memory, percentage) = (&self.spec.memory, &self.config.resource_memory_percentage_name);
+        for Container { name, requests, .. } in &pod.spec.containers {
+            if requests.amount(percentage) > 0 && requests.amount(memory) > 0 {
+                into.push(format!("In container {name:?}, {percentage} has no effect beside {memory}."));
+            }
+            if requests.amount(&self.spec.cores) > 100 {
+                let cores = &self.spec.cores;
+                into.push(format!(
+                    "In container {name:?}, {cores} counts as 100, which is all of each card."
+                ));
+            }
+        }
+    }
+
     fn held(&self, pod: &Pod, into: &mut Vec<Record>) {
         hami::held(pod, |stem| (stem == STEM).then(|| self.spec.family.clone()), into);
     }

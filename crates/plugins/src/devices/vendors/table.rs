@@ -119,6 +119,16 @@ impl Vendors {
         self.iter().flat_map(Vendor::families)
     }
 
+    /// Each annotation that a pod's author may write, once for each family that reads it.
+    pub(crate) fn pod_annotations(&self) -> impl Iterator<Item = (&FamilySpec, Text)> {
+        self.families().flat_map(|it| {
+            let (spec, vendor) = (it.family.spec(), &self.served[it.family.vendor]);
+            let policies = hami::POLICY_ANNOTATIONS.iter().filter(|_| spec.hami_section.is_some());
+            let fixed = spec.annotations.iter().chain(policies).map(|&key| Text::new_static(key));
+            fixed.chain(vendor.pod_annotations(&it.family)).map(move |key| (it, key))
+        })
+    }
+
     pub(crate) fn quota_resources(&self) -> impl Iterator<Item = QuotaResource> {
         self.iter().flat_map(Vendor::quota_resources)
     }

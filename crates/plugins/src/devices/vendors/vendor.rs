@@ -33,6 +33,15 @@ pub(crate) trait Vendor: DynEq + Send + Sync {
         Ok(())
     }
 
+    /// The annotations that a pod's author may write for a family, besides [`VendorSpec::annotations`] and HAMi's
+    /// policies. A pod that mistypes one gets a warning.
+    fn pod_annotations(&self, _family: &Family) -> Vec<Text> {
+        Vec::new()
+    }
+
+    /// Adds a sentence for each resource of the pod that is accepted and has no effect.
+    fn warn(&self, _pod: &Pod, _into: &mut Vec<String>) {}
+
     /// Adds what the pod's annotations say that it holds. It must read back what [`Self::write`] writes.
     fn held(&self, pod: &Pod, into: &mut Vec<Record>);
 

@@ -5,7 +5,8 @@ mod tests;
 
 use berth_engine::{
     Assignment, Candidates, Cluster, ClusterEvents, CycleContext, Describe, ExtensionPoints, Filter, NodeId,
-    NodeReport, NodeSet, PerNode, Plugin, PreBind, Reason, Reconcile, ReconcileResult, Score, Scores, Tier,
+    NodeReport, NodeSet, PerNode, Place, Plugin, PreBind, Reason, Reconcile, ReconcileResult, RequestKey,
+    Score, Scores, Tier,
 };
 use berth_model::{Key, Node, Pod};
 use jiff::Timestamp;
@@ -158,6 +159,10 @@ impl Plugin for LoadAware {
 
     fn reads_annotation(&self, key: &str) -> bool {
         self.0.iter().any(|profile| profile.estimator.reads(key))
+    }
+
+    fn request_keys(&self) -> Vec<RequestKey> {
+        vec![Place::Annotation.key(footprint::ANNOTATION)]
     }
 
     fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {

@@ -58,6 +58,11 @@ fn build(vendor: usize, section: &Value) -> Result<Box<dyn Vendor>, Fault> {
     Ok(Box::new(Ascend { vendor, families: chips.iter().map(family).collect(), chips }))
 }
 
+/// The annotations that list the cards to use, and those not to use.
+fn id_annotations(family: &Family) -> [String; 2] {
+    [format!("hami.io/use-{family}-uuid"), format!("hami.io/no-use-{family}-uuid")]
+}
+
 impl Vendor for Ascend {
     fn families(&self) -> &[FamilySpec] {
         &self.families
@@ -93,9 +98,14 @@ impl Vendor for Ascend {
 
     fn select(&self, pod: &Pod, _: &Settings, request: &mut CardRequest) -> Result<(), Reason> {
         let CardRequest { family, selector, .. } = request;
-        selector.ids = hami::listed_ids(pod, &format!("hami.io/use-{family}-uuid"))?;
-        selector.barred_ids = hami::listed_ids(pod, &format!("hami.io/no-use-{family}-uuid"))?;
+        let [ids, barred_ids] = id_annotations(family);
+        selector.ids = hami::listed_ids(pod, &ids)?;
+        selector.barred_ids = hami::listed_ids(pod, &barred_ids)?;
         hami::read_policy(pod, request)
+    }
+
+    fn pod_annotations(&self, family: &Family) -> Vec<Text> {
+        id_annotations(family).map(Text::from).into()
     }
 
     /// The stem of a list is the chip's name, which can be any word. Another vendor's list therefore reads as a

@@ -10,5 +10,6 @@ pub(super) use record::{held, is_record, reads_annotation, write};
 pub(crate) use record::{is_allocating, mark_served, missing_label};
 pub(crate) use request::is_mutex;
 pub(super) use request::{
-    bad_annotation, fill, lacks_count, listed, listed_ids, memory_in_mib, read_policy, whole_number,
+    POLICY_ANNOTATIONS, bad_annotation, fill, lacks_count, listed, listed_ids, memory_in_mib, read_policy,
+    whole_number,
 };

@@ -15,6 +15,7 @@ use crate::devices::{
 const NODE_POLICY: &str = "hami.io/node-scheduler-policy";
 const CARD_POLICY: &str = "hami.io/gpu-scheduler-policy";
 const WEIGHTS: &str = "hami.io/device-scoring-weights";
+pub(crate) const POLICY_ANNOTATIONS: &[&str] = &[NODE_POLICY, CARD_POLICY, WEIGHTS];
 const MUTEX: &str = "mutex";
 
 /// Gives a resource name its default if the configuration left it empty, and returns it.
