@@ -31,6 +31,7 @@ mod process;
 pub mod programs;
 mod proxy;
 pub mod real_node;
+mod seeds;
 mod stub;
 mod table;
 mod wait;
@@ -43,6 +44,7 @@ pub use cluster::{Cluster, Component, refusal};
 pub use objects::{NodeBuilder, PodBuilder, documents, node, pod};
 pub use process::Output;
 pub use proxy::{Proxy, Recorded, Rule, RuleBuilder};
+pub use seeds::seeds_in;
 pub use stub::{Call, Stub};
 pub use wait::{Outcome, eventually, within};
 

@@ -219,10 +219,10 @@ fn a_workload_gets_only_the_replicas_that_it_lacks() {
 #[test]
 fn what_is_skipped_or_unguarded_gets_a_warning() {
     let job =
-        "{apiVersion: kubeflow.org/v1, kind: PyTorchJob, metadata: {name: a}, spec: {a: {containers: []}}}";
+        "{apiVersion: kubeflow.org/v1, kind: Notebook, metadata: {name: a}, spec: {a: {containers: []}}}";
     let unguarded = format!("{HEAD}profiles: [{{plugins: {{filter: {{disabled: [{{name: '*'}}]}}}}}}]");
     for (flag, file, warning) in [
-        ("--", job, "skipped PyTorchJob a: give its pods"),
+        ("--", job, "skipped Notebook a: give its pods"),
         ("--", HEAD, "skipped a KubeSchedulerConfiguration: pass it with --config"),
         ("--config", &unguarded, "the filter NodeResourcesFit is off"),
     ] {

@@ -28,5 +28,8 @@ mod words;
 pub use config::{ProfileConfig, ReadFile};
 pub use devices::{Admission, PinnedPod, hook_commands, plugins_with_expiring_tokens};
 pub use registry::{Assembly, admission, assemble};
+pub use resource_quota::{
+    QuotaSpec, RESOURCE_QUOTA, ResourceQuota, in_namespace, quota_charge, quota_resource,
+};
 #[cfg(test)]
 use tests::testing;

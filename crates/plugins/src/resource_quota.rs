@@ -1,23 +1,26 @@
-//! ResourceQuotas, and the pods that their scopes cover.
+//! ResourceQuotas, the pods that their scopes cover, and what the API server charges a pod.
 
 use std::collections::BTreeMap;
 
-use berth_model::{Key, Kind, PodAffinityTerm, PodSpec, Resources, Text};
+use berth_model::{
+    Amount, CPU, Key, Kind, MEMORY, PODS, Pod, PodAffinityTerm, PodSpec, Quantity, Resources, Text,
+    is_extended,
+};
 use serde::Deserialize;
 
-pub(crate) const RESOURCE_QUOTA: Kind = Kind::core("ResourceQuota", "resourcequotas");
+pub const RESOURCE_QUOTA: Kind = Kind::core("ResourceQuota", "resourcequotas");
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct ResourceQuota {
-    pub(crate) spec: QuotaSpec,
+pub struct ResourceQuota {
+    pub spec: QuotaSpec,
     pub(crate) status: QuotaStatus,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct QuotaSpec {
-    pub(crate) hard: Resources,
+pub struct QuotaSpec {
+    pub hard: Resources,
     scopes: Vec<Text>,
     scope_selector: Option<ScopeSelector>,
 }
@@ -50,6 +53,47 @@ enum Operator {
     NotIn,
     Exists,
     DoesNotExist,
+}
+
+impl ResourceQuota {
+    /// Whether it counts this pod of its namespace.
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.spec.covers(&PodScopes::of(&pod.spec))
+    }
+
+    pub fn hard(&self, key: &str) -> Amount {
+        self.spec.hard.get(key).map_or(0, |quantity| amount_under(key, quantity))
+    }
+
+    /// `None` if the quota controller has not counted this key.
+    pub fn used(&self, key: &str) -> Option<Amount> {
+        self.status.used.get(key).map(|quantity| amount_under(key, quantity))
+    }
+}
+
+fn amount_under(key: &str, quantity: Quantity) -> Amount {
+    if quota_resource(key) == CPU { quantity.millis() } else { quantity.units() }
+}
+
+/// The resource that a key of `spec.hard` caps.
+pub fn quota_resource(key: &str) -> &str {
+    key.strip_prefix("requests.").or(key.strip_prefix("limits.")).unwrap_or(key)
+}
+
+/// What the API server charges a pod under one key of `spec.hard`.
+pub fn quota_charge(pod: &Pod, key: &str) -> Amount {
+    let resource = quota_resource(key);
+    let is_compute = [CPU, MEMORY, "ephemeral-storage"].contains(&resource);
+    match key {
+        "count/pods" => 1,
+        _ if pod.is_finished() => 0,
+        PODS => 1,
+        _ if key.starts_with("limits.") && is_compute => pod.spec.limits.amount(resource),
+        _ if key.starts_with("requests.") || (key == resource && !is_extended(key)) => {
+            pod.spec.requests.amount(resource)
+        }
+        _ => 0,
+    }
 }
 
 impl QuotaSpec {
@@ -104,9 +148,10 @@ impl PodScopes {
 }
 
 /// The entries of one namespace.
-pub(crate) fn in_namespace<'a, V>(
+pub fn in_namespace<'a, V>(
     map: &'a BTreeMap<Key, V>,
-    namespace: &'a Text,
-) -> impl Iterator<Item = (&'a Key, &'a V)> {
-    map.range(Key::new(namespace.clone(), "")..).take_while(move |(key, _)| key.namespace == *namespace)
+    namespace: &Text,
+) -> impl Iterator<Item = (&'a Key, &'a V)> + use<'a, V> {
+    let namespace = namespace.clone();
+    map.range(Key::new(namespace.clone(), "")..).take_while(move |(key, _)| key.namespace == namespace)
 }

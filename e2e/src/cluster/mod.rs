@@ -16,8 +16,8 @@ pub use pods::refusal;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::control_plane::{Checkpoint, ControlPlane, SERVICE};
-use crate::{Output, programs};
+use crate::control_plane::{Checkpoint, ControlPlane, NEED_CONTROLLERS, SERVICE};
+use crate::{Output, loopback, programs};
 
 /// Control planes that no test is using, each with the state to rewind it to.
 static IDLE: Mutex<Vec<(Arc<ControlPlane>, Checkpoint)>> = Mutex::new(Vec::new());
@@ -58,6 +58,14 @@ impl Cluster {
     /// Starts a control plane that nothing used before, and that ends with this value.
     pub async fn private() -> Self {
         let cluster = Self::on(Arc::new(ControlPlane::start().await));
+        cluster.install_account().await;
+        cluster
+    }
+
+    /// A private control plane on which, as in a real cluster, a pod gets its priority from its PriorityClass.
+    pub async fn with_priority_classes() -> Self {
+        let plane = ControlPlane::start_at(loopback::free_address(), NEED_CONTROLLERS).await;
+        let cluster = Self::on(Arc::new(plane));
         cluster.install_account().await;
         cluster
     }

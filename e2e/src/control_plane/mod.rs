@@ -21,6 +21,9 @@ use crate::{loopback, programs};
 /// The deadline for starting. That takes about five seconds of CPU, and much longer on a busy machine.
 const START_LIMIT: Duration = Duration::from_secs(120);
 
+/// The admission plugins that need controllers which do not run here.
+pub(crate) const NEED_CONTROLLERS: &str = "ServiceAccount,TaintNodesByCondition";
+
 pub(crate) struct ControlPlane {
     api_server: Process,
     flags: Vec<String>,
@@ -34,9 +37,8 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     pub(crate) async fn start() -> Self {
-        // Disables these admission plugins. The first two need controllers that do not run here. Without the third,
-        // a pod can set its priority with no PriorityClass.
-        Self::start_at(loopback::free_address(), "ServiceAccount,TaintNodesByCondition,Priority").await
+        // Without the plugin `Priority`, a pod can set its priority with no PriorityClass.
+        Self::start_at(loopback::free_address(), &format!("{NEED_CONTROLLERS},Priority")).await
     }
 
     pub(crate) async fn start_at(address: SocketAddr, disabled_admission: &str) -> Self {

@@ -26,12 +26,7 @@ use world::{Counts, World};
 const SEEDS: Range<u64> = 0..1000;
 
 fn chosen_seeds() -> Option<Range<u64>> {
-    let text = std::env::var("BERTH_FAULT_SEEDS").ok()?;
-    let number = |text: &str| text.parse().expect("BERTH_FAULT_SEEDS is a seed, or a range such as 0..5000");
-    Some(match text.split_once("..") {
-        Some((first, end)) => number(first)..number(end),
-        None => number(&text)..number(&text) + 1,
-    })
+    berth_e2e::seeds_in("BERTH_FAULT_SEEDS")
 }
 
 /// Runs the seeds. Returns how often each fault and milestone occurred, and a line for each seed that failed.

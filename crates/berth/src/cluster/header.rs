@@ -1,16 +1,18 @@
 //! The first item of a snapshot: a ConfigMap with the time and the scheduler's configuration.
 
+use berth_model::Kind;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::config::PortableConfig;
-use crate::json::text;
+use crate::{config::PortableConfig, input::AdmissionRules, json::text};
 
 const NAME: &str = "berth-snapshot";
 
 pub(crate) struct SnapshotHeader {
     pub(crate) taken_at: Timestamp,
     pub(crate) configuration: PortableConfig,
+    /// Those of admission's kinds that the snapshot holds in full. The first release's snapshots name none.
+    pub(crate) admission_kinds: Vec<Kind>,
 }
 
 impl SnapshotHeader {
@@ -23,6 +25,9 @@ impl SnapshotHeader {
                 taken_at: data("takenAt").parse().map_err(|error| fault("takenAt", &error))?,
                 configuration: serde_json::from_str(data("configuration"))
                     .map_err(|error| fault("configuration", &error))?,
+                admission_kinds: (AdmissionRules::KINDS.into_iter())
+                    .filter(|kind| data("admissionKinds").split(',').any(|name| name == kind.name))
+                    .collect(),
             })
         })
     }
@@ -31,6 +36,7 @@ impl SnapshotHeader {
         let data = json!({
             "takenAt": self.taken_at,
             "configuration": json!(self.configuration).to_string(),
+            "admissionKinds": Vec::from_iter(self.admission_kinds.iter().map(|kind| kind.name)).join(","),
             "berth": env!("CARGO_PKG_VERSION"),
             "kubernetes": kubernetes,
         });

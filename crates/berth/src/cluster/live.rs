@@ -2,7 +2,7 @@
 
 use berth_engine::Watch;
 use berth_kube::{Api, ApiError};
-use berth_model::Object;
+use berth_model::{Kind, Object, OtherObject};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -10,8 +10,9 @@ use crate::{
     cli::Shared,
     config::Config,
     failure::{Failure, Result},
+    input::AdmissionRules,
     json::{items, text},
-    runtime,
+    output, runtime,
 };
 
 pub(crate) struct Live {
@@ -51,5 +52,22 @@ impl Live {
 
     pub(crate) fn list(&self, watch: &Watch, each: impl FnMut(Object)) -> Result<()> {
         self.runtime.block_on(berth_kube::list(&self.api, watch, each)).map_err(Failure::Failed)
+    }
+
+    /// Lists the objects that admission reads, and returns the kinds that it could list. Only predictions need
+    /// them, so a kind that cannot be listed is a warning.
+    pub(crate) fn list_for_admission(&self, mut each: impl FnMut(OtherObject)) -> Vec<Kind> {
+        let is_listed = |&kind: &Kind| {
+            let listed = self.list(&Watch { kind, namespace: None }, |object| {
+                if let Object::Other(object) = object {
+                    each(object);
+                }
+            });
+            let warn = |cause: &Failure| {
+                output::warn(format!("new pods are judged without {}: {cause}", kind.plural))
+            };
+            listed.inspect_err(warn).is_ok()
+        };
+        AdmissionRules::KINDS.into_iter().filter(is_listed).collect()
     }
 }

@@ -2,13 +2,13 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     io,
     sync::Arc,
 };
 
 use berth_engine::{Decision, Group, Placed, Planner};
-use berth_model::{Key, Labels, Object, Pod, Text};
+use berth_model::{Key, Kind, Labels, Object, Pod, Text};
 use indicatif::ProgressIterator;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -19,6 +19,7 @@ use crate::{
     cluster::LoadedCluster,
     config::Config,
     failure::Result,
+    input::{Changes, Rejected},
     output::{self, Printer, Tone},
     views::status::skip_reason,
 };
@@ -37,6 +38,8 @@ struct Row {
     message: Option<String>,
     #[serde(skip)]
     workload: String,
+    #[serde(skip)]
+    warnings: Vec<String>,
 }
 
 impl Row {
@@ -47,7 +50,8 @@ impl Row {
 }
 
 pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Result<()> {
-    let (mut loaded, objects) = LoadedCluster::of_files(&args.files, config)?;
+    let (mut loaded, Changes { objects, rejected, replaces, .. }) =
+        LoadedCluster::of_files(&args.files, config)?;
     let now = loaded.now;
     let mut unbound = Vec::new();
     for object in objects {
@@ -72,7 +76,19 @@ pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Resul
     });
     let progress = output::progress("Placing", turns.len());
     let turns = turns.into_iter().progress_with(progress);
-    let placed: Vec<_> = turns.flat_map(|pods| take_turn(&mut planner, pods, now)).collect();
+    let mut placed = Vec::new();
+    for pods in turns {
+        let rows = take_turn(&mut planner, pods, now);
+        let old = |row: &Row| {
+            row.node.as_ref().and(replaces.get(&Key::new(row.namespace.clone(), row.name.clone())))
+        };
+        rows.iter().filter_map(old).for_each(|old| planner.delete(Kind::POD, old, now));
+        placed.extend(rows);
+    }
+    placed.extend(
+        rejected.into_iter().map(|Rejected { pod, message }| Row { message: Some(message), ..Row::of(&pod) }),
+    );
+    warn(&placed);
     Ok(Printer::print(|printer| match shared.output {
         Format::Json => printer.json_list(&Value::Null, "pods", placed.iter()),
         Format::Table => print_table(printer, &placed),
@@ -113,7 +129,9 @@ fn take_turn(planner: &mut Planner, pods: Vec<Pod>, now: Timestamp) -> Vec<Row> 
         if !rows.contains_key(&pod.key) {
             rows.extend(schedule(planner, &planner.group_of(pod), now));
         }
-        rows.remove(&pod.key)
+        let mut row = rows.remove(&pod.key)?;
+        row.warnings.extend(planner.warnings(pod));
+        Some(row)
     };
     pods.iter().filter_map(row).collect()
 }
@@ -130,11 +148,25 @@ fn schedule(planner: &mut Planner, group: &Group, now: Timestamp) -> Vec<(Key, R
             planner.assume(&plan, now);
             let row = |Placed { pod, node_name, assignment, .. }| {
                 let annotations = assignment.for_binding(STAMPED_AT);
-                (pod.key.clone(), Row { node: Some(node_name), annotations, ..Row::of(&pod) })
+                let warnings = assignment.warnings;
+                (pod.key.clone(), Row { node: Some(node_name), annotations, warnings, ..Row::of(&pod) })
             };
             plan.placements.into_iter().map(row).collect()
         }
     }
+}
+
+/// Prints each warning once for a workload.
+fn warn(rows: &[Row]) {
+    let mut warnings = BTreeSet::new();
+    for Row { namespace, name, workload, warnings: own, .. } in
+        rows.iter().filter(|row| !row.warnings.is_empty())
+    {
+        let subject =
+            if workload == NO_WORKLOAD { format!("Pod {namespace}/{name}") } else { workload.clone() };
+        warnings.extend(own.iter().map(|warning| format!("{subject}: {warning}")));
+    }
+    warnings.iter().for_each(output::warn);
 }
 
 fn workload(pod: &Pod) -> String {

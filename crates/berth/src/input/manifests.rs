@@ -1,14 +1,13 @@
 //! Turns manifests into the objects that the API server would hold once they were applied.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::PathBuf,
-    sync::Arc,
 };
 
-use berth_engine::Watch;
+use berth_engine::Planner;
 use berth_model::{
-    Key, Kind, Object, PODS, Pod, Text,
+    Key, Kind, Object, PODS, Pod, some_of,
     tree::{self, Fault},
     yaml::Parser,
 };
@@ -17,14 +16,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Source, holds_anchors,
-    live_pods::LivePods,
-    schema,
+    AdmissionRules, Changes, Source,
+    creation::Item,
+    holds_anchors, schema,
     source::EMPTY,
-    workloads::{self, Size, Workload},
+    workloads::{self, Size, Workload, WorkloadKind},
 };
 use crate::{
     failure::{Failure, Result},
+    json::text,
     output,
 };
 
@@ -62,58 +62,55 @@ impl Manifests {
         self.0.iter().flat_map(|(_, documents)| documents).filter_map(|(_, list)| list["items"].get(0))
     }
 
-    /// The objects that `watches` cover, in file order, with each workload's missing pods in its place.
-    /// One that names no namespace goes into `namespace`.
-    pub(crate) fn objects(self, watches: &[Watch], namespace: &str) -> Result<Vec<Object>> {
-        let mut reader = Reader { watches, namespace, ..Reader::default() };
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// What applying the files would do to the cluster in `planner` and `rules`. Their own rules are added to
+    /// `rules`. An object that names no namespace goes into `namespace`.
+    pub(crate) fn changes(
+        self,
+        planner: &Planner,
+        rules: &mut AdmissionRules,
+        namespace: &str,
+    ) -> Result<Changes> {
+        let kinds =
+            planner.watches().into_iter().map(|watch| watch.kind).chain(AdmissionRules::KINDS).collect();
+        let mut reader = Reader { kinds, namespace, rules, read: Read::default() };
         for (source, documents) in self.0 {
             for (document, value) in documents {
                 reader
                     .add(value, None)
                     .map_err(|fault| Failure::BadInput(source.describe(document, &fault)))?;
             }
+            reader.read.end_file();
         }
-        Ok(reader.finish())
+        Ok(reader.finish(planner))
     }
 }
 
-#[derive(Default)]
 struct Reader<'a> {
-    watches: &'a [Watch],
+    /// The kinds to read, besides workloads.
+    kinds: Vec<Kind>,
     namespace: &'a str,
+    rules: &'a mut AdmissionRules,
+    read: Read,
+}
+
+/// What has been read so far.
+#[derive(Default)]
+struct Read {
     items: Vec<Item>,
-    positions: HashMap<(String, Key), usize>,
-    /// The objects that controllers would create. They are applied first, so that an object in the files replaces
-    /// them.
-    implied: Vec<Object>,
-    /// The PriorityClasses by name. The global default is also under the empty name.
-    priorities: HashMap<String, PriorityClass>,
+    /// By group, kind and key.
+    positions: HashMap<(&'static str, &'static str, Key), usize>,
+    /// The positions of the present file's workloads that a server has stored, and whether it has such pods.
+    stored_workloads: Vec<usize>,
+    has_stored_pods: bool,
     /// What the workloads in `items` would create.
     workloads_size: Size,
+    /// By kind, the names of the objects that would make pods and are not read.
+    skipped: BTreeMap<String, BTreeSet<String>>,
     warnings: BTreeSet<String>,
-}
-
-struct Item {
-    content: Content,
-    /// The `priorityClassName` of a pod that has no `priority` yet. It is empty if the pod names no class.
-    priority_class: Option<String>,
-}
-
-enum Content {
-    Object(Object),
-    Workload(Box<Workload>),
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PriorityClass {
-    /// Set only for the global default, whose name admission writes into a pod.
-    #[serde(skip)]
-    default_name: Option<Text>,
-    value: i32,
-    #[serde(default)]
-    global_default: bool,
-    preemption_policy: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -124,7 +121,7 @@ struct Metadata {
     generate_name: String,
 }
 
-impl<'a> Reader<'a> {
+impl Reader<'_> {
     /// Adds an object or a list. `implied_kind` is for the items of a typed list, such as a `PodList`, which have
     /// no `kind`.
     fn add(&mut self, mut value: Value, implied_kind: Option<&str>) -> Result<(), Fault> {
@@ -150,91 +147,80 @@ impl<'a> Reader<'a> {
             };
         }
         if kind == "KubeSchedulerConfiguration" {
-            self.warnings.insert(format!("skipped a {kind}: pass it with --config"));
+            self.read.warnings.insert(format!("skipped a {kind}: pass it with --config"));
             return Ok(());
         }
-        if !workloads::KINDS.contains(&kind.as_str())
-            && kind != "Pod"
-            && !schema::was_stored(&value)
-            && makes_pods(&value)
-        {
-            let name = value["metadata"]["name"].as_str().unwrap_or_default();
-            self.warnings.insert(format!("skipped {kind} {name}: give its pods, or a Deployment or Job"));
-        }
-        if !schema::is_built_in(schema::group(&value)) && self.watch_of(&kind, &value).is_none() {
-            return Ok(());
-        }
+        let group = schema::group(&value);
+        let known =
+            self.kinds.iter().find(|it| it.name == kind && schema::is_same_group(it.group, group)).copied();
         schema::check(&kind, &value)?;
-        self.add_object(&kind, value)
-    }
-
-    /// Finds the watch that covers an object. A custom kind must match by group too, since several projects have a
-    /// `PodGroup`.
-    fn watch_of(&self, kind: &str, value: &Value) -> Option<&'a Watch> {
-        let group = schema::group(value);
-        let is_group =
-            |watched| watched == group || (schema::is_built_in(watched) && schema::is_built_in(group));
-        self.watches.iter().find(|watch| watch.kind.name == kind && is_group(watch.kind.group))
-    }
-
-    fn add_object(&mut self, kind: &str, mut value: Value) -> Result<(), Fault> {
-        let watch = self.watch_of(kind, &value);
         // Two workloads get no pods: a Deployment's ReplicaSet, whose pods would be counted twice, and one from a
         // snapshot, which has no template.
-        let is_workload = workloads::KINDS.contains(&kind)
-            && !(schema::was_stored(&value) && value["spec"]["template"].is_null())
-            && value["metadata"]["ownerReferences"][0]["kind"] != "Deployment";
-        if kind == "PriorityClass" {
-            let class: PriorityClass = tree::read(&value)?;
-            if class.global_default {
-                let default_name = Some(self.key_of(&value)?.name);
-                self.priorities.insert(String::new(), PriorityClass { default_name, ..class.clone() });
+        let has_no_pods = known.is_some()
+            && ((schema::was_stored(&value) && value["spec"]["template"].is_null())
+                || value["metadata"]["ownerReferences"][0]["kind"] == "Deployment");
+        match (WorkloadKind::of(&kind, &value).filter(|_| !has_no_pods), known) {
+            (Some(kind), _) => self.add_workload(kind, &value),
+            (None, Some(kind)) => self.add_object(kind, value),
+            (None, None) => {
+                // A ControllerRevision is only the history of a template.
+                if kind != "ControllerRevision" && workloads::makes_pods(&value) {
+                    let names = ["name", "generateName"].map(|key| text(&value["metadata"][key]));
+                    self.read.skipped.entry(kind).or_default().insert(names.concat());
+                }
+                Ok(())
             }
-            self.priorities.insert(self.key_of(&value)?.name.into(), class);
         }
-        if watch.is_none() && !is_workload {
-            return Ok(());
-        }
+    }
 
-        let mut key = self.key_of(&value)?;
-        let pod_spec = if is_workload { &value["spec"]["template"]["spec"] } else { &value["spec"] };
-        let priority_class = pod_spec["priority"]
-            .is_null()
-            .then(|| pod_spec["priorityClassName"].as_str().unwrap_or_default().to_owned());
-        let content = match watch {
-            Some(watch) if !is_workload => {
-                if !watch.kind.namespaced {
-                    key.namespace = "".into();
-                }
-                if watch.kind == Kind::NODE {
-                    default_pod_limit(&mut value);
-                }
-                if watch.kind == Kind::POD && !schema::was_stored(&value) {
-                    self.implied.extend(workloads::ephemeral_claims(&key, &value["spec"]));
-                }
-                (value["metadata"]["namespace"], value["metadata"]["name"]) =
-                    (json!(key.namespace), json!(key.name));
-                Content::Object(Object::from_value(watch.kind, &value)?)
+    fn add_workload(&mut self, kind: &'static WorkloadKind, value: &Value) -> Result<(), Fault> {
+        let key = self.key_of(value)?;
+        let workload = match Workload::read(kind, key.clone(), value) {
+            Ok(workload) => Box::new(workload),
+            Err(fault) if kind.is_built_in() => return Err(fault),
+            // Its version may be one that has other fields.
+            Err(fault) => {
+                self.read.warnings.insert(format!("skipped {} {key}: {fault}", kind.name));
+                return Ok(());
             }
-            _ => Content::Workload(Box::new(Workload::read(kind, key.clone(), &value)?)),
         };
+        self.read
+            .warnings
+            .extend(workload.unknown_key().map(|fault| format!("{workload}: in a template, {fault}")));
+        self.read.workloads_size.add(workload.size(), 1);
+        let position =
+            self.read.insert((kind.group, kind.name, key), Item::Workload { workload, is_dumped: false });
+        self.read.stored_workloads.extend(schema::was_stored(value).then_some(position));
+        self.read.workloads_size.check().map_err(|fault| fault.under("spec"))
+    }
 
-        if let Content::Workload(workload) = &content {
-            self.workloads_size.add(workload.size(), 1);
+    fn add_object(&mut self, kind: Kind, mut value: Value) -> Result<(), Fault> {
+        let (mut key, is_stored) = (self.key_of(&value)?, schema::was_stored(&value));
+        if !kind.namespaced {
+            key.namespace = "".into();
         }
-        let item = Item { content, priority_class };
-        let position = *self.positions.entry((kind.into(), key.clone())).or_insert(self.items.len());
-        match self.items.get_mut(position) {
-            Some(earlier) => {
-                if let Content::Workload(workload) = &earlier.content {
-                    self.workloads_size.add(workload.size(), -1);
-                }
-                *earlier = item;
-                self.warnings.insert(format!("{kind} {key} is given more than once; the last one counts"));
+        if kind == Kind::NODE {
+            default_pod_limit(&mut value);
+        }
+        (value["metadata"]["namespace"], value["metadata"]["name"]) = (json!(key.namespace), json!(key.name));
+        let lacks_priority =
+            |pod: &Pod| !pod.spec.priority_class.is_empty() && value["spec"]["priority"].is_null();
+        let item = match Object::from_value(kind, &value)? {
+            Object::Pod(pod) if !is_stored || lacks_priority(&pod) => {
+                let has_status = value["status"].as_object().is_some_and(|status| !status.is_empty());
+                let is_new = !is_stored && !has_status && pod.node.is_none();
+                Item::Pod { key: key.clone(), manifest: value, is_new }
             }
-            None => self.items.push(item),
-        }
-        self.workloads_size.check().map_err(|fault| fault.under("spec"))
+            object => {
+                if let Object::Other(other) = &object {
+                    self.rules.add(other)?;
+                }
+                Item::Object(object)
+            }
+        };
+        self.read.has_stored_pods |= is_stored && kind == Kind::POD;
+        self.read.insert((kind.group, kind.name, key), item);
+        Ok(())
     }
 
     fn key_of(&self, value: &Value) -> Result<Key, Fault> {
@@ -249,80 +235,55 @@ impl<'a> Reader<'a> {
         }
         let name = match (name.is_empty(), generate_name.is_empty()) {
             (false, _) => name,
-            (true, false) => format!("{generate_name}{}", self.items.len()),
+            (true, false) => format!("{generate_name}{}", self.read.items.len()),
             (true, true) => return Err(Fault::new("the key \"name\" is missing").under("metadata")),
         };
         Ok(Key::new(if namespace.is_empty() { self.namespace } else { &namespace }, name))
     }
 
-    fn finish(mut self) -> Vec<Object> {
-        self.resolve_priorities();
-        self.warnings.iter().for_each(output::warn);
-
-        let pods = || {
-            self.items.iter().filter_map(|item| match &item.content {
-                Content::Object(Object::Pod(pod)) => Some(&**pod),
-                _ => None,
-            })
-        };
-        let mut taken: HashSet<_> = pods().map(|pod| pod.key.clone()).collect();
-        let (mut live_pods, mut replicas) = (None, Vec::new());
-        for item in &self.items {
-            let Content::Workload(workload) = &item.content else { continue };
-            let live_pods = live_pods.get_or_insert_with(|| LivePods::new(pods()));
-            let missing = workload.missing_pods(live_pods, |key| taken.contains(key), &mut self.implied);
-            taken.extend(missing.iter().map(|pod| pod.key.clone()));
-            replicas.push(missing);
-        }
-
-        let mut replicas = replicas.into_iter();
-        let objects = self.items.into_iter().flat_map(|item| match item.content {
-            Content::Object(object) => vec![object],
-            Content::Workload(_) => {
-                replicas.next().into_iter().flatten().map(|pod| Object::Pod(Box::new(pod))).collect()
-            }
-        });
-        self.implied.into_iter().chain(objects).collect()
-    }
-
-    fn resolve_priorities(&mut self) {
-        let built_in =
-            [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000), ("", 0)];
-        for (name, value) in built_in {
-            self.priorities.entry(name.into()).or_insert(PriorityClass { value, ..Default::default() });
-        }
-        for Item { content, priority_class } in &mut self.items {
-            let pod: &mut Pod = match content {
-                Content::Object(Object::Pod(pod)) => pod,
-                Content::Workload(workload) => workload.template_mut(),
-                Content::Object(_) => continue,
-            };
-            let Some(class) = priority_class else { continue };
-            match self.priorities.get(class) {
-                Some(class) => {
-                    let spec = Arc::make_mut(&mut pod.spec);
-                    spec.priority = class.value;
-                    if let Some(name) = &class.default_name {
-                        spec.priority_class = name.clone();
-                    }
-                    spec.never_preempts |= class.preemption_policy.as_deref() == Some("Never");
-                }
-                None => {
-                    _ = self
-                        .warnings
-                        .insert(format!("PriorityClass {class} is not in the files; taking it as 0"))
-                }
-            }
-        }
+    fn finish(self, planner: &Planner) -> Changes {
+        let Read { items, workloads_size, skipped, mut warnings, .. } = self.read;
+        warnings.extend(skipped.into_iter().map(|(kind, names)| {
+            format!("skipped {kind} {}: give its pods, or a Deployment or Job", some_of(names, 20))
+        }));
+        let mut changes = Changes::of(items, workloads_size, planner, self.rules);
+        warnings.extend(changes.warnings.drain(..));
+        warnings.iter().for_each(output::warn);
+        changes
     }
 }
 
-/// Whether `value` contains a pod template at any depth, as a DaemonSet or a PyTorchJob does.
-fn makes_pods(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(makes_pods),
-        Value::Object(entries) => value["containers"].is_array() || entries.values().any(makes_pods),
-        _ => false,
+impl Read {
+    /// Adds an item, or replaces the earlier one of that name. Returns its position.
+    fn insert(&mut self, name: (&'static str, &'static str, Key), item: Item) -> usize {
+        let position = *self.positions.entry(name.clone()).or_insert(self.items.len());
+        match self.items.get_mut(position) {
+            Some(earlier) => {
+                if let Item::Workload { workload, .. } = earlier {
+                    self.workloads_size.add(workload.size(), -1);
+                }
+                // A snapshot has only the selector of a StatefulSet, and a file then gives the whole.
+                if std::mem::discriminant(earlier) == std::mem::discriminant(&item)
+                    || name.1 == Kind::POD.name
+                {
+                    let (_, kind, key) = name;
+                    self.warnings
+                        .insert(format!("{kind} {key} is given more than once; the last one counts"));
+                }
+                *earlier = item;
+            }
+            None => self.items.push(item),
+        }
+        position
+    }
+
+    fn end_file(&mut self) {
+        let has_stored_pods = std::mem::take(&mut self.has_stored_pods);
+        for position in self.stored_workloads.drain(..) {
+            if let Item::Workload { workload, is_dumped } = &mut self.items[position] {
+                *is_dumped = has_stored_pods && workload.is_stored;
+            }
+        }
     }
 }
 

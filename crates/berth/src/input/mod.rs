@@ -1,11 +1,18 @@
-//! Reads users' YAML and JSON files.
+//! Reads users' YAML and JSON files, and does to them what the API server and the controllers would do.
+//!
+//! `source` reads the text, `schema` checks it, and `manifests` sorts it into objects, pods and `workloads`.
+//! `creation` then makes the missing pods, and passes each new one through `admission`.
 
-mod live_pods;
+mod admission;
+mod claims;
+mod creation;
 mod manifests;
 mod schema;
 mod source;
 mod workloads;
 
+pub(crate) use admission::AdmissionRules;
+pub(crate) use creation::{Changes, Rejected};
 pub(crate) use manifests::Manifests;
 pub(crate) use source::Source;
 

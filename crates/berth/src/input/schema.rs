@@ -2,7 +2,8 @@
 
 use berth_model::tree::{self, Fault};
 use k8s_openapi::api::{
-    apps::v1 as apps, batch::v1 as batch, core::v1 as core, policy::v1 as policy, storage::v1 as storage,
+    apps::v1 as apps, batch::v1 as batch, core::v1 as core, node::v1 as node, policy::v1 as policy,
+    scheduling::v1 as scheduling, storage::v1 as storage,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -46,12 +47,23 @@ const FORMER_FIELDS: [&str; 6] = [
 ];
 
 /// Older versions that Kubernetes 1.20 serves, each with the version that has the same fields.
-const FORMER_VERSIONS: [(&str, &str); 2] =
-    [("policy/v1beta1", "policy/v1"), ("storage.k8s.io/v1beta1", "storage.k8s.io/v1")];
+const FORMER_VERSIONS: [(&str, &str); 5] = [
+    ("batch/v1beta1", "batch/v1"),
+    ("node.k8s.io/v1beta1", "node.k8s.io/v1"),
+    ("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1"),
+    ("policy/v1beta1", "policy/v1"),
+    ("storage.k8s.io/v1beta1", "storage.k8s.io/v1"),
+];
 
 /// Whether an API group is one of Kubernetes' own, and not a custom resource's.
 pub(super) fn is_built_in(group: &str) -> bool {
     !group.contains('.') || group.ends_with(".k8s.io")
+}
+
+/// Whether an object of `group` is of a kind in `expected`. A custom kind must match exactly, since several projects
+/// have a `PodGroup` or a `Job`.
+pub(super) fn is_same_group(expected: &str, group: &str) -> bool {
+    expected == group || (is_built_in(expected) && is_built_in(group))
 }
 
 /// An object's API group. Empty for the core group, and if there is no `apiVersion`.
@@ -67,7 +79,7 @@ pub(super) fn check(kind: &str, value: &Value) -> Result<(), Fault> {
         return Err(Fault::unknown("kind", kind, all_kinds()).under("kind"));
     }
     // A server has checked what it stored, and may be newer than our schema.
-    if was_stored(value) {
+    if was_stored(value) || !is_built_in(group(value)) {
         return Ok(());
     }
     match kind {
@@ -76,6 +88,13 @@ pub(super) fn check(kind: &str, value: &Value) -> Result<(), Fault> {
         "Deployment" => check_as::<apps::Deployment>(value),
         "ReplicaSet" => check_as::<apps::ReplicaSet>(value),
         "StatefulSet" => check_as::<apps::StatefulSet>(value),
+        "DaemonSet" => check_as::<apps::DaemonSet>(value),
+        "ReplicationController" => check_as::<core::ReplicationController>(value),
+        "CronJob" => check_as::<batch::CronJob>(value),
+        "LimitRange" => check_as::<core::LimitRange>(value),
+        "ResourceQuota" => check_as::<core::ResourceQuota>(value),
+        "PriorityClass" => check_as::<scheduling::PriorityClass>(value),
+        "RuntimeClass" => check_as::<node::RuntimeClass>(value),
         "Job" => check_as::<batch::Job>(value),
         "PersistentVolume" => check_as::<core::PersistentVolume>(value),
         "PersistentVolumeClaim" => check_as::<core::PersistentVolumeClaim>(value),
@@ -83,6 +102,10 @@ pub(super) fn check(kind: &str, value: &Value) -> Result<(), Fault> {
         "PodDisruptionBudget" => check_as::<policy::PodDisruptionBudget>(value),
         _ => Ok(()),
     }
+}
+
+pub(super) fn check_template(template: &Value) -> Result<(), Fault> {
+    check_as::<core::PodTemplateSpec>(template)
 }
 
 pub(super) fn was_stored(value: &Value) -> bool {
@@ -96,7 +119,7 @@ fn check_as<T: DeserializeOwned>(value: &Value) -> Result<(), Fault> {
     if let Some((_, version)) = FORMER_VERSIONS.iter().find(|(former, _)| value["apiVersion"] == *former) {
         value["apiVersion"] = (*version).into();
     }
-    for object in ["", "/spec/template"] {
+    for object in ["", "/spec/template", "/spec/jobTemplate/spec/template"] {
         if let Some(object) = value.pointer_mut(object) {
             FORMER_FIELDS.iter().for_each(|path| remove(object, path));
         }

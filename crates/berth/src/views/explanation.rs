@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_engine::{Diagnosis, NodeVerdict, Preemption, Refusal, Remedy, WaitVerdict};
-use berth_model::{Pod, Text, some_of};
+use berth_model::{Key, Pod, Text, some_of};
 use serde::Serialize;
 
 use super::{
@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     cluster::LoadedCluster,
+    input::Rejected,
     output::{age, counted},
 };
 
@@ -26,11 +27,23 @@ pub(crate) struct PodReport {
     message: Option<String>,
     /// The answer in sentences. The first is printed after the pod's name.
     pub(crate) answer: Vec<String>,
+    /// The parts of its request that have no effect.
+    pub(crate) warnings: Vec<String>,
+    /// Set if it would get its place by preemption.
+    preemption: Option<PreemptionReport>,
     pub(crate) nodes: Vec<NodeReport>,
     #[serde(skip)]
     pub(crate) will_be_placed: bool,
     #[serde(skip)]
     pub(crate) nearest_first: Vec<Text>,
+}
+
+#[derive(Serialize)]
+struct PreemptionReport {
+    /// The pod's node, or those of its gang.
+    nodes: Vec<Text>,
+    /// Each as `namespace/name`.
+    victims: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -76,6 +89,11 @@ impl<'a> Explainer<'a> {
     }
 
     pub(crate) fn report(&mut self, original: &Pod) -> PodReport {
+        if let Some(Rejected { message, .. }) = self.loaded.rejected.get(&original.key) {
+            let (Key { namespace, name }, answer) = (original.key.clone(), vec![message.clone()]);
+            let (message, warnings) = (Some(message.clone()), self.loaded.planner.warnings(original));
+            return PodReport { namespace, name, message, answer, warnings, ..PodReport::default() };
+        }
         // A pod that is bound already is judged as if it were to be placed again.
         let mut pod = original.clone();
         let is_known = self.loaded.planner.cluster().pod(&pod.key).is_some_and(|known| **known == pod);
@@ -107,7 +125,20 @@ impl<'a> Explainer<'a> {
             })),
         }
         answer.extend(self.own_scheduler(original, diagnosis.is_none()));
+        let mut warnings = self.loaded.planner.warnings(&pod);
+        if let Some(best) = nodes.first().filter(|best| best.fits) {
+            warnings.extend(self.loaded.planner.placement_warnings(pod.clone(), &best.name, self.loaded.now));
+        }
+        let preemption = match explanation.refusal.as_ref().and_then(|refusal| refusal.preemption.as_ref()) {
+            Some(Preemption::Possible(plan, _)) => Some(PreemptionReport {
+                nodes: plan.placements.iter().map(|placed| placed.node_name.clone()).collect(),
+                victims: plan.evictions.iter().map(|victim| victim.key.to_string()).collect(),
+            }),
+            _ => None,
+        };
         PodReport {
+            warnings,
+            preemption,
             message: skip_reason(&pod).or(explanation.refusal.map(|refusal| refusal.to_string())),
             namespace: pod.key.namespace,
             name: pod.key.name,

@@ -2,6 +2,7 @@
 
 mod explain;
 mod manual;
+mod predictions;
 mod promises;
 mod terminal;
 mod top;

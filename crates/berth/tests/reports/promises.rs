@@ -35,7 +35,7 @@ const KEYS: [(&str, &[(&str, &str)]); 3] = [
         "explain --from",
         &[
             ("", "configuration pods"),
-            ("pods", "namespace name node message answer nodes"),
+            ("pods", "namespace name node message answer warnings preemption nodes"),
             ("pods nodes", "name fits reasons details rank score scores locks"),
         ],
     ),

@@ -12,6 +12,7 @@ pub use constraints::{
     Affinity, NodeAffinity, PodAffinity, PodAffinityTerm, ResourceClaim, SpreadConstraint,
 };
 use jiff::Timestamp;
+pub use requests::peak;
 use serde::Deserialize;
 pub use volumes::{Disk, DiskKind, Volume, VolumeSource};
 pub use wire::CONDITION_TYPES;

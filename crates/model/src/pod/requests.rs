@@ -1,6 +1,9 @@
 //! Adds up a pod's resource requests, as Kubernetes 1.37 does.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{
+    borrow::{Borrow, Cow},
+    collections::BTreeMap,
+};
 
 use serde::Deserialize;
 
@@ -197,7 +200,7 @@ impl PodSpec {
         let asking = self.containers.iter_mut().filter(|container| container.requests.amount(beside) > 0);
         asking.for_each(|container| cap(&mut container.requests));
         if is_extended(resource) {
-            let containers = self.containers.iter().map(|it| (it.role, Cow::Borrowed(&it.requests)));
+            let containers = self.containers.iter().map(|it| (it.role, &it.requests));
             self.requests.set(resource, peak(containers).amount(resource));
         } else {
             cap(&mut self.requests);
@@ -206,11 +209,11 @@ impl PodSpec {
 }
 
 /// The most that the containers request at one time.
-fn peak<'a>(containers: impl Iterator<Item = (Role, Cow<'a, Resources>)>) -> Resources {
+pub fn peak(containers: impl Iterator<Item = (Role, impl Borrow<Resources>)>) -> Resources {
     // For each resource: what the containers that keep running have asked for so far, and the most at any time.
     let mut sums = BTreeMap::<Text, (Quantity, Quantity)>::new();
     for (role, requests) in containers {
-        for (name, quantity) in requests.quantities() {
+        for (name, quantity) in requests.borrow().quantities() {
             let (running, peak) = sums.entry(name.clone()).or_default();
             let with_this = running.plus(quantity);
             *peak = with_this.max(*peak);

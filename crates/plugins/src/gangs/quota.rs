@@ -5,11 +5,11 @@
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use berth_engine::{Affects, Cluster};
-use berth_model::{Amount, CPU, Key, MEMORY, OtherObject, PODS, Pod, Quantity, is_extended, show_amount};
+use berth_model::{Amount, Key, OtherObject, Pod, show_amount};
 
 use crate::{
     index::decode,
-    resource_quota::{PodScopes, ResourceQuota, in_namespace},
+    resource_quota::{ResourceQuota, in_namespace, quota_charge, quota_resource},
 };
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl GangQuotas {
         }
         let &Entry { quota, key, hard, used, need } = blocking?;
         let [hard, used, enough] =
-            [hard, used, used.saturating_add(need)].map(|it| show_amount(resource_of(key), it));
+            [hard, used, used.saturating_add(need)].map(|it| show_amount(quota_resource(key), it));
         Some(format!(
             "ResourceQuota {} has no room for {missing} more like {}: {key} is {hard}, and {used} are used, waiting pods \
              included. Raise it to {enough}, or delete another gang or other pods that it counts",
@@ -89,47 +89,18 @@ impl GangQuotas {
 
     fn entries<'a>(&'a self, cluster: &Cluster, member: &'a Pod, missing: Amount) -> Vec<Entry<'a>> {
         let (namespace, mut entries) = (&member.key.namespace, Vec::new());
-        for (quota, ResourceQuota { spec, status }) in in_namespace(&self.quotas, namespace) {
-            let covers =
-                |pod: &Pod| pod.key.namespace == *namespace && spec.covers(&PodScopes::of(&pod.spec));
-            for key in spec.hard.names().filter(|key| charge(member, key) > 0 && covers(member)) {
-                let amount = |it: Quantity| if resource_of(key) == CPU { it.millis() } else { it.units() };
-                // A quota from a manifest has no status.
-                let used = status.used.get(key).map_or_else(
-                    || {
-                        cluster
-                            .pods()
-                            .filter(|pod| covers(pod))
-                            .map(|pod| charge(pod, key))
-                            .fold(0, Amount::saturating_add)
-                    },
-                    amount,
-                );
-                let (hard, need) =
-                    (spec.hard.get(key).map_or(0, amount), charge(member, key).saturating_mul(missing));
+        for (quota, object) in in_namespace(&self.quotas, namespace) {
+            let covers = |pod: &Pod| pod.key.namespace == *namespace && object.covers(pod);
+            for key in object.spec.hard.names().filter(|key| quota_charge(member, key) > 0 && covers(member))
+            {
+                let used = object.used(key).unwrap_or_else(|| {
+                    let charges = cluster.pods().filter(|pod| covers(pod)).map(|pod| quota_charge(pod, key));
+                    charges.fold(0, Amount::saturating_add)
+                });
+                let (hard, need) = (object.hard(key), quota_charge(member, key).saturating_mul(missing));
                 entries.push(Entry { quota, key, hard, used, need });
             }
         }
         entries
-    }
-}
-
-fn resource_of(key: &str) -> &str {
-    key.strip_prefix("requests.").or(key.strip_prefix("limits.")).unwrap_or(key)
-}
-
-/// What the API server charges a pod under one key of `spec.hard`.
-fn charge(pod: &Pod, key: &str) -> Amount {
-    let resource = resource_of(key);
-    let is_compute = [CPU, MEMORY, "ephemeral-storage"].contains(&resource);
-    match key {
-        "count/pods" => 1,
-        _ if pod.is_finished() => 0,
-        PODS => 1,
-        _ if key.starts_with("limits.") && is_compute => pod.spec.limits.amount(resource),
-        _ if key.starts_with("requests.") || (key == resource && !is_extended(key)) => {
-            pod.spec.requests.amount(resource)
-        }
-        _ => 0,
     }
 }

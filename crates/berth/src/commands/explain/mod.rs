@@ -2,7 +2,9 @@
 
 mod print;
 
-use berth_model::{Key, Object, Pod, tree};
+use std::collections::BTreeSet;
+
+use berth_model::{Key, Pod, tree};
 use indicatif::ProgressIterator;
 use serde_json::json;
 
@@ -28,6 +30,8 @@ pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result
     loaded.warn();
 
     let configuration = loaded.configuration.clone();
+    let rejected: BTreeSet<_> = loaded.rejected.keys().cloned().collect();
+    let is_rejected = |pod: &Pod| rejected.contains(&pod.key);
     let mut explainer = Explainer::new(&mut loaded);
     Ok(Printer::print(|printer| match shared.output {
         Format::Json => {
@@ -40,7 +44,7 @@ pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result
             printer.line(format!("No unbound pods in namespace {namespace}."))
         }
         Format::Table => {
-            for replicas in pods.chunk_by(are_alike) {
+            for replicas in pods.chunk_by(|a, b| are_alike(a, b) && is_rejected(a) == is_rejected(b)) {
                 print::pod(printer, &explainer.report(&replicas[0]), &replicas[1..])?;
                 printer.line("")?;
             }
@@ -66,27 +70,14 @@ fn choose_pods<'a>(
     namespace: &'a str,
     loaded: &mut LoadedCluster,
 ) -> Result<Vec<Pod>> {
-    let mut chosen = Vec::new();
-    for object in unapplied.objects(&loaded.planner.watches(), namespace)? {
-        match object {
-            Object::Pod(pod) => {
-                // Adds a new gang's members to the cluster so that the gang is complete. Being unbound, they take
-                // no room.
-                let is_new = pod.node.is_none() && loaded.planner.cluster().pod(&pod.key).is_none();
-                if is_new && loaded.planner.gang_of(&pod).is_some() {
-                    loaded.planner.apply(Object::Pod(pod.clone()), loaded.now);
-                }
-                chosen.push(*pod);
-            }
-            other => loaded.planner.apply(other, loaded.now),
-        }
-    }
+    let mut chosen = loaded.apply_files(unapplied, namespace)?;
     if chosen.is_empty() && !args.filename.is_empty() {
         return Err(Failure::BadInput(format!("{}: found no pods or workloads", args.filename[0].display())));
     }
 
     let usual = (!args.all_namespaces).then_some(namespace);
-    let mut known: Vec<_> = loaded.planner.cluster().pods().collect();
+    let rejected = loaded.rejected.values().map(|rejected| &rejected.pod);
+    let mut known: Vec<_> = loaded.planner.cluster().pods().map(|pod| &**pod).chain(rejected).collect();
     known.sort_by_key(|pod| &pod.key);
     let pods_in = |namespace: Option<&'a str>| {
         known.iter().filter(move |pod| namespace.is_none_or(|it| pod.key.namespace == it))

@@ -21,6 +21,9 @@ pub(super) fn pod(printer: &mut Printer, pod: &PodReport, replicas: &[Pod]) -> i
         (Tone::Bold, first),
     ])?;
     pod.answer.iter().skip(1).try_for_each(|sentence| printer.line(sentence))?;
+    for warning in &pod.warnings {
+        printer.spans(&[(Tone::Warning, "Warning: "), (Tone::Plain, warning)])?;
+    }
     if !replicas.is_empty() {
         let names = some_of(replicas.iter().map(|pod| &pod.key.name), 5);
         let caveat = if pod.will_be_placed { "; berth simulate tells whether all fit together" } else { "" };

@@ -1,5 +1,6 @@
 # The fields that a snapshot keeps, by kind. A field with no value is kept whole; in a list, each item is treated alike.
-# Of a pod's or node's annotations, only those that some plugin reads are kept.
+# Of a pod's or node's annotations, only those that some plugin reads are kept. Of those that look like a slip for
+# a request, and of a workload's own requests, only the keys are kept.
 every kind:
   metadata:
     name:
@@ -83,12 +84,21 @@ Namespace:
 Service: &selector
   spec: {selector}
 ReplicationController: *selector
-ReplicaSet: *selector
-StatefulSet: *selector
+ReplicaSet: &workload
+  <<: *selector
+  metadata: {annotations}
+StatefulSet: *workload
 
 PodDisruptionBudget:
   spec: {selector}
   status: {disruptionsAllowed, disruptedPods}
+
+LimitRange:
+  spec: {limits}
+
+PriorityClass: {value, globalDefault, preemptionPolicy}
+
+RuntimeClass: {handler, overhead, scheduling}
 
 ResourceQuota:
   spec: {hard, scopes, scopeSelector}

@@ -30,12 +30,18 @@ pub(super) fn execute(shared: &Shared, config: Config) -> Result<()> {
             object.kind = kind;
             let Ok(whole) = object.decode::<Value>() else { return };
             if kind.name != "ConfigMap" || planner.apply_and_check_use(Object::Other(object), now) {
-                items.extend(to_raw_value(&fields.scrub(kind, whole, |key| planner.reads_annotation(key))));
+                items.extend(to_raw_value(&fields.scrub(kind, whole, &planner)));
             }
         })?;
     }
-    let header = SnapshotHeader { taken_at: Timestamp::now(), configuration: config.portable() }
-        .to_item(&live.version);
+    let admission_kinds = live.list_for_admission(|object| {
+        if let Ok(whole) = object.decode() {
+            items.extend(to_raw_value(&fields.scrub(object.kind, whole, &planner)));
+        }
+    });
+    let header =
+        SnapshotHeader { taken_at: Timestamp::now(), configuration: config.portable(), admission_kinds }
+            .to_item(&live.version);
     let items = to_raw_value(&header).into_iter().chain(items);
     Ok(Printer::print(|printer| {
         printer.json_list(&json!({"apiVersion": "v1", "kind": "List"}), "items", items)

@@ -1,5 +1,6 @@
 //! Reduces an object to the fields that scheduling reads. A field that `fields.yaml` does not name is dropped.
 
+use berth_engine::Planner;
 use berth_model::{CONDITION_TYPES, Kind, yaml};
 use berth_plugins::hook_commands;
 use serde_json::{Value, json};
@@ -17,12 +18,7 @@ impl Fields {
         self.0.get(kind.name).is_some()
     }
 
-    pub(super) fn scrub(
-        &self,
-        kind: Kind,
-        mut object: Value,
-        reads_annotation: impl Fn(&str) -> bool,
-    ) -> Value {
+    pub(super) fn scrub(&self, kind: Kind, mut object: Value, planner: &Planner) -> Value {
         let mut identity = json!({"metadata": object["metadata"]});
         keep(&mut identity, &self.0["every kind"]);
         keep(&mut object, &self.0[kind.name]);
@@ -31,9 +27,15 @@ impl Fields {
         }
         let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
         if let Some(annotations) = annotations
-            && [Kind::POD, Kind::NODE].contains(&kind)
+            && [Kind::POD, Kind::NODE, Kind::REPLICA_SET, Kind::STATEFUL_SET].contains(&kind)
         {
-            annotations.retain(|key, _| reads_annotation(key));
+            annotations.retain(|key, value| {
+                let is_read = [Kind::POD, Kind::NODE].contains(&kind) && planner.reads_annotation(key);
+                if !is_read {
+                    *value = "".into();
+                }
+                is_read || (kind != Kind::NODE && planner.resembles_request(key))
+            });
         }
         if kind == Kind::POD {
             scrub_pod(&mut object);
@@ -75,6 +77,7 @@ fn scrub_pod(pod: &mut Value) {
                     container.insert("volumeMounts".into(), mounts.into());
                 }
             }
+            container.retain(|key, value| key != "securityContext" || value["privileged"] == true);
             let hooks = container.remove("lifecycle").unwrap_or_default();
             let words = items(&hooks["postStart"]["exec"]["command"]);
             if let Some(command) = hook_commands().find(|it| words.iter().any(|word| text(word).contains(it)))
@@ -102,7 +105,8 @@ mod tests {
         const LIMITER: &str = "/hami-vnpu-core/limiter";
         let hook = |command: &str| json!({"name": "a", "lifecycle": {"postStart": {"exec": {"command": ["sh", command]}}}});
         let pod = json!({"metadata": {"name": "a"}, "spec": {"containers": [hook(&format!("K=secret {LIMITER}")), hook("secret")]}});
-        let containers = &Fields::load().scrub(Kind::POD, pod, |_| true)["spec"]["containers"];
+        let containers = &Fields::load().scrub(Kind::POD, pod, &Config::default().planner().unwrap())["spec"]
+            ["containers"];
         assert_eq!(containers[0]["lifecycle"]["postStart"]["exec"]["command"], json!([LIMITER]));
         assert_eq!(containers[1], json!({"name": "a"}));
     }

@@ -6,7 +6,7 @@ use berth_model::{LabelSelector, Owner, Pod};
 
 /// The pods that have a controller and are neither finished nor terminating.
 #[derive(Default)]
-pub(super) struct LivePods<'a> {
+pub(in crate::input) struct LivePods<'a> {
     by_namespace: HashMap<&'a str, Vec<&'a Pod>>,
     by_owner: HashMap<(&'a str, &'a Owner), Vec<&'a Pod>>,
     /// By namespace, label key and label value.
@@ -14,7 +14,7 @@ pub(super) struct LivePods<'a> {
 }
 
 impl<'a> LivePods<'a> {
-    pub(super) fn new(pods: impl Iterator<Item = &'a Pod>) -> Self {
+    pub(in crate::input) fn new(pods: impl Iterator<Item = &'a Pod>) -> Self {
         let mut index = Self::default();
         for pod in pods.filter(|pod| !pod.is_finished() && pod.deletion.is_none()) {
             let Some(owner) = &pod.owner else { continue };

@@ -1,0 +1,161 @@
+//! The kinds of workload that are read. Each is a row of paths to its pod templates, with a count for each.
+
+use berth_model::tree::Fault;
+
+use super::part::Part;
+
+pub(in crate::input) struct WorkloadKind {
+    pub(in crate::input) group: &'static str,
+    pub(in crate::input) name: &'static str,
+    /// The path to what `roles` and `gang` read.
+    pub(super) spec: &'static str,
+    pub(super) roles: &'static [RoleSpec],
+    /// The label that has the workload's name on each of its pods.
+    pub(super) name_labels: &'static [&'static str],
+    /// The path to the flag that keeps it from making pods.
+    pub(super) suspend: &'static str,
+    /// How many of its pods must start together, given the whole object, its spec and the number of its pods.
+    pub(super) gang: fn(&Part, &Part, u32) -> Result<Option<u32>, Fault>,
+}
+
+/// One pod template of a kind, or a list or map of them.
+pub(super) struct RoleSpec {
+    /// The path to the role. If it ends in `.*`, each item there is a role, and its name or key names its pods.
+    pub(super) at: &'static str,
+    /// What its pods' names have between the workload's name and their number.
+    pub(super) name: &'static str,
+    /// Paths from the role to its template. The first that exists counts.
+    pub(super) templates: &'static [&'static str],
+    pub(super) count: Count,
+}
+
+/// How many pods a role has, given the role.
+type Count = fn(&Part) -> Result<u32, Fault>;
+
+const fn role(at: &'static str, count: Count) -> RoleSpec {
+    RoleSpec { at, name: "", templates: &["template"], count }
+}
+
+const fn kind(group: &'static str, name: &'static str, roles: &'static [RoleSpec]) -> WorkloadKind {
+    WorkloadKind {
+        group,
+        name,
+        spec: "spec",
+        roles,
+        name_labels: &[],
+        suspend: "spec.suspend",
+        gang: |_, _, _| Ok(None),
+    }
+}
+
+const REPLICAS: &[RoleSpec] = &[role("", replicas)];
+const ONE: &[RoleSpec] = &[role("", |_| Ok(1))];
+const JOB: &[RoleSpec] = &[role("", parallelism)];
+
+const RAY: &[RoleSpec] =
+    &[RoleSpec { name: "head", ..role("headGroupSpec", |_| Ok(1)) }, role("workerGroupSpecs.*", ray_workers)];
+
+const fn ray(name: &'static str, spec: &'static str, name_labels: &'static [&'static str]) -> WorkloadKind {
+    WorkloadKind { spec, name_labels, gang: ray_gang, ..kind("ray.io", name, RAY) }
+}
+
+const fn kubeflow(name: &'static str, roles: &'static [RoleSpec]) -> WorkloadKind {
+    WorkloadKind {
+        name_labels: &["training.kubeflow.org/job-name"],
+        suspend: "spec.runPolicy.suspend",
+        gang: kubeflow_gang,
+        ..kind("kubeflow.org", name, roles)
+    }
+}
+
+pub(super) const KINDS: &[WorkloadKind] = &[
+    kind("apps", "Deployment", REPLICAS),
+    kind("apps", "ReplicaSet", REPLICAS),
+    kind("apps", "StatefulSet", REPLICAS),
+    kind("", "ReplicationController", REPLICAS),
+    // The count is for each node.
+    kind("apps", "DaemonSet", ONE),
+    WorkloadKind { name_labels: &["job-name", "batch.kubernetes.io/job-name"], ..kind("batch", "Job", JOB) },
+    WorkloadKind { spec: "spec.jobTemplate.spec", ..kind("batch", "CronJob", JOB) },
+    kubeflow("JAXJob", &[role("jaxReplicaSpecs.*", replicas)]),
+    kubeflow("MPIJob", &[role("mpiReplicaSpecs.*", replicas)]),
+    kubeflow("PaddleJob", &[role("paddleReplicaSpecs.*", replicas)]),
+    kubeflow("PyTorchJob", &[role("pytorchReplicaSpecs.*", replicas)]),
+    kubeflow("TFJob", &[role("tfReplicaSpecs.*", replicas)]),
+    kubeflow("XGBoostJob", &[role("xgbReplicaSpecs.*", replicas)]),
+    WorkloadKind {
+        name_labels: &["jobset.sigs.k8s.io/jobset-name"],
+        ..kind(
+            "jobset.x-k8s.io",
+            "JobSet",
+            &[RoleSpec {
+                templates: &["template.spec.template"],
+                ..role("replicatedJobs.*", replicated_jobs)
+            }],
+        )
+    },
+    WorkloadKind {
+        name_labels: &["leaderworkerset.sigs.k8s.io/name"],
+        ..kind(
+            "leaderworkerset.x-k8s.io",
+            "LeaderWorkerSet",
+            &[
+                RoleSpec { name: "leader", templates: &[LEADER, WORKER], ..role("", replicas) },
+                RoleSpec { name: "worker", templates: &[WORKER], ..role("", group_workers) },
+            ],
+        )
+    },
+    WorkloadKind {
+        name_labels: &["volcano.sh/job-name"],
+        gang: volcano_gang,
+        ..kind("batch.volcano.sh", "Job", &[role("tasks.*", |task| task.count("replicas", 0))])
+    },
+    ray("RayCluster", "spec", &["ray.io/cluster"]),
+    ray("RayJob", "spec.rayClusterSpec", &[]),
+    ray("RayService", "spec.rayClusterConfig", &[]),
+];
+
+const LEADER: &str = "leaderWorkerTemplate.leaderTemplate";
+const WORKER: &str = "leaderWorkerTemplate.workerTemplate";
+
+fn replicas(role: &Part) -> Result<u32, Fault> {
+    role.count("replicas", 1)
+}
+
+/// The pods that a Job runs at once.
+fn parallelism(job: &Part) -> Result<u32, Fault> {
+    Ok(job.count("parallelism", 1)?.min(job.count("completions", u32::MAX)?))
+}
+
+fn replicated_jobs(role: &Part) -> Result<u32, Fault> {
+    Ok(replicas(role)?.saturating_mul(parallelism(&role.at("template.spec"))?))
+}
+
+/// A group's size includes its leader.
+fn group_workers(spec: &Part) -> Result<u32, Fault> {
+    Ok(replicas(spec)?.saturating_mul(spec.count("leaderWorkerTemplate.size", 1)?.saturating_sub(1)))
+}
+
+fn ray_workers(group: &Part) -> Result<u32, Fault> {
+    let replicas = group.count("replicas", 0)?.min(group.count("maxReplicas", u32::MAX)?);
+    let pods = replicas.max(group.count("minReplicas", 0)?).saturating_mul(group.count("numOfHosts", 1)?);
+    Ok(if group.flag("suspend")? { 0 } else { pods })
+}
+
+/// A flag of the operator turns gangs on, and no object shows it. A scheduling policy has no use without it.
+fn kubeflow_gang(_: &Part, spec: &Part, pods: u32) -> Result<Option<u32>, Fault> {
+    let policy = spec.at("runPolicy.schedulingPolicy");
+    policy.exists().then(|| policy.count("minAvailable", pods)).transpose()
+}
+
+fn volcano_gang(_: &Part, spec: &Part, _: u32) -> Result<Option<u32>, Fault> {
+    let mut sum = 0u32;
+    for task in spec.at("tasks").each() {
+        sum = sum.saturating_add(task.count("minAvailable", task.count("replicas", 0)?)?);
+    }
+    Ok(Some(spec.count("minAvailable", 0)?).filter(|&stated| stated > 0).or(Some(sum)))
+}
+
+fn ray_gang(object: &Part, _: &Part, pods: u32) -> Result<Option<u32>, Fault> {
+    Ok(object.value["metadata"]["labels"].get("ray.io/gang-scheduling-enabled").map(|_| pods))
+}
