@@ -131,7 +131,7 @@ pub(crate) struct Simulate {
 
 #[derive(Args)]
 pub(crate) struct Explain {
-    /// The pods to explain [default: the namespace's unbound pods, of any scheduler]
+    /// The pods to explain, or their workloads, as in job/NAME [default: the namespace's unbound pods, of any scheduler]
     #[arg(value_name = "POD")]
     pub(crate) pods: Vec<String>,
     /// The pods' namespace [default: the context's]
@@ -149,6 +149,9 @@ pub(crate) struct Explain {
     /// Read the cluster from files instead of a server
     #[arg(long, value_name = "FILE")]
     pub(crate) from: Vec<PathBuf>,
+    /// Also show every node's verdict, every lock, and the cards and packing costs of the best nodes
+    #[arg(short, long)]
+    pub(crate) verbose: bool,
 }
 
 #[derive(Args)]

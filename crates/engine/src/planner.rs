@@ -114,15 +114,29 @@ impl Planner {
     /// Judges a pod against the present state, less the room that a pod of its name already takes.
     pub fn explain(&mut self, pod: Pod, now: Timestamp) -> Explanation {
         let pod = self.state.intern(pod);
-        let of_gang = self.gang_verdicts.of(&mut self.state, &pod, now).refusal;
-        explain::explain(&mut self.state, &pod, of_gang, now)
+        self.in_pool_of(&pod, |Self { state, gang_verdicts }| {
+            let of_gang = gang_verdicts.refusal(state, &pod, now);
+            explain::explain(state, &pod, of_gang, now)
+        })
     }
 
     /// For a pod to which [`Planner::explain`] gave this refusal.
     pub fn diagnose(&mut self, pod: Pod, refusal: &Refusal, now: Timestamp) -> Diagnosis {
         let pod = self.state.intern(pod);
-        let is_alone = !self.gang_verdicts.of(&mut self.state, &pod, now).is_pending;
-        explain::diagnose(&mut self.state, &pod, refusal, is_alone, now)
+        self.in_pool_of(&pod, |Self { state, gang_verdicts }| {
+            gang_verdicts.diagnose(state, &pod, refusal, now)
+        })
+    }
+
+    /// The pool binds only our own pods, so another scheduler's pod is judged without it.
+    fn in_pool_of<T>(&mut self, pod: &Pod, judge: impl FnOnce(&mut Self) -> T) -> T {
+        if self.cluster().serves(pod) {
+            return judge(self);
+        }
+        let outside = std::mem::take(&mut self.state.cluster.outside_pool);
+        let verdict = judge(self);
+        self.state.cluster.outside_pool = outside;
+        verdict
     }
 }
 
@@ -323,7 +337,7 @@ impl Planner {
     }
 
     /// The objects that it holds of those that a watch covers.
-    pub(crate) fn keys(&self, watch: &Watch) -> Vec<Key> {
+    pub fn keys(&self, watch: &Watch) -> Vec<Key> {
         self.state.keys(watch)
     }
 }

@@ -77,7 +77,7 @@ async fn the_same_nodes_are_feasible_and_the_others_fail_for_the_same_reasons() 
             let expected = passed.get(&name).cloned().unwrap_or_default();
             let (pod, sentence) = (&theirs.pods[&name], sentence(report));
             let message = message(pod).unwrap();
-            if fitting != expected || !sentence.starts_with(message) {
+            if fitting != expected || !has_verdict(&sentence, message) {
                 let disputed: Vec<_> = fitting.symmetric_difference(&expected).collect();
                 differences.push(format!(
                     "seed {seed}, {name}: disputed {disputed:?}\n  ours:   {sentence}\n  theirs: {message}\n  {}",
@@ -115,6 +115,16 @@ async fn a_snapshot_gives_the_verdicts_of_its_cluster() {
     let (live, copied) = tokio::join!(verdicts(&[]), verdicts(&from_file));
     assert_eq!([live.len(), copied.len()], [NODES * PENDING_PODS; 2]);
     assert_eq!(live.iter().zip(&copied).find(|(live, copied)| live != copied), None);
+}
+
+/// Berth puts the cause before kube-scheduler's list of reasons.
+fn has_verdict(ours: &str, theirs: &str) -> bool {
+    let (count, reasons) = theirs.split_once(": ").unwrap();
+    let reasons = reasons.trim_end_matches('.');
+    let is_whole = |rest: &str| rest.starts_with(['.', ':']);
+    let Some(rest) = ours.strip_prefix(count) else { return false };
+    let list = rest.rsplit_once(". All nodes: ").map_or(&rest[2..], |(_, list)| list);
+    list.strip_prefix(reasons).is_some_and(is_whole)
 }
 
 /// Berth's message, or what it would be if the feasible nodes were rejected as the oracle's extender rejects them.

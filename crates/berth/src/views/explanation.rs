@@ -1,12 +1,13 @@
 //! Builds the report on one pod: whether it fits, why not, and what would place it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use berth_engine::{Diagnosis, NodeVerdict, Preemption, Refusal, Remedy, WaitVerdict};
-use berth_model::{Key, Pod, Text, some_of};
+use berth_engine::{Diagnosis, Explanation, Handover, NodeVerdict, Preemption, Refusal};
+use berth_model::{Key, Phase, Pod, Text};
 use serde::Serialize;
 
 use super::{
+    answer::refused,
     status::{describe_handover, skip_reason},
     unserved::Schedulers,
 };
@@ -35,15 +36,42 @@ pub(crate) struct PodReport {
     #[serde(skip)]
     pub(crate) will_be_placed: bool,
     #[serde(skip)]
-    pub(crate) nearest_first: Vec<Text>,
+    pub(crate) subject: Subject,
+    /// A few of the nearest nodes, each with all that it lacks.
+    #[serde(skip)]
+    pub(crate) nearest: Vec<(Text, String)>,
+    /// Whether a node's lock could hold it up.
+    #[serde(skip)]
+    pub(crate) picks_devices: bool,
 }
 
+/// What the answer is about.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Subject {
+    /// Which of the nodes that fit is chosen.
+    Choice,
+    #[default]
+    Refusal,
+    /// Why the pod's gang cannot start, wherever the pod would fit alone.
+    Gang,
+    Handover,
+}
+
+/// Whom the pod would evict, and the nodes that it or its gang would then get.
 #[derive(Serialize)]
 struct PreemptionReport {
-    /// The pod's node, or those of its gang.
-    nodes: Vec<Text>,
-    /// Each as `namespace/name`.
-    victims: Vec<String>,
+    nodes: BTreeSet<Text>,
+    victims: BTreeSet<String>,
+}
+
+impl PreemptionReport {
+    fn of(refusal: &Refusal) -> Option<Self> {
+        let Some(Preemption::Possible(plan, _)) = &refusal.preemption else { return None };
+        Some(Self {
+            nodes: plan.placements.iter().map(|placed| placed.node_name.clone()).collect(),
+            victims: plan.evictions.iter().map(|pod| pod.key.to_string()).collect(),
+        })
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -98,56 +126,82 @@ impl<'a> Explainer<'a> {
         let mut pod = original.clone();
         let is_known = self.loaded.planner.cluster().pod(&pod.key).is_some_and(|known| **known == pod);
         let node = if is_known { pod.node.take() } else { None };
-        let explanation = self.loaded.planner.explain(pod.clone(), self.loaded.now);
-        let nodes: Vec<_> = explanation.nodes.into_iter().map(|verdict| self.node_report(verdict)).collect();
-        let diagnosis = explanation.refusal.as_ref().map(|refusal| self.diagnose(&pod, refusal));
+        let Explanation { refusal, nodes } = self.loaded.planner.explain(pod.clone(), self.loaded.now);
+        let nodes: Vec<_> = nodes.into_iter().map(|verdict| self.node_report(verdict)).collect();
+        let diagnosis = refusal.as_ref().map(|refusal| self.diagnose(&pod, refusal));
 
-        let obstacle = match (&node, skip_reason(&pod)) {
-            (_, Some(cause)) => Some(cause),
-            (Some(node), None) => {
+        let handover = node.as_ref().and_then(|node| self.unfinished_handover(&pod, node));
+        let obstacle = skip_reason(&pod).or_else(|| match &node {
+            Some(node) => {
                 Some(format!("The pod is bound to {node}; this is how it would fare if it were not."))
             }
-            (None, None) => self.unserved(&pod),
-        };
-        let will_be_placed = diagnosis.is_none() && (obstacle.is_none() || node.is_some());
+            None => self.unserved(&pod),
+        });
+        let will_be_placed =
+            diagnosis.is_none() && handover.is_none() && (obstacle.is_none() || node.is_some());
         let mut answer = Vec::from_iter(obstacle);
-        match explanation.refusal.as_ref().zip(diagnosis.as_ref()) {
-            Some((refusal, diagnosis)) => {
-                answer.extend(refused(refusal, diagnosis, self.loaded.planner.gang_of(&pod).is_some()));
+        match (&handover, refusal.as_ref().zip(diagnosis.as_ref())) {
+            (Some(handover), _) => answer.clone_from(handover),
+            (None, Some((refusal, diagnosis))) if !nodes.is_empty() => {
+                answer.extend(refused(refusal, diagnosis))
             }
-            None => answer.extend(nodes.first().map(|best| {
-                let fitting = nodes.iter().filter(|node| node.fits).count();
-                format!(
-                    "It fits on {fitting} of {}; {} would be chosen.",
-                    counted(nodes.len(), "node"),
-                    best.name
-                )
-            })),
+            (None, _) => answer.push(fits(&nodes)),
         }
         answer.extend(self.own_scheduler(original, diagnosis.is_none()));
         let mut warnings = self.loaded.planner.warnings(&pod);
         if let Some(best) = nodes.first().filter(|best| best.fits) {
             warnings.extend(self.loaded.planner.placement_warnings(pod.clone(), &best.name, self.loaded.now));
         }
-        let preemption = match explanation.refusal.as_ref().and_then(|refusal| refusal.preemption.as_ref()) {
-            Some(Preemption::Possible(plan, _)) => Some(PreemptionReport {
-                nodes: plan.placements.iter().map(|placed| placed.node_name.clone()).collect(),
-                victims: plan.evictions.iter().map(|victim| victim.key.to_string()).collect(),
-            }),
-            _ => None,
+
+        let is_of_gang = diagnosis.as_ref().is_some_and(|it| it.is_of_gang);
+        let subject = match &diagnosis {
+            _ if handover.is_some() => Subject::Handover,
+            _ if is_of_gang => Subject::Gang,
+            Some(_) => Subject::Refusal,
+            None => Subject::Choice,
         };
         PodReport {
             warnings,
-            preemption,
-            message: skip_reason(&pod).or(explanation.refusal.map(|refusal| refusal.to_string())),
+            preemption: refusal.as_ref().and_then(PreemptionReport::of),
+            message: skip_reason(&pod).or(refusal.map(|refusal| refusal.to_string())),
+            picks_devices: self.loaded.planner.classify(&pod).picks_devices,
             namespace: pod.key.namespace,
             name: pod.key.name,
-            nearest_first: diagnosis.map(|diagnosis| diagnosis.nearest_first).unwrap_or_default(),
+            nearest: diagnosis.map(|diagnosis| diagnosis.nearest).unwrap_or_default(),
             node,
             answer,
             nodes,
             will_be_placed,
+            subject,
         }
+    }
+
+    /// Whether the API server would not create the pod.
+    pub(crate) fn is_rejected(&self, pod: &Pod) -> bool {
+        self.loaded.rejected.contains_key(&pod.key)
+    }
+
+    pub(crate) fn gang_of(&self, pod: &Pod) -> Option<Key> {
+        self.loaded.planner.gang_of(pod)
+    }
+
+    /// The whole answer for a bound pod that has not been given its devices.
+    fn unfinished_handover(&self, pod: &Pod, node: &Text) -> Option<Vec<String>> {
+        let LoadedCluster { planner, now, .. } = &*self.loaded;
+        let handovers = planner.report(planner.cluster().node_id(node)?, *now).handovers;
+        let is_own = |it: &&Handover| pod.phase == Phase::Pending && it.holder.as_ref() == Some(&pod.key);
+        let own = handovers.iter().filter(is_own).min_by_key(|it| it.since)?;
+        let waited = age(now.duration_since(own.since));
+        let advice = match own.is_stuck {
+            true => format!(
+                "The hand-over is stuck: read the logs of the kubelet and the device plugin on {node}, or delete the pod."
+            ),
+            false => "A hand-over usually takes a few seconds.".into(),
+        };
+        Some(vec![
+            format!("The pod is bound to {node}, and has waited {waited} for its devices there."),
+            advice,
+        ])
     }
 
     fn diagnose(&mut self, pod: &Pod, refusal: &Refusal) -> Diagnosis {
@@ -203,69 +257,8 @@ impl<'a> Explainer<'a> {
     }
 }
 
-/// The sentences for a refused pod: what blocks it, whether it could ever fit, and what would place it.
-fn refused(refusal: &Refusal, diagnosis: &Diagnosis, in_gang: bool) -> Vec<String> {
-    if diagnosis.nearest_first.is_empty() {
-        return vec!["It fits nowhere: there are no nodes.".into()];
-    }
-    let is_pod_refused = diagnosis.wait_verdict == WaitVerdict::PodRefused;
-    let blockers = diagnosis.blockers.iter().map(|reason| match &reason.detail {
-        Some(detail) if detail.starts_with("The pod needs") && !is_pod_refused => format!("{detail}."),
-        detail => {
-            let summary = reason.summary.replacen("node(s)", "the nearest nodes", 1);
-            let (first, rest) = summary.split_at(summary.ceil_char_boundary(1));
-            let detail = detail.as_ref().map(|detail| format!(" {detail}.")).unwrap_or_default();
-            format!("{}{rest}.{detail}", first.to_uppercase())
-        }
-    });
-    let blockers = blockers.collect::<Vec<_>>().join(" ");
-    // A gang's refusal is the whole answer, since the pod may fit on its own.
-    if in_gang && matches!(diagnosis.wait_verdict, WaitVerdict::PodRefused | WaitVerdict::Temporary) {
-        return vec![format!("It waits. {blockers}")];
-    }
-    let is_known = diagnosis.wait_verdict != WaitVerdict::Unknown;
-    let opening = if is_known { "It fits nowhere" } else { "No place was found for it" };
-    let mut sentences = vec![format!("{opening}. {blockers}")];
-    sentences.push(match (&refusal.preemption, &diagnosis.wait_verdict) {
-        (Some(Preemption::Possible(plan, _)), _) => {
-            let node = some_of(plan.placements.iter().map(|placed| &placed.node_name), 5);
-            let victims = some_of(plan.evictions.iter().map(|pod| &pod.key), 5);
-            match plan.evictions.is_empty() {
-                true => format!("It will fit on {node} once the pods that are terminating there are gone."),
-                false => format!("Preemption would evict {victims} to make room on {node}."),
-            }
-        }
-        (_, WaitVerdict::Temporary) => "It is held up by something that can pass.".into(),
-        (_, WaitVerdict::Room(node)) => format!("It could fit on {node} once other pods leave."),
-        (_, WaitVerdict::Never) => "It can never fit as it is, not even on an empty node.".into(),
-        (_, WaitVerdict::Unknown) => "Whether waiting can help is not known.".into(),
-        (_, WaitVerdict::PodRefused) => "No node can take it until that changes.".into(),
-    });
-    if let Some(old) = &diagnosis.old_replica {
-        sentences.push(format!(
-            "Its own old replica {} is in the way, and a rolling update may keep that until this pod runs: \
-             set the Deployment's maxUnavailable to 1, or its strategy to Recreate.",
-            old.name
-        ));
-    }
-    for (at, Remedy { changes, node }) in diagnosis.remedies.iter().enumerate() {
-        let lead = if at == 0 { "Smallest change:" } else { "Or:" };
-        sentences.push(format!("{lead} {}; it then fits on {node}.", changes.join(" and ")));
-    }
-    let is_short = diagnosis.blockers.iter().any(|it| it.is_shortage);
-    if is_short && matches!(diagnosis.wait_verdict, WaitVerdict::Room(_) | WaitVerdict::Never) {
-        sentences.extend(autoscaler(diagnosis));
-    }
-    sentences
-}
-
-fn autoscaler(diagnosis: &Diagnosis) -> Option<String> {
-    let cause = match diagnosis.unlisted.as_slice() {
-        [] if diagnosis.is_hidden_from_autoscalers => {
-            "by allocatable resources alone, the pod already fits".into()
-        }
-        [] => return None,
-        unlisted => format!("no node lists {} as allocatable", unlisted.join(" or ")),
-    };
-    Some(format!("An autoscaler cannot see this shortage: {cause}."))
+fn fits(nodes: &[NodeReport]) -> String {
+    let Some(best) = nodes.first() else { return "It fits nowhere: there are no nodes.".into() };
+    let fitting = nodes.iter().filter(|node| node.fits).count();
+    format!("It fits on {fitting} of {}; {} would be chosen.", counted(nodes.len(), "node"), best.name)
 }

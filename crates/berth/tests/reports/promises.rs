@@ -15,7 +15,7 @@ const FLAGS: [(&str, &str); 9] = [
         "--scheduler-name --node-selector --leader-elect --shadow --allow-default-scheduler --listen --log-format",
     ),
     ("simulate", ""),
-    ("explain", "-n --namespace -A --all-namespaces -l --selector -f --filename --from"),
+    ("explain", "-n --namespace -A --all-namespaces -l --selector -f --filename --from -v --verbose"),
     ("top", "-l --selector -n --namespace -A --all-namespaces -w --watch --from"),
     ("doctor", "--scheduler-name -n --namespace"),
     ("snapshot", ""),

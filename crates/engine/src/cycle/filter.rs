@@ -86,6 +86,7 @@ impl Cycle<'_> {
         candidates.reject(candidates.nodes.and(outside_pool), |_| {
             Reason::new("node(s) were outside the scheduler's pool")
                 .detail(format!("The pool is the nodes with {pool}"))
+                .excluded()
         });
         for (name, filter) in self.enabled(state, |it| it.filter) {
             candidates.run(name, |candidates| filter.prefilter(&self.context(state), candidates));

@@ -5,6 +5,7 @@ mod extenders;
 mod filter;
 mod nominees;
 mod ranking;
+mod reasons;
 mod score;
 
 use std::sync::Arc;

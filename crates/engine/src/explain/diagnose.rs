@@ -1,158 +1,125 @@
-//! What blocks a pod, and the smallest changes that would place it. Each is found by trying it.
+//! What `explain` adds to a refusal: whether waiting helps, what would place the pod, and the nearest nodes' figures.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use berth_model::{Key, Pod, Text};
 use jiff::Timestamp;
 
 use super::{
-    edit::Edit,
-    wait_verdict::{WaitVerdict, wait_verdict},
+    remedies::{Remedy, remedies},
+    wait_verdict::{self, WaitVerdict},
 };
 use crate::{
     cycle::Cycle,
-    framework::Reason,
-    nodes::{NodeId, NodeSet},
-    plan::{Refusal, old_replica_in_the_way},
+    nodes::NodeId,
+    plan::{Group, Refusal, old_replica_in_the_way, reasons_on, size, statement},
     state::{State, Trial},
 };
 
-const MOST_REMEDIES: usize = 3;
+const MOST_NEAREST: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
-    /// Why the pod does not fit on the node that it misses most narrowly, with the numbers of all such nodes.
-    pub blockers: Vec<Reason>,
+    /// Whether it is about the pod's whole gang, and so holds for every waiting member.
+    pub is_of_gang: bool,
     pub wait_verdict: WaitVerdict,
+    /// For [`WaitVerdict::Room`]: the fewest pods that were found whose departure is enough.
+    pub departures: Vec<Key>,
     /// Alternatives, the smallest first.
     pub remedies: Vec<Remedy>,
-    /// Every node: those on which a remedy makes the pod fit, and then by how many filters each passed.
-    pub nearest_first: Vec<Text>,
+    /// A few of the nodes that the headline is about, each with all that it lacks.
+    pub nearest: Vec<(Text, String)>,
     /// A pod of its own Deployment's earlier revision, whose removal would make room.
     pub old_replica: Option<Key>,
-    /// What the pod asks for and no node lists as allocatable.
-    pub unlisted: Vec<Text>,
-    /// Whether some node would take the pod if only its allocatable resources counted.
-    pub is_hidden_from_autoscalers: bool,
+    /// Set if the nearest nodes are full, and an autoscaler cannot tell. It has what the pod asks for and no node
+    /// lists as allocatable, which may be nothing.
+    pub hidden_shortage: Option<Vec<Text>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Remedy {
-    /// In the imperative. All are needed.
-    pub changes: Vec<String>,
-    /// A node that would then take the pod.
-    pub node: Text,
+/// What a pod's diagnosis is about.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Pod,
+    /// A member that a gang which can start leaves out. A change to it might stop the others, so none is proposed.
+    SpareMember,
+    Gang,
 }
 
-/// A change that makes one member fit says nothing about its gang, so only a pod that `is_alone` gets remedies.
-pub(crate) fn diagnose(
+pub(super) fn diagnose(
     state: &mut State,
     pod: &Arc<Pod>,
     refusal: &Refusal,
-    is_alone: bool,
+    scope: Scope,
     now: Timestamp,
 ) -> Diagnosis {
-    let mut trial = Trial::new(state);
-    trial.remove(&pod.key);
-    let remedies = if is_alone { Search { state: &mut trial, pod, now }.remedies() } else { Vec::new() };
+    let state = &mut Trial::new(state);
+    state.remove(&pod.key);
+    let is_of_gang = scope == Scope::Gang;
+    let group = if is_of_gang { Group::of(state, pod) } else { Group::Pod(pod.clone()) };
+    // A gang's largest member is the one with most to give up.
+    let pod = group.pods().iter().max_by_key(|member| size(member)).unwrap_or(pod);
+    let (wait_verdict, departures) = if is_of_gang {
+        wait_verdict::of_gang(state, &group, refusal, now)
+    } else {
+        wait_verdict::of_pod(state, pod, now)
+    };
+    let is_incomplete = is_of_gang && wait_verdict == WaitVerdict::PodRefused;
+    let has_remedies = scope != Scope::SpareMember && !is_incomplete;
+    let remedies = if has_remedies { remedies(state, pod, is_of_gang, now) } else { Vec::new() };
 
-    let cycle = Cycle::start(&mut trial, pod, now);
-    let mut nodes: Vec<_> = trial.cluster.nodes().iter().collect();
-    nodes.sort_by_cached_key(|&node| {
-        let name = trial.cluster.node_name(node);
-        let remedy = remedies.iter().position(|remedy| remedy.node == *name).unwrap_or(usize::MAX);
-        (remedy, Reverse(filters_passed(refusal, node)), name.clone())
-    });
-    let is_listed = |resource: &Text| {
-        let mut all = nodes.iter().filter_map(|&node| trial.cluster.node(node));
-        all.any(|node| node.allocatable.amount(resource) > 0)
-    };
-    let unlisted = cycle.class.managed_resources.iter().filter(|it| !is_listed(it)).cloned().collect();
-    let old_replica = old_replica_in_the_way(&cycle, &mut trial);
-    let wait_verdict = wait_verdict(cycle, &mut trial, refusal, &nodes);
-    // Passing many filters means little on a node where the pod can never fit, such as one without cards.
-    let nearest = match wait_verdict {
-        WaitVerdict::Never => nodes.first(),
-        _ => nodes.iter().min_by_key(|&&node| Reverse(filters_passed(refusal, node))),
-    };
+    let cycle = Cycle::start(state, pod, now);
+    let is_short = matches!(wait_verdict, WaitVerdict::Room(_));
     Diagnosis {
-        blockers: nearest.into_iter().flat_map(|&node| refusal.reasons_for(node)).cloned().collect(),
-        is_hidden_from_autoscalers: refusal.reasons().any(|reason| reason.is_hidden_from_autoscalers),
-        nearest_first: nodes.iter().map(|&node| trial.cluster.node_name(node).clone()).collect(),
-        unlisted,
+        // A gang's figures are those beside its other members, which are not in place here.
+        nearest: if is_of_gang {
+            Vec::new()
+        } else {
+            nearest(&cycle, state, refusal, &wait_verdict, &remedies)
+        },
+        old_replica: if is_of_gang { None } else { old_replica_in_the_way(&cycle, state) },
+        hidden_shortage: hidden_shortage(&cycle, state, refusal).filter(|_| is_short),
+        is_of_gang,
         wait_verdict,
-        old_replica,
+        departures,
         remedies,
     }
 }
 
-/// Grows with the number of filters that the node passed, since rejections are in the filters' order.
-fn filters_passed(refusal: &Refusal, node: NodeId) -> Option<usize> {
-    refusal.rejections.iter().position(|it| it.nodes.as_ref().is_none_or(|nodes| nodes.contains(node)))
+/// The nodes that the answer names come first.
+fn nearest(
+    cycle: &Cycle,
+    state: &mut State,
+    refusal: &Refusal,
+    verdict: &WaitVerdict,
+    remedies: &[Remedy],
+) -> Vec<(Text, String)> {
+    if refusal.headline.has_mistake {
+        return Vec::new();
+    }
+    let misses = refusal.headline.misses.iter().enumerate();
+    let mut nodes: Vec<_> =
+        misses.flat_map(|(at, miss)| miss.nodes.iter().map(move |node| (at, node))).collect();
+    nodes.sort_by_cached_key(|&(miss, node)| {
+        let name = state.cluster.node_name(node);
+        let is_named = matches!(verdict, WaitVerdict::Room(room) if room == name)
+            || remedies.iter().any(|it| it.node == *name);
+        (!is_named, miss, name.clone())
+    });
+    let row = |(_, node): (usize, NodeId)| {
+        let reasons = reasons_on(cycle, state, node);
+        (state.cluster.node_name(node).clone(), statement(&reasons, "It", 1).0)
+    };
+    nodes.into_iter().take(MOST_NEAREST).map(row).filter(|(_, why)| !why.is_empty()).collect()
 }
 
-struct Search<'a> {
-    state: &'a mut State,
-    pod: &'a Arc<Pod>,
-    now: Timestamp,
-}
-
-impl Search<'_> {
-    /// Each edit that is enough by itself. If none is, several together, of which none can be left out.
-    fn remedies(mut self) -> Vec<Remedy> {
-        let (cycle, mut proposals) = (Cycle::start(self.state, self.pod, self.now), Vec::new());
-        for (_, plugin) in cycle.enabled(self.state, |it| it.describe) {
-            plugin.propose(&cycle.context(self.state), &mut proposals);
-        }
-        let edits = Edit::all(self.pod, &self.state.cluster, proposals);
-        let mut found: Vec<_> = edits.chunks(1).filter(|edit| self.works(edit)).map(<[_]>::to_vec).collect();
-        if found.is_empty() && self.works(&edits) {
-            found.push(self.fewest(edits));
-        }
-        found.iter_mut().for_each(|edits| self.raise_amounts(edits));
-        found.sort_by(|a, b| a[0].cost(self.pod).total_cmp(&b[0].cost(self.pod)));
-        found.iter().take(MOST_REMEDIES).filter_map(|edits| self.remedy(edits)).collect()
-    }
-
-    fn feasible_after(&mut self, edits: &[Edit]) -> NodeSet {
-        let mut pod = Pod::clone(self.pod);
-        edits.iter().for_each(|edit| edit.apply(&mut pod));
-        let nodes = self.state.cluster.nodes().clone();
-        Cycle::start(self.state, &Arc::new(pod), self.now).feasible_among(self.state, nodes)
-    }
-
-    fn works(&mut self, edits: &[Edit]) -> bool {
-        !edits.is_empty() && !self.feasible_after(edits).is_empty()
-    }
-
-    /// Drops each edit without which the pod still fits.
-    fn fewest(&mut self, mut edits: Vec<Edit>) -> Vec<Edit> {
-        for at in (0..edits.len()).rev() {
-            let edit = edits.remove(at);
-            if !self.works(&edits) {
-                edits.insert(at, edit);
-            }
-        }
-        edits
-    }
-
-    /// Finds the largest amounts that fit, by bisection. The result is always an amount that was tried and worked.
-    fn raise_amounts(&mut self, edits: &mut [Edit]) {
-        for at in 0..edits.len() {
-            let Edit::Ask { proposal, amount: mut good } = edits[at].clone() else { continue };
-            let mut most = proposal.most;
-            while good < most {
-                let amount = most - (most - good) / 2;
-                edits[at] = Edit::Ask { proposal: proposal.clone(), amount };
-                if self.works(edits) { good = amount } else { most = amount - 1 }
-            }
-            edits[at] = Edit::Ask { proposal, amount: good };
-        }
-    }
-
-    fn remedy(&mut self, edits: &[Edit]) -> Option<Remedy> {
-        let nodes = self.feasible_after(edits);
-        let node = nodes.iter().map(|node| self.state.cluster.node_name(node)).min()?.clone();
-        Some(Remedy { changes: edits.iter().map(|edit| edit.describe(self.pod, &node)).collect(), node })
-    }
+fn hidden_shortage(cycle: &Cycle, state: &State, refusal: &Refusal) -> Option<Vec<Text>> {
+    let (cluster, reasons) = (&state.cluster, &refusal.headline.misses.first()?.reasons);
+    let is_listed = |resource: &Text| {
+        let mut all = cluster.nodes().iter().filter_map(|node| cluster.node(node));
+        all.any(|node| node.allocatable.amount(resource) > 0)
+    };
+    let unlisted: Vec<_> =
+        cycle.class.managed_resources.iter().filter(|it| !is_listed(it)).cloned().collect();
+    let is_hidden = !unlisted.is_empty() || reasons.iter().all(|it| it.is_hidden_from_autoscalers);
+    (is_hidden && reasons.iter().all(|it| it.is_shortage && it.may_end_by_departure())).then_some(unlisted)
 }

@@ -1,15 +1,18 @@
 //! Answers for `berth explain` and for shadow mode. Each is found by running the real cycle in a trial.
 
+mod departures;
 mod diagnose;
 mod edit;
 mod gangs;
+mod remedies;
 mod review;
+mod subject;
 mod verdicts;
 mod wait_verdict;
 
-pub(crate) use diagnose::diagnose;
-pub use diagnose::{Diagnosis, Remedy};
+pub use diagnose::Diagnosis;
 pub(crate) use gangs::GangVerdicts;
+pub use remedies::Remedy;
 pub use review::Review;
 pub(crate) use review::apply_and_review;
 pub(crate) use verdicts::explain;

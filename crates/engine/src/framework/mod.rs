@@ -10,6 +10,7 @@ mod reason;
 mod report;
 mod request_key;
 mod scores;
+mod vocabulary;
 
 pub use bind::{Assignment, BindStep, Patch, PodWarning, Problem, ReconcileResult, Stamp};
 pub use candidates::Candidates;
@@ -21,6 +22,7 @@ pub use plugin::{
     Affects, Describe, Disruption, Extender, ExtensionPoints, Filter, Gang, Grouping, NamedPlugin, Plugin,
     PreBind, PreemptionMode, Proposal, Reconcile, Score, Watch,
 };
+pub(crate) use reason::Distance;
 pub use reason::{ClusterEvents, Reason, RetryHint};
 pub use report::{
     CardReport, CardShare, CardState, ClusterReport, Handover, Holding, LoadReading, NodeReport, QuotaReport,
@@ -28,3 +30,4 @@ pub use report::{
 };
 pub use request_key::{Place, RequestKey};
 pub use scores::{Scores, Tier};
+pub use vocabulary::Vocabulary;

@@ -15,6 +15,7 @@ use super::{
     report::{CardReport, ClusterReport, NodeReport},
     request_key::RequestKey,
     scores::{Scores, Tier},
+    vocabulary::Vocabulary,
 };
 use crate::{
     cluster::{Cluster, Placement},
@@ -191,6 +192,9 @@ pub trait Describe {
 
     /// Sentences for `explain` about a node, whether or not the pod fits there.
     fn remark(&self, cycle: &CycleContext, node: NodeId, remarks: &mut Vec<String>) {}
+
+    /// Adds the names that a refused pod may have meant. The engine knows the nodes' labels and resources.
+    fn vocabulary(&self, cycle: &CycleContext, vocabulary: &mut Vocabulary) {}
 
     /// Requests that `explain` should try for a refused pod. It tries lowering each request anyway.
     fn propose(&self, cycle: &CycleContext, proposals: &mut Vec<Proposal>) {}

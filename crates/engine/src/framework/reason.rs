@@ -24,7 +24,8 @@ bitflags::bitflags! {
 pub struct Reason {
     /// The entry in kube-scheduler's sentence. It holds no number that changes with the cluster.
     pub summary: String,
-    /// A sentence with the numbers or the cure, without its full stop.
+    /// A sentence with the numbers or the cure, without its full stop. One that starts with "The pod" must make sense
+    /// alone, and stands for the reason in a headline. Any other is shown after the summary.
     pub detail: Option<String>,
     /// The part of `detail` whose change rewrites the pod's message at once.
     pub(crate) fingerprint: String,
@@ -38,6 +39,17 @@ pub struct Reason {
     pub is_shortage: bool,
     pub(crate) is_hidden_from_autoscalers: bool,
     pub(crate) is_node_local: bool,
+    pub(crate) distance: Distance,
+    /// What confines the pod to the other nodes, as the subject of a sentence.
+    pub(crate) tie: Option<String>,
+}
+
+/// How far from fitting a reason puts a node. One of a later kind outweighs any number of an earlier kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Distance {
+    OneRule,
+    OtherKind,
+    Excluded,
 }
 
 impl Reason {
@@ -56,6 +68,8 @@ impl Reason {
             is_shortage: false,
             is_hidden_from_autoscalers: false,
             is_node_local: false,
+            distance: Distance::OneRule,
+            tie: None,
         }
     }
 
@@ -111,6 +125,33 @@ impl Reason {
     #[must_use]
     pub fn wait(self) -> Self {
         Self { is_wait: true, ..self }
+    }
+
+    /// Marks nodes that are not of the kind that the pod asks for: they lack its label, its model or its device
+    /// altogether. A message is about such nodes only if there are no others.
+    #[must_use]
+    pub fn other_kind(self) -> Self {
+        Self { distance: Distance::OtherKind, ..self }
+    }
+
+    /// Marks nodes that `subject`, such as "Claim data", rules out for good. The message names the tie, and goes on to
+    /// what the remaining nodes lack.
+    #[must_use]
+    pub fn tied_by(self, subject: impl Into<String>) -> Self {
+        Self { tie: Some(subject.into()), ..self.excluded() }
+    }
+
+    pub(crate) fn excluded(self) -> Self {
+        Self { distance: Distance::Excluded, ..self }
+    }
+
+    /// Whether it ends with time, or as another pod makes progress.
+    pub(crate) fn ends_by_itself(&self) -> bool {
+        self.expires.is_some() || self.retry_on.contains(ClusterEvents::POD_STATUS)
+    }
+
+    pub(crate) fn may_end_by_departure(&self) -> bool {
+        self.retry_on.contains(ClusterEvents::POD_REMOVED)
     }
 
     pub(crate) fn retry_hint(&self) -> RetryHint {

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::{
     attempt::Attempt,
     gang::place_gang,
-    group::{Group, missing_members},
+    gang_refusal::missing_members,
+    group::Group,
     placed::{Placed, Plan},
     preempt::preempt,
     refusal::{Preemption, Refusal},
@@ -48,7 +49,7 @@ pub(crate) fn decide<Q>(state: &mut State, group: &Group, attempt: &Attempt<Q>) 
             (attempt.ask)(0, &cycle, state, &refusal.preemptable_nodes(state.cluster.nodes()))?;
         }
     }
-    Ok(Decision::Refuse(refusal))
+    Ok(Decision::Refuse(refusal.with_headline(&cycle, state)))
 }
 
 pub(crate) fn decide_without_extenders(state: &mut State, group: &Group, now: Timestamp) -> Decision {

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{
     attempt::{Attempt, MOST_STEPS},
     domains::domains,
+    gang_refusal::{Shortfall, gang_refusal},
     group::{PendingGang, size},
     placed::{Placed, Plan},
     refusal::Refusal,
@@ -14,20 +15,13 @@ use super::{
 use crate::{
     cluster::Placement,
     cycle::Cycle,
-    framework::{BindStep, ClusterEvents, Reason, Rejection},
+    framework::BindStep,
     nodes::NodeSet,
     state::{State, Trial},
 };
 
 /// One member may need another beside it, or be ruled out by a later one. This many passes settle most such cases.
 const PASSES: usize = 3;
-
-/// A member's reason may expire at once and yet recur in every trial. This keeps that from becoming a busy loop.
-const SHORTEST_REFUSAL: SignedDuration = SignedDuration::from_secs(1);
-
-/// Up to this size, each new member has the others' messages rewritten at once. In a larger gang that would take a
-/// write for every pair of members.
-const LARGEST_EXACT_COUNT: usize = 16;
 
 /// The most work that goes into other orders and domains after the first has failed.
 const MOST_STEPS_FOR_RETRIES: usize = MOST_STEPS / 4;
@@ -171,48 +165,12 @@ impl<'a, Q> GangSearch<'a, Q> {
         untried_domains: usize,
     ) -> Refusal {
         let (is_stopped, fit) = (self.is_stopped(state), placed.iter().flatten().count());
-        let left_out = order.iter().copied().find(|&member| placed[member].is_none());
         let state = &mut Trial::new(state);
         placed.iter().flatten().for_each(|member| state.add(member.placement()));
-        let PendingGang { name, minimum, waiting, booked } = self.gang;
-        let (exist, fit, all) =
-            (waiting.len() + booked.len(), fit + booked.len(), state.cluster.nodes().clone());
-        let trouble = if exist < *minimum { "waits for more members" } else { "does not fit as a whole" };
-        let mut sentences = vec![format!("The gang needs {minimum} members; {exist} exist and {fit} fit")];
-        let mut reason = Reason::new(format!("gang {name} {trouble}"))
-            .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
-            .unpreemptable();
-        reason.is_wait = exist < *minimum;
-        reason.fingerprint = exist.min(LARGEST_EXACT_COUNT).to_string();
-        if let Some(obstacle) = self.gang.obstacle(state) {
-            sentences.push(obstacle);
-            reason.fingerprint += " blocked";
-        }
-        if is_stopped {
-            reason = Reason::new(format!("gang {name} reached Berth's limit on the work for one decision"));
-            sentences =
-                vec![format!("Split its {exist} members into smaller gangs, or give them fewer rules")];
-        } else if let Some(member) = left_out {
-            let (pod, refusal) =
-                (&waiting[member], Refusal::among(&self.cycle(state, member), state, all.clone()));
-            let beside = if fit > 0 { " beside those" } else { "" };
-            sentences.push(format!("For {}{beside}: {}", pod.key.name, refusal.causes()));
-            if untried_domains > 0 {
-                sentences.push(format!(
-                    "The search reached its limit with {untried_domains} topology domains untried"
-                ));
-            }
-            if state.cluster.has_lower_priority_than(pod) {
-                sentences.push("Gangs do not preempt".into());
-            }
-            reason.fingerprint += &refusal.fingerprint();
-            reason.is_wait |= refusal.is_wait();
-            reason.retry_on |= refusal.retry_hint().retry_on;
-            reason.expires =
-                refusal.retry_hint().expires.map(|at| at.max(self.attempt.now + SHORTEST_REFUSAL));
-        }
-        let rejections = vec![Rejection { reason: reason.detail(sentences.join(". ")), nodes: None }];
-        Refusal { considered: all.len(), rejections, preemption: None }
+        let left_out = order.iter().find(|&&member| placed[member].is_none());
+        let left_out = left_out.map(|&member| self.cycle(state, member));
+        let shortfall = Shortfall { fit, left_out: left_out.as_ref(), is_stopped, untried_domains };
+        gang_refusal(state, self.gang, shortfall, self.attempt.now)
     }
 }
 

@@ -6,7 +6,6 @@ use berth_model::{Amount, CPU, Key, MEMORY, Phase, Pod, Text, is_extended};
 
 use crate::{
     cluster::{Cluster, Placement},
-    framework::Reason,
     state::State,
 };
 
@@ -44,7 +43,7 @@ impl Group {
 /// A gang that has not started.
 pub struct PendingGang {
     pub(super) name: Text,
-    pub(super) minimum: usize,
+    pub(crate) minimum: usize,
     /// The members that need a node and have no booking, by name.
     pub(crate) waiting: Vec<Arc<Pod>>,
     pub(crate) booked: Vec<Placement>,
@@ -85,13 +84,13 @@ impl PendingGang {
     }
 
     /// Whether enough members exist.
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.waiting.len() >= self.missing()
     }
 }
 
 /// Orders pods by how much they ask for, devices first.
-pub(super) fn size(pod: &Pod) -> (Amount, Amount, Amount) {
+pub(crate) fn size(pod: &Pod) -> (Amount, Amount, Amount) {
     let requests = &pod.spec.requests;
     let devices = requests.amounts().filter(|(name, _)| is_extended(name)).map(|(_, amount)| amount);
     (devices.fold(0, Amount::saturating_add), requests.amount(CPU), requests.amount(MEMORY))
@@ -149,17 +148,5 @@ pub(crate) fn is_needed_by_started_gang(state: &State, pod: &Pod) -> bool {
     state.gang_named_by(pod).zip(minimum_of(state, pod)).is_some_and(|(gang, minimum)| {
         cluster.members(&gang).any(|member| is_bound(cluster, member))
             && placed_members(cluster, &gang) < minimum
-    })
-}
-
-/// For a member of a started gang that is below its minimum: a reason that says so.
-pub(super) fn missing_members(state: &State, pod: &Pod) -> Option<Reason> {
-    let cluster = &state.cluster;
-    let (gang, minimum) = (cluster.gang_of(&pod.key)?, minimum_of(state, pod)?);
-    let placed = placed_members(cluster, gang);
-    let exist = placed + cluster.members(gang).filter(|it| it.needs_node() && !is_bound(cluster, it)).count();
-    (1..minimum).contains(&placed).then(|| {
-        Reason::new(format!("gang {} has started and is not whole", gang.name))
-            .detail(format!("The gang needs {minimum} members; {exist} exist and {placed} are placed"))
     })
 }

@@ -63,7 +63,7 @@ impl Victim {
             .collect()
     }
 
-    pub(super) fn pod(&self) -> &Pod {
+    pub(crate) fn pod(&self) -> &Pod {
         &self.placement.pod
     }
 }

@@ -1,10 +1,13 @@
-//! Why a pod fits nowhere, in kube-scheduler's words and then in numbers.
+//! Why a pod fits nowhere: the cause first, and then every node's verdict in kube-scheduler's words.
 
 use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 
-use super::placed::{Placed, Plan};
+use super::{
+    headline::{Headline, LONGEST_MESSAGE, clipped, statement},
+    placed::{Placed, Plan},
+};
 use crate::{
     cycle::Cycle,
     framework::{ClusterEvents, PreemptionMode, Reason, Rejection, RetryHint},
@@ -18,6 +21,8 @@ pub struct Refusal {
     pub(super) considered: usize,
     pub(crate) rejections: Vec<Rejection>,
     pub preemption: Option<Preemption>,
+    /// Empty in the refusals that a search makes for itself.
+    pub(crate) headline: Headline,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +45,19 @@ pub enum Preemption {
 impl Refusal {
     /// Why the cycle's pod does not fit on `nodes`. Has no reason for a node on which it fits.
     pub(crate) fn among(cycle: &Cycle, state: &mut State, nodes: NodeSet) -> Self {
-        Self { considered: nodes.len(), rejections: cycle.rejections(state, nodes), preemption: None }
+        let (considered, headline) = (nodes.len(), Headline::default());
+        Self { considered, rejections: cycle.rejections(state, nodes), preemption: None, headline }
+    }
+
+    /// Completes a refusal that people will read.
+    #[must_use]
+    pub(crate) fn with_headline(self, cycle: &Cycle, state: &State) -> Self {
+        Self { headline: Headline::of(cycle, state, &self.rejections), ..self }
+    }
+
+    /// The cause, in sentences that end without a full stop. The pod's message and `explain` both open with it.
+    pub fn headline(&self) -> &str {
+        &self.headline.text
     }
 
     pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
@@ -146,39 +163,54 @@ impl Refusal {
 
     /// The message without its numbers. When this changes, the message is rewritten at once.
     pub(crate) fn fingerprint(&self) -> String {
-        self.reasons()
+        let nearest = self.headline.misses.iter().flat_map(|miss| &miss.reasons);
+        (self.reasons().chain(nearest))
             .map(|reason| reason.summary.clone() + &reason.fingerprint)
             .chain(self.preemption_sentence())
             .collect()
     }
 
-    /// The message between its count of nodes and its last full stop.
+    /// Every reason with its figures, for a refusal by one node.
     pub(crate) fn causes(&self) -> String {
+        statement(self.reasons(), "the node", 1).0
+    }
+
+    /// kube-scheduler's list of how many nodes each reason rejected, in at most `room` bytes.
+    fn tally(&self, room: usize) -> Option<String> {
+        const FOR_THE_REST: usize = " and 99999 other reasons".len();
         let mut counts = BTreeMap::<&str, usize>::new();
         for Rejection { reason, nodes } in &self.rejections {
-            *counts.entry(&reason.summary).or_default() += nodes.as_ref().map_or(0, NodeSet::len);
+            if let count @ 1.. = nodes.as_ref().map_or(0, NodeSet::len) {
+                *counts.entry(&reason.summary).or_default() += count;
+            }
         }
-        let entry = |(summary, count): (&str, usize)| {
-            if count == 0 { summary.to_owned() } else { format!("{count} {summary}") }
-        };
         // kube-scheduler sorts the finished entries, so "10 ..." comes before "2 ...".
-        let mut entries: Vec<_> = counts.into_iter().map(entry).collect();
+        let mut entries: Vec<_> =
+            counts.iter().map(|(summary, count)| format!("{count} {summary}")).collect();
         entries.sort();
-        let details = self.reasons().filter_map(|reason| reason.detail.clone());
-        [entries.join(", ")]
-            .into_iter()
-            .chain(details)
-            .chain(self.preemption_sentence())
-            .collect::<Vec<_>>()
-            .join(". ")
+        let mut text = String::from("All nodes:");
+        for (at, entry) in entries.iter().enumerate() {
+            let reserve = if at + 1 < entries.len() { FOR_THE_REST } else { 0 };
+            if text.len() + entry.len() + reserve + 2 > room {
+                return (at > 0).then(|| format!("{text} and {} other reasons", entries.len() - at));
+            }
+            text += if at == 0 { " " } else { ", " };
+            text += entry;
+        }
+        (!entries.is_empty()).then_some(text)
     }
 }
 
 impl fmt::Display for Refusal {
+    /// The tally is cut to what the rest leaves of [`LONGEST_MESSAGE`].
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.considered {
-            0 => f.write_str("no nodes available to schedule pods"),
-            considered => write!(f, "0/{considered} nodes are available: {}.", self.causes()),
+        if self.considered == 0 {
+            return f.write_str("no nodes available to schedule pods");
         }
+        let opening = format!("0/{} nodes are available: {}", self.considered, self.headline());
+        let ending = self.preemption_sentence().map_or(".".into(), |sentence| format!(". {sentence}."));
+        let tally = self.tally(LONGEST_MESSAGE.saturating_sub(opening.len() + ending.len() + 2));
+        let tally = tally.map(|tally| format!(". {tally}")).unwrap_or_default();
+        f.write_str(&clipped(opening + &tally + &ending, LONGEST_MESSAGE))
     }
 }

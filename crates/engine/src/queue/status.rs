@@ -2,7 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{plan::Refusal, state::HOLD_NOTICE};
+use crate::{
+    plan::{LONGEST_MESSAGE, Refusal, clipped},
+    state::HOLD_NOTICE,
+};
 
 /// A refused pod is retried this often even if nothing seems to have changed.
 pub(crate) const RETRY_ANYWAY: SignedDuration = SignedDuration::from_mins(5);
@@ -35,15 +38,21 @@ impl Condition {
 
     pub(crate) fn with_hold_on(self, node: &str) -> Self {
         let notice = format!(" {HOLD_NOTICE} on {node} as that frees up.");
-        Self { message: self.message + &notice, fingerprint: self.fingerprint + &notice, ..self }
+        let message = clipped(self.message, LONGEST_MESSAGE.saturating_sub(notice.len())) + &notice;
+        Self { message, fingerprint: self.fingerprint + &notice, ..self }
     }
 
     pub(crate) fn wait(message: String) -> Self {
-        Self { reason: WAITING, plugin: "", fingerprint: message.clone(), message }
+        Self::plain(WAITING, message)
     }
 
     pub(crate) fn error(message: String) -> Self {
-        Self { reason: ERROR, plugin: "", fingerprint: message.clone(), message }
+        Self::plain(ERROR, message)
+    }
+
+    fn plain(reason: &'static str, message: String) -> Self {
+        let message = clipped(message, LONGEST_MESSAGE);
+        Self { reason, plugin: "", fingerprint: message.clone(), message }
     }
 }
 

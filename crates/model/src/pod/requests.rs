@@ -206,6 +206,21 @@ impl PodSpec {
             cap(&mut self.requests);
         }
     }
+
+    /// Makes each container that requests the extended resource `old` request `new` instead, in the amount that
+    /// `convert` makes of its own.
+    pub fn ask_instead(&mut self, old: &Text, new: &Text, convert: impl Fn(Amount) -> Amount) {
+        for Container { requests, .. } in &mut self.containers {
+            if let amount @ 1.. = requests.amount(old) {
+                requests.retain(|name| name != old);
+                requests.set(new, convert(amount));
+            }
+        }
+        let containers = self.containers.iter().map(|it| (it.role, Cow::Borrowed(&it.requests)));
+        let total = peak(containers).amount(new);
+        self.requests.retain(|name| name != old);
+        self.requests.set(new, total);
+    }
 }
 
 /// The most that the containers request at one time.

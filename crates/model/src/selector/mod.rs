@@ -206,6 +206,15 @@ impl NodeSelector {
         })
     }
 
+    /// Rewrites the key and each value of every `In` requirement on labels. `new_value` gets the old key.
+    pub fn rewrite(&mut self, new_key: impl Fn(&Text) -> Text, new_value: impl Fn(&Text, &Text) -> Text) {
+        let rules = self.terms.iter_mut().flat_map(|term| &mut term.match_expressions);
+        for Requirement { key, values, .. } in rules.filter(|rule| rule.operator == Operator::In) {
+            *values = values.0.iter().map(|value| new_value(key, value)).collect::<Vec<_>>().into();
+            *key = new_key(key);
+        }
+    }
+
     /// The only nodes that can match, if every term names some, as a DaemonSet's terms do.
     pub fn pinned_names(&self) -> Option<Vec<&Text>> {
         let names: Option<Vec<_>> = self.terms.iter().map(NodeSelectorTerm::pinned_names).collect();

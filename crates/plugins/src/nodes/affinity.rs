@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::normalize::normalize_scores;
 use crate::{
     config::{Args, Built, per_profile},
-    words::abridged,
+    words::{abridged, some_of},
 };
 
 #[derive(Default, Deserialize)]
@@ -60,7 +60,11 @@ impl Filter for NodeAffinity {
         for node in names.iter().filter_map(|name| cycle.cluster.node_id(name)) {
             others.set(node, false);
         }
-        candidates.reject(others, |_| Reason::new("node(s) didn't satisfy plugin(s) [NodeAffinity]"));
+        candidates.reject(others, |_| {
+            Reason::new("node(s) didn't satisfy plugin(s) [NodeAffinity]")
+                .detail(format!("The pod needs the node {}", some_of(&names)))
+                .tied_by("Its node affinity")
+        });
     }
 
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
@@ -70,6 +74,7 @@ impl Filter for NodeAffinity {
                 |_| {
                     Reason::new("node(s) didn't match scheduler-enforced node affinity")
                         .detail(format!("The profile needs a node with {added}"))
+                        .other_kind()
                 },
             );
         }
@@ -81,7 +86,11 @@ impl Filter for NodeAffinity {
             };
             candidates.reject_if(
                 |node| fails(cycle, node, matches),
-                |_| Reason::new("node(s) didn't match Pod's node affinity/selector").detail(describe(spec)),
+                |_| {
+                    Reason::new("node(s) didn't match Pod's node affinity/selector")
+                        .detail(describe(spec))
+                        .other_kind()
+                },
             );
         }
     }

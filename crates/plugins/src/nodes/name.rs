@@ -17,7 +17,11 @@ impl Filter for NodeName {
         let named = cycle.cluster.node_id(name);
         candidates.reject_if(
             |node| Some(node) != named,
-            |_| Reason::new("node(s) didn't match the requested node name"),
+            |_| {
+                Reason::new("node(s) didn't match the requested node name")
+                    .detail(format!("The pod needs the node {name}"))
+                    .tied_by("Its nodeName")
+            },
         );
     }
 }

@@ -6,7 +6,10 @@ use berth_engine::{
 use berth_model::{Effect, Node, Taint};
 use jiff::Timestamp;
 
-use super::normalize::normalize_scores;
+use super::{
+    normalize::normalize_scores,
+    unschedulable::{CORDON, NOT_CORDONED},
+};
 use crate::words::some_of;
 
 #[derive(Default)]
@@ -22,6 +25,19 @@ fn is_hard(taint: &Taint) -> bool {
 fn untolerated<'a>(cycle: &'a CycleContext, node: NodeId) -> impl Iterator<Item = &'a Taint> {
     let taints = cycle.cluster.node(node).into_iter().flat_map(|node| &node.taints);
     taints.filter(|taint| !cycle.pod.spec.tolerates(taint))
+}
+
+/// Kubernetes' own taints mark a node that is out of service, and tolerating those is no cure.
+fn describe<'a>(taints: impl Iterator<Item = &'a Taint>) -> String {
+    let mut taints: Vec<_> = taints.collect();
+    taints.dedup();
+    let conditions: Option<Vec<_>> =
+        taints.iter().map(|it| it.key.strip_prefix("node.kubernetes.io/")).collect();
+    match conditions {
+        _ if taints.iter().all(|it| it.key == CORDON.key) => NOT_CORDONED.into(),
+        Some(conditions) => format!("The pod needs a node that is not marked {}", some_of(conditions)),
+        None => format!("The pod does not tolerate {}", some_of(taints)),
+    }
 }
 
 impl Plugin for TaintToleration {
@@ -48,7 +64,7 @@ impl Filter for TaintToleration {
             |node| blocking(node).next().is_some(),
             |nodes| {
                 Reason::new("node(s) had untolerated taint(s)")
-                    .detail(format!("The pod does not tolerate {}", some_of(nodes.iter().flat_map(blocking))))
+                    .detail(describe(nodes.iter().flat_map(blocking)))
             },
         );
     }

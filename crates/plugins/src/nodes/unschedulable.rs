@@ -4,7 +4,9 @@ use berth_engine::{Candidates, CycleContext, ExtensionPoints, Filter, NodeId, No
 use berth_model::{Effect, Node, Taint, Text};
 use jiff::Timestamp;
 
-const CORDON: Taint = Taint {
+pub(super) const NOT_CORDONED: &str = "The pod needs a node that is not cordoned";
+
+pub(super) const CORDON: Taint = Taint {
     key: Text::new_static("node.kubernetes.io/unschedulable"),
     value: Text::new_static(""),
     effect: Effect::NoSchedule,
@@ -33,7 +35,7 @@ impl Filter for NodeUnschedulable {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         if !cycle.pod.spec.tolerates(&CORDON) {
             candidates.reject(candidates.nodes().and(&self.cordoned), |_| {
-                Reason::new("node(s) were unschedulable")
+                Reason::new("node(s) were unschedulable").detail(NOT_CORDONED)
             });
         }
     }
@@ -48,7 +50,11 @@ mod tests {
     #[test]
     fn only_a_pod_that_tolerates_the_cordon_passes_it() {
         let mut world = World::new([node("n1").spec("unschedulable", true)]);
-        assert_eq!(world.refusal(pod("a")), "0/1 nodes are available: 1 node(s) were unschedulable.");
+        assert_eq!(
+            world.refusal(pod("a")),
+            "0/1 nodes are available: The pod needs a node that is not cordoned (nearest: n1). \
+             All nodes: 1 node(s) were unschedulable."
+        );
         let toleration = json!([{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]);
         assert_eq!(world.place(pod("b").spec("tolerations", toleration)), "n1");
     }

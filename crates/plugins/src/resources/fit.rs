@@ -108,16 +108,25 @@ impl Filter for NodeResourcesFit {
         let nodes = candidates.nodes().clone();
         let pods = &self.requests.column(PODS).usage;
         candidates.reject(nodes.select(|node| pods[node].free() < 1), |_| {
-            Reason::new("Too many pods").retry_on(ClusterEvents::POD_REMOVED)
+            Reason::new("Too many pods")
+                .detail("The pod needs a node that is below its limit on pods")
+                .retry_on(ClusterEvents::POD_REMOVED)
+                .shortage()
         });
         let settings = &self.settings[cycle.profile];
         let is_counted = |name| !settings.ignores(name) && !cycle.class.ignored_resources.contains(name);
         for (resource, need) in cycle.pod.spec.requests.amounts().filter(|(name, _)| is_counted(name)) {
             let column = self.requests.column(resource);
             let mut short = nodes.select(|node| column.usage[node].free() < need);
-            if cycle.class.managed_resources.contains(resource) {
+            if is_extended(resource) && !short.is_empty() {
+                let mut unlisted = short.clone();
+                unlisted.remove_all(&column.listed);
+                short.remove_all(&unlisted);
                 // The kubelet skips a resource that the node does not list, but not one that it lists as 0.
-                short = short.and(&column.listed);
+                if !cycle.class.managed_resources.contains(resource) {
+                    candidates
+                        .reject(unlisted, |nodes| insufficient(resource, need, column, nodes).other_kind());
+                }
             }
             candidates.reject(short, |short| insufficient(resource, need, column, short));
         }

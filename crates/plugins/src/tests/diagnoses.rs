@@ -44,7 +44,12 @@ fn an_amount_is_lowered_to_exactly_what_fits() {
     assert!(world.fits(slice("p", "7000")) && !world.fits(slice("p", "7001")));
     assert_eq!(remedies(&mut world, pod("p").cpu("9")), ["a: ask for at most 8 cpu"]);
     assert_eq!(remedies(&mut world, pod("p").resource(MEMORY, "100")), ["a: ask for 1 nvidia.com/gpu"]);
-    assert_eq!(diagnose(&mut world, slice("p", "9000")).nearest_first, ["b", "a"]);
+    assert_eq!(remedies(&mut world, pod("p").cpu("33")), [""; 0], "under a quarter is another pod");
+    let nearest = diagnose(&mut world, slice("p", "9000")).nearest;
+    assert_eq!(
+        nearest[0],
+        ("b".into(), "The pod needs 9000 MiB on one card; the most free is 7000 MiB".into())
+    );
 }
 
 #[test]
@@ -65,9 +70,7 @@ fn alternatives_come_smallest_first_and_a_combination_only_if_none_will_do() {
     let picky = pod("p").cpu("9").memory("1Gi").spec("nodeSelector", json!({"zone": "a", "disk": "ssd"}));
     assert_eq!(
         remedies(&mut world, picky),
-        [
-            "gpu: tolerate the taint gpu:NoSchedule + drop disk=ssd from nodeSelector, or label gpu so + ask for at most 8 cpu"
-        ]
+        ["gpu: tolerate the taint gpu:NoSchedule + drop disk=ssd from nodeSelector + ask for at most 8 cpu"]
     );
     assert_eq!(remedies(&mut world, pod("p").resource("example.com/none", "1")), [""; 0]);
 }
@@ -113,12 +116,13 @@ fn an_old_replica_is_named_only_if_its_going_would_make_room() {
 #[test]
 fn an_autoscaler_sees_a_lack_of_cpu_but_not_of_cards() {
     let mut world = World::new([machine("a")]);
-    world.place(slice("x", "9000"));
+    world.place(slice("x", "9000").cpu("1"));
     let mut unseen = |pod| {
         let diagnosis = diagnose(&mut world, pod);
-        (diagnosis.is_hidden_from_autoscalers, diagnosis.unlisted.join(","))
+        diagnosis.hidden_shortage.map(|unlisted| unlisted.join(","))
     };
-    assert_eq!(unseen(pod("p").cpu("9")), (false, String::new()));
-    assert_eq!(unseen(pod("p").resource(COUNT, "1")), (true, String::new()));
-    assert_eq!(unseen(slice("p", "100").cpu("9")), (false, MEMORY.into()));
+    assert_eq!(unseen(pod("p").cpu("8")), None);
+    assert_eq!(unseen(pod("p").resource(COUNT, "1")), Some(String::new()));
+    assert_eq!(unseen(slice("p", "100").cpu("8")), Some(MEMORY.into()));
+    assert_eq!(unseen(slice("p", "99999")), None, "no node like the others would help");
 }

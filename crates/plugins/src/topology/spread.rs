@@ -297,7 +297,10 @@ impl Filter for PodTopologySpread {
             let spread = self.domain_counts(cycle, rule, &needed_keys);
             candidates.reject(candidates.nodes().and(&spread.topology.unlabelled), |_| {
                 Reason::new(format!("{CONSTRAINTS_NOT_MET} (missing required label)"))
-                    .detail(format!("The pod spreads over the node label {key}"))
+                    .detail(format!(
+                        "The pod spreads over the node label {key}, and needs a node that has it"
+                    ))
+                    .other_kind()
             });
             let Some(query) = &rule.query else { continue };
             let global_minimum = spread.global_minimum(rule.constraint);

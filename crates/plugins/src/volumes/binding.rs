@@ -95,6 +95,7 @@ pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut C
                 (&key.name, &claim.volume, some_of(volume.affinity.iter().flatten()));
             reason("node(s) didn't match PersistentVolume's node affinity")
                 .detail(format!("Claim {claim} is bound to volume {volume}, which needs a node with {terms}"))
+                .tied_by(format!("The volume of claim {claim}"))
         });
     }
     for (count, (position, conflict, nodes)) in pod_volumes.conflicts.into_iter().enumerate() {

@@ -44,6 +44,7 @@ pub(super) fn filter(storage: &Storage, cycle: &CycleContext, candidates: &mut C
                     let (claim, values) = (&pvc.key.name, values.join(" or "));
                     reason("node(s) had no available volume zone")
                         .detail(format!("The volume of claim {claim} needs a node whose {key} is {values}"))
+                        .tied_by(format!("The volume of claim {claim}"))
                 },
             );
         }

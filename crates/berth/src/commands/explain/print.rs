@@ -1,18 +1,19 @@
-//! Prints one pod's report as text: the answer, then a few nodes in each section. `-o json` has every node.
+//! Prints one pod's report as text: the answer, then a few nodes in each section. `--verbose` and `-o json` have every node.
 
 use std::{cmp::Reverse, collections::BTreeMap, io};
 
-use berth_model::{Pod, some_of};
+use berth_model::{Text, some_of};
 
 use crate::{
     output::{Printer, Tone},
-    views::explanation::{NodeReport, PodReport},
+    views::explanation::{NodeReport, PodReport, Subject},
 };
 
 const NODES_SHOWN: usize = 3;
-const REASONS_SHOWN: usize = 10;
+const REASONS_SHOWN: usize = 5;
 
-pub(super) fn pod(printer: &mut Printer, pod: &PodReport, replicas: &[Pod]) -> io::Result<()> {
+/// `others` are the pods that have the same answer.
+pub(super) fn pod(printer: &mut Printer, pod: &PodReport, others: &[Text], verbose: bool) -> io::Result<()> {
     let name = format!("{}/{}", pod.namespace, pod.name);
     let first = pod.answer.first().map_or("", String::as_str);
     printer.spans(&[
@@ -24,19 +25,53 @@ pub(super) fn pod(printer: &mut Printer, pod: &PodReport, replicas: &[Pod]) -> i
     for warning in &pod.warnings {
         printer.spans(&[(Tone::Warning, "Warning: "), (Tone::Plain, warning)])?;
     }
-    if !replicas.is_empty() {
-        let names = some_of(replicas.iter().map(|pod| &pod.key.name), 5);
+    if !others.is_empty() {
         let caveat = if pod.will_be_placed { "; berth simulate tells whether all fit together" } else { "" };
-        printer.line(format!("The same goes for {names}{caveat}."))?;
+        printer.line(format!("The same goes for {}{caveat}.", some_of(others, NODES_SHOWN)))?;
     }
 
     let (fitting, unfit): (Vec<_>, Vec<_>) = pod.nodes.iter().partition(|node| node.fits);
-    if pod.nearest_first.is_empty() {
-        best_nodes(printer, &fitting[..fitting.len().min(NODES_SHOWN)])?;
+    let best = &fitting[..fitting.len().min(NODES_SHOWN)];
+    match pod.subject {
+        Subject::Choice => best_nodes(printer, best, verbose)?,
+        // The headline has the figures of a single node already.
+        Subject::Refusal if pod.nearest.len() > 1 => table(printer, "Nearest nodes:", pod.nearest.clone())?,
+        _ => {}
     }
-    reasons(printer, &unfit, &format!("{}/{} nodes are available:", fitting.len(), pod.nodes.len()))?;
-    nearest_misses(printer, pod)?;
-    locks(printer, &pod.nodes)
+    if verbose {
+        table(
+            printer,
+            "Nodes that do not fit:",
+            unfit.iter().map(|node| (node.name.clone(), why(node))).collect(),
+        )?;
+        return table(printer, "Locks and hand-overs:", locks(pod.nodes.iter()).collect());
+    }
+    if pod.subject == Subject::Choice || !pod.nearest.is_empty() {
+        reasons(printer, &unfit, &format!("{}/{} nodes are available:", fitting.len(), pod.nodes.len()))?;
+    }
+    let is_concerned = |node: &&NodeReport| match pod.subject {
+        Subject::Choice => node.rank == Some(1),
+        _ => pod.nearest.iter().any(|(name, _)| *name == node.name),
+    };
+    let concerned = pod.nodes.iter().filter(|_| pod.picks_devices).filter(is_concerned);
+    table(printer, "Locks and hand-overs:", locks(concerned).take(NODES_SHOWN).collect())
+}
+
+fn why(node: &NodeReport) -> String {
+    [node.reasons.join(", ")].iter().chain(&node.details).cloned().collect::<Vec<_>>().join(". ")
+}
+
+fn locks<'a>(nodes: impl Iterator<Item = &'a NodeReport>) -> impl Iterator<Item = (Text, String)> {
+    nodes.flat_map(|node| node.locks.iter().map(|lock| (node.name.clone(), lock.clone())))
+}
+
+/// Prints a line of text for each node, or nothing if there is no node.
+fn table(printer: &mut Printer, title: &str, rows: Vec<(Text, String)>) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    heading(printer, title)?;
+    printer.table(&rows.into_iter().map(|(node, text)| [format!("  {node}"), text]).collect::<Vec<_>>())
 }
 
 fn heading(printer: &mut Printer, text: &str) -> io::Result<()> {
@@ -45,7 +80,7 @@ fn heading(printer: &mut Printer, text: &str) -> io::Result<()> {
 }
 
 /// Prints the scores with a column for each node and a row for each scorer, since scorers have the longer names.
-fn best_nodes(printer: &mut Printer, nodes: &[&NodeReport]) -> io::Result<()> {
+fn best_nodes(printer: &mut Printer, nodes: &[&NodeReport], verbose: bool) -> io::Result<()> {
     let Some(best) = nodes.first() else { return Ok(()) };
     let row = |name: &str, cell: &dyn Fn(&NodeReport) -> String| -> [String; NODES_SHOWN + 1] {
         std::array::from_fn(|at| match at.checked_sub(1) {
@@ -69,7 +104,7 @@ fn best_nodes(printer: &mut Printer, nodes: &[&NodeReport]) -> io::Result<()> {
             "  The sum only breaks ties here: a device pod's wishes, load limits and packing come first.",
         )?;
     }
-    let mut remarks = nodes.iter().filter(|node| !node.details.is_empty());
+    let mut remarks = nodes.iter().filter(|node| verbose && !node.details.is_empty());
     remarks.try_for_each(|node| printer.line(format!("  {}: {}.", node.name, node.details.join(". "))))
 }
 
@@ -88,42 +123,8 @@ fn reasons(printer: &mut Printer, unfit: &[&NodeReport], title: &str) -> io::Res
     for (reason, nodes) in groups.iter().take(REASONS_SHOWN) {
         printer.line(format!("  {:width$} {reason}: {}", nodes.len(), some_of(nodes, NODES_SHOWN)))?;
     }
-    more(printer, groups.len(), REASONS_SHOWN)
-}
-
-fn nearest_misses(printer: &mut Printer, pod: &PodReport) -> io::Result<()> {
-    let unfit: BTreeMap<_, _> =
-        pod.nodes.iter().filter(|node| !node.fits).map(|node| (&node.name, node)).collect();
-    let nearest = pod.nearest_first.iter().filter_map(|name| unfit.get(name).copied()).take(NODES_SHOWN);
-    let why = |node: &NodeReport| {
-        if node.details.is_empty() { node.reasons.join(", ") } else { node.details.join(". ") }
-    };
-    let rows: Vec<_> = nearest.map(|node| [format!("  {}", node.name), why(node)]).collect();
-    // Skips the table if the answer already contains every row's text.
-    if rows.iter().all(|[_, why]| pod.answer.iter().any(|sentence| sentence.contains(why))) {
-        return Ok(());
-    }
-    heading(printer, "Nearest misses:")?;
-    printer.table(&rows)
-}
-
-fn locks(printer: &mut Printer, nodes: &[NodeReport]) -> io::Result<()> {
-    let rows = nodes
-        .iter()
-        .flat_map(|node| node.locks.iter().map(|lock| [format!("  {}", node.name), lock.clone()]));
-    let rows: Vec<_> = rows.collect();
-    if rows.is_empty() {
-        return Ok(());
-    }
-    heading(printer, "Locks and hand-overs:")?;
-    printer.table(&rows[..rows.len().min(REASONS_SHOWN)])?;
-    more(printer, rows.len(), REASONS_SHOWN)
-}
-
-fn more(printer: &mut Printer, all: usize, shown: usize) -> io::Result<()> {
-    if all <= shown {
-        Ok(())
-    } else {
-        printer.line(format!("  and {} more; -o json has every node.", all - shown))
+    match groups.len().saturating_sub(REASONS_SHOWN) {
+        0 => Ok(()),
+        more => printer.line(format!("  and {more} more; --verbose shows every node.")),
     }
 }

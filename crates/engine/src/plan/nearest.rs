@@ -1,0 +1,121 @@
+//! The nearest nodes: those that fail the fewest rules. Only their figures belong in a message.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    cycle::Cycle,
+    framework::{Distance, Reason, Rejection},
+    nodes::{NodeId, NodeSet, PerNode},
+    state::State,
+};
+
+/// How many groups of equally near nodes are described.
+const MOST_MISSES: usize = 3;
+
+/// Nodes that fail the same rules.
+#[derive(Clone, Debug)]
+pub(crate) struct Miss {
+    pub(crate) nodes: NodeSet,
+    /// With the figures of these nodes alone. The hardest to end comes first.
+    pub(crate) reasons: Vec<Reason>,
+}
+
+/// A reason, with every node that it applies to.
+struct Rule<'a> {
+    reason: &'a Reason,
+    nodes: NodeSet,
+    /// Whether the reason's figures were taken from all of `nodes`.
+    is_whole: bool,
+}
+
+/// The groups of nearest nodes. Those where the pod need only wait come first.
+pub(super) fn nearest<'a>(
+    cycle: &Cycle,
+    state: &State,
+    rejections: impl Iterator<Item = &'a Rejection>,
+) -> Vec<Miss> {
+    let rules = rules(rejections);
+    let (mut rejected, mut distances) = (NodeSet::default(), PerNode::<u64>::default());
+    for Rule { reason, nodes, .. } in &rules {
+        let weight = 1 << (20 * reason.distance as u32);
+        nodes.iter().for_each(|node| distances[node] += weight);
+        rejected.add_all(nodes);
+    }
+    let least = rejected.iter().map(|node| distances[node]).min();
+    let (mut remaining, mut misses) = (rejected.select(|node| Some(distances[node]) == least), Vec::new());
+    while !remaining.is_empty() && misses.len() < MOST_MISSES {
+        // The nodes fail equally many rules, so those that share all of one node's rules fail no other.
+        let (mut nodes, mut failed) = (remaining.clone(), Vec::new());
+        for rule in &rules {
+            let both = nodes.and(&rule.nodes);
+            if !both.is_empty() {
+                nodes = both;
+                failed.push(rule);
+            }
+        }
+        remaining.remove_all(&nodes);
+        misses.push(Miss { reasons: with_own_figures(cycle, state, &failed, &nodes), nodes });
+    }
+    misses.sort_by_key(|miss| (miss.reasons.iter().map(hardness).max(), Reverse(miss.nodes.len())));
+    misses
+}
+
+/// Every rule that one node fails, with that node's figures.
+pub(crate) fn reasons_on(cycle: &Cycle, state: &mut State, node: NodeId) -> Vec<Reason> {
+    let first = cycle.rejections(state, node.into());
+    let later = cycle.later_rejections(state, &first);
+    first.into_iter().chain(later).map(|rejection| rejection.reason).collect()
+}
+
+/// Merges the rejections that give the same reason. The order does not depend on which nodes there are.
+fn rules<'a>(rejections: impl Iterator<Item = &'a Rejection>) -> Vec<Rule<'a>> {
+    let mut merged = FxHashMap::<(&str, Distance), Rule>::default();
+    for Rejection { reason, nodes } in rejections {
+        let Some(nodes) = nodes else { continue };
+        let rule = merged.entry((&reason.summary, reason.distance));
+        rule.and_modify(|rule| {
+            rule.nodes.add_all(nodes);
+            rule.is_whole = false;
+        })
+        .or_insert_with(|| Rule { reason, nodes: nodes.clone(), is_whole: true });
+    }
+    let mut rules: Vec<_> = merged.into_values().collect();
+    rules.sort_by_key(|&Rule { reason, .. }| {
+        (!reason.is_wait, !reason.is_shortage, &reason.summary, reason.distance)
+    });
+    rules
+}
+
+fn with_own_figures(cycle: &Cycle, state: &State, failed: &[&Rule], nodes: &NodeSet) -> Vec<Reason> {
+    let mut by_plugin = FxHashMap::default();
+    let own = |rule: &&Rule| {
+        let Reason { plugin, summary, distance, .. } = rule.reason;
+        if rule.is_whole && rule.nodes.len() == nodes.len() {
+            return rule.reason.clone();
+        }
+        let again = by_plugin.entry(*plugin).or_insert_with(|| cycle.rejections_by(state, plugin, nodes));
+        let same =
+            again.iter().map(|it| &it.reason).filter(|it| (&it.summary, &it.distance) == (summary, distance));
+        // A prefilter's reason is not found again, and neither is one that holds only among other nodes.
+        same.max_by_key(|it| it.detail.is_some()).unwrap_or(rule.reason).clone()
+    };
+    let mut reasons: Vec<_> = failed.iter().map(own).collect();
+    // Where a node is excluded, what else it lacks does not matter.
+    if reasons.iter().any(|it| it.distance == Distance::Excluded) {
+        reasons.retain(|it| it.distance == Distance::Excluded);
+    }
+    // Devices come before CPU and memory, since they are what such a pod is waiting for.
+    reasons.sort_by_key(|it| Reverse((it.distance, hardness(it), it.is_hidden_from_autoscalers)));
+    reasons
+}
+
+/// 0 for what ends by itself, 1 for what a departure may end, and 2 for what takes a change.
+fn hardness(reason: &Reason) -> u8 {
+    match reason {
+        _ if reason.is_wait || reason.ends_by_itself() => 0,
+        _ if reason.may_end_by_departure() => 1,
+        _ => 2,
+    }
+}
