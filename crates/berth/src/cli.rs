@@ -162,10 +162,16 @@ pub(crate) struct Top {
     /// Only nodes with these labels
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     pub(crate) selector: Option<LabelSelector>,
-    /// Name only the holders in this namespace
+    /// Only cards whose model or family has this in its name, such as a100
+    #[arg(long, value_name = "NAME")]
+    pub(crate) model: Option<String>,
+    /// Show the summary, and no nodes
+    #[arg(long)]
+    pub(crate) summary: bool,
+    /// Only this namespace's holders, pending pods and quotas
     #[arg(short, long, value_name = "NAME")]
     pub(crate) namespace: Option<String>,
-    /// Name the holders in every namespace, as is the default
+    /// Those of every namespace, as is the default
     #[arg(short = 'A', long)]
     pub(crate) all_namespaces: bool,
     /// Draw again whenever something changes

@@ -139,3 +139,59 @@ tests:
             exp_annotations:
               summary: Pods hold more of card c on n than it has.
               runbook: docs/runbook.md#berthcardoverbooked
+
+  - name: a card that stays unhealthy under pods, but not one that recovers at once
+    interval: 1m
+    input_series:
+      - {series: 'berth_unhealthy_card_pods{job="berth", node="n", card="a"}', values: 2x5}
+      - {series: 'berth_unhealthy_card_pods{job="berth", node="n", card="b"}', values: 1 stale}
+    alert_rule_test:
+      - {alertname: BerthCardFailedUnderPods, eval_time: 1m}
+      - alertname: BerthCardFailedUnderPods
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, node: "n", card: a}
+            exp_annotations:
+              summary: Card a on n is unhealthy, and 2 pod(s) hold it.
+              runbook: docs/runbook.md#berthcardfailedunderpods
+
+  - name: a gang that stays below its minimum, but not one whose member is replaced
+    interval: 1m
+    input_series:
+      - {series: 'berth_incomplete_gangs{job="berth", namespace="lab"}', values: 1x15}
+      - {series: 'berth_incomplete_gangs{job="berth", namespace="prod"}', values: 1x3 stale}
+    alert_rule_test:
+      - {alertname: BerthGangIncomplete, eval_time: 9m}
+      - alertname: BerthGangIncomplete
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, namespace: lab}
+            exp_annotations:
+              summary: 1 gang(s) in lab hold room while below their minimum.
+              runbook: docs/runbook.md#berthgangincomplete
+
+  - name: a namespace's first evictions and later ones, but not old ones, a gap in scrapes or a dry run
+    interval: 1m
+    input_series:
+      - series: 'berth_evictions_total{job="berth", instance="a", namespace="lab", cause="priority"}'
+        values: _x5 8x24 _x10 8x19 10x30
+      - {series: 'berth_dry_run_evictions_total{job="berth", namespace="prod", cause="move"}', values: 0+1x90}
+    alert_rule_test:
+      - {alertname: BerthPodsEvicted, eval_time: 4m}
+      - alertname: BerthPodsEvicted
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: &evicted {severity: info, job: berth, namespace: lab, cause: priority}
+            exp_annotations:
+              summary: Berth has evicted 8 pod(s) of lab in 15 minutes, for the cause priority.
+              runbook: docs/runbook.md#berthpodsevicted
+      - {alertname: BerthPodsEvicted, eval_time: 25m}
+      - {alertname: BerthPodsEvicted, eval_time: 52m}
+      - alertname: BerthPodsEvicted
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: *evicted
+            exp_annotations:
+              summary: Berth has evicted 2 pod(s) of lab in 15 minutes, for the cause priority.
+              runbook: docs/runbook.md#berthpodsevicted
+      - {alertname: BerthPodsEvicted, eval_time: 80m}

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use berth_e2e::agents::{Agents, GpuShareVersion, NvidiaVersion, Unit, gpushare, nvidia};
-use berth_e2e::{Berth, Cluster, NodeBuilder, PodBuilder, pod};
+use berth_e2e::{Berth, Cluster, NodeBuilder, PodBuilder, node, pod};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -25,17 +25,34 @@ fn slice(name: &str, memory: &str, cores: &str) -> PodBuilder {
 /// |---|---|
 /// | `gpu` | Two cards of 16000 MiB. Pod `slice` holds 4000 MiB and all the cores of one |
 /// | `shared` | One gpushare card of 15 GiB. Pod `units` holds 3 |
-/// | `ailing` | An overbooked card, a lock of three minutes and stale load |
+/// | `ailing` | An overbooked card, a failed one under a gang's only member, a lock of three minutes and stale load |
+/// | `cordoned` | A card that nobody holds |
+/// | `small` | Pod `lab/low`, which `urgent` has evicted, and `lab/spared`, which `patient` would evict |
 pub(crate) async fn start(cluster: &Cluster) -> (Berth, Agents) {
     let gpu = nvidia("gpu", NvidiaVersion::V2_10).cards(2, 16000).node(|node| loaded(node, 0));
     let agents = Agents::start(cluster, [gpu, gpushare("shared", GpuShareVersion::New, Unit::GiB)]).await;
+    let cordon = json!({"spec": {"unschedulable": true}});
+    cluster
+        .create(nvidia("cordoned", NvidiaVersion::V2_10).node(|node| node.with(cordon)).registered())
+        .await;
     let ailing = nvidia("ailing", NvidiaVersion::V2_10)
+        .cards(2, 16000)
+        .card(1, |card| card.healthy = false)
         .node(|node| loaded(node, 60).annotation("hami.io/mutex.lock", &minutes_ago(3)));
     cluster.create(ailing.registered()).await;
     let greedy = pod("kube-system/greedy").resource("nvidia.com/gpu", "1").on("ailing");
     cluster
         .create(greedy.annotation("hami.io/vgpu-devices-allocated", "GPU-ailing-0,NVIDIA,20000,0:;"))
         .await;
+    cluster.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "lab"}})).await;
+    cluster.create(node("small").resource("example.com/a", "1").resource("example.com/b", "1")).await;
+    let member = slice("lab/member", "8000", "0")
+        .label("pod-group.scheduling.sigs.k8s.io/name", "job")
+        .label("pod-group.scheduling.sigs.k8s.io/min-available", "2")
+        .annotation("hami.io/vgpu-devices-allocated", "GPU-ailing-1,NVIDIA,8000,0:;");
+    let [low, spared] = [("lab/low", "example.com/a"), ("lab/spared", "example.com/b")]
+        .map(|(name, resource)| pod(name).resource(resource, "1").on("small"));
+    cluster.create_all([member.on("ailing"), low, spared]).await;
     let quota = json!({"hard": {"limits.nvidia.com/gpumem": "90000"}});
     cluster
         .create(
@@ -49,6 +66,7 @@ pub(crate) async fn start(cluster: &Cluster) -> (Berth, Agents) {
         "profiles": [
             {"schedulerName": "berth", "pluginConfig": [{"name": "HAMi", "args": {"metrics": true}}]},
             {"schedulerName": "advised", "pluginConfig": [{"name": "Advisor", "args": advisor}]},
+            {"schedulerName": "careful", "pluginConfig": [{"name": "DefaultPreemption", "args": {"reportOnly": true}}]},
         ],
     });
     let berth = cluster.berth().settings(config).start().await;
@@ -61,5 +79,15 @@ pub(crate) async fn start(cluster: &Cluster) -> (Berth, Agents) {
     agents.admitted("units").await;
     cluster.bound("advised").await;
     cluster.waits("huge", "Insufficient cpu").await;
+
+    let urgent = pod("urgent").resource("example.com/a", "1").priority(10);
+    let patient = pod("patient").resource("example.com/b", "1").priority(10).scheduler("careful");
+    let pair = pod("pair").resource("nvidia.com/gpu", "2").resource("nvidia.com/gpumem", "12000");
+    cluster.create_all([urgent, patient, pair]).await;
+    berth.logs("Evicted lab/low from small to make room for default/urgent.").await;
+    berth.logs("Would evict lab/spared from small to make room for default/patient.").await;
+    cluster.delete("Pod", "lab/low").await;
+    cluster.bound("urgent").await;
+    cluster.waits("pair", "nodes are available").await;
     (berth, agents)
 }

@@ -68,7 +68,17 @@ async fn every_panel_has_data_and_the_alerts_see_what_is_wrong() {
             holding.push(rule["alert"].clone());
         }
     }
-    assert_eq!(holding, ["BerthNodeLockStuck", "BerthLoadStale", "BerthCardOverbooked"]);
+    assert_eq!(
+        holding,
+        [
+            "BerthNodeLockStuck",
+            "BerthLoadStale",
+            "BerthCardOverbooked",
+            "BerthCardFailedUnderPods",
+            "BerthGangIncomplete",
+            "BerthPodsEvicted"
+        ]
+    );
 }
 
 #[test]
@@ -82,6 +92,20 @@ fn every_panel_asks_the_chosen_data_source_and_none_calls_booked_used() {
             assert!(items(panel, "targets").count() > 0, "{panel}");
             let title = panel["title"].as_str().unwrap();
             assert!(title.contains("booked") || !panel["targets"].to_string().contains("_booked"), "{title}");
+        }
+    }
+}
+
+#[test]
+fn no_panel_adds_up_the_memory_or_cores_of_different_families() {
+    for dashboard in dashboards() {
+        for target in panels(&dashboard).flat_map(|panel| items(panel, "targets")) {
+            for sum in target["expr"].as_str().unwrap().split("sum").skip(1) {
+                let (labels, series) = sum.split_once("berth_").unwrap_or_default();
+                let name = series.split('{').next().unwrap();
+                let is_in_a_vendors_unit = name.contains("card_memory") || name.contains("card_cores");
+                assert!(!is_in_a_vendors_unit || labels.contains("family"), "{target}");
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ mod chart;
 mod dashboards;
 mod manifests;
 mod metrics;
+mod migration;
 mod render;
 mod rollout;
 mod values;

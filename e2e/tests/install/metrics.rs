@@ -41,9 +41,23 @@ async fn they_tell_how_the_cluster_stands_and_the_reference_lists_exactly_them()
     let (berth, _agents) = busy::start(&cluster).await;
     let gated = f64::from(berth_e2e::programs::has_since(27, "scheduling gates"));
     for (selector, due) in [
-        (r#"berth_pending_pods{reason="Unschedulable",plugin="NodeResourcesFit"}"#, 1.0),
+        (r#"berth_pending_pods{reason="Unschedulable",plugin="NodeResourcesFit"}"#, 2.0),
         (r#"berth_pending_pods{reason="SchedulingGated"}"#, gated),
-        ("berth_pending_pods", 1.0 + gated),
+        ("berth_pending_pods", 3.0 + gated),
+        (r#"berth_namespace_pending_pods{namespace="default",reason="Unschedulable"}"#, 3.0),
+        (r#"berth_pending_cards{family="NVIDIA"}"#, 1.5),
+        (r#"berth_namespace_booked_cards{namespace="lab",family="NVIDIA"}"#, 0.5),
+        (r#"berth_booked_cards{family="NVIDIA"}"#, 1.0 + 1.25 + 0.5),
+        (r#"berth_blocked_cards{cause="cordoned"}"#, 1.0),
+        (r#"berth_blocked_cards{cause="unhealthy"}"#, 1.0),
+        (r#"berth_blocked_cards{cause="stuck-handover"}"#, 1.0),
+        (r#"berth_unhealthy_card_pods{node="ailing",card="GPU-ailing-1"}"#, 1.0),
+        (r#"berth_incomplete_gangs{namespace="lab"}"#, 1.0),
+        (r#"berth_quota_booked{namespace="default",quota="gpu",resource="nvidia.com/gpumem"}"#, 4000.0),
+        (r#"berth_quota_allowed{namespace="default",quota="gpu"}"#, 90000.0),
+        (r#"berth_evictions_total{cause="priority",namespace="lab"}"#, 1.0),
+        // The pod has been tried again since, when `lab/low` left.
+        (r#"berth_dry_run_evictions_total{cause="priority",namespace="lab"}"#, 1.0),
         (r#"berth_card_memory_booked_bytes{node="gpu"}"#, 4000.0 * MIB),
         (r#"berth_card_memory_capacity_bytes{node="gpu"}"#, 32000.0 * MIB),
         (r#"berth_card_memory_capacity_bytes{node="shared"}"#, 15.0 * 1024.0 * MIB),
@@ -64,6 +78,9 @@ async fn they_tell_how_the_cluster_stands_and_the_reference_lists_exactly_them()
         berth.shows(selector, due).await;
     }
     assert!(berth.metric(r#"berth_node_lock_age_seconds{node="ailing"}"#).await > Some(170.0));
+    let event = cluster.event("lab/member", "DeviceUnhealthy").await;
+    assert!(event["type"] == "Warning" && event["message"].to_string().contains("GPU-ailing-1"), "{event}");
+    assert_eq!(berth.log().matches("DeviceUnhealthy").count(), 1);
 
     let (text, page) = (berth.get("/metrics").await.1, read("docs/metrics.md"));
     let (of_hami, ours): (Families, Families) =

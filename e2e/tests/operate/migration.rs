@@ -82,6 +82,20 @@ async fn a_shadow_only_reads_and_judges_each_binding_of_another_scheduler() {
         let labels = format!(r#"scheduler="{OLD}",choice="{choice}",rules="{rules}""#);
         shadow.shows(&format!("berth_shadow_bindings_total{{{labels}}}"), 1.0).await;
     }
+
+    // The old scheduler leaves this pod waiting, and says so twice.
+    cluster
+        .create(pinned(slice("urgent", 16000)).resource("nvidia.com/gpu", "2").priority(9).scheduler(OLD))
+        .await;
+    for message in ["no room", "still no room"] {
+        let refused = json!([{"type": "PodScheduled", "status": "False", "message": message}]);
+        cluster.patch_status("Pod", "urgent", json!({"status": {"conditions": refused}})).await;
+        shadow.logs("Would evict default/fine from gpu to make room for default/urgent.").await;
+    }
+    let marked = json!([{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]);
+    cluster.patch_status("Pod", "fond", json!({"status": {"conditions": marked}})).await;
+    shadow.logs("Another scheduler is evicting default/fond from gpu.").await;
+    shadow.shows(r#"berth_dry_run_evictions_total{cause="priority",namespace="default"}"#, 2.0).await;
     assert!(shadow.terminate().await.success());
     let requests = proxy.requests("*", "");
     assert!(!requests.is_empty() && requests.iter().all(|request| request.method == "GET"), "{requests:?}");

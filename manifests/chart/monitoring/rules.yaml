@@ -68,3 +68,29 @@ spec:
           annotations:
             summary: Pods hold more of card {{ $labels.card }} on {{ $labels.node }} than it has.
             runbook: docs/runbook.md#berthcardoverbooked
+        - alert: BerthCardFailedUnderPods
+          expr: max by (job, node, card) (berth_unhealthy_card_pods) > 0
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: Card {{ $labels.card }} on {{ $labels.node }} is unhealthy, and {{ $value }} pod(s) hold it.
+            runbook: docs/runbook.md#berthcardfailedunderpods
+        - alert: BerthGangIncomplete
+          expr: max by (job, namespace) (berth_incomplete_gangs) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value }} gang(s) in {{ $labels.namespace }} hold room while below their minimum."
+            runbook: docs/runbook.md#berthgangincomplete
+        # A series begins with its first eviction, which increase() alone would miss.
+        - alert: BerthPodsEvicted
+          expr: |-
+            sum by (job, namespace, cause) (
+              (berth_evictions_total unless last_over_time(berth_evictions_total[1h] offset 15m))
+                or round(increase(berth_evictions_total[15m]))
+            ) > 0
+          for: 0m
+          labels: {severity: info}
+          annotations:
+            summary: Berth has evicted {{ $value }} pod(s) of {{ $labels.namespace }} in 15 minutes, for the cause {{ $labels.cause }}.
+            runbook: docs/runbook.md#berthpodsevicted

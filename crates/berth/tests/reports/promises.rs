@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{EXAMPLE, ago, annotated, berth, node, run_on};
+use crate::{EXAMPLE, ago, annotated, berth, node, run_on, top::quota};
 
 const SHARED_FLAGS: &str = "--kubeconfig --context --config -o --output -h --help";
 const FLAGS: [(&str, &str); 9] = [
@@ -16,7 +16,7 @@ const FLAGS: [(&str, &str); 9] = [
     ),
     ("simulate", ""),
     ("explain", "-n --namespace -A --all-namespaces -l --selector -f --filename --from -v --verbose"),
-    ("top", "-l --selector -n --namespace -A --all-namespaces -w --watch --from"),
+    ("top", "-l --selector -n --namespace -A --all-namespaces -w --watch --from --model --summary"),
     ("doctor", "--scheduler-name -n --namespace"),
     ("snapshot", ""),
     (
@@ -42,17 +42,23 @@ const KEYS: [(&str, &[(&str, &str)]); 3] = [
     (
         "top --from - --from",
         &[
-            ("", "nodes models namespaces"),
-            ("nodes", "name cordoned millicores memoryBytes load locks problems cards"),
+            ("", "nodes clusterCards models namespaces quotas pendingPods pendingCards"),
+            ("nodes", "name cordoned blockedBy millicores memoryBytes load locks problems cards"),
             ("nodes millicores", "booked total"),
             ("nodes load", "metric value limit stale"),
             (
                 "nodes cards",
-                "id index model state unit memory cores slots available stranded strandedBy holders",
+                "id index model state unit memory cores slots available stranded strandedBy holders family blockedBy",
             ),
-            ("nodes cards holders", "namespace name memory cores recorded"),
-            ("models", "model unit cards memory cores stranded largestFree"),
-            ("namespaces", "namespace unit pods memory cores"),
+            ("nodes cards holders", "namespace name memory cores recorded claim profile"),
+            (
+                "models",
+                "model unit cards memory cores stranded largestFree family bookedCards idleCards blockedCards",
+            ),
+            ("namespaces", "namespace unit pods memory cores family bookedCards"),
+            ("quotas", "namespace name resource unit booked allowed"),
+            ("pendingPods", "namespace pods since"),
+            ("pendingCards", "family model cards"),
         ],
     ),
 ];
@@ -79,7 +85,8 @@ fn every_json_key_is_kept() {
     fn flatten(value: &Value) -> &[Value] {
         value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
     }
-    let loaded = [annotated(node("loaded"), "cpu_usage_avg_5m", &format!("0.5,{}", ago(0)))];
+    let loaded =
+        [annotated(node("loaded"), "cpu_usage_avg_5m", &format!("0.5,{}", ago(0))), quota("default", 1000)];
     for (command, objects) in KEYS {
         let report: Value =
             serde_json::from_str(&berth(&format!("{command} {EXAMPLE} -o json"), &loaded)).unwrap();

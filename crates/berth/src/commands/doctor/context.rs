@@ -1,6 +1,7 @@
 //! The cluster and the installation that the checks read.
 
 use berth_model::{Key, OtherObject, Pod};
+use jiff::Timestamp;
 
 use crate::{
     cluster::{Deployed, Live, LoadedCluster},
@@ -23,6 +24,12 @@ impl Context {
     /// Whether Berth is deployed without `--shadow`. Until then, another scheduler on its nodes is expected.
     pub(super) fn is_installed(&self) -> bool {
         self.deployed.as_ref().is_some_and(|deployed| !deployed.has_flag("--shadow"))
+    }
+
+    /// When the newest pod of an installed Berth was created.
+    pub(super) fn started(&self) -> Option<Timestamp> {
+        let own = self.loaded.planner.cluster().pods().filter(|pod| self.is_ours(pod) && !pod.is_finished());
+        own.map(|pod| pod.created).max().filter(|_| self.is_installed())
     }
 
     pub(super) fn has_in_pool(&self, node: &str) -> bool {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     context::Context,
     findings::{Check, Findings},
-    pods::RECENT,
+    schedulers::RECENT,
 };
 use crate::{
     cluster::{Deployed, Live},
@@ -120,11 +120,7 @@ pub(super) fn same_name_schedulers(
     context @ Context { loaded, live, .. }: &Context,
     findings: &mut Findings,
 ) {
-    if !context.is_installed() {
-        return;
-    }
-    let own = loaded.planner.cluster().pods().filter(|pod| context.is_ours(pod) && !pod.is_finished());
-    let Some(started) = own.map(|pod| pod.created).max() else { return };
+    let Some(started) = context.started() else { return };
     let (mut check, since) = (findings.of("rivals"), started.max(loaded.now - RECENT));
     for name in &loaded.scheduler_names {
         let fields = format!("reason=Scheduled,reportingComponent={name}");

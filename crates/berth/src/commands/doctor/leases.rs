@@ -98,10 +98,8 @@ pub(super) fn check(context: &Context, findings: &mut Findings) {
     }
     check_has_leader(context, &held, &mut check);
     check_one_leader(context, &held, &mut check);
-    check.otherwise(format!(
-        "Nobody holds a Lease named {}, as is right without leader election",
-        Vec::from_iter(names).join(" or ")
-    ));
+    let why = if context.is_installed() { ", as is right without leader election" } else { "" };
+    check.otherwise(format!("Nobody holds a Lease named {}{why}", Vec::from_iter(names).join(" or ")));
 }
 
 /// Only the first Lease is required, since a build that holds a single Lease holds that one.

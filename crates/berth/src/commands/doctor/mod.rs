@@ -1,13 +1,16 @@
 //! `berth doctor`
 
 mod access;
+mod cards;
+mod claims;
 mod context;
 mod findings;
+mod gangs;
 mod installation;
 mod leases;
 mod nodes;
 mod objects;
-mod pods;
+mod schedulers;
 mod webhooks;
 
 use berth_model::{Kind, Object};
@@ -47,12 +50,15 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
     webhooks::check(&context, args.namespace.as_deref(), &mut findings)?;
     match read {
         Ok(()) => {
-            pods::names(&context, &mut findings);
+            schedulers::names(&context, &mut findings);
+            schedulers::routing(&context, &mut findings);
             installation::same_name_schedulers(&context, &mut findings);
-            pods::rivals(&context, &mut findings);
+            schedulers::rivals(&context, &mut findings);
             objects::check(&mut context, &mut findings)?;
             nodes::problems(&context, &mut findings);
-            pods::claims(&mut context, &mut findings);
+            cards::check(&context, &mut findings);
+            gangs::check(&context, &mut findings);
+            claims::check(&mut context, &mut findings);
             for plugin in berth_plugins::plugins_with_expiring_tokens() {
                 nodes::token_age(&context, plugin, &mut findings);
             }

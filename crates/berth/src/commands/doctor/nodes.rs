@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     access::minor_version,
+    cards::CARDS,
     context::Context,
     findings::{
         Findings,
@@ -19,7 +20,6 @@ use crate::{
     views::status::describe_handover,
 };
 
-const CARDS: &str = "cards";
 const LOCKS: &str = "locks";
 const LOAD: &str = "load";
 
@@ -53,7 +53,7 @@ fn severity_and_cure(kind: &str) -> (&'static str, Status, &'static str) {
         "unrecorded_pod" => (
             CARDS,
             Warning,
-            "Recreate the pod with our scheduler name; until then it is counted on the emptiest cards",
+            "Recreate the pod under the scheduler that books that node's cards; until then it is counted on the emptiest cards",
         ),
         "paused" => (CARDS, Warning, "See the log of that node's device plugin; the pause ends by itself"),
         "stuck_handover" => (
@@ -83,10 +83,10 @@ pub(super) fn problems(Context { loaded, .. }: &Context, findings: &mut Findings
     let (planner, cluster, now) = (&loaded.planner, loaded.planner.cluster(), loaded.now);
     let mut nodes: Vec<_> = cluster.nodes().iter().collect();
     nodes.sort_by_key(|&node| cluster.node_name(node));
-    let (mut found, mut cards, mut measured) = (BTreeMap::<_, (String, Vec<_>)>::new(), 0, 0);
+    let (mut found, mut measured) = (BTreeMap::<_, (String, Vec<_>)>::new(), 0);
     for node in nodes {
         let (name, report) = (cluster.node_name(node), planner.report(node, now));
-        (cards, measured) = (cards + report.cards.len(), measured + usize::from(!report.loads.is_empty()));
+        measured += usize::from(!report.loads.is_empty());
         for problem in planner.reconcile(node, now).problems {
             let stuck = report.handovers.iter().find(|it| it.is_stuck && problem.kind == "stuck_handover");
             let stale = report.loads.iter().filter(|it| it.is_stale && problem.kind == "load_stale");
@@ -111,7 +111,6 @@ pub(super) fn problems(Context { loaded, .. }: &Context, findings: &mut Findings
             if names.len() > 1 { format!(". Likewise {}", some_of(&names[1..], 3)) } else { String::new() };
         findings.of(check).add(status, first + &others, cure);
     }
-    findings.of(CARDS).otherwise(format!("{}, none overbooked", counted(cards, "shared card")));
     findings.of(LOCKS).otherwise("No lock or hand-over is stuck");
     findings.of(LOAD).otherwise(match measured {
         0 => "No node has load readings, so placing goes by requests".into(),

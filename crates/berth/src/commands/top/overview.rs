@@ -1,211 +1,232 @@
-//! The data that `top` shows. It is serialized as is for `-o json`.
+//! Gathers what `top` shows, and sums it up. It is serialized as it is for `-o json`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_engine::{CardReport, CardShare, NodeId, Planner};
-use berth_model::{Amount, CPU, MEMORY, Text};
+use berth_engine::{CardReport, Demand, ModelKey, ModelUsage, NodeId, Planner, QuotaReport, Usage};
+use berth_model::{Amount, Pod, Text};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{cli::Top, views::status::describe_handover};
-
-/// The unit shown for a device plugin that counts in MiB or GiB, where no object says which.
-const PLUGIN_UNITS: &str = "units";
+use super::nodes::{Card, Gauge, Node, model_of, unit_of};
+use crate::cli::Top;
 
 #[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Overview {
+    /// Empty with `--summary`.
     pub(super) nodes: Vec<Node>,
+    /// The devices that several nodes reach. Empty with `--summary`.
+    pub(super) cluster_cards: Vec<Card>,
     pub(super) models: Vec<Model>,
     pub(super) namespaces: Vec<Namespace>,
+    pub(super) quotas: Vec<Quota>,
+    pub(super) pending_pods: Vec<PendingPods>,
+    pub(super) pending_cards: Vec<PendingCards>,
+    /// How many nodes take pods, under `None`, and how many do not, by cause.
+    #[serde(skip)]
+    pub(super) node_counts: BTreeMap<Option<&'static str>, usize>,
     /// Set while a watch is broken.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) outdated: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize)]
-pub(super) struct Gauge {
-    pub(super) booked: Amount,
-    pub(super) total: Amount,
-}
-
 #[derive(PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Node {
-    pub(super) name: Text,
-    pub(super) cordoned: bool,
-    pub(super) millicores: Gauge,
-    pub(super) memory_bytes: Gauge,
-    pub(super) load: Vec<Load>,
-    pub(super) locks: Vec<String>,
-    pub(super) problems: Vec<String>,
-    pub(super) cards: Vec<Card>,
-}
-
-#[derive(PartialEq, Serialize)]
-pub(super) struct Load {
-    pub(super) metric: Text,
-    pub(super) value: f64,
-    pub(super) limit: Option<f64>,
-    pub(super) stale: bool,
-}
-
-#[derive(PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Card {
-    id: Text,
-    pub(super) index: u32,
-    pub(super) model: Text,
-    pub(super) state: &'static str,
-    pub(super) unit: &'static str,
-    pub(super) memory: Gauge,
-    pub(super) cores: Option<Gauge>,
-    pub(super) slots: Option<Gauge>,
-    /// The memory that a new pod could get.
-    available: Amount,
-    pub(super) stranded: Amount,
-    pub(super) stranded_by: Option<&'static str>,
-    pub(super) holders: Vec<Holder>,
-}
-
-#[derive(PartialEq, Serialize)]
-pub(super) struct Holder {
-    pub(super) namespace: Text,
-    pub(super) name: Text,
-    pub(super) memory: Amount,
-    pub(super) cores: Amount,
-    /// False if the pod has no allocation record and is only assumed to be on this card.
-    pub(super) recorded: bool,
-}
-
-#[derive(Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Model {
+    pub(super) family: Text,
     pub(super) model: Text,
     pub(super) unit: &'static str,
     pub(super) cards: usize,
+    pub(super) booked_cards: f64,
+    pub(super) idle_cards: usize,
+    /// By cause.
+    pub(super) blocked_cards: BTreeMap<&'static str, usize>,
     pub(super) memory: Gauge,
-    pub(super) cores: Gauge,
+    cores: Gauge,
     pub(super) stranded: Amount,
     pub(super) largest_free: Amount,
 }
 
+/// What a namespace holds of one family.
 #[derive(Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Namespace {
     pub(super) namespace: Text,
+    pub(super) family: Text,
     pub(super) unit: &'static str,
     pub(super) pods: usize,
+    pub(super) booked_cards: f64,
     pub(super) memory: Amount,
-    pub(super) cores: Amount,
+    cores: Amount,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct Quota {
+    pub(super) namespace: Text,
+    pub(super) name: Text,
+    pub(super) resource: Text,
+    pub(super) unit: &'static str,
+    pub(super) booked: Amount,
+    pub(super) allowed: Amount,
+}
+
+/// A namespace's pods that need a node, whichever scheduler they name.
+#[derive(PartialEq, Serialize)]
+pub(super) struct PendingPods {
+    pub(super) namespace: Text,
+    pub(super) pods: usize,
+    /// When the oldest was created. A file may not say.
+    pub(super) since: Option<Timestamp>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct PendingCards {
+    pub(super) family: Text,
+    /// `None` for pods that accept several models.
+    pub(super) model: Option<Text>,
+    pub(super) cards: f64,
+}
+
+/// The cards that the arguments select, and the pods on them.
+#[derive(Default)]
+struct Selection {
+    usage: Usage,
+    /// By namespace and family.
+    pods: BTreeMap<(Text, Text), BTreeSet<Text>>,
+}
+
+/// Whether `--model` names the card: by a part of its model or family, in any case.
+pub(super) fn is_of_model(card: &CardReport, wanted: &str) -> bool {
+    [&card.model, &card.family].iter().any(|name| name.to_lowercase().contains(&wanted.trim().to_lowercase()))
 }
 
 impl Overview {
     pub(super) fn of(planner: &Planner, args: &Top, now: Timestamp) -> Self {
-        let nodes = planner.cluster().nodes().iter().filter_map(|id| Node::of(planner, id, args, now));
-        let mut nodes: Vec<_> = nodes.collect();
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        let (cluster, mut all, mut shown) = (planner.cluster(), Usage::default(), Selection::default());
+        let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
+        let is_in_namespace = |name: &Text| namespace.is_none_or(|wanted| name == wanted);
+        let mut select = |node: Option<NodeId>, is_selected: bool, cards: &mut Vec<CardReport>| {
+            cards.iter().for_each(|card| all.add(node, card));
+            cards.retain(|card| is_selected && args.model.iter().all(|wanted| is_of_model(card, wanted)));
+            cards.iter().for_each(|card| shown.add(node, card));
+        };
 
-        let mut models = BTreeMap::<_, Model>::new();
-        let mut namespaces = BTreeMap::<_, (Namespace, BTreeSet<&Text>)>::new();
-        for card @ Card { model, unit, .. } in nodes.iter().flat_map(|node| &node.cards) {
-            let sum = models.entry(model).or_insert_with(|| Model {
-                model: model.clone(),
-                unit,
-                ..Model::default()
-            });
-            sum.cards += 1;
-            sum.memory.add(card.memory);
-            sum.cores.add(card.cores.unwrap_or_default());
-            sum.stranded = sum.stranded.saturating_add(card.stranded);
-            sum.largest_free = sum.largest_free.max(card.available);
-            for holder in &card.holders {
-                let (sum, pods) = namespaces.entry((&holder.namespace, unit)).or_default();
-                pods.insert(&holder.name);
-                *sum = Namespace {
-                    namespace: holder.namespace.clone(),
-                    unit,
-                    pods: pods.len(),
-                    memory: sum.memory.saturating_add(holder.memory),
-                    cores: sum.cores.saturating_add(holder.cores),
-                };
+        let (mut nodes, mut node_counts) = (Vec::new(), BTreeMap::new());
+        for (id, node) in cluster.nodes().iter().filter_map(|id| Some((id, cluster.node(id)?))) {
+            let is_selected = (args.nodes.is_empty() || args.nodes.iter().any(|name| *name == node.name))
+                && args.selector.iter().all(|selector| selector.matches(&node.labels));
+            let mut report = planner.report(id, now);
+            select(Some(id), is_selected, &mut report.cards);
+            if is_selected && (args.model.is_none() || !report.cards.is_empty()) {
+                *node_counts.entry(report.blocked_by).or_default() += 1;
+                nodes
+                    .extend((!args.summary).then(|| Node::of(planner, id, report, namespace, now)).flatten());
             }
         }
-        let namespaces = namespaces.into_values().map(|(sum, _)| sum).collect();
-        Self { models: models.into_values().collect(), namespaces, nodes, outdated: false }
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut of_cluster = planner.report_cluster(now);
+        select(None, args.nodes.is_empty() && args.selector.is_none(), &mut of_cluster.cards);
+
+        let pending = cluster.pods().filter(|pod| pod.needs_node() && is_in_namespace(&pod.key.namespace));
+        let mut pending: Vec<&Pod> = pending.map(|pod| &**pod).collect();
+        pending.sort_by_key(|pod| &pod.key);
+        let mut demand = Demand::default();
+        pending.iter().for_each(|pod| planner.add_demand(pod, &all, &mut demand));
+        let quotas = of_cluster.quotas.into_iter().filter(|it| is_in_namespace(&it.quota.namespace));
+        Self {
+            nodes,
+            node_counts,
+            cluster_cards: if args.summary { Vec::new() } else { Card::all(of_cluster.cards, namespace) },
+            models: shown.usage.models.iter().map(Model::of).collect(),
+            namespaces: shown.namespaces().filter(|it| is_in_namespace(&it.namespace)).collect(),
+            quotas: quotas.map(Quota::of).collect(),
+            pending_pods: pending
+                .chunk_by(|a, b| a.key.namespace == b.key.namespace)
+                .map(PendingPods::of)
+                .collect(),
+            pending_cards: demand.cards.into_iter().filter_map(|it| shown.pending_cards(it)).collect(),
+            outdated: false,
+        }
     }
 }
 
-impl Gauge {
-    fn add(&mut self, other: Self) {
-        (self.booked, self.total) =
-            (self.booked.saturating_add(other.booked), self.total.saturating_add(other.total));
-    }
+/// To hundredths, which also hides the order in which the parts were added.
+fn rounded(cards: f64) -> f64 {
+    if cards > 0.0 { (cards * 100.0).round().max(1.0) / 100.0 } else { 0.0 }
 }
 
-impl Node {
-    /// Returns `None` for a node that the arguments do not select.
-    fn of(planner: &Planner, id: NodeId, args: &Top, now: Timestamp) -> Option<Self> {
-        let cluster = planner.cluster();
-        let node = cluster.node(id).filter(|node| {
-            (args.nodes.is_empty() || args.nodes.iter().any(|name| *name == node.name))
-                && args.selector.as_ref().is_none_or(|selector| selector.matches(&node.labels))
-        })?;
-        let requested = |resource| {
-            let requests = cluster.pods_on(id).iter().map(|pod| pod.spec.requests.amount(resource));
-            Gauge {
-                booked: requests.fold(0, Amount::saturating_add),
-                total: node.allocatable.amount(resource),
+impl Selection {
+    fn add(&mut self, node: Option<NodeId>, card: &CardReport) {
+        self.usage.add(node, card);
+        for pod in card.holders.iter().map(|it| &it.pod).filter(|pod| !pod.name.is_empty()) {
+            self.pods
+                .entry((pod.namespace.clone(), card.family.clone()))
+                .or_default()
+                .insert(pod.name.clone());
+        }
+    }
+
+    fn namespaces(&self) -> impl Iterator<Item = Namespace> {
+        let mut sums = BTreeMap::<_, Namespace>::new();
+        for (ModelKey { family, .. }, model) in &self.usage.models {
+            for (namespace, booked) in &model.namespaces {
+                let sum = sums.entry((namespace.clone(), family.clone())).or_default();
+                sum.unit = unit_of(&model.largest);
+                sum.booked_cards += booked.cards;
+                sum.memory = sum.memory.saturating_add(booked.share.memory);
+                sum.cores = sum.cores.saturating_add(booked.share.cores);
             }
-        };
-        let (report, problems) = (planner.report(id, now), planner.reconcile(id, now).problems);
-        let namespace = if args.all_namespaces { None } else { args.namespace.as_deref() };
-        let mut cards: Vec<_> = report.cards.into_iter().map(|card| Card::of(card, namespace)).collect();
-        cards.sort_by_key(|card| card.index);
-        let load = report.loads.into_iter();
-        Some(Self {
-            name: node.name.clone(),
-            cordoned: node.unschedulable,
-            millicores: requested(CPU),
-            memory_bytes: requested(MEMORY),
-            load: load
-                .map(|it| Load { metric: it.metric, value: it.value, limit: it.limit, stale: it.is_stale })
-                .collect(),
-            locks: report.handovers.iter().map(|handover| describe_handover(handover, now)).collect(),
-            problems: problems
-                .into_iter()
-                .filter(|it| it.kind != "stuck_handover")
-                .map(|it| it.text)
-                .collect(),
-            cards,
+        }
+        sums.into_iter().map(|(key, sum)| Namespace {
+            pods: self.pods.get(&key).map_or(0, BTreeSet::len),
+            booked_cards: rounded(sum.booked_cards),
+            namespace: key.0,
+            family: key.1,
+            ..sum
+        })
+    }
+
+    /// `None` for a demand that none of the selected cards can meet.
+    fn pending_cards(&self, (key, cards): (ModelKey, f64)) -> Option<PendingCards> {
+        let models = &self.usage.models;
+        let model = models.contains_key(&key).then(|| model_of(&key.family, &key.model));
+        let is_for_any = key.model.is_empty() && models.keys().any(|it| it.family == key.family);
+        (model.is_some() || is_for_any).then(|| PendingCards {
+            family: key.family,
+            model,
+            cards: rounded(cards),
         })
     }
 }
 
-impl Card {
-    fn of(card: CardReport, namespace: Option<&str>) -> Self {
-        let (booked, total) = (card.booked, card.total);
-        let holders =
-            card.holders.iter().filter(|it| namespace.is_none_or(|wanted| it.pod.namespace == wanted));
-        let holders = holders.map(|it| Holder {
-            namespace: it.pod.namespace.clone(),
-            name: it.pod.name.clone(),
-            memory: it.share.memory,
-            cores: it.share.cores,
-            recorded: !it.is_guess,
-        });
+impl Model {
+    fn of((ModelKey { family, model }, sum): (&ModelKey, &ModelUsage)) -> Self {
         Self {
-            holders: holders.collect(),
-            available: card.available_memory(),
-            stranded: card.stranded_memory(),
-            stranded_by: card.stranded_by.map(|cause| cause.name()),
-            model: if card.model.is_empty() { card.family } else { card.model },
-            id: card.id,
-            index: card.index,
-            state: card.state.name(),
-            unit: if card.in_mib { "MiB" } else { PLUGIN_UNITS },
-            memory: Gauge { booked: booked.memory, total: total.memory },
-            cores: (total.cores > 0).then_some(Gauge { booked: booked.cores, total: total.cores }),
-            slots: (total.slots != CardShare::UNLIMITED)
-                .then_some(Gauge { booked: booked.slots, total: total.slots }),
+            family: family.clone(),
+            model: model_of(family, model),
+            unit: unit_of(&sum.largest),
+            cards: sum.cards(),
+            booked_cards: rounded(sum.booked.cards),
+            idle_cards: sum.idle,
+            blocked_cards: sum.blocked.clone(),
+            memory: Gauge { booked: sum.booked.share.memory, total: sum.total.memory },
+            cores: Gauge { booked: sum.booked.share.cores, total: sum.total.cores },
+            stranded: sum.stranded.into_iter().fold(0, Amount::saturating_add),
+            largest_free: sum.largest_free,
         }
+    }
+}
+
+impl Quota {
+    fn of(QuotaReport { quota, resource, unit, booked, allowed }: QuotaReport) -> Self {
+        Self { namespace: quota.namespace, name: quota.name, resource, unit, booked, allowed }
+    }
+}
+
+impl PendingPods {
+    /// `pods` is not empty.
+    fn of(pods: &[&Pod]) -> Self {
+        let since = pods.iter().map(|pod| pod.created).filter(|&at| at > Timestamp::UNIX_EPOCH).min();
+        Self { namespace: pods[0].key.namespace.clone(), pods: pods.len(), since }
     }
 }
