@@ -71,7 +71,7 @@ fn assert_refused(output: &Output, text: &str) {
 
 #[test]
 fn a_manifest_that_no_server_has_defaulted_is_placed_as_its_pods() {
-    let message = "0/1 nodes are available: 1 Insufficient cpu. The pod needs 1 cpu; the most free is 0.";
+    let message = "0/1 nodes are available: The pod needs 1 cpu; the most free is 0 (nearest: n1). All nodes: 1 Insufficient cpu.";
     let pod = |name, node: Value, message: Value| json!({"namespace": "default", "name": name, "node": node, "annotations": {}, "message": message});
     let expected = json!([
         pod("web-0", json!("n1"), Value::Null),

@@ -116,7 +116,7 @@ mod tests {
             assert_eq!(
                 world.refusal(pod_with(what, count)),
                 format!(
-                    "0/1 nodes are available: pod has too many {what}. It has {count}; the limit is {limit}."
+                    "0/1 nodes are available: pod has too many {what}: it has {count}; the limit is {limit}."
                 )
             );
         }

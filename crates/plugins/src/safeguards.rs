@@ -135,7 +135,7 @@ mod tests {
         assert!(
             world
                 .refusal(pod("b").cpu("lots"))
-                .contains("pod could not be read. Berth stopped at spec.containers[0]")
+                .contains("pod could not be read: Berth stopped at spec.containers[0]")
         );
         world.delete_pod("odd");
         assert_eq!(world.feasible(pod("a")), ["n1", "n2"]);

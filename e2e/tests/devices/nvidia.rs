@@ -12,8 +12,8 @@ async fn a_burst_does_not_overbook_the_last_card_and_a_restart_remembers_it() {
     let waiting = cluster.settled(2).await;
     assert_eq!(
         refusal(&waiting[0]).unwrap(),
-        "0/1 nodes are available: 1 node(s) had insufficient card memory. \
-         The pod needs 8000 MiB on one card; the most free is 0 MiB."
+        "0/1 nodes are available: The pod needs 8000 MiB on one card; the most free is 0 MiB (nearest: n1). \
+         All nodes: 1 node(s) had insufficient card memory."
     );
     agents.assert_sound().await;
 

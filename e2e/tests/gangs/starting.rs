@@ -13,12 +13,12 @@ async fn a_gang_that_is_incomplete_or_too_large_keeps_nothing_from_a_lone_pod() 
     let members = gang("job", 3, |name| slice(name, 8000));
     for (rank, member) in members.into_iter().enumerate() {
         cluster.create(member).await;
-        cluster.waits("job-0", &format!("The gang needs 3 members; {} exist", rank + 1)).await;
+        cluster.waits("job-0", &format!("the gang needs 3 members; {} exist", rank + 1)).await;
         assert_eq!(reason(&cluster, "job-0").await, if rank < 2 { "Waiting" } else { "Unschedulable" });
     }
     for name in ["job-0", "job-1", "job-2"] {
         let message = cluster.waits(name, "3 exist and 2 fit").await;
-        assert!(message.contains("The pod needs 8000 MiB on one card; the most free is 0 MiB"), "{message}");
+        assert!(message.contains("the pod needs 8000 MiB on one card; the most free is 0 MiB"), "{message}");
         assert_eq!(reason(&cluster, name).await, "Unschedulable");
     }
     cluster.create(slice("lone", 16000)).await;
@@ -79,7 +79,7 @@ async fn a_node_lost_halfway_leaves_the_rest_saying_what_is_missing_until_anothe
     let kept = cluster.bound("job-0").await;
     refused.hit(1).await;
     cluster.delete("Node", if kept == "n1" { "n2" } else { "n1" }).await;
-    let message = cluster.waits("job-1", "The gang needs 2 members; 2 exist and 1 are placed").await;
+    let message = cluster.waits("job-1", "the gang needs 2 members; 2 exist and 1 is placed").await;
     assert!(message.contains("Insufficient cpu"), "{message}");
 
     refused.lift();

@@ -1,17 +1,16 @@
 //! Small random clusters with mixed nodes, cards, quotas, volumes, gangs and priorities. They are nearly full, and
 //! their waiting pods ask for a little too much or mistype a value, so that most of those are refused.
 
+use berth_e2e::{NodeBuilder, PodBuilder, node, pod};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::{NodeBuilder, PodBuilder, node, pod};
-
-pub const COUNT: &str = "nvidia.com/gpu";
-pub const MEMORY: &str = "nvidia.com/gpumem";
-pub const CORES: &str = "nvidia.com/gpucores";
-pub const MODEL: &str = "nvidia.com/use-gputype";
-pub const GANG: &str = "pod-group.scheduling.sigs.k8s.io/name";
-pub const MINIMUM: &str = "pod-group.scheduling.sigs.k8s.io/min-available";
+const COUNT: &str = "nvidia.com/gpu";
+const MEMORY: &str = "nvidia.com/gpumem";
+const CORES: &str = "nvidia.com/gpucores";
+const MODEL: &str = "nvidia.com/use-gputype";
+pub(crate) const GANG: &str = "pod-group.scheduling.sigs.k8s.io/name";
+pub(crate) const MINIMUM: &str = "pod-group.scheduling.sigs.k8s.io/min-available";
 
 const HOST: &str = "kubernetes.io/hostname";
 const NAMESPACES: [&str; 2] = ["default", "team"];
@@ -21,16 +20,16 @@ const POOLS: [(&str, &str, u32); 3] =
 /// Few enough that every set of them can be tried.
 const MOST_RUNNING: usize = 7;
 
-/// Every object is one that an API server takes. A pod's or a claim's `status` must be written separately there.
-pub struct SeededCluster {
+#[derive(Clone)]
+pub(crate) struct SeededCluster {
     /// A namespace, nodes, quotas, volumes with their claims, and running pods, in that order.
-    pub objects: Vec<Value>,
+    pub(crate) objects: Vec<Value>,
     /// Three lone pods, and in some clusters the members of a gang.
-    pub pending: Vec<Value>,
+    pub(crate) pending: Vec<Value>,
 }
 
 impl SeededCluster {
-    pub fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         let mut generator = Generator { rng: Rng::with_seed(seed), machines: Vec::new() };
         let mut objects =
             vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}})];

@@ -72,7 +72,7 @@ async fn a_shadow_only_reads_and_judges_each_binding_of_another_scheduler() {
         (
             pod("huge").cpu("999"),
             json!({}),
-            "gpu; Berth would have left the pod waiting. It broke a rule: 1 Insufficient cpu",
+            "gpu; Berth would have left the pod waiting. It broke a rule: The pod needs 999 cpu",
         ),
     ] {
         run_as_before(&cluster, pod, "gpu", record).await;

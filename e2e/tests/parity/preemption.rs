@@ -140,7 +140,7 @@ async fn set_to_report_only_it_evicts_nobody_and_keeps_no_room_and_explain_names
     cluster.waits("urgent", "evicting 2 pod(s) would make room on n1, but is set to report only").await;
     assert_eq!(nominated(&cluster, "urgent").await, Value::Null);
     let report = cluster.berth().output(&["explain", "urgent"]).await;
-    assert!(report.success().contains("Preemption would evict default/mid, default/low"));
+    assert!(report.success().contains("Preemption would evict default/low, default/mid"));
 
     cluster.delete("Pod", "mid").await;
     cluster.create(pod("small").cpu("1")).await;

@@ -203,8 +203,8 @@ async fn a_claim_without_a_class_says_so_and_its_pod_binds_once_the_cure_is_appl
     classless["spec"]["storageClassName"].take();
     cluster.create_all([node("n1").into(), classless, user("a").into()]).await;
     let _berth = cluster.berth().start().await;
-    let diagnosis = "pod has unbound immediate PersistentVolumeClaims. \
-                     Claim a names no StorageClass and the cluster has no default";
+    let diagnosis = "pod has unbound immediate PersistentVolumeClaims: \
+                     claim a names no StorageClass and the cluster has no default";
     cluster.waits("a", diagnosis).await;
 
     let mut default = class(PROVISIONER, "Immediate");
@@ -233,7 +233,7 @@ async fn a_simulated_stateful_set_takes_a_volume_for_each_replica() {
     let outcomes =
         simulate(&cluster, &[&[node("n1").into(), node("n2").into()], &storage[..]].concat()).await;
     assert!(
-        outcomes[0].contains("Claim data-db-2 asks for 1Gi, but no volume of class disks is available"),
+        outcomes[0].contains("claim data-db-2 asks for 1Gi, but no volume of class disks is available"),
         "{outcomes:?}"
     );
     assert_eq!(outcomes[1..], ["n1", "n2"]);

@@ -17,7 +17,7 @@ async fn instances_split_a_cluster_by_pools_and_still_count_each_others_pods() {
     cluster.create(pod("shy").scheduler("a").with(json!({"spec": {"affinity": affinity}}))).await;
     let message = cluster.waits("shy", "1 node(s) didn't match pod anti-affinity rules").await;
     assert!(
-        message.contains("1 node(s) were outside the scheduler's pool") && message.contains("pool in (a)"),
+        message.contains("1 node(s) were outside the scheduler's pool") && message.contains("(nearest: a)"),
         "{message}"
     );
 

@@ -44,7 +44,7 @@ async fn one_without_a_cache_gets_whole_nodes_and_its_reasons_reach_the_pod() {
         Stub::start(|_| ok(json!({"Nodes": {"items": []}, "FailedNodes": {"n1": "too warm"}}))).await;
     let _berth = extended(&cluster, json!([{"urlPrefix": server.url, "filterVerb": "filter"}])).await;
     cluster.create(pod("a")).await;
-    cluster.waits("a", "0/3 nodes are available: 1 too warm, 2 node(s) were rejected by an extender.").await;
+    cluster.waits("a", "All nodes: 1 too warm, 2 node(s) were rejected by an extender.").await;
     let nodes = server.calls()[0].json()["Nodes"]["items"].take();
     assert!(nodes.as_array().unwrap().iter().any(|node| node["metadata"]["annotations"]["rack"] == "7"));
 }

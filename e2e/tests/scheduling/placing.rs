@@ -10,7 +10,8 @@ async fn a_burst_of_100_onto_room_for_80_binds_80_and_the_rest_say_why() {
     cluster.create_all((0..100).map(|index| pod(&format!("p{index}")).cpu("1"))).await;
 
     let waiting = cluster.settled(80).await;
-    let message = "0/10 nodes are available: 10 Insufficient cpu. The pod needs 1 cpu; the most free is 0.";
+    let message = "0/10 nodes are available: The pod needs 1 cpu; the most free is 0 (nearest: 10 nodes). \
+                   All nodes: 10 Insufficient cpu.";
     assert_eq!(waiting.iter().map(refusal).collect::<Vec<_>>(), [Some(message); 20]);
     let pods = cluster.list("Pod").await;
     assert!(
@@ -44,7 +45,7 @@ async fn another_schedulers_pods_take_room_and_are_never_written_to() {
     let _berth = cluster.berth().through(&proxy).start().await;
 
     cluster.create(pod("ours").memory("2Gi")).await;
-    cluster.waits("ours", "1 Insufficient memory. The pod needs 2Gi memory; the most free is 1Gi.").await;
+    cluster.waits("ours", "The pod needs 2Gi memory; the most free is 1Gi").await;
     cluster.patch_status("Pod", "theirs", json!({"status": {"phase": "Succeeded"}})).await;
     assert_eq!(cluster.bound("ours").await, "n1");
     assert!(proxy.requests("*", "theirs").is_empty());

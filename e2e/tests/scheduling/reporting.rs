@@ -24,8 +24,7 @@ async fn a_refusal_is_a_condition_beside_the_others_and_an_event_and_is_written_
     cluster.patch_status("Pod", "a", json!({"status": {"conditions": [other]}})).await;
     let berth = cluster.berth().through(&proxy).start().await;
 
-    let message =
-        cluster.waits("a", "0/2 nodes are available: 1 Insufficient cpu, 1 node(s) had untolerated").await;
+    let message = cluster.waits("a", "All nodes: 1 Insufficient cpu, 1 node(s) had untolerated").await;
     let conditions = cluster.get("Pod", "a").await["status"]["conditions"].take();
     let of = |kind: &str| conditions.as_array().unwrap().iter().find(|it| it["type"] == kind).unwrap();
     assert_eq!(of("PodScheduled")["reason"], "Unschedulable");

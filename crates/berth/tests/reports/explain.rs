@@ -9,17 +9,14 @@ fn explain(objects: &[Value]) -> String {
 #[test]
 fn the_answer_comes_first_and_then_the_nodes() {
     let text = berth(&format!("explain --from {EXAMPLE} pod/trainer"), &[]);
-    assert!(
-        text.starts_with("default/trainer: It fits nowhere. The pod needs 9000 MiB on one card;"),
-        "{text}"
-    );
+    assert!(text.starts_with("default/trainer: The pod needs 9000 MiB on one card;"), "{text}");
     let parts = [
-        "It could fit on gpu-1 once other pods leave.",
+        "It could fit on gpu-1 once serving/embed leaves.",
         "Smallest change: ask for at most 7000 MiB of nvidia.com/gpumem; it then fits on gpu-1.",
         "Or: tolerate the taint team=research:NoSchedule; it then fits on gpu-2.",
         "An autoscaler cannot see this shortage",
+        "Nearest nodes:\n  gpu-1 ",
         "1 node(s) had insufficient card memory: gpu-1",
-        "Nearest misses:\n  gpu-1 ",
         "Configuration: the defaults.",
     ];
     assert_says(&text, &parts);
@@ -45,7 +42,7 @@ fn a_claim_without_a_class_is_named_with_its_cure() {
     });
     let volumes = json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]});
     let text = explain(&[node("n"), claim, with(pod("p", 1000), "spec", volumes)]);
-    assert_says(&text, &["Claim data names no StorageClass", "No node can take it until that changes."]);
+    assert_says(&text, &["claim data names no StorageClass", "No node can take it until that changes."]);
 }
 
 #[test]
@@ -132,7 +129,7 @@ fn a_taint_on_the_only_node_with_cards_is_the_answer_however_the_pod_is_named() 
         let text =
             berth(&format!("explain --from - {name}"), &[tainted.clone(), plain.clone(), pod("a", 1000)]);
         assert!(
-            text.lines().next().unwrap().contains("untolerated taint") && !text.contains("autoscaler"),
+            text.lines().next().unwrap().contains("does not tolerate cards") && !text.contains("autoscaler"),
             "{text}"
         );
     }
@@ -143,6 +140,6 @@ fn a_member_that_would_fit_alone_is_told_only_of_its_gang() {
     let labels = json!({"pod-group.scheduling.sigs.k8s.io/name": "job", "pod-group.scheduling.sigs.k8s.io/min-available": "2"});
     let member = |name| with(pod(name, 9000), "metadata", json!({"labels": labels}));
     let text = berth("explain --from - a", &[node("n1"), member("a"), member("b")]);
-    assert_says(&text, &["It waits. Gang job does not fit as a whole.", "2 exist and 1 fit"]);
-    assert!(!text.contains("Best nodes") && !text.contains("Nearest misses"), "{text}");
+    assert_says(&text, &["gang job does not fit as a whole", "2 exist and 1 fit", "minimum to 1"]);
+    assert!(!text.contains("Best nodes") && !text.contains("Nearest nodes"), "{text}");
 }

@@ -9,8 +9,14 @@ const CUT: char = '…';
 
 #[test]
 fn each_console_example_is_the_commands_output() {
-    for page in ["README.md", "docs/commands.md", "docs/packing.md", "docs/preemption.md", "docs/volumes.md"]
-    {
+    for page in [
+        "README.md",
+        "docs/commands.md",
+        "docs/packing.md",
+        "docs/preemption.md",
+        "docs/troubleshooting.md",
+        "docs/volumes.md",
+    ] {
         let text = fs::read_to_string(format!("{}/../../{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let blocks = text.split("```").filter_map(|block| block.strip_prefix("console"));
         let examples: Vec<_> = blocks.flat_map(|block| block.split("\n$ berth ").skip(1)).collect();

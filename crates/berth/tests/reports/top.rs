@@ -81,7 +81,7 @@ fn a_card_is_free_only_if_a_pod_could_have_it_now() {
         (tainted("nvidia.com/gpu", "NoSchedule"), None),
         (tainted("node.kubernetes.io/not-ready", "PreferNoSchedule"), None),
         (with(node("n"), "spec", json!({"unschedulable": true})), Some("cordoned")),
-        (tainted("node.kubernetes.io/unreachable", "NoExecute"), Some("unreachable")),
+        (tainted("node.kubernetes.io/unreachable", "NoSchedule"), Some("unreachable")),
         (tainted("node.kubernetes.io/not-ready", "NoSchedule"), Some("not-ready")),
         (tainted("node.kubernetes.io/disk-pressure", "NoSchedule"), Some("disk-pressure")),
         (tainted("ToBeDeletedByClusterAutoscaler", "NoSchedule"), Some("being-removed")),

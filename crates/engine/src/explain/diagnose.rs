@@ -68,7 +68,8 @@ pub(super) fn diagnose(
     let remedies = if has_remedies { remedies(state, pod, is_of_gang, now) } else { Vec::new() };
 
     let cycle = Cycle::start(state, pod, now);
-    let is_short = matches!(wait_verdict, WaitVerdict::Room(_));
+    // A new node is no use to a pod that is tied to the old ones.
+    let is_short = matches!(wait_verdict, WaitVerdict::Room(_)) && !refusal.headline.is_tied;
     Diagnosis {
         // A gang's figures are those beside its other members, which are not in place here.
         nearest: if is_of_gang {

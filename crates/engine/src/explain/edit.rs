@@ -212,7 +212,7 @@ impl Edit {
                 let place = match place {
                     Place::Resource => "its resources".into(),
                     Place::LabelKey => "the node labels that it asks for".into(),
-                    Place::LabelValue(key) => format!("the node label {key}"),
+                    Place::LabelValue(key) => format!("what it asks of the node label {key}"),
                     Place::Annotation => {
                         let has_entry = |list: &str| list.split(',').any(|entry| entry.trim() == written);
                         let (key, _) = pod.annotations.iter().find(|(_, list)| has_entry(list))?;

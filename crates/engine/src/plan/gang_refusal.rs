@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     group::{PendingGang, minimum_of},
-    headline::Headline,
+    headline::{Headline, joined},
     refusal::Refusal,
 };
 use crate::{
@@ -58,8 +58,8 @@ pub(super) fn gang_refusal(
         let (member, beside) = (&cycle.pod.key.name, if fit > 0 { " beside those" } else { "" });
         match (refusal.headline(), sentences.as_mut_slice()) {
             ("", _) => {}
-            (cause, [counts]) => *counts += &format!(", and for {member}{beside}: {cause}"),
-            (cause, _) => sentences.push(format!("For {member}{beside}: {cause}")),
+            (cause, [counts]) => *counts += &joined(&format!(", and for {member}{beside}"), cause),
+            (cause, _) => sentences.push(joined(&format!("For {member}{beside}"), cause)),
         }
         if let untried @ 1.. = shortfall.untried_domains {
             sentences.push(format!("The search reached its limit with {untried} topology domains untried"));
@@ -75,7 +75,7 @@ pub(super) fn gang_refusal(
         headline = refusal.headline;
     }
     let detail = sentences.join(". ");
-    let headline = headline.with_text(|_| format!("{}: {detail}", reason.summary));
+    let headline = headline.with_text(|_| joined(&reason.summary, &detail));
     let rejections = vec![Rejection { reason: reason.detail(detail), nodes: None }];
     Refusal { considered: all.len(), rejections, preemption: None, headline }
 }

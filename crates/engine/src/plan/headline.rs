@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{
     mistakes::mistakes,
-    nearest::{Miss, nearest},
+    nearest::{Miss, Nearest, nearest},
 };
 use crate::{
     cycle::Cycle,
@@ -28,6 +28,8 @@ pub(crate) struct Headline {
     pub(crate) misses: Vec<Miss>,
     /// Whether it names a value of the pod that the cluster does not have.
     pub(crate) has_mistake: bool,
+    /// Whether it says that the pod is tied to some nodes.
+    pub(crate) is_tied: bool,
 }
 
 impl Headline {
@@ -50,7 +52,7 @@ impl Headline {
 
     fn of_nearest(cycle: &Cycle, state: &State, first: &[Rejection]) -> Self {
         let later = cycle.later_rejections(state, first);
-        let misses = nearest(cycle, state, first.iter().chain(&later));
+        let Nearest { misses, is_any_excluded } = nearest(cycle, state, first.iter().chain(&later));
         let Some(lead) = misses.first() else { return Self::default() };
         let distance = lead.reasons.first().map(|it| it.distance);
 
@@ -61,10 +63,11 @@ impl Headline {
             let (text, _) = statement(reasons, &names(state, &lead.nodes), lead.nodes.len());
             let text =
                 found.iter().fold(clipped(text, WITH_FURTHER_MISSES), |text, it| format!("{text}; {it}"));
-            return Self { text, misses, has_mistake: true };
+            return Self { text, misses, has_mistake: true, is_tied: false };
         }
 
-        let tie = tie(state, first.iter().chain(&later)).filter(|_| distance != Some(Distance::Excluded));
+        let tie = tie(state, first.iter().chain(&later))
+            .filter(|_| is_any_excluded && distance != Some(Distance::Excluded));
         let sentence = |miss: &Miss| {
             let names = names(state, &miss.nodes);
             let (text, has_names) = statement(&miss.reasons, &names, miss.nodes.len());
@@ -74,7 +77,7 @@ impl Headline {
         };
         let mut text = match &tie {
             Some((subject, nodes)) => {
-                format!("{subject} ties the pod to {}: {}", names(state, nodes), sentence(lead))
+                joined(&format!("{subject} ties the pod to {}", names(state, nodes)), &sentence(lead))
             }
             None => sentence(lead),
         };
@@ -83,7 +86,7 @@ impl Headline {
                 text += &format!(". {further}");
             }
         }
-        Self { text, misses, has_mistake: false }
+        Self { text, misses, has_mistake: false, is_tied: tie.is_some() }
     }
 }
 
@@ -107,7 +110,15 @@ fn names(state: &State, nodes: &NodeSet) -> String {
 }
 
 fn in_full(Reason { summary, detail, .. }: &Reason) -> String {
-    detail.as_ref().map_or_else(|| summary.clone(), |detail| format!("{summary}: {detail}"))
+    detail.as_ref().map_or_else(|| summary.clone(), |detail| joined(summary, detail))
+}
+
+/// Continues `lead` with a sentence, after a colon. A name keeps its capital.
+pub(super) fn joined(lead: &str, sentence: &str) -> String {
+    let word = sentence.split([' ', ',', '\'']).next().unwrap_or_default();
+    let is_name = word.chars().skip(1).any(|c| !c.is_lowercase()) || ["Berth", "Kubernetes"].contains(&word);
+    let first = if is_name { word.into() } else { word.to_lowercase() };
+    format!("{lead}: {first}{}", &sentence[word.len()..])
 }
 
 /// One sentence with all the reasons why `count` nodes, called `names`, do not fit. Also returns whether it has the

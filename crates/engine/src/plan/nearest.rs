@@ -30,17 +30,22 @@ struct Rule<'a> {
     is_whole: bool,
 }
 
-/// The groups of nearest nodes. Those where the pod need only wait come first.
+pub(super) struct Nearest {
+    /// Those where the pod need only wait come first.
+    pub(super) misses: Vec<Miss>,
+    /// Whether a node that is excluded might otherwise be as near.
+    pub(super) is_any_excluded: bool,
+}
+
 pub(super) fn nearest<'a>(
     cycle: &Cycle,
     state: &State,
     rejections: impl Iterator<Item = &'a Rejection>,
-) -> Vec<Miss> {
+) -> Nearest {
     let rules = rules(rejections);
     let (mut rejected, mut distances) = (NodeSet::default(), PerNode::<u64>::default());
     for Rule { reason, nodes, .. } in &rules {
-        let weight = 1 << (20 * reason.distance as u32);
-        nodes.iter().for_each(|node| distances[node] += weight);
+        nodes.iter().for_each(|node| distances[node] += weight(reason.distance));
         rejected.add_all(nodes);
     }
     let least = rejected.iter().map(|node| distances[node]).min();
@@ -59,7 +64,13 @@ pub(super) fn nearest<'a>(
         misses.push(Miss { reasons: with_own_figures(cycle, state, &failed, &nodes), nodes });
     }
     misses.sort_by_key(|miss| (miss.reasons.iter().map(hardness).max(), Reverse(miss.nodes.len())));
-    misses
+    let excluded = weight(Distance::Excluded);
+    let is_as_near = |node| distances[node] >= excluded && Some(distances[node] % excluded) <= least;
+    Nearest { misses, is_any_excluded: rejected.iter().any(is_as_near) }
+}
+
+fn weight(distance: Distance) -> u64 {
+    1 << (20 * distance as u32)
 }
 
 /// Every rule that one node fails, with that node's figures.

@@ -3,6 +3,7 @@
 mod booking;
 mod extender;
 mod pods;
+mod shadow;
 mod status;
 mod throttle;
 mod work;
@@ -11,6 +12,7 @@ pub(crate) use booking::Booking;
 pub(crate) use extender::ExtenderQueue;
 pub use pods::Backlog;
 pub(crate) use pods::{PodQueue, SearchTurn};
+pub(crate) use shadow::Shadow;
 pub use status::Cause;
 pub(crate) use status::{Condition, RETRY_ANYWAY, UPDATE_NUMBERS_EVERY};
 pub(crate) use throttle::{Tenant, Throttle};

@@ -11,14 +11,13 @@ use rustc_hash::FxHashMap;
 
 use super::{
     protocol::{Action, Event, Outcome, Request, Write},
-    shadow::Shadow,
     writes::Writes,
 };
 use crate::{
     framework::{PodWarning, Problem, Watch},
     nodes::NodeId,
     planner::Planner,
-    queue::{Backlog, Cause, ExtenderQueue, PodQueue, Task, Throttle, WorkQueue},
+    queue::{Backlog, Cause, ExtenderQueue, PodQueue, Shadow, Task, Throttle, WorkQueue},
 };
 
 const CLOCK_JITTER: SignedDuration = SignedDuration::from_secs(1);

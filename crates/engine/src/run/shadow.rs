@@ -1,8 +1,6 @@
 //! Reporting what would be done: in shadow mode, and for evictions under `reportOnly`.
 
-use std::collections::BTreeSet;
-
-use berth_model::{Key, Object, Pod};
+use berth_model::{Object, Pod};
 use jiff::Timestamp;
 
 use super::{
@@ -10,21 +8,6 @@ use super::{
     protocol::{Action, Eviction},
 };
 use crate::plan::{Decision, Group, Preemption, Refusal};
-
-#[derive(Default)]
-pub(super) struct Shadow {
-    /// The pods that another scheduler has refused, and that have not been tried here since.
-    refused: BTreeSet<Key>,
-    /// The pods whose victims have been reported. A pod is retried often, and reported once.
-    reported: BTreeSet<Key>,
-}
-
-impl Shadow {
-    pub(super) fn forget(&mut self, pod: &Key) {
-        self.refused.remove(pod);
-        self.reported.remove(pod);
-    }
-}
 
 impl Engine {
     /// Applies a pod in shadow mode.

@@ -9,7 +9,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::LabelSet;
+use super::exposition::LabelSet;
 
 /// A counter's series is never removed, so namespaces after this many share one.
 const MOST_NAMESPACES: usize = 1000;

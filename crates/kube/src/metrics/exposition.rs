@@ -6,6 +6,8 @@ use std::{collections::VecDeque, fmt::Write};
 use berth_engine::{Gauge, Gauges, Table};
 use berth_model::Text;
 
+pub(super) type LabelSet<const N: usize> = [(&'static str, String); N];
+
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// An iterator over the chunks of a scrape's text.

@@ -16,6 +16,7 @@ use std::time::Duration;
 use berth_engine::{AttemptResult, Review};
 use evictions::Evictions;
 pub use exposition::Exposition;
+use exposition::LabelSet;
 use jiff::Timestamp;
 use prometheus_client::{
     metrics::{
@@ -26,8 +27,6 @@ use prometheus_client::{
     registry::Registry,
 };
 pub(crate) use scrape::{Instance, Scrape};
-
-pub(crate) type LabelSet<const N: usize> = [(&'static str, String); N];
 
 /// The count and duration of requests to the API server.
 #[derive(Clone)]

@@ -4,10 +4,10 @@ use berth_engine::{
     Assignment, BindStep, Candidates, CardShare, ClusterEvents, CycleContext, Filter, NodeId, NodeSet,
     PreBind, Reason, Score, Scores, Tier,
 };
-use berth_model::{Amount, is_extended};
+use berth_model::is_extended;
 
 use super::{
-    cards::{Card, CardRequest, Lack, Shortfall, fits, peak_by_card},
+    cards::{CardRequest, Lack, Shortfall, fits},
     handover, pause,
     plugin::Devices,
     quota::NamespaceQuota,
@@ -112,14 +112,7 @@ impl Devices {
     /// full cluster.
     fn check_quota(&self, cycle: &CycleContext, request: &CardRequest) -> Result<(), Reason> {
         let (true, Some(quota)) = (request.is_slice, self.quota(cycle, request)) else { return Ok(()) };
-        let per_container = request.containers.iter().map(|container| {
-            // A percentage comes to 1 on this empty card, and is not counted.
-            let share = container.share_of(&Card::default());
-            let cards = container.cards.try_into().unwrap_or(Amount::MAX);
-            let memory = if share.memory > 1 { share.memory.saturating_mul(cards) } else { 0 };
-            (container.role, (), CardShare { slots: cards, memory, cores: share.cores.saturating_mul(cards) })
-        });
-        let least = peak_by_card(per_container).into_iter().map(|((), share)| share).sum();
+        let least = request.least_total();
         if quota.covers(least) {
             Ok(())
         } else {

@@ -1,8 +1,10 @@
 //! What the devices plugin reports: a node's problems, its cards for metrics and `top`, and hints for `explain`.
 
+use std::collections::BTreeSet;
+
 use berth_engine::{
     CardReport, CardState, Cluster, ClusterReport, CycleContext, Describe, Gauges, Holding, NodeId,
-    NodeReport, PodWarning, Problem, Proposal, QuotaReport, Reconcile, ReconcileResult,
+    NodeReport, PodWarning, Problem, Proposal, QuotaReport, Reconcile, ReconcileResult, Vocabulary,
 };
 use berth_model::{Amount, Node, Pod};
 use jiff::Timestamp;
@@ -17,6 +19,8 @@ use super::{
 
 /// The most memory that `explain` proposes: more than any card has, and less than is refused as a mistaken unit.
 const MAX_PROPOSED_MEMORY: Amount = 999_999;
+/// How many of a pod's models are compared with those that exist, when none matches.
+const MOST_CORRECTED: usize = 3;
 
 impl Reconcile for Devices {
     fn reconcile(&self, cluster: &Cluster, id: NodeId, now: Timestamp, result: &mut ReconcileResult) {
@@ -47,6 +51,27 @@ impl Describe for Devices {
             remarks.extend(ranker.remark_cardless(node));
         }
         remarks.extend(self.requests(cycle).iter().filter_map(|it| ranker.for_request(it).remark(node)));
+    }
+
+    fn vocabulary(&self, cycle: &CycleContext, into: &mut Vocabulary) {
+        for spec in self.vendors.families() {
+            into.resources.extend(spec.counts.iter().chain(spec.unlisted()).cloned());
+            if spec.family.spec().in_mib {
+                into.units.push((spec.memory.clone(), Amount::from(spec.memory_factor.max(1)) << 20));
+            }
+        }
+        for request in self.requests(cycle).iter().filter(|it| !it.selector.models.is_empty()) {
+            let pools =
+                cycle.cluster.nodes().iter().filter_map(|it| self.ledgers[it].pool(&request.family).ok()?);
+            let mut cards =
+                pools.flat_map(|pool| pool.cards.chunk_by(|a, b| a.model == b.model)).map(|run| &run[0]);
+            let mut known = BTreeSet::new();
+            if !cards.any(|card| known.insert(&card.model) && request.selector.asks_for_model(card)) {
+                let known: BTreeSet<_> = known.into_iter().cloned().collect();
+                let written = request.selector.models.iter().take(MOST_CORRECTED);
+                into.unmatched.extend(written.map(|model| (model.into(), known.clone())));
+            }
+        }
     }
 
     /// Proposes that a pod with whole cards name its memory, and that one with only memory add the count.
@@ -206,7 +231,7 @@ mod tests {
 
     #[test]
     fn holders_add_up_to_what_is_booked_even_without_a_record() {
-        let unrecorded = pod("old").on("n").resource("nvidia.com/gpu", "1");
+        let unrecorded = pod("old").on("n").resource("nvidia.com/gpu", "1").status("phase", "Running");
         let cards = World::new([machine(), holder("x", 300, 10), unrecorded]).report("n").cards;
         let holding = |name, memory, cores, is_guess| Holding {
             pod: Key::new("default", name),

@@ -241,7 +241,7 @@ mod tests {
         let mut world = World::new([node("n1"), claim(json!({"allocation": allocation}))]);
         assert!(world.fits(user()));
         world.apply(claim(json!({"allocation": allocation, "devices": devices})));
-        assert!(world.refusal(user()).contains(r#"resourceclaim "gpu" failed to bind. It reports Lost"#));
+        assert!(world.refusal(user()).contains(r#"resourceclaim "gpu" failed to bind: it reports Lost"#));
     }
 
     #[test]

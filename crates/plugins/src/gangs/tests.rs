@@ -40,12 +40,12 @@ fn a_refusal_says_how_many_exist_how_many_fit_and_what_is_short() {
     };
     assert_eq!(
         gang(&["a", "b"]),
-        "0/1 nodes are available: gang job waits for more members. The gang needs 3 members; 2 exist and 2 fit."
+        "0/1 nodes are available: gang job waits for more members: the gang needs 3 members; 2 exist and 2 fit."
     );
     assert_eq!(
         gang(&["a", "b", "c"]),
-        "0/1 nodes are available: gang job does not fit as a whole. The gang needs 3 members; 3 exist and 2 fit. \
-         For c beside those: 1 Insufficient cpu. The pod needs 3 cpu; the most free is 2."
+        "0/1 nodes are available: gang job does not fit as a whole: the gang needs 3 members; 3 exist and 2 fit, \
+         and for c beside those: the pod needs 3 cpu; the most free is 2 (nearest: n1)."
     );
 }
 
@@ -76,7 +76,7 @@ fn members_see_each_other_in_their_affinity() {
 
     let loner = |name| member(name, 3).label("app", "x").spec("affinity", rule("podAntiAffinity", "x"));
     let message = placements(nodes().into_iter().chain(["a", "b", "c"].map(loner))).unwrap_err();
-    assert!(message.contains("3 exist and 2 fit") && message.contains("anti-affinity"), "{message}");
+    assert!(message.contains("3 exist and 2 fit") && message.contains("may not share a host"), "{message}");
 }
 
 #[test]
@@ -134,8 +134,8 @@ fn a_replacement_binds_alone_but_a_new_run_under_an_old_name_does_not() {
 fn a_member_of_a_started_gang_says_what_the_gang_lacks() {
     let mut world = World::new([node("n1"), member("a", 3).cpu("8").on("n1")]);
     let message = world.refusal(member("b", 3).cpu("8"));
-    assert!(message.contains("1 Insufficient cpu, gang job has started and is not whole"), "{message}");
-    assert!(message.ends_with("The gang needs 3 members; 2 exist and 1 are placed."), "{message}");
+    assert!(message.contains("(nearest: n1). Its gang job has started and is not whole"), "{message}");
+    assert!(message.contains("the gang needs 3 members; 2 exist and 1 is placed."), "{message}");
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_pod_group_gives_the_minimum_and_is_waited_for() {
     let mut world = World::new([node("n1"), group(json!(1)).namespace("other")]);
     assert!(world.refusal(member("a")).contains("pod waits for its PodGroup job"));
     world.apply(group(json!(-1)));
-    assert!(world.refusal(member("a")).contains("could not be read. Berth stopped at spec.minMember"));
+    assert!(world.refusal(member("a")).contains("could not be read: Berth stopped at spec.minMember"));
     world.apply(group(json!(2)));
     assert!(world.refusal(member("a")).contains("needs 2 members; 1 exist"));
     assert_eq!(world.place(member("b")), "n1");

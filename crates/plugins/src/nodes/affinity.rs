@@ -148,8 +148,8 @@ mod tests {
         assert_eq!(world.feasible(either.clone().spec("nodeSelector", json!({"disk": "ssd"}))), ["n2"]);
         assert_eq!(
             world.refusal(either.spec("nodeSelector", json!({"disk": "tape"}))),
-            "0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector. \
-             The pod needs a node with disk=tape, and with zone in (a), or zone in (b)."
+            "0/3 nodes are available: The pod needs a node with disk=tape, and with zone in (a), or zone in (b); \
+             no node has \"tape\", only \"ssd\". All nodes: 3 node(s) didn't match Pod's node affinity/selector."
         );
     }
 
@@ -158,7 +158,7 @@ mod tests {
         let pin = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]);
         let daemon = pod("a").cpu("99").spec("affinity", json!({"nodeAffinity": required(pin)}));
         assert!(World::new(nodes()).refusal(daemon).starts_with(
-            "0/3 nodes are available: 1 Insufficient cpu, 2 node(s) didn't satisfy plugin(s) [NodeAffinity]."
+            "0/3 nodes are available: Its node affinity ties the pod to n1: the pod needs 99 cpu;"
         ));
     }
 

@@ -59,7 +59,7 @@ mod tests {
             (pod("a").spec("ephemeralContainers", mounts(json!(["noexec"]))), "VolumeBindMountOptions"),
         ] {
             let mut world = World::new([node("n1").status("declaredFeatures", json!(["Other"]))]);
-            assert!(world.refusal(pod.clone()).ends_with(&format!("needs a node that declares {feature}.")));
+            assert!(world.refusal(pod.clone()).contains(&format!("needs a node that declares {feature}")));
             world.apply(node("n2").status("declaredFeatures", json!([feature])));
             assert_eq!(world.feasible(pod), ["n2"]);
         }

@@ -107,7 +107,7 @@ mod tests {
     fn on_the_host_network_a_container_port_is_a_host_port_until_its_pod_goes() {
         let server = |name| listening(name, json!({"containerPort": 80})).spec("hostNetwork", true);
         let mut world = World::new([node("n1"), server("holder").on("n1")]);
-        assert!(world.refusal(server("a")).ends_with("The pod needs host port 80/TCP."));
+        assert!(world.refusal(server("a")).contains("The pod needs host port 80/TCP (nearest: n1)."));
         world.delete_pod("holder");
         assert!(world.fits(server("a")));
     }

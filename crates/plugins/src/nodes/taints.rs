@@ -102,8 +102,8 @@ mod tests {
             World::new([tainted("n1", "NoSchedule", &["gpu"]), tainted("n2", "NoExecute", &["down"])]);
         assert_eq!(
             world.refusal(pod("a")),
-            "0/2 nodes are available: 2 node(s) had untolerated taint(s). \
-             The pod does not tolerate down:NoExecute, gpu:NoSchedule."
+            "0/2 nodes are available: The pod does not tolerate down:NoExecute, gpu:NoSchedule (nearest: n1, n2). \
+             All nodes: 2 node(s) had untolerated taint(s)."
         );
         assert_eq!(world.feasible(pod("b").spec("tolerations", json!([{"key": "gpu"}]))), ["n1"]);
     }

@@ -188,9 +188,9 @@ mod tests {
         ]);
         assert_eq!(
             world.refusal(pod("a").cpu("3").memory("3Gi")),
-            "0/2 nodes are available: 1 Too many pods, 2 Insufficient cpu, 2 Insufficient memory. \
-             The pod needs 3 cpu; the most free is 2. \
-             The pod needs 3Gi memory; the most free is 2Gi, and the most allocatable is 2Gi."
+            "0/2 nodes are available: The pod needs 3Gi memory; the most free is 2Gi, and the most allocatable is 2Gi, \
+             and it needs 3 cpu; the most free is 1500m (nearest: n1). \
+             All nodes: 1 Too many pods, 2 Insufficient cpu, 2 Insufficient memory."
         );
     }
 

@@ -47,7 +47,7 @@ fn an_amount_is_lowered_to_exactly_what_fits() {
     assert_eq!(remedies(&mut world, pod("p").cpu("33")), [""; 0], "under a quarter is another pod");
     let nearest = diagnose(&mut world, slice("p", "9000")).nearest;
     assert_eq!(
-        nearest[0],
+        nearest[1],
         ("b".into(), "The pod needs 9000 MiB on one card; the most free is 7000 MiB".into())
     );
 }

@@ -214,8 +214,9 @@ fn the_anti_affinity_of_many_existing_pods_is_reported_in_one_sentence() {
     });
     assert_eq!(
         World::new(objects).refusal(pod("a")),
-        "0/50 nodes are available: 50 node(s) didn't satisfy existing pods anti-affinity rules. Other pods will \
-         not share a kubernetes.io/hostname with pods with !k0, pods with !k1, pods with !k10 and 47 more."
+        "0/50 nodes are available: 50 nodes didn't satisfy existing pods anti-affinity rules: other pods will \
+         not share a kubernetes.io/hostname with pods with !k0, pods with !k1, pods with !k10 and 47 more. \
+         All nodes: 50 node(s) didn't satisfy existing pods anti-affinity rules."
     );
 }
 

@@ -100,7 +100,7 @@ fn an_unbound_immediate_claim_is_named_with_its_cause_and_cure() {
         (vec![data(None).spec("volumeName", "gone")], "names the volume gone, which does not exist"),
     ] {
         let message = world(objects).refusal(user("a", &["data"]));
-        let start = "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims. Claim data";
+        let start = "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims: claim data";
         assert!(message.starts_with(&format!("{start} {diagnosis}")), "{message}");
     }
 }
@@ -230,7 +230,7 @@ fn claim_selectors_past_the_limit_refuse_their_pod() {
     let data = claim("data", "local", "1Gi").spec("selector", json!({"matchLabels": labels}));
     let message = world([class("local", MANUAL, LATE), data]).refusal(user("a", &["data"]));
     assert!(
-        message.ends_with("too many claim selector requirements. It has 2001; the limit is 2000."),
+        message.ends_with("too many claim selector requirements: it has 2001; the limit is 2000."),
         "{message}"
     );
 }
@@ -249,7 +249,7 @@ fn provisioning_needs_an_allowed_node_with_capacity_and_then_pins_the_claim() {
     assert!(
         world
             .refusal(user("a", &["data"]))
-            .ends_with("asks for 10Gi, and class fast offers at most 5Gi there.")
+            .contains("asks for 10Gi, and class fast offers at most 5Gi there.")
     );
     world.apply(object(CAPACITY, "pool", capacity("10Gi")));
     let node = world.place(user("a", &["data"]));
@@ -280,9 +280,7 @@ fn shared_volumes_count_once_against_the_limit_and_lingering_attachments_count_t
     assert_eq!(world.feasible(user("a", &["y"])), ["n2"]);
     let spec = json!({"attacher": "csi", "nodeName": "n2", "source": {"persistentVolumeName": "z"}});
     world.apply(object(ATTACHMENT, "z", json!({"spec": spec})));
-    assert!(
-        world.refusal(user("a", &["y"])).ends_with("needs 1 of csi's attachments, and 1 of 1 are taken.")
-    );
+    assert!(world.refusal(user("a", &["y"])).contains("needs 1 of csi's attachments, and 1 of 1 are taken"));
 }
 
 #[test]
@@ -297,7 +295,7 @@ fn a_driver_can_require_that_it_is_installed_on_the_node() {
 fn a_read_write_once_pod_claim_names_its_user_until_that_pod_goes() {
     let exclusive = bound("data").spec("accessModes", ["ReadWriteOncePod"]);
     let mut world = world([exclusive, volume("data", "", "1Gi"), user("holder", &["data"]).on("n1")]);
-    assert!(world.refusal(user("a", &["data"])).ends_with("by another pod. Pod holder uses claim data."));
+    assert!(world.refusal(user("a", &["data"])).contains("by another pod: pod holder uses claim data."));
     world.delete_pod("holder");
     assert!(world.fits(user("a", &["data"])));
 }

@@ -33,7 +33,9 @@ pub(super) fn by_answer(pods: &[&Pod], explainer: &mut Explainer) -> Vec<(PodRep
         };
         let at = answers.iter().position(is_answered).or_else(|| {
             let report = explainer.report(pod);
-            let same = answers.iter().position(|(_, other, _)| (&other.answer, &other.warnings) == (&report.answer, &report.warnings));
+            let same = answers.iter().position(|(_, other, _)| {
+                (&other.answer, &other.warnings) == (&report.answer, &report.warnings)
+            });
             if same.is_none() {
                 answers.push((pod, report, Vec::new()));
             }

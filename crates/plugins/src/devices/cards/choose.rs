@@ -1,6 +1,6 @@
 //! Chooses cards for a pod on one node.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, ops::Range};
 
 use berth_engine::CardShare;
 use berth_model::{Amount, Role};
@@ -87,7 +87,7 @@ impl<'a> Chooser<'a> {
     }
 
     /// Tries `Binpack`, which leaves the most room, and then searches, since an earlier container may have taken
-    /// the only card that a later one fits on. The error is what `Binpack`'s choice lacks.
+    /// the only card that a later one fits on.
     fn in_any_way(&self, budget: &SearchBudget) -> Result<CardChoice, Shortfall> {
         self.in_order(CardPolicy::Binpack, &|_, _| Vec::new()).or_else(|shortfall| {
             // The search knows no pairs: the plugin that has them serves only one container of a pod.
@@ -96,18 +96,39 @@ impl<'a> Chooser<'a> {
             }
             let allowed = (0..self.allowed.len()).filter(|&at| self.allowed[at].is_ok()).collect();
             match search(self.pool, self.request, allowed, budget) {
-                Ok(choice) => choice.ok_or(shortfall),
+                Ok(choice) => choice.ok_or_else(|| self.shortfall_of_several()),
                 Err(CutOff) => Err(Lack::FinishedSearch.into()),
             }
         })
     }
 
-    /// Gives each container in turn its best cards, beside the earlier containers that still run.
+    /// What a container lacks by itself, or else what all lack together. What is left beside the pod's own
+    /// containers is no figure of the node.
+    fn shortfall_of_several(&self) -> Shortfall {
+        let alone = |at| self.place(at..at + 1, CardPolicy::Binpack, &|_, _| Vec::new()).err();
+        (0..self.request.containers.len()).find_map(alone).unwrap_or_else(|| {
+            let cards = self.pool.cards.iter().zip(&self.allowed).filter(|(_, allowed)| allowed.is_ok());
+            let free = cards.map(|(card, _)| card.total.minus(card.used).memory.max(0));
+            Shortfall { lack: Lack::Together, container: 0, most: free.fold(0, Amount::saturating_add) }
+        })
+    }
+
     fn in_order(&self, policy: CardPolicy, ranks: Ranks) -> Result<CardChoice, Shortfall> {
+        self.place(0..self.request.containers.len(), policy, ranks)
+    }
+
+    /// Gives each of these containers in turn its best cards, beside the earlier ones that still run.
+    fn place(
+        &self,
+        positions: Range<usize>,
+        policy: CardPolicy,
+        ranks: Ranks,
+    ) -> Result<CardChoice, Shortfall> {
         let Self { pool, request, allowed } = self;
         let mut used: Vec<_> = pool.cards.iter().map(|card| card.used).collect();
         let mut choice = Vec::new();
-        for (position, container) in request.containers.iter().enumerate() {
+        for position in positions {
+            let container = &request.containers[position];
             let check = |at: usize| match allowed[at] {
                 Ok(_) => check_room(&pool.cards[at], used[at], container, &request.selector),
                 Err(lack) => Err((lack, 0)),

@@ -6,7 +6,7 @@ use berth_engine::{CardShare, Reason};
 use berth_model::{Amount, Role, Text};
 
 use super::{
-    card::{Card, Family, Pool, Slicing},
+    card::{Card, Family, Pool, Slicing, peak_by_card},
     policy::Policy,
 };
 
@@ -57,6 +57,19 @@ impl CardRequest {
             unshareable: None,
             mismatches: &[],
         }
+    }
+
+    /// The least that the pod takes in all, whichever cards it gets. Memory that is a percentage is not counted.
+    pub(crate) fn least_total(&self) -> CardShare {
+        let per_container = self.containers.iter().map(|container| {
+            let memory = if let Memory::Fixed(amount) = container.memory { amount } else { 0 };
+            (
+                container.role,
+                (),
+                container.on_all_cards(CardShare { slots: 1, memory, cores: container.cores }),
+            )
+        });
+        peak_by_card(per_container).into_iter().map(|((), share)| share).sum()
     }
 }
 
@@ -141,8 +154,12 @@ impl CardSelector {
     }
 
     pub(crate) fn allows_model(&self, card: &Card) -> bool {
-        let names = |list: &[String]| list.iter().any(|name| names_model(name, card, self.exact_models));
-        (self.models.is_empty() || names(&self.models)) && !names(&self.barred_models)
+        (self.models.is_empty() || self.asks_for_model(card))
+            && !self.barred_models.iter().any(|name| names_model(name, card, self.exact_models))
+    }
+
+    pub(crate) fn asks_for_model(&self, card: &Card) -> bool {
+        self.models.iter().any(|name| names_model(name, card, self.exact_models))
     }
 
     pub(super) fn allows_id(&self, card: &Card) -> bool {

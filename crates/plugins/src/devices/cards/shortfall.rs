@@ -30,6 +30,8 @@ pub(crate) enum Lack {
     Idle,
     Numa,
     Pairs,
+    /// Each container fits alone, and they do not fit together.
+    Together,
     /// The search for a way to place all containers was cut off, so the pod may fit.
     FinishedSearch,
 }
@@ -142,6 +144,18 @@ impl Shortfall {
                 "had too few free modules".into(),
                 format!("The pod needs {count} chips in whole pairs; the most free in pairs is {most}"),
             ),
+            Lack::Together => {
+                let all = request.containers.len();
+                let detail = match request.least_total().memory {
+                    need if need > most => format!(
+                        "The pod needs {need} {unit} for its {all} containers together; the most free on one node is {most} {unit}"
+                    ),
+                    _ => format!(
+                        "The pod needs room for its {all} containers at once; each fits by itself, and not all together"
+                    ),
+                };
+                ("had no room on their cards for all of the pod's containers".into(), detail)
+            }
             Lack::FinishedSearch => (
                 "were not searched to the end for a way to place the pod's containers on cards".into(),
                 format!(
@@ -159,6 +173,9 @@ impl Shortfall {
         let reason = reason.retry_on(ClusterEvents::NODE_ANNOTATIONS | ClusterEvents::OBJECT | room);
         match lack {
             Lack::FinishedSearch => reason.inconclusive(),
+            Lack::Registration | Lack::Mismatch(_) | Lack::Model | Lack::Id | Lack::Mode => {
+                reason.hidden_from_autoscalers().unpreemptable().other_kind()
+            }
             _ if lack < Lack::Memory => reason.hidden_from_autoscalers().unpreemptable(),
             _ => reason.hidden_from_autoscalers().node_local(),
         }

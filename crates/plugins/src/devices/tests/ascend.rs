@@ -66,8 +66,8 @@ fn a_request_that_can_never_work_says_what_to_change() {
     let mut world = World::new([chips("Ascend310P", 2, 21527, 8)]);
     let container = &part(1).json["spec"]["containers"][0];
     for (pod, cure) in [
-        (part(24577), "Ask for at most 24576 MiB on each card"),
-        (part(1).resource("huawei.com/Ascend310P", "2"), "Several cards come only whole"),
+        (part(24577), "ask for at most 24576 MiB on each card"),
+        (part(1).resource("huawei.com/Ascend310P", "2"), "several cards come only whole"),
         (
             part(1).resource("huawei.com/Ascend310P-core", "10"),
             "add the annotation huawei.com/vnpu-mode: hami-core",
@@ -90,7 +90,11 @@ fn several_chips_come_from_the_network_with_the_most_free() {
 fn a_910c_goes_in_whole_modules() {
     let mut world = World::new([chips("Ascend910C", 6, 65536, 20), holding("Ascend910C", &[0, 5])]);
     world.refuses(whole("Ascend910C", 4), "needs 4 chips in whole pairs; the most free in pairs is 2");
-    world.refuses(whole("Ascend910C", 3), "They come in modules of two: ask for 4");
+    world.refuses(whole("Ascend910C", 3), "they come in modules of two: ask for 4");
+    for count in [1, 2] {
+        let slice = whole("Ascend910C", count).resource("huawei.com/Ascend910C-memory", "16384");
+        world.refuses(slice, "A slice needs superPod: false");
+    }
     assert_eq!(ids(&mut world, "Ascend910C", 2), "U2 U3");
 }
 

@@ -17,7 +17,7 @@ fn a_config_map_that_was_never_readable_refuses_what_depends_on_it() {
     let shared = gpu_node("shared", [card("GPU-a", Value::Null)]).resource("example.com/gpu", "10");
     let malformed = config_map("kube-system", "nvidia: {memoryFactor: 1024, defaultMemory: lots}");
     let mut world = World::new([shared, node("stock").resource("nvidia.com/gpu", "1"), malformed]);
-    let cause = "Correct ConfigMap kube-system/hami-scheduler-device: data";
+    let cause = "correct ConfigMap kube-system/hami-scheduler-device: data";
     world.refuses(slice("a", 8), cause);
     world.refuses(pod("a").resource("huawei.com/Ascend310P-memory", "8"), cause);
     world.refuses(pod("a").resource("example.com/gpu", "1"), cause);

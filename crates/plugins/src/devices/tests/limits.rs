@@ -75,11 +75,11 @@ fn a_pod_has_at_most_128_containers_with_cards_and_1024_cards_in_all() {
     };
     world.refuses(
         with(129, 1),
-        "too many containers that ask for nvidia.com/gpu. It has 129; the limit is 128",
+        "too many containers that ask for nvidia.com/gpu: it has 129; the limit is 128",
     );
     world.refuses(
         with(114, 9),
-        "too many nvidia.com/gpu in all its containers. It has 1026; the limit is 1024",
+        "too many nvidia.com/gpu in all its containers: it has 1026; the limit is 1024",
     );
     world.place(with(128, 8));
     assert_eq!(world.report("n1").cards.iter().map(|card| card.booked.memory).sum::<i64>(), 1024);

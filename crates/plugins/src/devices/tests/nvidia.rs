@@ -55,11 +55,11 @@ fn a_request_that_can_never_work_says_what_to_change() {
     for (pod, cure) in [
         (
             slice("a", 1).resource("nvidia.com/gpumem", "16Gi"),
-            "the unit is MiB. Write a plain number with no suffix, such as 16384",
+            "the unit is MiB: write a plain number with no suffix, such as 16384",
         ),
-        (pod("a").resource("nvidia.com/gpumem", "1000"), "Add nvidia.com/gpu: 1 to its limits"),
-        (slice("a", 0).resource("nvidia.com/gpumem-percentage", "150"), "Ask for at most 100"),
-        (slice("a", 1).annotation(CARD_POLICY, "binpak"), "unknown value \"binpak\". Use binpack, spread"),
+        (pod("a").resource("nvidia.com/gpumem", "1000"), "add nvidia.com/gpu: 1 to its limits"),
+        (slice("a", 0).resource("nvidia.com/gpumem-percentage", "150"), "ask for at most 100"),
+        (slice("a", 1).annotation(CARD_POLICY, "binpak"), "unknown value \"binpak\": use binpack, spread"),
         (
             slice("a", 1).resource("aliyun.com/gpu-mem", "1"),
             "asks for both nvidia.com/gpu and aliyun.com/gpu-mem",
@@ -91,7 +91,7 @@ fn init_containers_run_alone_and_sidecars_beside_the_app() {
     };
     world.refuses(
         with(json!([sidecar("side", 9000)])),
-        "needs 9000 MiB on one card; the most free is 7000 MiB",
+        "needs 18000 MiB for its 2 containers together; the most free on one node is 16000 MiB",
     );
     world.place(with(json!(["x", "y", "z"].map(|name| container(name, 10000)))));
     world.refuses(slice("b", 6001), "the most free is 6000 MiB");
@@ -103,7 +103,7 @@ fn an_earlier_container_leaves_the_card_that_a_later_one_needs() {
         pod("a").spec("containers", sizes.iter().map(|&mib| container("app", mib)).collect::<Value>())
     };
     let mut world = world(&["GPU-a", "GPU-b"]);
-    world.refuses(with(&[9000, 9000, 9000]), "needs 9000 MiB on one card; the most free is 7000 MiB");
+    world.refuses(with(&[9000, 9000, 9000]), "room for its 3 containers at once; each fits by itself");
     world.place(with(&[7000, 7000, 9000, 9000]));
     world.refuses(slice("b", 1), "the most free is 0 MiB");
 

@@ -146,7 +146,7 @@ fn one_large_container_too_many_is_a_shortage_whatever_the_cards_hold() {
     };
     let node = gpu_node("n1", EIGHT.map(|id| card(id, Value::Null)));
     let mut world = World::new(EIGHT.iter().zip(1..).map(resident).chain([node]));
-    world.refuses(with_containers((100..108).chain(9000..9009)), "had insufficient card memory");
+    world.refuses(with_containers((100..108).chain(9000..9009)), "had no room on their cards for all");
 }
 
 /// The sizes are even and add up to more than the cards hold in even amounts, which no bound of the search sees.
@@ -161,7 +161,7 @@ fn a_search_that_is_cut_off_says_so_and_claims_no_shortage() {
     assert_eq!(world.planner.diagnose(pod.to_pod(), &refusal, world.now).wait_verdict, WaitVerdict::Unknown);
     let message = refusal.to_string();
     assert!(
-        message.contains("The search for its 40 containers was cut off, so the pod may fit"),
+        message.contains("the search for its 40 containers was cut off, so the pod may fit"),
         "{message}"
     );
     assert!(!message.contains("insufficient"), "{message}");

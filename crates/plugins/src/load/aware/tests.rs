@@ -60,8 +60,9 @@ fn a_refusal_gives_the_metric_its_parts_and_its_limit() {
     let mut world = World::new([at("n1", 0.5), at("n2", 0.9), pod("new").cpu("1").bound("n1", 0)]);
     assert_eq!(
         world.refusal(pod("a").cpu("625m")),
-        "0/2 nodes are available: 2 node(s) had too high a load of cpu_usage_avg_5m. cpu_usage_avg_5m on n1 \
-         is 0.50, plus 0.10 for pods placed since, plus 0.0625 for this pod; the limit is 0.65."
+        "0/2 nodes are available: n1, n2 had too high a load of cpu_usage_avg_5m: cpu_usage_avg_5m on n1 \
+         is 0.50, plus 0.10 for pods placed since, plus 0.0625 for this pod; the limit is 0.65. \
+         All nodes: 2 node(s) had too high a load of cpu_usage_avg_5m."
     );
     assert_eq!(world.place(pod("exactly-at-the-limit").cpu("500m")), "n1");
 }

@@ -105,6 +105,14 @@ fn read_container(
         }
         _ => {}
     }
+    if request.template.is_some() && chip.paired && chip.super_pod {
+        let fix = format!(
+            "These chips come whole and in pairs: remove {} and ask for 2. A slice needs superPod: false in HAMi's \
+             device configuration",
+            chip.resource_memory_name
+        );
+        return refuse(format!("a part of one {word}"), fix);
+    }
     if request.cards > 1 && request.template.is_some() {
         let fix = format!(
             "Several cards come only whole: remove {}, or ask for one card",
