@@ -32,7 +32,7 @@ pub use cluster::{Cluster, Placement};
 pub use explain::{Diagnosis, Explanation, NodeScore, NodeVerdict, Remedy, Review, WaitVerdict};
 pub use framework::*;
 pub use nodes::{NodeId, NodeSet, PerNode};
-pub use plan::{Decision, EvictionCause, Group, PendingGang, Placed, Plan, Preemption, Refusal};
+pub use plan::{Decision, EvictionCause, Group, Move, PendingGang, Placed, Plan, Preemption, Refusal};
 pub use planner::Planner;
 pub use queue::{Backlog, Cause};
 pub use run::{

@@ -15,7 +15,7 @@ use crate::{
     },
     nodes::{NodeId, NodeSet},
     plan::{self, Attempt, Decision, Group, Placed, Plan, Refusal},
-    state::{Changes, Nomination, Profile, State, Trial},
+    state::{Changes, Nomination, Profile, Purpose, State, Trial},
     usage::{self, Demand, IncompleteGang, Usage},
 };
 
@@ -269,9 +269,10 @@ impl Planner {
 
     /// Whether a search for victims is known to be useless.
     pub(crate) fn cannot_preempt(&mut self, pod: &Pod) -> bool {
-        pod.spec.never_preempts
-            || !self.cluster().has_lower_priority_than(pod)
-            || self.state.failed_searches.get(pod).is_some_and(|search| !search.may_succeed_later)
+        !self.state.is_preempting(&pod.key)
+            && (pod.spec.never_preempts
+                || !self.cluster().has_lower_priority_than(pod)
+                || self.state.failed_searches.get(pod).is_some_and(|search| !search.may_succeed_later))
     }
 
     pub(crate) fn steps(&self) -> usize {
@@ -284,7 +285,7 @@ impl Planner {
         for pod in group.pods() {
             let placed = found.as_ref().ok().and_then(|plan| plan.placement_of(&pod.key));
             if placed.is_some() || self.state.held_on(&pod.key).is_some() {
-                self.state.nominate(&pod.key, placed.map(|placed| placed.nomination(true)));
+                self.state.nominate(&pod.key, placed.map(|placed| placed.nomination(Purpose::Hold)));
             }
         }
         found.err().unwrap_or_default()
@@ -292,6 +293,15 @@ impl Planner {
 
     pub(crate) fn nominate(&mut self, pod: &Key, nomination: Option<Nomination>) {
         self.state.nominate(pod, nomination);
+    }
+
+    pub(crate) fn is_preempting(&self, pod: &Key) -> bool {
+        self.state.is_preempting(pod)
+    }
+
+    /// What the live engine keeps of moves and of gangs is read and changed there directly.
+    pub(crate) fn state(&mut self) -> &mut State {
+        &mut self.state
     }
 
     pub(crate) fn nomination(&self, pod: &Key) -> Option<&Nomination> {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Api, ApiError,
-    api::JSON,
+    api::{EVICTION, JSON},
     client::body::SendIf,
     compact::{Compact, Others},
     election::Leadership,
@@ -83,6 +83,15 @@ impl From<&Request> for Call {
                 (Verb::StrategicMerge, "/status", patch)
             }
             Request::Delete { pod } => (Verb::Delete, "", json!({"preconditions": {"uid": pod.uid}})),
+            // With no apiVersion, the server takes the body as whichever version of Eviction it has.
+            Request::Evict { pod } => {
+                let options = json!({"preconditions": {"uid": pod.uid}});
+                (
+                    Verb::Create,
+                    EVICTION,
+                    json!({"metadata": {"name": pod.key.name}, "deleteOptions": options}),
+                )
+            }
             Request::Patch(patch) => (Verb::Merge, patch.subresource, patch.body.clone()),
         };
         Self { verb, kind, key: key.clone(), subresource, body }

@@ -12,6 +12,10 @@ pub struct Key {
 }
 
 impl Key {
+    /// Stands in for the objects of an optional kind that may not be listed. No real object can have this name.
+    pub const FORBIDDEN: Self =
+        Self { namespace: Text::new_static(""), name: Text::new_static("<forbidden>") };
+
     pub fn new(namespace: impl Into<Text>, name: impl Into<Text>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }

@@ -5,10 +5,13 @@
 pub struct Kind {
     pub name: &'static str,
     pub group: &'static str,
-    /// The API versions, newest first. Reads use the newest that the server has; writes use the first.
+    /// The API versions, newest first. Berth uses the newest that the server has.
     pub versions: &'static [&'static str],
     pub plural: &'static str,
     pub namespaced: bool,
+    /// Whether Berth goes on if it may not list the kind, as under the role of an earlier release. The list then has
+    /// one empty object, named [`Key::FORBIDDEN`](crate::Key::FORBIDDEN).
+    pub is_optional: bool,
 }
 
 impl Kind {
@@ -24,7 +27,7 @@ impl Kind {
 
     /// A namespaced kind at version `v1`.
     pub const fn grouped(group: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { name, group, versions: &["v1"], plural, namespaced: true }
+        Self { name, group, versions: &["v1"], plural, namespaced: true, is_optional: false }
     }
 
     #[must_use]
@@ -35,5 +38,10 @@ impl Kind {
     #[must_use]
     pub const fn cluster_wide(self) -> Self {
         Self { namespaced: false, ..self }
+    }
+
+    #[must_use]
+    pub const fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 }

@@ -26,8 +26,8 @@ pub use node::{ImageId, Node};
 pub use object::{Object, OtherObject};
 pub use pod::{
     Affinity, CONDITION_TYPES, Condition, Container, Disk, DiskKind, HostPort, NodeAffinity, NodeFeature,
-    Owner, Phase, Pod, PodAffinity, PodAffinityTerm, PodSpec, ResourceClaim, Role, SpreadConstraint, Volume,
-    VolumeSource, peak,
+    Owner, Phase, Pod, PodAffinity, PodAffinityTerm, PodSpec, ResourceClaim, Role, SchedulingGroup,
+    SpreadConstraint, Volume, VolumeSource, WorkloadReference, peak,
 };
 pub use quantity::Quantity;
 pub use resources::{Amount, CPU, MEMORY, PODS, Resources, is_extended, show_amount};

@@ -11,27 +11,22 @@ enum Written {
     Annotations(&'static [&'static str]),
     /// A key so short that people also use it as a note. It is no request on a pod that asks for cards by resource.
     LoneAnnotation(&'static str),
+    /// An annotation that Berth can honour only for the member of a gang.
+    OutsideGang(&'static str),
     AnnotationIn(&'static str, &'static [&'static str]),
     Label(&'static str),
     LabelIn(&'static str, &'static [&'static str]),
 }
 
-use Written::{AnnotationIn, Annotations, Label, LabelIn, LoneAnnotation, Resources};
+use Written::{AnnotationIn, Annotations, Label, LabelIn, LoneAnnotation, OutsideGang, Resources};
 
 const KAI_SLICE: &str = "a GPU fraction of KAI or Run:ai";
 
 /// What the request is, as words for a message, and how a pod writes it.
 const REQUESTS: &[(&str, Written)] = &[
     ("scheduler-plugins' older PodGroup", Label("pod-group.scheduling.sigs.k8s.io")),
-    (
-        "a Volcano gang",
-        Annotations(&[
-            "scheduling.k8s.io/group-name",
-            "scheduling.volcano.sh/group-name",
-            "scheduling.volcano.sh/group-min-member",
-        ]),
-    ),
-    ("a Koordinator gang", Annotations(&["gang.scheduling.koordinator.sh/name"])),
+    ("a Volcano gang without its PodGroup", OutsideGang("scheduling.volcano.sh/group-min-member")),
+    ("a group of Koordinator gangs", Annotations(&["gang.scheduling.koordinator.sh/groups"])),
     (
         "a YuniKorn gang",
         Annotations(&["yunikorn.apache.org/task-group-name", "yunikorn.apache.org/task-groups"]),
@@ -84,13 +79,8 @@ const REQUESTS: &[(&str, Written)] = &[
         AnnotationIn("volcano.sh/numa-topology-policy", &["restricted", "single-numa-node"]),
     ),
     ("Volcano's network topology", AnnotationIn("volcano.sh/network-topology-mode", &["hard"])),
-    (
-        "KAI's required topology",
-        Annotations(&[
-            "kai.scheduler/topology-required-placement",
-            "kai.scheduler/segment-topology-required-placement",
-        ]),
-    ),
+    ("KAI's required topology without a gang", OutsideGang("kai.scheduler/topology-required-placement")),
+    ("KAI's topology of segments", Annotations(&["kai.scheduler/segment-topology-required-placement"])),
 ];
 
 impl Written {
@@ -103,6 +93,9 @@ impl Written {
             Resources(names) => names.iter().copied().find(|name| pod.spec.requests.amount(name) > 0),
             Annotations(keys) => keys.iter().copied().find(|key| is_annotated(key)),
             LoneAnnotation(key) => (is_annotated(key) && !cycle.class.picks_devices).then_some(key),
+            OutsideGang(key) => {
+                (is_annotated(key) && cycle.cluster.gang_of(&pod.key).is_none()).then_some(key)
+            }
             AnnotationIn(key, values) => is_among(pod.annotations.get(key), values).then_some(key),
             Label(key) => pod.labels.has(key).then_some(key),
             LabelIn(key, values) => is_among(pod.labels.get(key), values).then_some(key),
@@ -118,7 +111,7 @@ pub(crate) fn request_in(cycle: &CycleContext) -> Option<String> {
 pub(crate) fn reads_annotation(key: &str) -> bool {
     REQUESTS.iter().any(|(_, written)| match *written {
         Annotations(keys) => keys.contains(&key),
-        LoneAnnotation(own) | AnnotationIn(own, _) => own == key,
+        LoneAnnotation(own) | OutsideGang(own) | AnnotationIn(own, _) => own == key,
         Resources(_) | Label(_) | LabelIn(..) => false,
     })
 }
@@ -134,7 +127,7 @@ mod tests {
             let pods: Vec<_> = match *written {
                 Resources(names) => names.iter().map(|&it| (it, pod("a").resource(it, "1"))).collect(),
                 Annotations(keys) => keys.iter().map(|&it| (it, pod("a").annotation(it, "1"))).collect(),
-                LoneAnnotation(key) => vec![(key, pod("a").annotation(key, "4096"))],
+                LoneAnnotation(key) | OutsideGang(key) => vec![(key, pod("a").annotation(key, "4096"))],
                 AnnotationIn(key, values) => vec![(key, pod("a").annotation(key, values[0]))],
                 Label(key) => vec![(key, pod("a").label(key, "job"))],
                 LabelIn(key, values) => vec![(key, pod("a").label(key, values[0]))],

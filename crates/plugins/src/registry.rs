@@ -42,6 +42,7 @@ const PLUGINS: &[Entry] = &[
     Entry::new(&["Extenders"], extenders::build).filters().always_on(),
     Entry::new(&["Advisor"], advisor::build).filters().formerly(&[advisor::DRS_NAME]).opt_in(),
     Entry::new(&["DefaultPreemption"], preemption::build).post_filters(),
+    Entry::new(&["Defragment"], preemption::defragment::build).post_filters().opt_in().explains_when_off(),
     Entry::new(&["NodeResourcesBalancedAllocation"], balance::build).scores(1),
     Entry::without_args::<images::ImageLocality>(&["ImageLocality"]).scores(1),
 ];
@@ -58,7 +59,7 @@ const ABSENT: &[Absent] = &[
     Absent::new("NodePreferAvoidPods"),
     Absent::new("SelectorSpread"),
     Absent::new("ServiceAffinity"),
-    // `Safeguards` refuses the pods of Kubernetes' own pod groups, which these three serve.
+    // `Coscheduling` serves Kubernetes' own pod groups in the place of these three.
     Absent::new("GangScheduling"),
     Absent::new("PodGroupPodsCount"),
     Absent::new("TopologyPlacementGenerator"),
@@ -114,7 +115,7 @@ pub(crate) fn assemble_from(
     for entry in registry.plugins {
         // Built even if unused, so that its arguments are checked.
         let plugin = entry.build(&args)?;
-        let mut is_used = false;
+        let mut is_used = entry.explains_when_off;
         for (profile, args) in profiles.iter_mut().zip(&args) {
             if entry.is_enabled_in(args) {
                 profile.enabled.push(plugins.len());
@@ -154,7 +155,11 @@ mod tests {
             let filters = points.filter.is_some() || points.extender.is_some();
             assert_eq!(
                 (entry.filters, entry.weight.is_some(), entry.post_filters),
-                (filters, points.score.is_some(), points.disruption.is_some()),
+                (
+                    filters,
+                    points.score.is_some(),
+                    points.disruption.is_some() || points.defragmentation.is_some()
+                ),
                 "(filter, score, postFilter) of {}",
                 entry.name()
             );

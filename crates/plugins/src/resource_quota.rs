@@ -71,7 +71,7 @@ impl ResourceQuota {
     }
 }
 
-fn amount_under(key: &str, quantity: Quantity) -> Amount {
+pub(crate) fn amount_under(key: &str, quantity: Quantity) -> Amount {
     if quota_resource(key) == CPU { quantity.millis() } else { quantity.units() }
 }
 
@@ -97,6 +97,11 @@ pub fn quota_charge(pod: &Pod, key: &str) -> Amount {
 }
 
 impl QuotaSpec {
+    pub(crate) fn has_scopes(&self) -> bool {
+        !self.scopes.is_empty()
+            || self.scope_selector.as_ref().is_some_and(|it| !it.match_expressions.is_empty())
+    }
+
     /// Whether the quota counts such a pod: every scope and every expression must match.
     pub(crate) fn covers(&self, pod: &PodScopes) -> bool {
         let mut expressions = self.scope_selector.iter().flat_map(|it| &it.match_expressions);

@@ -17,12 +17,6 @@ pub(crate) struct Safeguards {
     with_unreadable_pods: NodeSet,
 }
 
-/// The first hard rule of the pod that no plugin enforces.
-fn unsupported_rule(cycle: &CycleContext) -> Option<String> {
-    let group = cycle.pod.spec.in_scheduling_group.then(|| "a schedulingGroup or workloadRef".to_owned());
-    group.or_else(|| other_schedulers::request_in(cycle))
-}
-
 impl Plugin for Safeguards {
     fn extension_points(&self) -> ExtensionPoints<'_> {
         ExtensionPoints {
@@ -67,7 +61,7 @@ impl Filter for Safeguards {
                 .refuse_pod(Reason::new("pod could not be read").detail(format!("Berth stopped at {cause}")));
         } else if let Err(reason) = limits::check_pod(cycle.pod) {
             candidates.refuse_pod(reason);
-        } else if let Some(rule) = unsupported_rule(cycle) {
+        } else if let Some(rule) = other_schedulers::request_in(cycle) {
             let reason = Reason::new(format!("pod uses {rule}, which Berth does not support"));
             candidates.refuse_pod(reason.detail("Remove it, or leave this pod to another scheduler"));
         }
@@ -102,22 +96,14 @@ impl Describe for Safeguards {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use crate::testing::{World, node, pod};
 
     #[test]
     fn each_hard_rule_that_is_not_enforced_is_refused_by_name() {
         let mut world = World::new([node("n1")]);
         for (pod, name) in [
-            (pod("a").spec("schedulingGroup", json!({"podGroupName": "job"})), "schedulingGroup"),
-            (pod("a").spec("workloadRef", json!({"name": "job"})), "workloadRef"),
             (pod("a").label("pod-group.scheduling.sigs.k8s.io", "job"), "older PodGroup"),
-            (pod("a").annotation("gang.scheduling.koordinator.sh/name", "job"), "Koordinator"),
-            (
-                pod("a").annotation("scheduling.k8s.io/group-name", "job"),
-                "Volcano gang (scheduling.k8s.io/group-name)",
-            ),
+            (pod("a").annotation("gang.scheduling.koordinator.sh/groups", "[]"), "Koordinator"),
         ] {
             let message = world.refusal(pod);
             assert!(

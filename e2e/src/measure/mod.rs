@@ -7,6 +7,7 @@ mod costly;
 mod engine;
 mod failover;
 mod packing;
+mod preempt;
 mod race;
 mod replay;
 mod schedulers;
@@ -44,6 +45,12 @@ pub enum Benchmark {
     Balance(balance::Balance),
     /// Fill a GPU cluster from the openb trace and other workloads, with Berth, FGD, best fit and at random.
     Packing(packing::Packing),
+    /// Let the openb trace's pods come and go, with and without Defragment.
+    Defragment(packing::Defragment),
+    /// Let urgent pods preempt on full nodes, with kube-scheduler and with Berth.
+    Preempt(preempt::Preempt),
+    /// Time the search for a large gang's victims, with the engine alone.
+    GangVictims(preempt::GangVictims),
 }
 
 impl Benchmark {
@@ -60,10 +67,17 @@ impl Benchmark {
             Self::Slices(slices) => slices.run().await,
             Self::Scrape(scrape) => scrape.run().await,
             Self::Balance(balance) => balance.run(),
-            Self::Packing(packing) => packing.run().unwrap_or_else(|error| {
-                eprintln!("error: {error:#}");
-                std::process::exit(1)
-            }),
+            Self::Packing(packing) => exit_on_error(packing.run()),
+            Self::Defragment(defragment) => exit_on_error(defragment.run()),
+            Self::Preempt(preempt) => preempt.run().await,
+            Self::GangVictims(victims) => victims.run(),
         }
+    }
+}
+
+fn exit_on_error(result: anyhow::Result<()>) {
+    if let Err(error) = result {
+        eprintln!("error: {error:#}");
+        std::process::exit(1)
     }
 }

@@ -49,7 +49,8 @@ impl World {
         self.plan.names += 1;
         let (number, shape) = (self.plan.names, self.random_shape());
         if !(self.plan.has_gangs && self.one_in(3)) {
-            return self.create_pod(&format!("p{number}"), shape);
+            let owner = (self.plan.moves_pods && !self.one_in(4)).then_some(number);
+            return self.create_pod(&format!("p{number}"), Shape { owner, ..shape });
         }
         let minimum = self.rng.usize(2..=3);
         let shape = shape.in_gang(Gang { number, minimum });
@@ -64,7 +65,7 @@ impl World {
         Shape::random(&mut self.rng, hardware, self.plan.has_priorities)
     }
 
-    fn create_pod(&mut self, name: &str, shape: Shape) {
+    pub(crate) fn create_pod(&mut self, name: &str, shape: Shape) {
         let uid = format!("{name}#{}", self.shapes.len());
         self.log(|| format!("{uid} is {shape:?}"));
         self.server.put_pod(Pod { uid: uid.as_str().into(), created: self.server_time(), ..shape.pod(name) });

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     SEEDS,
     cluster::{ASSIGNED, INTERRUPTED, LOCK, PHASE},
-    state::{Bug, Invariant},
+    state::{Bug, Invariant, Shape},
     world::World,
 };
 
@@ -49,10 +49,22 @@ impl World {
                     *pod = Pod::clone(latest).into();
                 }
             }
+            (Some(Bug::MoveIsADeletion), request @ Request::Evict { .. }) => {
+                let Request::Evict { pod } = request.clone() else { return };
+                *request = Request::Delete { pod };
+            }
             (Some(Bug::LockHasNoVersion), Request::Patch(patch)) if patch.kind == Kind::NODE => {
                 patch.body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
             }
             _ => {}
+        }
+    }
+
+    pub(crate) fn tamper_with_replacement(&self, shape: Shape) -> Shape {
+        if self.bug == Some(Bug::ReplacementOutranksAll) {
+            Shape { priority: shape.priority + 10, ..shape }
+        } else {
+            shape
         }
     }
 
@@ -94,6 +106,9 @@ fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
         (Bug::RoomIsNeverHeld, Invariant::SoundHolds),
         (Bug::ServedPodIsAdmitted, Invariant::OwnDevices),
         (Bug::RestartForgetsInterruption, Invariant::NoNeedlessRejection),
+        (Bug::GangIsUnnoticed, Invariant::CompletePlans),
+        (Bug::ReplacementOutranksAll, Invariant::NoEvictionCycle),
+        (Bug::MoveIsADeletion, Invariant::MovesKeepBudgets),
     ] {
         let breaks = |&seed: &u64| {
             World::new(seed, Some(bug), false)

@@ -1,6 +1,10 @@
 //! One run: a simulated clock, a seeded generator, and a queue of scheduled callbacks.
 
-use std::{collections::BTreeMap, fmt, ops::RangeInclusive};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::RangeInclusive,
+};
 
 use berth_model::Text;
 use fastrand::Rng;
@@ -14,7 +18,7 @@ use crate::state::{
 pub(crate) type Counts = BTreeMap<String, u64>;
 
 /// Outcomes that must occur often, or the runs would prove nothing.
-pub(crate) const MILESTONES: [&str; 12] = [
+pub(crate) const MILESTONES: [&str; 14] = [
     "bound: Plain",
     "bound: Nvidia",
     "bound: Ascend",
@@ -23,6 +27,8 @@ pub(crate) const MILESTONES: [&str; 12] = [
     "refused in a gang",
     "holding room",
     "evicted",
+    "evicting while a gang is nominated",
+    "moved",
     "refused",
     "stray Binding",
     "call for a lost pod",
@@ -46,6 +52,8 @@ pub(crate) struct World {
     pub(crate) shapes: BTreeMap<Text, Shape>,
     /// How each bound pod got to its node, by UID.
     pub(crate) origins: BTreeMap<Text, Origin>,
+    /// Pairs of ReplicaSets: a pod of the first was evicted for one of the second.
+    pub(crate) evicted_for: BTreeSet<(u32, u32)>,
     pub(crate) process: Option<Process>,
     pub(crate) processes_started: u32,
     pub(crate) bug: Option<Bug>,
@@ -73,6 +81,7 @@ impl World {
             server: Server::default(),
             shapes: BTreeMap::new(),
             origins: BTreeMap::new(),
+            evicted_for: BTreeSet::new(),
             process: None,
             processes_started: 0,
             bug,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_engine::{Diagnosis, Preemption, PreemptionMode, Refusal, Remedy, WaitVerdict};
+use berth_engine::{Diagnosis, Move, Plan, Preemption, PreemptionMode, Refusal, Remedy, WaitVerdict};
 use berth_model::{Text, some_of};
 
 const PODS_NAMED: usize = 8;
@@ -17,6 +17,13 @@ pub(super) fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
             old.name
         ));
     }
+    if let Some(plan) = &diagnosis.moves {
+        let when = match diagnosis.defragments {
+            true => "Defragment does that after its afterSeconds, within its maxMovesPerHour",
+            false => "the plugin Defragment, which is off, would do that",
+        };
+        sentences.push(format!("Moving {} would make room on {}; {when}.", moves(plan), nodes(plan)));
+    }
     for (at, Remedy { changes, node }) in diagnosis.remedies.iter().enumerate() {
         let lead = if at == 0 { "Smallest change" } else { "Or" };
         let whose = if diagnosis.is_of_gang { ", in every member" } else { "" };
@@ -30,13 +37,28 @@ pub(super) fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
 
 fn preemption(refusal: &Refusal) -> Option<String> {
     let Some(Preemption::Possible(plan, mode)) = &refusal.preemption else { return None };
-    let nodes = some_of(BTreeSet::from_iter(plan.placements.iter().map(|placed| &placed.node_name)), 4);
+    let nodes = nodes(plan);
     let victims = some_of(BTreeSet::from_iter(plan.evictions.iter().map(|pod| &pod.key)), PODS_NAMED);
     let caveat = if *mode == PreemptionMode::Report { ", but is set to report only" } else { "" };
     Some(match plan.evictions.is_empty() {
         true => format!("It will fit on {nodes} once the pods that are terminating there are gone."),
-        false => format!("Preemption would evict {victims} to make room on {nodes}{caveat}."),
+        false if plan.moves.is_empty() => {
+            format!("Preemption would evict {victims} to make room on {nodes}{caveat}.")
+        }
+        false => format!("Defragment would move {} to make room on {nodes}{caveat}.", moves(plan)),
     })
+}
+
+fn nodes(plan: &Plan) -> String {
+    some_of(BTreeSet::from_iter(plan.placements.iter().map(|placed| &placed.node_name)), 4)
+}
+
+fn moves(plan: &Plan) -> String {
+    let each = plan.moves.iter().map(|Move { pod, to }| match pod.node.as_ref() == Some(&to.node_name) {
+        true => format!("{} to another card", pod.key),
+        false => format!("{} to {}", pod.key, to.node_name),
+    });
+    some_of(BTreeSet::from_iter(each), PODS_NAMED)
 }
 
 fn outlook(Diagnosis { wait_verdict, departures, is_of_gang, .. }: &Diagnosis) -> Option<String> {

@@ -83,7 +83,8 @@ DownwardAPIVolumeFile:
 DownwardAPIVolumeSource:
   irrelevant: defaultMode defaultUser items
 EmptyDirVolumeSource:
-  irrelevant: medium mode sizeLimit
+  read: medium
+  irrelevant: mode sizeLimit
 EnvFromSource:
   irrelevant: configMapRef prefix secretRef
 EnvVar:
@@ -257,7 +258,7 @@ PodResourceClaimStatus:
 PodSchedulingGate:
   irrelevant: name
 PodSchedulingGroup:
-  irrelevant: podGroupName
+  read: podGroupName
 PodSecurityContext:
   irrelevant: appArmorProfile fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser seLinuxChangePolicy
     seLinuxOptions seccompProfile supplementalGroups supplementalGroupsPolicy sysctls windowsOptions
@@ -344,9 +345,9 @@ TypedLocalObjectReference:
 TypedObjectReference:
   irrelevant: apiGroup kind name namespace
 Volume:
-  read: awsElasticBlockStore azureDisk cinder ephemeral gcePersistentDisk iscsi name persistentVolumeClaim
-    portworxVolume rbd
-  irrelevant: azureFile cephfs configMap csi downwardAPI emptyDir fc flexVolume flocker gitRepo glusterfs hostPath
+  read: awsElasticBlockStore azureDisk cinder emptyDir ephemeral gcePersistentDisk hostPath iscsi name
+    persistentVolumeClaim portworxVolume rbd
+  irrelevant: azureFile cephfs configMap csi downwardAPI fc flexVolume flocker gitRepo glusterfs
     image nfs photonPersistentDisk projected quobyte scaleIO secret storageos vsphereVolume
 VolumeDevice:
   irrelevant: devicePath name

@@ -15,9 +15,11 @@ profiles:
       - name: GPUShare
         args: {multipleContainers: true}
       - name: Coscheduling
-        args: {holdAfterSeconds: 600}
+        args: {holdAfterSeconds: 600, releaseAfterSeconds: 600, disruptionMode: All}
       - name: DefaultPreemption
-        args: {reportOnly: true}
+        args: {reportOnly: true, minRuntimeSeconds: 60}
+      - name: Defragment
+        args: {afterSeconds: 300, maxMovesPerHour: 20}
       - name: LoadAware
         args:
           policyConfigPath: config/crane/policy.yaml

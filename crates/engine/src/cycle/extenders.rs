@@ -8,11 +8,6 @@ use crate::{
 };
 
 impl Cycle<'_> {
-    /// Whether an extender may reject a node that passes every filter.
-    pub(crate) fn is_filtered_by_extender(&self, state: &State) -> bool {
-        self.enabled(state, |it| it.extender).any(|(_, extender)| extender.filter_questions(self.pod) > 0)
-    }
-
     /// The first open question about `nodes`: those from [`Cycle::feasible`], or those to preempt on. For preemption,
     /// only the extenders that filter are asked.
     ///

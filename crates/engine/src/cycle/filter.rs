@@ -17,15 +17,25 @@ impl Cycle<'_> {
     /// The nodes to choose from: all on which the pod fits, but only a sample of those with nominated pods. Leaves the
     /// pod's entry as the replica cache's latest.
     pub(crate) fn feasible(&self, state: &mut State) -> NodeSet {
-        self.feasible_sampling(state, state.nominated_node(&self.pod.key))
+        self.feasible_sampling(state, None, state.nominated_node(&self.pod.key))
+    }
+
+    /// As [`Cycle::feasible`], but only those of `nodes`.
+    pub(crate) fn feasible_within(&self, state: &mut State, nodes: &NodeSet) -> NodeSet {
+        self.feasible_sampling(state, Some(nodes), state.nominated_node(&self.pod.key))
     }
 
     /// Whether the pod fits on a node when it is filtered together with all the others.
     pub(crate) fn fits_among_all(&self, state: &mut State, node: NodeId) -> bool {
-        self.feasible_sampling(state, Some(node)).contains(node)
+        self.feasible_sampling(state, None, Some(node)).contains(node)
     }
 
-    fn feasible_sampling(&self, state: &mut State, first: Option<NodeId>) -> NodeSet {
+    fn feasible_sampling(
+        &self,
+        state: &mut State,
+        within: Option<&NodeSet>,
+        first: Option<NodeId>,
+    ) -> NodeSet {
         let mut candidates = Candidates::quiet(state.cluster.nodes().clone());
         self.run_prefilters(state, &mut candidates);
         // No filter runs for a pod that is refused as a whole, which may be for exceeding a limit.
@@ -35,6 +45,9 @@ impl Cycle<'_> {
         candidates.nodes = candidates.nodes.and(&self.refresh_cache(state));
         self.run_filters(state, Plugins::NotCacheable, &mut candidates);
         self.apply_filter_results(state, &mut candidates);
+        if let Some(within) = within {
+            candidates.nodes = candidates.nodes.and(within);
+        }
         if !state.nominations.is_empty() {
             self.sample_nominated_nodes(state, &mut candidates.nodes, first);
         }

@@ -17,6 +17,8 @@ impl Cycle<'_> {
     pub(super) fn nominees(&self, state: &State, node: NodeId) -> Vec<Placement> {
         (state.nominations.on(state.cluster.node_name(node)))
             .filter(|it| self.respects_nominations && it.keeps_out(self.pod, &state.cluster))
+            // A trial may have placed it already.
+            .filter(|it| state.cluster.placement(&it.pod.key).is_none())
             .map(|it| Placement::new(it.pod.clone(), node))
             .collect()
     }

@@ -12,7 +12,9 @@ use super::{
 use crate::{
     cycle::Cycle,
     nodes::NodeId,
-    plan::{Group, Refusal, old_replica_in_the_way, reasons_on, size, statement},
+    plan::{
+        Group, Plan, Preemption, Refusal, find_moves, old_replica_in_the_way, reasons_on, size, statement,
+    },
     state::{State, Trial},
 };
 
@@ -25,6 +27,10 @@ pub struct Diagnosis {
     pub wait_verdict: WaitVerdict,
     /// For [`WaitVerdict::Room`]: the fewest pods that were found whose departure is enough.
     pub departures: Vec<Key>,
+    /// The moves that would make room, if the refusal has no plan of its own.
+    pub moves: Option<Plan>,
+    /// Whether the pod's profile has pods moved.
+    pub defragments: bool,
     /// Alternatives, the smallest first.
     pub remedies: Vec<Remedy>,
     /// A few of the nodes that the headline is about, each with all that it lacks.
@@ -67,6 +73,10 @@ pub(super) fn diagnose(
     let has_remedies = scope != Scope::SpareMember && !is_incomplete;
     let remedies = if has_remedies { remedies(state, pod, is_of_gang, now) } else { Vec::new() };
 
+    let has_plan = matches!(refusal.preemption, Some(Preemption::Possible(..)));
+    let may_move = has_remedies && !has_plan && matches!(wait_verdict, WaitVerdict::Room(_));
+    let moves = may_move.then(|| find_moves(state, &group, now)).flatten();
+
     let cycle = Cycle::start(state, pod, now);
     // A new node is no use to a pod that is tied to the old ones.
     let is_short = matches!(wait_verdict, WaitVerdict::Room(_)) && !refusal.headline.is_tied;
@@ -79,6 +89,8 @@ pub(super) fn diagnose(
         },
         old_replica: if is_of_gang { None } else { old_replica_in_the_way(&cycle, state) },
         hidden_shortage: hidden_shortage(&cycle, state, refusal).filter(|_| is_short),
+        defragments: state.defragments(cycle.profile),
+        moves,
         is_of_gang,
         wait_verdict,
         departures,

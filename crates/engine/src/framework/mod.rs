@@ -3,8 +3,10 @@
 mod bind;
 mod candidates;
 mod context;
+mod disruption;
 mod extender;
 mod gauges;
+mod grouping;
 mod plugin;
 mod reason;
 mod report;
@@ -16,11 +18,13 @@ pub use bind::{Assignment, BindStep, Patch, PodWarning, Problem, ReconcileResult
 pub use candidates::Candidates;
 pub(crate) use candidates::Rejection;
 pub use context::{CycleContext, PodClass};
+pub use disruption::{Defragmentation, Disruption, MoveSettings, PreemptionMode, PreemptionSettings};
 pub use extender::{Advice, Body, ExtenderError, FilterResult, Question, Server};
 pub use gauges::{Gauge, Gauges, Table};
+pub use grouping::{Gang, GangSettings, Grouping, Topology};
 pub use plugin::{
-    Affects, Describe, Disruption, Extender, ExtensionPoints, Filter, Gang, Grouping, NamedPlugin, Plugin,
-    PreBind, PreemptionMode, Proposal, Reconcile, Score, Watch,
+    Affects, Describe, Extender, ExtensionPoints, Filter, NamedPlugin, Plugin, PreBind, Proposal, Reconcile,
+    Score, Watch,
 };
 pub(crate) use reason::Distance;
 pub use reason::{ClusterEvents, Reason, RetryHint};

@@ -4,14 +4,16 @@
 use std::sync::Arc;
 
 use berth_model::{Amount, Key, Kind, Node, OtherObject, Pod, Text};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{
     bind::{Assignment, BindStep, ReconcileResult},
     candidates::Candidates,
     context::{CycleContext, PodClass},
+    disruption::{Defragmentation, Disruption},
     extender::{Question, Server},
     gauges::Gauges,
+    grouping::Grouping,
     report::{CardReport, ClusterReport, NodeReport},
     request_key::RequestKey,
     scores::{Scores, Tier},
@@ -93,6 +95,7 @@ pub struct ExtensionPoints<'a> {
     pub extender: Option<&'a dyn Extender>,
     pub grouping: Option<&'a dyn Grouping>,
     pub disruption: Option<&'a dyn Disruption>,
+    pub defragmentation: Option<&'a dyn Defragmentation>,
     pub pre_bind: Option<&'a dyn PreBind>,
     pub reconcile: Option<&'a dyn Reconcile>,
     pub describe: Option<&'a dyn Describe>,
@@ -137,28 +140,6 @@ pub trait Extender {
 
     /// The next question about the `feasible` nodes. `answered` of its questions have their answers already.
     fn ask(&self, cycle: &CycleContext, feasible: &NodeSet, answered: usize) -> Option<Question>;
-}
-
-/// Says which pods must start together.
-pub trait Grouping {
-    /// The gang that the pod belongs to. Its name must depend on nothing but the pod.
-    fn gang(&self, pod: &Pod) -> Option<Gang>;
-
-    /// Sentences on what keeps a gang's `missing` members from being created, with the cure.
-    fn obstacle(&self, cluster: &Cluster, waiting: &[Arc<Pod>], missing: usize) -> Option<String> {
-        None
-    }
-
-    /// How long a pod or gang waits before room is held for it. `None` turns holds off.
-    fn holds_after(&self, profile: usize) -> Option<SignedDuration>;
-}
-
-/// Lets pods preempt, and says which victims to avoid.
-pub trait Disruption {
-    fn preemption_mode(&self, profile: usize) -> PreemptionMode;
-
-    /// Marks the pods whose eviction, in this order, would break a disruption budget.
-    fn protect(&self, pods: &[&Pod], protected: &mut [bool]);
 }
 
 /// Acts between the choice of a node and the Binding.
@@ -243,14 +224,6 @@ impl Watch {
     }
 }
 
-/// Pods of one namespace that start together or not at all.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Gang {
-    pub name: Text,
-    /// How many must fit. If that is not known, the plugin's filter must refuse the pod.
-    pub minimum: Option<usize>,
-}
-
 /// A change for `explain` to try: the containers that ask for `beside` ask for 1 to `most` of `resource`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proposal {
@@ -259,11 +232,4 @@ pub struct Proposal {
     pub most: Amount,
     /// Empty if the amount needs none.
     pub unit: &'static str,
-}
-
-/// What to do for a pod that would fit if pods of lower priority were evicted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PreemptionMode {
-    Evict,
-    Report,
 }

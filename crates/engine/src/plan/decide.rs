@@ -1,15 +1,21 @@
 //! The entry point for placing a pod or a gang.
 
+use std::sync::Arc;
+
+use berth_model::Pod;
 use jiff::Timestamp;
 
 use super::{
     attempt::Attempt,
     gang::place_gang,
     gang_refusal::missing_members,
-    group::Group,
+    group::{Group, with_other_missing},
+    members::Members,
+    moves::defragment,
     placed::{Placed, Plan},
-    preempt::preempt,
+    preempt::{preempt, preempt_for_gang},
     refusal::{Preemption, Refusal},
+    topology::beside_its_gang,
 };
 use crate::{cycle::Cycle, framework::Rejection, nodes::NodeSet, state::State};
 
@@ -23,16 +29,24 @@ pub enum Decision {
 
 /// The error is a question that an extender must answer first.
 pub(crate) fn decide<Q>(state: &mut State, group: &Group, attempt: &Attempt<Q>) -> Result<Decision, Q> {
-    let pod = match group {
-        Group::Pod(pod) => pod,
-        Group::Gang(gang) => {
-            return Ok(place_gang(state, gang, attempt)?.map_or_else(Decision::Refuse, Decision::Place));
-        }
-    };
+    match group {
+        Group::Pod(pod) => decide_pod(state, pod, attempt),
+        Group::Gang(gang) => Ok(match place_gang(state, gang, attempt)? {
+            Ok(plan) => Decision::Place(plan),
+            Err(refusal) => {
+                let members = Members::new(state, &gang.waiting, gang.need(), attempt.now);
+                with_evictions(state, &members, refusal, attempt.may_preempt)
+            }
+        }),
+    }
+}
+
+fn decide_pod<Q>(state: &mut State, pod: &Arc<Pod>, attempt: &Attempt<Q>) -> Result<Decision, Q> {
     let mut cycle = Cycle { answers: attempt.answers_for(0), ..Cycle::start(state, pod, attempt.now) };
     let feasible = cycle.feasible(state);
     (attempt.ask)(0, &cycle, state, &feasible)?;
-    if let Some(placed) = Placed::best(&cycle, state, &feasible) {
+    let nodes = beside_its_gang(state, pod, &feasible).unwrap_or(feasible);
+    if let Some(placed) = Placed::best(&cycle, state, &nodes) {
         return Ok(Decision::Place(placed.into()));
     }
 
@@ -40,16 +54,48 @@ pub(crate) fn decide<Q>(state: &mut State, group: &Group, attempt: &Attempt<Q>) 
     if let Some(reason) = missing_members(state, pod) {
         refusal.rejections.push(Rejection { reason, nodes: Some(NodeSet::default()) });
     }
-    // Gangs do not preempt: evicting for one member is wasted if the next finds no room.
+    let (mut refusal, nodes) = (refusal.with_headline(&cycle, state), state.cluster.nodes().clone());
     if state.gang_in_profile(pod).is_none() {
         cycle.is_preempting = true;
         refusal.preemption = preempt(&cycle, state, &refusal, attempt.may_preempt);
         // Nobody is evicted from a node that an extender would then reject.
         if let Some(Preemption::Possible(..)) = refusal.preemption {
-            (attempt.ask)(0, &cycle, state, &refusal.preemptable_nodes(state.cluster.nodes()))?;
+            (attempt.ask)(0, &cycle, state, &refusal.preemptable_nodes(&nodes))?;
+        }
+        if !state.defragments(cycle.profile) {
+            return Ok(Decision::Refuse(refusal));
         }
     }
-    Ok(Decision::Refuse(refusal.with_headline(&cycle, state)))
+    Ok(match with_other_missing(state, pod).filter(|_| !refusal.preemptable_nodes(&nodes).is_empty()) {
+        Some((pods, need)) => with_evictions(
+            state,
+            &Members::new(state, &pods, need, attempt.now),
+            refusal,
+            attempt.may_preempt,
+        ),
+        None => Decision::Refuse(refusal),
+    })
+}
+
+/// Adds a gang's preemption to a refusal, and moves if preemption does not help. An extender is not asked about either,
+/// so the pods that it filters get neither.
+fn with_evictions(state: &mut State, members: &Members, mut refusal: Refusal, may_search: bool) -> Decision {
+    if refusal.is_wait() || members.need_an_extender(state) {
+        return Decision::Refuse(refusal);
+    }
+    if members.pods.first().is_some_and(|pod| state.gang_in_profile(pod).is_some()) {
+        refusal.preemption = preempt_for_gang(state, members, may_search);
+    }
+    if !matches!(refusal.preemption, Some(Preemption::Possible(..) | Preemption::AwaitsRollout(_))) {
+        defragment(state, members, &mut refusal, may_search);
+    }
+    match refusal.preemption {
+        // This search tries arrangements that placing a gang does not, and one may need nobody to leave.
+        Some(Preemption::Possible(plan, _)) if plan.evictions.is_empty() && plan.awaits.is_empty() => {
+            Decision::Place(plan)
+        }
+        _ => Decision::Refuse(refusal),
+    }
 }
 
 pub(crate) fn decide_without_extenders(state: &mut State, group: &Group, now: Timestamp) -> Decision {

@@ -8,20 +8,17 @@ use std::{
 
 use berth_model::Pod;
 
-use crate::{cluster::Cluster, nodes::NodeSet};
+use crate::{nodes::NodeSet, state::State};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Splits `nodes` by the labels that tie the members together. The largest and emptiest domains come first. Empty if
 /// one member's place does not limit another's. A shared claim counts only if `is_tied`: placing some members was
 /// seen to rule other nodes out for the rest.
-pub(super) fn domains(
-    members: &[Arc<Pod>],
-    nodes: &NodeSet,
-    is_tied: bool,
-    cluster: &Cluster,
-) -> Vec<NodeSet> {
-    let keys = topology_keys(members, is_tied);
+pub(super) fn domains(state: &State, members: &[Arc<Pod>], nodes: &NodeSet, is_tied: bool) -> Vec<NodeSet> {
+    let (cluster, mut keys) = (&state.cluster, topology_keys(members, is_tied));
+    let required: Vec<_> = members.iter().filter_map(|pod| state.topology_of(pod).required).collect();
+    keys.extend(required.iter().map(|label| label.as_str()));
     if keys.is_empty() {
         return Vec::new();
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     cycle::Cycle,
-    framework::{ClusterEvents, Reason, Rejection},
+    framework::{ClusterEvents, Reason, Rejection, RetryHint},
     state::State,
 };
 
@@ -21,6 +21,8 @@ const SHORTEST_REFUSAL: SignedDuration = SignedDuration::from_secs(1);
 pub(super) struct Shortfall<'a> {
     /// How many of the waiting members it placed.
     pub(super) fit: usize,
+    /// The required topology label, with the value of the domain that they are in.
+    pub(super) domain: Option<String>,
     /// The cycle of the first member that it left out.
     pub(super) left_out: Option<&'a Cycle<'a>>,
     /// Whether it reached the limit on work.
@@ -39,12 +41,21 @@ pub(super) fn gang_refusal(
     let PendingGang { name, minimum, waiting, booked, .. } = gang;
     let (exist, fit) = (waiting.len() + booked.len(), shortfall.fit + booked.len());
     let (all, mut headline) = (state.cluster.nodes().clone(), Headline::default());
-    let trouble = if exist < *minimum { "waits for more members" } else { "does not fit as a whole" };
+    let trouble = if !gang.is_complete() { "waits for more members" } else { "does not fit as a whole" };
     let mut sentences = vec![format!("The gang needs {minimum} members; {exist} exist and {fit} fit")];
+    match (&gang.short_role, shortfall.domain) {
+        (Some((role, least, exist)), _) => {
+            sentences = vec![format!("The gang needs {least} of the role {role}, and {exist} exist")];
+        }
+        (None, Some(domain)) if gang.is_complete() => {
+            sentences[0] += &format!(" in its best domain, {domain}")
+        }
+        _ => {}
+    }
     let mut reason = Reason::new(format!("gang {name} {trouble}"))
         .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
         .unpreemptable();
-    reason.is_wait = exist < *minimum;
+    reason.is_wait = !gang.is_complete();
     reason.fingerprint = coarse(minimum.saturating_sub(exist)).to_string();
     if let Some(obstacle) = gang.obstacle(state) {
         sentences.push(obstacle);
@@ -65,9 +76,6 @@ pub(super) fn gang_refusal(
             sentences.push(format!("The search reached its limit with {untried} topology domains untried"));
             reason.is_inconclusive = true;
         }
-        if state.cluster.has_lower_priority_than(cycle.pod) {
-            sentences.push("Gangs do not preempt".into());
-        }
         reason.fingerprint += &refusal.fingerprint();
         reason.is_wait |= refusal.is_wait();
         reason.retry_on |= refusal.retry_hint().retry_on;
@@ -77,7 +85,7 @@ pub(super) fn gang_refusal(
     let detail = sentences.join(". ");
     let headline = headline.with_text(|_| joined(&reason.summary, &detail));
     let rejections = vec![Rejection { reason: reason.detail(detail), nodes: None }];
-    Refusal { considered: all.len(), rejections, preemption: None, headline }
+    Refusal { considered: all.len(), rejections, preemption: None, headline, retry: RetryHint::default() }
 }
 
 /// For a member of a started gang that is below its minimum: a reason that says so. A booked member counts as placed,

@@ -47,6 +47,18 @@ pub struct PendingGang {
     /// The members that need a node and have no booking, by name.
     pub(crate) waiting: Vec<Arc<Pod>>,
     pub(crate) booked: Vec<Placement>,
+    /// The indexes in `waiting` of the members that it needs for the minimums of their roles.
+    by_role: Vec<usize>,
+    /// The first role of which too few members exist, with its minimum and their number.
+    pub(super) short_role: Option<(Text, usize, usize)>,
+}
+
+/// Which of a list of pods must find room.
+#[derive(Clone)]
+pub(super) struct Need {
+    pub(super) count: usize,
+    /// The indexes of those that must be among them.
+    pub(super) mandatory: Vec<usize>,
 }
 
 impl PendingGang {
@@ -67,12 +79,29 @@ impl PendingGang {
                 None => waiting.push(member.clone()),
             }
         }
-        Some(Self { name: gang.name.clone(), minimum, waiting, booked })
+        let (mut by_role, mut short_role) = (Vec::new(), None);
+        for (role, least) in state.role_minimums(pod) {
+            let has_role = |member: &Pod| state.role_of(member) == Some(role);
+            let (before, with_room) = (by_role.len(), booked.iter().filter(|it| has_role(&it.pod)).count());
+            by_role.extend(
+                (0..waiting.len()).filter(|&at| has_role(&waiting[at])).take(least.saturating_sub(with_room)),
+            );
+            let exist = with_room + by_role.len() - before;
+            if exist < *least {
+                short_role.get_or_insert((role.clone(), *least, exist));
+            }
+        }
+        Some(Self { name: gang.name.clone(), minimum, waiting, booked, by_role, short_role })
     }
 
     /// How many more members must find room before any is bound.
     pub(super) fn missing(&self) -> usize {
-        self.minimum.saturating_sub(self.booked.len())
+        let for_roles = self.by_role.len() + usize::from(self.short_role.is_some());
+        self.minimum.saturating_sub(self.booked.len()).max(for_roles)
+    }
+
+    pub(super) fn need(&self) -> Need {
+        Need { count: self.missing(), mandatory: self.by_role.clone() }
     }
 
     /// What keeps the members that do not exist from being created, if a plugin knows.
@@ -85,7 +114,7 @@ impl PendingGang {
 
     /// Whether enough members exist.
     pub(crate) fn is_complete(&self) -> bool {
-        self.waiting.len() >= self.missing()
+        self.waiting.len() >= self.missing() && self.short_role.is_none()
     }
 }
 
@@ -131,15 +160,20 @@ fn placed_members(cluster: &Cluster, gang: &Key) -> usize {
         .count()
 }
 
-/// How many members the gang of `member` can lose to `preemptor` and still have its minimum. The victims of other
-/// pods count as lost, since the watch may not show them terminating yet.
-pub(super) fn members_above_minimum(state: &State, member: &Pod, preemptor: &Pod) -> usize {
-    let cluster = &state.cluster;
-    let Some((gang, minimum)) = cluster.gang_of(&member.key).zip(minimum_of(state, member)) else { return 0 };
-    let others = state.nominations.iter().filter(|it| it.pod.key != preemptor.key);
-    let victims = others.flat_map(|it| &it.victims).filter(|&victim| cluster.gang_of(victim) == Some(gang));
-    let leaving = victims.filter_map(|victim| cluster.pod(victim)).filter(|it| is_bound(cluster, it)).count();
-    placed_members(cluster, gang).saturating_sub(minimum.saturating_add(leaving))
+/// For a member of a started gang: the pods that must find room together, with it first. Evicting for one member is
+/// wasted unless the gang then has its minimum. `None` if too few exist.
+pub(super) fn with_other_missing(state: &State, pod: &Arc<Pod>) -> Option<(Vec<Arc<Pod>>, Need)> {
+    let (cluster, mut pods) = (&state.cluster, vec![pod.clone()]);
+    let members = || cluster.gang_of(&pod.key).into_iter().flat_map(|gang| cluster.members(gang));
+    let has_room = |it: &Pod| it.deletion.is_none() && cluster.placement(&it.key).is_some();
+    let placed = members().filter(|it| has_room(it) || it.phase == Phase::Succeeded).count();
+    let count = minimum_of(state, pod).unwrap_or(0).saturating_sub(placed).max(1);
+    if count > 1 {
+        let waits =
+            |it: &&Arc<Pod>| it.key != pod.key && it.needs_node() && cluster.serves(it) && !has_room(it);
+        pods.extend(members().filter(waits).cloned());
+    }
+    (pods.len() >= count).then_some((pods, Need { count, mandatory: vec![0] }))
 }
 
 /// Whether the pod's gang has members running and is below its minimum. Their room is idle until this pod runs.

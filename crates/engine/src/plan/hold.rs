@@ -36,12 +36,12 @@ pub(crate) fn find_hold(
     let (pods, never) = (group.pods(), RetryHint::default());
     // A gang has waited since its last member was created.
     let newest = pods.iter().max_by_key(|pod| pod.created).ok_or(never)?;
-    let wait = state.holds_after(newest).ok_or(never)?;
+    let wait = state.gang_settings(newest).holds_after.ok_or(never)?;
     let is_holding = pods.iter().any(|pod| state.held_on(&pod.key).is_some());
     if pods.len() < group.needed()
         || refusal.preemption_plan().is_some()
         || (refusal.is_wait() && !is_holding)
-        || Cycle::unprepared(state, newest, now).is_filtered_by_extender(state)
+        || state.is_filtered_by_extender(newest)
     {
         return Err(never);
     }
@@ -54,8 +54,7 @@ pub(crate) fn find_hold(
         FailedSearch { hint: RetryHint::on(ClusterEvents::POD_REMOVED), ..FailedSearch::default() };
     let held: NodeSet = pods.iter().filter_map(|pod| state.nominated_node(&pod.key)).collect();
     let (all, until) = (state.cluster.nodes().clone(), state.steps() + MOST_STEPS);
-    let mut domains =
-        if group.needed() > 1 { domains(pods, &all, false, &state.cluster) } else { Vec::new() };
+    let mut domains = if group.needed() > 1 { domains(state, pods, &all, false) } else { Vec::new() };
     domains.sort_by_key(|domain| domain.and(&held).is_empty());
     let mut search = |nodes| search(state, group, (nodes, &held), until, &mut failure, now);
     [&all].into_iter().chain(&domains).find_map(&mut search).ok_or(failure.hint)
@@ -98,7 +97,7 @@ fn room_for(
     held: &NodeSet,
     failure: &mut FailedSearch,
 ) -> Option<Plan> {
-    let ahead = state.nominations.iter().filter(|it| it.is_hold && it.keeps_out(cycle.pod, &state.cluster));
+    let ahead = state.nominations.iter().filter(|it| it.is_hold() && it.keeps_out(cycle.pod, &state.cluster));
     let holders: BTreeSet<_> = ahead.map(|hold| state.cluster.seniority(&hold.pod.key)).collect();
     if holders.len() >= MOST_HOLDERS || old_replica_in_the_way(cycle, state).is_some() {
         return None;

@@ -1,7 +1,7 @@
 //! The one search for room: which pods must leave a node so that ours fits.
 //!
 //! On each node it removes every pod that a [`Rule`] allows, checks that ours fits, and puts back each pod beside
-//! which it still does. Preemption, holds and `explain` differ only in their rule.
+//! which it still does. Evictions, holds and `explain` differ only in their rule.
 
 use berth_model::{Key, Pod};
 use jiff::{SignedDuration, Timestamp};
@@ -58,9 +58,11 @@ impl Victim {
     pub(crate) fn all_on(state: &State, node: NodeId, allowed: impl Fn(&Pod) -> bool) -> Vec<Self> {
         let pods = state.cluster.pods_on(node).iter().filter(|pod| allowed(pod));
         let placements = pods.filter_map(|pod| state.cluster.placement(&pod.key).cloned());
-        placements
-            .map(|placement| Self { placement, breaks_budget: false, gang: None, breaks_gang: false })
-            .collect()
+        placements.map(Self::new).collect()
+    }
+
+    pub(super) fn new(placement: Placement) -> Self {
+        Self { placement, breaks_budget: false, gang: None, breaks_gang: false }
     }
 
     pub(crate) fn pod(&self) -> &Pod {
@@ -73,12 +75,7 @@ pub(super) fn expected_gone(pod: &Pod) -> Option<Timestamp> {
     pod.deletion.map(|at| at.saturating_add(REMOVAL_DELAY).unwrap_or(at))
 }
 
-/// When `waiter` stops counting on a terminating pod's room. It waits longer for a pod that it may have evicted, since
-/// giving up on that one means evicting twice.
-pub(super) fn stuck_at(pod: &Pod, waiter: &Pod) -> Option<Timestamp> {
-    if pod.spec.priority < waiter.spec.priority { given_up_at(pod) } else { expected_gone(pod) }
-}
-
+/// When a terminating pod is no longer expected to go.
 pub(super) fn given_up_at(pod: &Pod) -> Option<Timestamp> {
     pod.deletion.map(|at| at.saturating_add(STUCK_AFTER).unwrap_or(at))
 }
@@ -111,6 +108,17 @@ pub(crate) fn make_room<R: Rule>(
         }
     }
     best.map(|(_, plan)| plan)
+}
+
+/// The cheapest victims that make room for the cycle's pod on one node.
+pub(super) fn cheapest_victims<R: Rule>(
+    cycle: &Cycle,
+    state: &mut State,
+    node: NodeId,
+    rule: &R,
+    failure: &mut FailedSearch,
+) -> Option<(R::Cost, Vec<Victim>)> {
+    Search { cycle, rule, failure }.cheapest_victims(state, node)
 }
 
 struct Search<'a, R> {

@@ -10,7 +10,7 @@ use crate::{
     cycle::Cycle,
     framework::Assignment,
     nodes::{NodeId, NodeSet},
-    state::{Nomination, State},
+    state::{Nomination, Purpose, State},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -19,10 +19,18 @@ pub struct Plan {
     /// The pods to evict.
     pub evictions: Vec<Arc<Pod>>,
     pub cause: EvictionCause,
+    /// If the cause is a move: where each evicted pod's replacement goes.
+    pub moves: Vec<Move>,
     /// The pods whose room is needed too, and which are expected to leave by themselves.
     pub awaits: Vec<Arc<Pod>>,
     /// When to plan again even if nothing changes.
     pub expires: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub pod: Arc<Pod>,
+    pub to: Placed,
 }
 
 /// What permits an eviction.
@@ -79,8 +87,8 @@ impl Placed {
         Placement::new(Arc::new(self.assignment.applied_to(&self.pod)), self.node)
     }
 
-    pub(crate) fn nomination(&self, is_hold: bool) -> Nomination {
-        Nomination { pod: self.placement().pod, node: self.node_name.clone(), is_hold, victims: Vec::new() }
+    pub(crate) fn nomination(&self, purpose: Purpose) -> Nomination {
+        Nomination { pod: self.placement().pod, node: self.node_name.clone(), purpose, victims: Vec::new() }
     }
 }
 

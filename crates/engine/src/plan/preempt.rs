@@ -1,10 +1,12 @@
-//! Preemption: when a pod searches for victims, on which nodes, and what is remembered if it finds none.
+//! Preemption: when a pod or a gang searches for victims, on which nodes, and what is remembered if it finds none.
 
 use super::{
-    make_room::{make_room, stuck_at},
+    evictions::{Evicting, Permission, complete_on_node, find_room, keep_on_node},
+    make_room::{Victim, make_room},
+    members::Members,
+    placed::Plan,
     refusal::{Preemption, Refusal},
     rollout::old_replicas_leave_until,
-    victims::ByPriority,
 };
 use crate::{
     cycle::Cycle,
@@ -24,7 +26,7 @@ pub(super) fn preempt(
     if !state.cluster.has_lower_priority_than(pod) {
         return None;
     }
-    let mode = cycle.enabled(state, |it| it.disruption).next()?.1.preemption_mode(cycle.profile);
+    state.disruption(cycle.profile)?;
     let mut nodes = refusal.preemptable_nodes(state.cluster.nodes());
     if nodes.is_empty() {
         return None;
@@ -32,7 +34,9 @@ pub(super) fn preempt(
     if pod.spec.never_preempts {
         return Some(Preemption::Forbidden);
     }
-    let rule = ByPriority::new(cycle, nodes.len());
+    let answers = [cycle.answers];
+    let members = Members { answers: &answers, is_preempting: true, ..Members::lone(state, pod, now) };
+    let mut rule = Evicting::new(Permission::by_priority(state, &members), nodes.len());
     let mut failure =
         FailedSearch { hint: RetryHint::on(refusal.retry_hint().retry_on), ..FailedSearch::default() };
     if let Some(last) = state.failed_searches.get(pod) {
@@ -50,8 +54,21 @@ pub(super) fn preempt(
     order.sort_by_key(|&node| {
         (Some(node) != nominated, !state.cluster.has_terminating_pod(node), tie_break.of(node))
     });
-    let Some(mut plan) = make_room(cycle, state, &order, &rule, &mut failure) else {
-        note_nodes_without_victims(state, refusal, &nodes, &rule, &mut failure);
+    let found = keep_on_node(state, &members, &mut rule).or_else(|| {
+        let plan = make_room(cycle, state, &order, &rule, &mut failure)?;
+        with_whole_gangs(state, &members, &mut rule, plan)
+    });
+    let Some(mut plan) = found else {
+        note_nodes_without_victims(state, refusal, &nodes, &rule.permission, &mut failure);
+        // A pod that was passed over may become a victim with no change on its node.
+        if let Some(hint) = rule.permission.withheld() {
+            failure = FailedSearch {
+                hint: failure.hint.or(hint),
+                may_succeed_later: true,
+                too_small: NodeSet::default(),
+                ..failure
+            };
+        }
         let preemption =
             if failure.was_stopped { Preemption::Stopped } else { Preemption::Useless(failure.hint) };
         state.failed_searches.record(pod, failure);
@@ -63,8 +80,39 @@ pub(super) fn preempt(
         return Some(Preemption::AwaitsRollout(until));
     }
     let neighbours = plan.placements.iter().flat_map(|placed| state.cluster.pods_on(placed.node));
-    plan.expires = neighbours.filter_map(|other| stuck_at(other, pod)).filter(|&at| now < at).min();
-    Some(Preemption::Possible(plan, mode))
+    plan.expires =
+        neighbours.filter_map(|other| rule.permission.stuck_at(other)).filter(|&at| now < at).min();
+    Some(Preemption::Possible(plan, rule.permission.mode))
+}
+
+/// Adds the other members of each gang that the plan breaks, if that gang is evicted only as a whole.
+fn with_whole_gangs(state: &mut State, members: &Members, rule: &mut Evicting, plan: Plan) -> Option<Plan> {
+    let placements = plan.evictions.iter().filter_map(|pod| state.cluster.placement(&pod.key));
+    let mut victims: Vec<_> = placements.cloned().map(Victim::new).collect();
+    if !rule.involves_whole_gang(state, &mut victims) {
+        return Some(plan);
+    }
+    complete_on_node(state, members, rule, plan.placements.first()?.node, victims)
+}
+
+/// A gang preempts with the lowest priority among its members. Returns `None` if preemption does not apply to it.
+pub(super) fn preempt_for_gang(state: &mut State, members: &Members, may_search: bool) -> Option<Preemption> {
+    let lowest = members.with_their_gang(state).min_by_key(|pod| pod.spec.priority)?;
+    state.disruption(state.profile_of(members.pods.first()?))?;
+    if !state.cluster.has_lower_priority_than(lowest) {
+        return None;
+    } else if members.with_their_gang(state).any(|pod| pod.spec.never_preempts) {
+        return Some(Preemption::Forbidden);
+    } else if !may_search {
+        return Some(Preemption::Queued);
+    }
+    let mut rule = Evicting::new(Permission::by_priority(state, members), state.cluster.nodes().len());
+    let mut failure = FailedSearch::default();
+    Some(match find_room(state, members, &mut rule, &mut failure) {
+        Some(plan) => Preemption::Possible(plan, rule.permission.mode),
+        None if failure.was_stopped => Preemption::Stopped,
+        None => Preemption::NotFound(failure.hint.or(rule.permission.withheld().unwrap_or_default())),
+    })
 }
 
 /// `make_room` skips a node on which no pod may be evicted. Its reasons are those of the refusal.
@@ -72,11 +120,12 @@ fn note_nodes_without_victims(
     state: &State,
     refusal: &Refusal,
     nodes: &NodeSet,
-    rule: &ByPriority,
+    permission: &Permission,
     failure: &mut FailedSearch,
 ) {
-    for node in
-        nodes.iter().filter(|&node| !state.cluster.pods_on(node).iter().any(|pod| rule.may_remove(pod)))
+    for node in nodes
+        .iter()
+        .filter(|&node| !state.cluster.pods_on(node).iter().any(|pod| permission.may_remove(state, pod)))
     {
         failure.add(node, refusal.reasons_for(node));
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     headline::{Headline, LONGEST_MESSAGE, clipped, statement},
-    placed::{Placed, Plan},
+    placed::{EvictionCause, Placed, Plan},
 };
 use crate::{
     cycle::Cycle,
@@ -23,6 +23,8 @@ pub struct Refusal {
     pub preemption: Option<Preemption>,
     /// Empty in the refusals that a search makes for itself.
     pub(crate) headline: Headline,
+    /// When moving other pods may become possible.
+    pub(super) retry: RetryHint,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +34,10 @@ pub enum Preemption {
     /// It would not make room. A node reports only the first filter that it fails, so the refusal's own reasons do not
     /// say what could change that; the hint does.
     Useless(RetryHint),
+    /// The same for a gang, whose search does not try every arrangement.
+    NotFound(RetryHint),
+    /// Moving this many pods would make room, but that is more than is left of the hour's allowance.
+    TooManyMoves(usize),
     /// The plan has no evictions if it is enough to wait for pods that are terminating already.
     Possible(Plan, PreemptionMode),
     /// The pod's own old replicas are leaving, and it waits for their room until this time.
@@ -46,7 +52,13 @@ impl Refusal {
     /// Why the cycle's pod does not fit on `nodes`. Has no reason for a node on which it fits.
     pub(crate) fn among(cycle: &Cycle, state: &mut State, nodes: NodeSet) -> Self {
         let (considered, headline) = (nodes.len(), Headline::default());
-        Self { considered, rejections: cycle.rejections(state, nodes), preemption: None, headline }
+        Self {
+            considered,
+            rejections: cycle.rejections(state, nodes),
+            preemption: None,
+            headline,
+            retry: RetryHint::default(),
+        }
     }
 
     /// Completes a refusal that people will read.
@@ -103,6 +115,12 @@ impl Refusal {
         let sentence = match self.preemption.as_ref()? {
             Preemption::Forbidden => "not eligible due to preemptionPolicy=Never".into(),
             Preemption::Useless(_) => "evicting pods of lower priority would not make room".into(),
+            Preemption::NotFound(_) => {
+                "no pods of lower priority were found whose eviction makes room for the whole gang".into()
+            }
+            Preemption::TooManyMoves(count) => {
+                format!("moving {count} pod(s) would make room, but that would exceed maxMovesPerHour")
+            }
             Preemption::AwaitsRollout(_) => {
                 "no pod is evicted while this Deployment's old replicas are leaving".into()
             }
@@ -113,22 +131,27 @@ impl Refusal {
                 "the search for victims reached Berth's limit on the work for one pod".into()
             }
             Preemption::Possible(plan, mode) => {
-                let (Placed { pod, node_name: node, .. }, count) =
-                    (plan.placements.first()?, plan.evictions.len());
+                let (Placed { pod, node_name, .. }, count) = (plan.placements.first()?, plan.evictions.len());
+                let room = match plan.placements.len() {
+                    1 => format!("room on {node_name}"),
+                    _ => "room for the gang".into(),
+                };
                 let awaits_peer = plan.awaits.iter().any(|other| other.spec.priority >= pod.spec.priority);
-                match mode {
+                match (mode, plan.cause == EvictionCause::Move) {
+                    (PreemptionMode::Evict, true) => {
+                        format!("there will be {room} once the pods that are moving or terminating are gone")
+                    }
                     _ if count == 0 && (awaits_peer || *mode == PreemptionMode::Report) => {
                         format!(
-                            "not needed; there will be room on {node} once the pods that are terminating there are gone"
+                            "not needed; there will be {room} once the pods that are terminating there are gone"
                         )
                     }
-                    PreemptionMode::Evict => {
-                        format!("there will be room on {node} once pods of lower priority are gone")
+                    (PreemptionMode::Evict, false) => {
+                        format!("there will be {room} once pods of lower priority are gone")
                     }
-                    PreemptionMode::Report => {
-                        format!(
-                            "evicting {count} pod(s) would make room on {node}, but is set to report only"
-                        )
+                    (PreemptionMode::Report, is_move) => {
+                        let verb = if is_move { "moving" } else { "evicting" };
+                        format!("{verb} {count} pod(s) would make {room}, but is set to report only")
                     }
                 }
             }
@@ -138,16 +161,25 @@ impl Refusal {
 
     pub(crate) fn retry_hint(&self) -> RetryHint {
         let of_preemption = match &self.preemption {
-            Some(Preemption::Useless(hint)) => *hint,
+            Some(Preemption::Useless(hint) | Preemption::NotFound(hint)) => *hint,
+            // A plan stops being possible when its victims' budgets or its room are taken.
+            Some(Preemption::Possible(plan, _)) if plan.cause == EvictionCause::Move => RetryHint {
+                retry_on: ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT,
+                expires: plan.expires,
+            },
             Some(Preemption::Possible(plan, _)) => RetryHint::at(plan.expires),
             Some(Preemption::AwaitsRollout(until)) => {
                 RetryHint { retry_on: ClusterEvents::POD_REMOVED, expires: Some(*until) }
             }
-            Some(Preemption::Forbidden | Preemption::Queued | Preemption::Stopped) | None => {
-                RetryHint::default()
-            }
+            Some(
+                Preemption::Forbidden
+                | Preemption::Queued
+                | Preemption::Stopped
+                | Preemption::TooManyMoves(_),
+            )
+            | None => RetryHint::default(),
         };
-        let always = RetryHint::on(ClusterEvents::NODE).or(of_preemption);
+        let always = RetryHint::on(ClusterEvents::NODE).or(of_preemption).or(self.retry);
         self.reasons().map(Reason::retry_hint).fold(always, RetryHint::or)
     }
 

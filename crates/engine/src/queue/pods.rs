@@ -11,7 +11,7 @@ use super::{
     status::Status,
     work::{QueueKey, Task, WorkQueue},
 };
-use crate::{cycle::Answer, framework::ClusterEvents};
+use crate::{cycle::Answer, framework::ClusterEvents, plan::Plan};
 
 /// The pause after a wake grows with the pods that it woke, so that pods which never fit cannot use up the
 /// CPU in a busy cluster. It stays under a second.
@@ -54,8 +54,9 @@ pub(crate) struct QueuedPod {
     /// Whether its last attempt ended in a refusal, which its message still gives.
     pub(crate) is_refused: bool,
     pub(crate) turn: SearchTurn,
-    /// The pods to evict for it that have not been seen terminating yet.
-    pub(crate) victims: Vec<Arc<Pod>>,
+    /// The plan that is being carried out for it, with the victims that have not been seen terminating yet. Only the
+    /// first of a plan's pods has it.
+    pub(crate) plan: Option<Box<Plan>>,
 }
 
 /// Where a pod stands in its tenant's line for searches.

@@ -23,6 +23,10 @@ pub(crate) enum Task {
     /// Move a booking towards its Binding.
     Advance(QueueKey),
     Reconcile(NodeId),
+    /// Write the status of the gangs' objects, and evict the gangs that have stayed below their minimum.
+    ReconcileGangs,
+    /// End the places that were kept in vain for moved pods.
+    ExpireKeptPlaces,
     /// Evict a preempting pod's victims.
     Evict(QueueKey),
     /// Let a pod ask an extender that has become free.
@@ -94,6 +98,10 @@ impl WorkQueue {
 
     pub(crate) fn succeeded(&mut self, task: Task) {
         self.failures.remove(&task);
+    }
+
+    pub(crate) fn is_ready(&self, task: Task) -> bool {
+        self.ready.contains(&task)
     }
 
     pub(crate) fn is_delayed(&self, task: Task) -> bool {

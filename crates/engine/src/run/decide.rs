@@ -44,7 +44,7 @@ impl Engine {
         // A preempting pod is never throttled: it would lose its nomination, and its search ends on that node.
         let may_search = has_turn
             || self.throttle.allows(&tenant, now)
-            || self.planner.nomination(&pod.key).is_some_and(|it| !it.is_hold);
+            || group.pods().iter().any(|pod| self.planner.is_preempting(&pod.key));
         if !may_search && is_refused && (is_gang || self.planner.fits_nowhere(&pod, now)) {
             for &key in &keys {
                 self.work.withdraw(Task::Decide(key));
@@ -102,6 +102,7 @@ impl Engine {
                     self.throttle.charge(&tenant, self.planner.steps() - started, now);
                 }
                 self.report_victims(&group, &refusal);
+                self.set_preemption(&keys, refusal.preemption_plan(), now);
                 keys.into_iter().for_each(|key| self.refuse(key, &refusal, hint, now));
             }
         }
@@ -111,11 +112,13 @@ impl Engine {
     fn carry_out(&mut self, group: &Group, keys: &[QueueKey], plan: Plan, now: Timestamp) {
         let mut placements = plan.placements.into_iter().peekable();
         for (pod, &key) in group.pods().iter().zip(keys) {
-            self.set_preemption(key, None);
+            self.end_plan(key, None);
+            self.planner.nominate(&pod.key, None);
             let Some(placed) = placements.next_if(|placed| placed.pod.key == pod.key) else {
                 self.work.push(Task::Decide(key));
                 continue;
             };
+            self.planner.state().take_kept_place(pod, &placed.node_name);
             self.book(key, placed, now);
             match group {
                 // Nothing has changed since the decision, so there is no need to recheck it.
@@ -132,15 +135,11 @@ impl Engine {
         queued.keep_message_until = Some(retry.min(now + UPDATE_NUMBERS_EVERY));
         let (profile, took) = (queued.pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
-        if let Some(hold) = self.planner.nomination(&queued.pod.key).filter(|it| it.is_hold) {
-            queued.victims.clear();
-            return self.set_condition(key, Condition::refusal(refusal).with_hold_on(&hold.node), now);
-        }
-        // Until the watch shows the last victims terminating, a new plan could choose other victims as well.
-        if queued.victims.is_empty() || refusal.preemption_plan().is_none() {
-            self.set_preemption(key, refusal.preemption_plan());
-            self.set_condition(key, Condition::refusal(refusal), now);
-        }
+        let condition = match self.planner.nomination(&queued.pod.key).filter(|it| it.is_hold()) {
+            Some(hold) => Condition::refusal(refusal).with_hold_on(&hold.node),
+            None => Condition::refusal(refusal),
+        };
+        self.set_condition(key, condition, now);
     }
 
     fn wait_for_turn(&mut self, key: QueueKey, tenant: &Tenant) {

@@ -38,6 +38,8 @@ pub struct Engine {
     pub(super) extenders: FxHashMap<Text, ExtenderQueue>,
     pub(super) problems: BTreeMap<NodeId, Vec<Problem>>,
     pub(super) warnings: BTreeMap<NodeId, Vec<PodWarning>>,
+    /// When each started gang was first seen below its minimum, if it is to be evicted for that.
+    pub(super) incomplete_since: BTreeMap<Key, Timestamp>,
     pub(super) actions: Vec<Action>,
     /// What the log has last said of the plugins' configurations.
     configurations: Vec<String>,
@@ -59,6 +61,7 @@ impl Engine {
             extenders: FxHashMap::default(),
             problems: BTreeMap::new(),
             warnings: BTreeMap::new(),
+            incomplete_since: BTreeMap::new(),
             actions: Vec::new(),
             configurations: Vec::new(),
             clock: Timestamp::MIN,
@@ -105,6 +108,8 @@ impl Engine {
     /// until every watch has listed again. No earlier write of this engine may still be on its way.
     pub fn take_over(&mut self) {
         self.queue.pod_keys().iter().for_each(|pod| self.delete(Kind::POD, pod, self.clock));
+        self.planner.state().end_move_waits(self.clock);
+        self.incomplete_since.clear();
         self.unlisted.extend(self.planner.watches());
     }
 
@@ -114,7 +119,7 @@ impl Engine {
             return self.step_as_shadow(now);
         }
         self.read_clock(now);
-        self.requeue_for_changes();
+        self.requeue_for_changes(now);
         let Some(task) = self.unlisted.is_empty().then(|| self.work.pop(now)).flatten() else {
             return false;
         };
@@ -122,6 +127,8 @@ impl Engine {
             Task::Wake => self.queue.wake(now, &mut self.work),
             Task::Advance(key) => self.advance(key, now),
             Task::Reconcile(node) => self.reconcile(node, now),
+            Task::ReconcileGangs => self.reconcile_gangs(now),
+            Task::ExpireKeptPlaces => self.expire_kept_places(now),
             Task::Evict(key) => self.evict(key, now),
             Task::NextQuestion => self.next_question(now),
             Task::Decide(key) => self.decide(key, now),
@@ -163,6 +170,8 @@ impl Engine {
             self.queue.end_waits(now);
             self.writes.end_waits(now);
             self.throttle.end_waits(now);
+            self.planner.state().end_move_waits(now);
+            self.incomplete_since.values_mut().for_each(|since| *since = now.min(*since));
         }
     }
 
@@ -178,6 +187,9 @@ impl Engine {
 
     fn written(&mut self, Write { request, sender }: Write, outcome: Outcome, now: Timestamp) {
         let outcome = self.writes.end(&request, outcome, now, &mut self.work);
+        if let (Task::ReconcileGangs, Request::Delete { pod }, Outcome::Done) = (sender, &request, &outcome) {
+            self.record_release(pod, now);
+        }
         match sender {
             Task::Advance(key) => self.booking_written(key, &request, outcome, now),
             Task::Evict(key) => self.eviction_written(key, request, outcome, now),

@@ -9,6 +9,7 @@ mod gang;
 mod observe;
 mod protocol;
 mod reconcile;
+mod release;
 mod shadow;
 mod status;
 mod writes;

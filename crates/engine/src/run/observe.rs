@@ -1,10 +1,13 @@
 //! Keeping the queue in step with what the watches show.
 
 use berth_model::{Key, Kind, Object};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{engine::Engine, protocol::Action};
 use crate::{framework::ClusterEvents, queue::Task, state::Changes};
+
+/// It looks at every gang, so changes are collected for this long.
+const RECONCILE_GANGS_WITHIN: SignedDuration = SignedDuration::from_millis(250);
 
 impl Engine {
     pub(super) fn apply(&mut self, object: Object, now: Timestamp) {
@@ -29,7 +32,7 @@ impl Engine {
     }
 
     /// Queues work for the nodes, bookings, refused pods and gangs that the latest changes concern.
-    pub(super) fn requeue_for_changes(&mut self) {
+    pub(super) fn requeue_for_changes(&mut self, now: Timestamp) {
         let Changes { events, nodes, gangs } = self.planner.take_changes();
         if events.contains(ClusterEvents::OBJECT) {
             self.queue.booked().for_each(|key| self.work.push(Task::Advance(key)));
@@ -42,6 +45,9 @@ impl Engine {
         }
         self.queue.observe(events, &mut self.work);
         gangs.iter().for_each(|gang| self.requeue_gang(gang));
+        if !gangs.is_empty() || events.contains(ClusterEvents::OBJECT) {
+            self.work.push_by(Task::ReconcileGangs, now + RECONCILE_GANGS_WITHIN);
+        }
     }
 
     /// Adds, updates or removes a pod that has just been observed.
@@ -62,6 +68,9 @@ impl Engine {
                 {
                     queued.status.repeat();
                     self.work.push_by(Task::UpdateStatus(key), now);
+                }
+                if old.nominated != pod.nominated {
+                    self.resume_evictions(&pod.key);
                 }
                 // Our own status write changes none of these, and so does not requeue the pod.
                 if (&old.spec, &old.labels, &old.annotations, old.annotation_bytes, &old.unreadable)

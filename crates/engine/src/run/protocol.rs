@@ -114,6 +114,10 @@ pub enum Request {
     Delete {
         pod: Arc<Pod>,
     },
+    /// Asks the Eviction API, which refuses to break a disruption budget.
+    Evict {
+        pod: Arc<Pod>,
+    },
     Patch(Patch),
 }
 
@@ -124,7 +128,8 @@ impl Request {
             Self::Bind { pod, .. }
             | Self::Condition { pod, .. }
             | Self::MarkVictim { pod, .. }
-            | Self::Delete { pod } => (Kind::POD, &pod.key, &pod.version),
+            | Self::Delete { pod }
+            | Self::Evict { pod } => (Kind::POD, &pod.key, &pod.version),
             Self::Patch(patch) => (patch.kind, &patch.key, &patch.seen),
         }
     }

@@ -12,19 +12,28 @@ use crate::queue::{Condition, QueueKey, Task};
 impl Engine {
     /// Queues the write. A newer condition replaces one that has not been sent.
     pub(super) fn set_condition(&mut self, key: QueueKey, condition: Condition, now: Timestamp) {
+        let due = self.status_due(key, &condition, now).unwrap_or(now);
         let Some(queued) = self.queue.get_mut(key) else { return };
-        let due = queued.status.due(&condition, now).unwrap_or(now);
         queued.status.unsent = Some(condition);
         self.work.push_by(Task::UpdateStatus(key), due);
     }
 
+    /// A new nomination is written at once, since the evictions wait for it.
+    fn status_due(&self, key: QueueKey, condition: &Condition, now: Timestamp) -> Option<Timestamp> {
+        let queued = self.queue.get(key)?;
+        let nominated = self.planner.nomination(&queued.pod.key).map(|nomination| &nomination.node);
+        queued.status.due(condition, now).filter(|_| nominated == queued.pod.nominated.as_ref())
+    }
+
     pub(super) fn update_status(&mut self, key: QueueKey, now: Timestamp) {
         let task = Task::UpdateStatus(key);
-        let Some(queued) = self.queue.get_mut(key) else { return };
-        let Some(condition) = queued.status.unsent.clone() else { return };
-        if let Some(due) = queued.status.due(&condition, now).filter(|&due| now < due) {
+        let Some(condition) = self.queue.get(key).and_then(|queued| queued.status.unsent.clone()) else {
+            return;
+        };
+        if let Some(due) = self.status_due(key, &condition, now).filter(|&due| now < due) {
             return self.work.push_by(task, due);
         }
+        let Some(queued) = self.queue.get_mut(key) else { return };
         let pod = queued.pod.clone();
         if !self.writes.is_free(Kind::POD, &pod.key, task, now, &mut self.work) {
             return;

@@ -4,6 +4,8 @@ mod cache;
 mod changes;
 mod failed_searches;
 mod interner;
+mod move_history;
+mod moves;
 mod nominations;
 mod observe;
 mod profile;
@@ -19,16 +21,22 @@ use changes::pod_events;
 pub(crate) use failed_searches::FailedSearch;
 use failed_searches::FailedSearches;
 use interner::Interner;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+pub(crate) use move_history::KEPT_FOR;
+use move_history::Moves;
+pub(crate) use moves::{replacement_key, replacement_of};
 use nominations::Nominations;
-pub(crate) use nominations::{HOLD_NOTICE, Nomination};
+pub(crate) use nominations::{HOLD_NOTICE, Nomination, Purpose};
 pub use profile::Profile;
 use request_keys::{RequestKeys, WorkloadKeys};
 pub(crate) use trial::Trial;
 
 use crate::{
     cluster::{Cluster, Placement},
-    framework::{ClusterEvents, ExtensionPoints, Gang, Grouping, NamedPlugin, PodClass, ReconcileResult},
+    framework::{
+        ClusterEvents, Defragmentation, Disruption, ExtensionPoints, Gang, GangSettings, Grouping,
+        NamedPlugin, PodClass, PreemptionSettings, ReconcileResult, Topology,
+    },
     nodes::NodeId,
 };
 
@@ -38,6 +46,7 @@ pub(crate) struct State {
     pub(crate) plugins: Vec<NamedPlugin>,
     pub(crate) profiles: Vec<Profile>,
     pub(crate) nominations: Nominations,
+    pub(crate) moves: Moves,
     pub(crate) cache: ReplicaCache,
     pub(crate) failed_searches: FailedSearches,
     /// For the operator's log.
@@ -100,7 +109,7 @@ impl State {
 
     /// Sets or ends a nomination. Room that is no longer kept counts as a pod removed.
     pub(crate) fn nominate(&mut self, key: &Key, new: Option<Nomination>) {
-        let room = |it: &Nomination| (it.node.clone(), it.is_hold.then(|| it.pod.annotations.clone()));
+        let room = |it: &Nomination| (it.node.clone(), it.is_hold().then(|| it.pod.annotations.clone()));
         let new_room = new.as_ref().map(room);
         let old = self.nominations.set(key, new, &self.cluster);
         if old.is_some_and(|old| Some(room(&old)) != new_room) {
@@ -109,7 +118,12 @@ impl State {
     }
 
     pub(crate) fn held_on(&self, pod: &Key) -> Option<&Text> {
-        self.nominations.get(pod).filter(|nomination| nomination.is_hold).map(|hold| &hold.node)
+        self.nominations.get(pod).filter(|nomination| nomination.is_hold()).map(|hold| &hold.node)
+    }
+
+    /// Whether pods are being evicted for it, or have been.
+    pub(crate) fn is_preempting(&self, pod: &Key) -> bool {
+        self.nominations.get(pod).is_some_and(|nomination| !nomination.is_hold())
     }
 
     pub(crate) fn nominated_node(&self, pod: &Key) -> Option<NodeId> {
@@ -188,9 +202,44 @@ impl State {
         self.groupings(pod).find_map(|plugin| plugin.gang(pod))
     }
 
-    /// `None` if room is never held for this pod.
-    pub(crate) fn holds_after(&self, pod: &Pod) -> Option<SignedDuration> {
-        self.groupings(pod).find_map(|plugin| plugin.holds_after(self.profile_of(pod)))
+    pub(crate) fn gang_settings(&self, pod: &Pod) -> GangSettings {
+        self.groupings(pod).next().map(|plugin| plugin.settings(self.profile_of(pod))).unwrap_or_default()
+    }
+
+    pub(crate) fn topology_of(&self, pod: &Pod) -> Topology {
+        self.groupings(pod).next().map(|plugin| plugin.topology(pod)).unwrap_or_default()
+    }
+
+    pub(crate) fn role_of<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        self.groupings(pod).find_map(|plugin| plugin.role(pod))
+    }
+
+    pub(crate) fn role_minimums(&self, pod: &Pod) -> &[(Text, usize)] {
+        self.groupings(pod).next().map_or(&[], |plugin| plugin.role_minimums(pod))
+    }
+
+    pub(crate) fn disruption(&self, profile: usize) -> Option<&dyn Disruption> {
+        self.enabled(profile).find_map(|named| named.plugin.extension_points().disruption)
+    }
+
+    pub(crate) fn preemption_settings(&self, profile: usize) -> PreemptionSettings {
+        self.disruption(profile).map(|plugin| plugin.settings(profile)).unwrap_or_default()
+    }
+
+    /// The plugin that knows which pods can move, whether or not a profile enables it.
+    pub(crate) fn defragmentation(&self) -> Option<&dyn Defragmentation> {
+        self.extension_points().find_map(|it| it.defragmentation)
+    }
+
+    pub(crate) fn defragments(&self, profile: usize) -> bool {
+        self.enabled(profile).any(|named| named.plugin.extension_points().defragmentation.is_some())
+    }
+
+    pub(crate) fn is_filtered_by_extender(&self, pod: &Pod) -> bool {
+        let plugins = self.enabled(self.profile_of(pod));
+        plugins
+            .filter_map(|named| named.plugin.extension_points().extender)
+            .any(|it| it.filter_questions(pod) > 0)
     }
 
     /// Empty for a node that is gone.
@@ -204,7 +253,7 @@ impl State {
         result
     }
 
-    pub(crate) fn groupings(&self, pod: &Pod) -> impl Iterator<Item = &dyn Grouping> {
+    pub(crate) fn groupings(&self, pod: &Pod) -> impl Iterator<Item = &dyn Grouping> + use<'_> {
         self.enabled(self.profile_of(pod)).filter_map(|named| named.plugin.extension_points().grouping)
     }
 }

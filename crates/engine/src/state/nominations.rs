@@ -7,6 +7,7 @@ use std::{
 };
 
 use berth_model::{Key, Pod, Text};
+use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -22,10 +23,19 @@ pub(crate) struct Nomination {
     /// With the annotations that it would get there, if we nominated it.
     pub(crate) pod: Arc<Pod>,
     pub(crate) node: Text,
-    /// A hold evicts nobody: it waits for pods to end.
-    pub(crate) is_hold: bool,
-    /// The pods that are being evicted for it.
+    pub(crate) purpose: Purpose,
+    /// The pods that are being evicted for it. In a gang, one member has them all.
     pub(crate) victims: Vec<Key>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Preemption,
+    Move,
+    /// It evicts nobody, and waits for pods to end.
+    Hold,
+    /// The place that was found for a moved pod. It is kept until this time for the next new pod of the same owner.
+    Replacement(Timestamp),
 }
 
 impl Nomination {
@@ -33,7 +43,17 @@ impl Nomination {
     pub(super) fn read(pod: &Arc<Pod>) -> Option<Self> {
         let node = pod.nominated.clone()?;
         let is_hold = pod.scheduled.as_ref().is_some_and(|it| it.message.contains(HOLD_NOTICE));
-        pod.needs_node().then(|| Self { pod: pod.clone(), node, is_hold, victims: Vec::new() })
+        let purpose = if is_hold { Purpose::Hold } else { Purpose::Preemption };
+        pod.needs_node().then(|| Self { pod: pod.clone(), node, purpose, victims: Vec::new() })
+    }
+
+    pub(crate) fn is_hold(&self) -> bool {
+        self.purpose == Purpose::Hold
+    }
+
+    pub(crate) fn is_kept_for_owner_of(&self, pod: &Pod) -> bool {
+        matches!(self.purpose, Purpose::Replacement(_))
+            && (&self.pod.key.namespace, &self.pod.owner) == (&pod.key.namespace, &pod.owner)
     }
 
     /// Whether `other` must leave this room alone. A gang's members share their room, and a hold does not keep out
@@ -42,8 +62,10 @@ impl Nomination {
         let (own, theirs) = (&self.pod.key, &other.key);
         match self.pod.spec.priority.cmp(&other.spec.priority) {
             Ordering::Less => false,
-            _ if own == theirs || cluster.in_same_gang(own, theirs) => false,
-            Ordering::Equal if self.is_hold => cluster.seniority(own) < cluster.seniority(theirs),
+            _ if own == theirs || cluster.in_same_gang(own, theirs) || self.is_kept_for_owner_of(other) => {
+                false
+            }
+            Ordering::Equal if self.is_hold() => cluster.seniority(own) < cluster.seniority(theirs),
             _ => true,
         }
     }

@@ -88,10 +88,14 @@ impl State {
         fn membership(pod: &Pod) -> impl PartialEq {
             (&pod.labels, pod.needs_node(), pod.is_finished(), pod.deletion.is_some())
         }
-        if old.is_some_and(|old| membership(old) == membership(pod)) {
+        let same = old.filter(|old| membership(old) == membership(pod));
+        if same.is_some_and(|old| old.annotations == pod.annotations) {
             return;
         }
         let gang = self.gang_named_by(pod);
+        if same.is_some() && self.cluster.gang_of(&pod.key) == gang.as_ref() {
+            return;
+        }
         if self.cluster.gang_of(&pod.key) != gang.as_ref() {
             self.leave_gang(&pod.key);
             if let Some(gang) = gang.clone() {
@@ -232,10 +236,6 @@ mod tests {
     }
 
     impl Grouping for EachPodIsAGang {
-        fn holds_after(&self, _: usize) -> Option<jiff::SignedDuration> {
-            None
-        }
-
         fn gang(&self, pod: &Pod) -> Option<Gang> {
             Some(Gang { name: pod.key.name.clone(), minimum: Some(1) })
         }

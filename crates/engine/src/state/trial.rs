@@ -17,6 +17,8 @@ pub(crate) struct Trial<'a> {
 enum Undo {
     Add(Placement),
     Remove(Key),
+    /// Of a pod that exists only in the trial.
+    Forget(Key),
 }
 
 impl<'a> Trial<'a> {
@@ -28,9 +30,14 @@ impl<'a> Trial<'a> {
         self.undo.extend(self.state.remove_pod(key).map(Undo::Add));
     }
 
-    /// The cluster must have a record of the pod, or this cannot be undone.
     pub(crate) fn add(&mut self, placement: Placement) {
-        self.undo.push(Undo::Remove(placement.pod.key.clone()));
+        let key = placement.pod.key.clone();
+        if self.state.cluster.pod(&key).is_some() {
+            self.undo.push(Undo::Remove(key));
+        } else {
+            self.state.cluster.record_pod(placement.pod.clone());
+            self.undo.push(Undo::Forget(key));
+        }
         self.state.add_pod(placement);
     }
 
@@ -38,8 +45,17 @@ impl<'a> Trial<'a> {
         self.undo.is_empty()
     }
 
+    /// How many changes it has made.
+    pub(crate) fn len(&self) -> usize {
+        self.undo.len()
+    }
+
     pub(crate) fn undo_all(&mut self) {
-        while !self.is_empty() {
+        self.undo_to(0);
+    }
+
+    pub(crate) fn undo_to(&mut self, len: usize) {
+        while self.len() > len {
             self.undo_last();
         }
     }
@@ -48,6 +64,10 @@ impl<'a> Trial<'a> {
         match self.undo.pop() {
             Some(Undo::Add(placement)) => self.state.add_pod(placement),
             Some(Undo::Remove(key)) => _ = self.state.remove_pod(&key),
+            Some(Undo::Forget(key)) => {
+                self.state.remove_pod(&key);
+                self.state.cluster.forget_pod(&key);
+            }
             None => {}
         }
     }

@@ -22,6 +22,7 @@ use tokio::time::{Instant, timeout};
 use crate::{client::errors::describe, metrics::Requests};
 
 pub(crate) const JSON: &str = "application/json";
+pub(crate) const EVICTION: &str = "/eviction";
 
 /// Longer than an admission webhook's default timeout of ten seconds, so that the server can report a dead webhook.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(15);
@@ -96,13 +97,15 @@ impl Api {
     pub(crate) async fn send(&self, request: Request<Bytes>) -> kube::Result<Response<Incoming>> {
         let Shared { credentials, host, throttle, requests, .. } = &*self.0;
         let (method, began) = (request.method().to_string(), Instant::now());
+        // The Eviction API's 429 is a disruption budget's refusal, and says nothing of the server's load.
+        let is_eviction = request.method() == http::Method::POST && request.uri().path().ends_with(EVICTION);
         let response = credentials.client(self.1).send(request).await;
         let code = response.as_ref().map_or("<error>".into(), |response| response.status().as_str().into());
         requests.count(host, method, code, began.elapsed());
         match response.as_ref().map(|response| (response.status(), response.headers())) {
             // A certificate that has expired or been replaced, on either side, shows as a failure to connect.
             Err(_) | Ok((StatusCode::UNAUTHORIZED, _)) => credentials.request_reload(),
-            Ok((StatusCode::TOO_MANY_REQUESTS, headers)) => {
+            Ok((StatusCode::TOO_MANY_REQUESTS, headers)) if !is_eviction => {
                 tokio::time::sleep(throttle.back_off(headers)).await
             }
             Ok(_) => {}

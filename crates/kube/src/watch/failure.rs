@@ -6,11 +6,12 @@ pub(super) struct Failure {
     pub(super) cause: String,
     /// Set for 410 Gone: our `resourceVersion` has expired, which only calls for a new list.
     pub(super) is_routine: bool,
+    pub(super) is_forbidden: bool,
 }
 
 impl Failure {
     pub(super) fn new(cause: &str) -> Self {
-        Self { cause: cause.into(), is_routine: false }
+        Self { cause: cause.into(), is_routine: false, is_forbidden: false }
     }
 
     pub(super) fn silence() -> Self {
@@ -20,9 +21,7 @@ impl Failure {
 
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
-        Self {
-            cause: describe(&error),
-            is_routine: matches!(error, kube::Error::Api(status) if status.code == 410),
-        }
+        let has_code = |code| matches!(&error, kube::Error::Api(status) if status.code == code);
+        Self { cause: describe(&error), is_routine: has_code(410), is_forbidden: has_code(403) }
     }
 }

@@ -9,7 +9,7 @@ mod transport;
 use std::{collections::HashSet, time::Duration};
 
 use berth_engine::{Event, Watch};
-use berth_model::{Kind, Object};
+use berth_model::{Key, Kind, Object};
 use failure::Failure;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use kube::{
@@ -57,6 +57,13 @@ async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event
             }
             Err(failure) => failure,
         };
+        if failure.is_forbidden && watch.kind.is_optional {
+            health.watching(&watch);
+            _ = events.send(Event::Applied(stand_in(watch.kind))).await;
+            _ = events.send(Event::Listed(watch.clone(), [Key::FORBIDDEN].into())).await;
+            sleep(BETWEEN_DISCOVERIES).await;
+            continue;
+        }
         if failure.is_routine {
             health.awaits_watch(&watch);
         } else {
@@ -71,16 +78,26 @@ async fn feed(api: Api, watch: Watch, health: Health, events: mpsc::Sender<Event
     }
 }
 
+/// The one object of an optional kind that may not be listed.
+fn stand_in(kind: Kind) -> Object {
+    Object::from_json(kind, &serde_json::json!({"metadata": {"name": Key::FORBIDDEN.name}}).to_string())
+}
+
 /// Lists once. A kind that is not served is empty. The error is a line for the user.
 pub async fn list(api: &Api, watch: &Watch, mut each: impl FnMut(Object)) -> Result<(), String> {
     let line =
         |Failure { cause, .. }| format!("cannot list {} at {}: {cause}", watch.kind.plural, api.host());
     let Some(mut changes) = changes(api, watch, || ()).await.map_err(line)? else { return Ok(()) };
     loop {
-        match next(&mut changes, true).await.map_err(line)? {
-            Change::InitApply(object) => each(object),
-            Change::InitDone => return Ok(()),
-            _ => {}
+        match next(&mut changes, true).await {
+            Ok(Change::InitApply(object)) => each(object),
+            Ok(Change::InitDone) => return Ok(()),
+            Ok(_) => {}
+            Err(failure) if failure.is_forbidden && watch.kind.is_optional => {
+                each(stand_in(watch.kind));
+                return Ok(());
+            }
+            Err(failure) => return Err(line(failure)),
         }
     }
 }

@@ -168,8 +168,10 @@ pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     pub spread: Vec<SpreadConstraint>,
     pub resource_claims: Vec<ResourceClaim>,
-    /// Whether it belongs to one of Kubernetes' own pod groups.
-    pub in_scheduling_group: bool,
+    /// The one of Kubernetes' own pod groups that it belongs to.
+    pub scheduling_group: Option<Box<SchedulingGroup>>,
+    /// Whether it has a `hostPath`, or an `emptyDir` on disk. Their data stays behind if the pod moves.
+    pub has_local_storage: bool,
     /// What a node must declare in order to run it.
     pub node_features: Vec<NodeFeature>,
     pub runtime_class: Text,
@@ -179,6 +181,22 @@ impl PodSpec {
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum SchedulingGroup {
+    /// `spec.schedulingGroup`, from Kubernetes 1.36.
+    PodGroup(Text),
+    /// `spec.workloadRef`, in Kubernetes 1.35.
+    Workload(WorkloadReference),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadReference {
+    pub name: Text,
+    pub pod_group: Text,
+    pub pod_group_replica_key: Text,
 }
 
 /// An optional feature of the kubelet that a pod's spec needs.

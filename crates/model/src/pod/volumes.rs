@@ -53,6 +53,8 @@ pub struct VolumeSource {
     name: Text,
     persistent_volume_claim: Option<Fields>,
     ephemeral: Option<IgnoredAny>,
+    host_path: Option<IgnoredAny>,
+    empty_dir: Option<EmptyDir>,
     aws_elastic_block_store: Option<Fields>,
     azure_disk: Option<Fields>,
     cinder: Option<Fields>,
@@ -60,6 +62,12 @@ pub struct VolumeSource {
     iscsi: Option<Fields>,
     portworx_volume: Option<Fields>,
     rbd: Option<Fields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EmptyDir {
+    medium: Text,
 }
 
 type Fields = Box<WireFields>;
@@ -93,6 +101,11 @@ impl VolumeSource {
             _ => id,
         };
         Some(Disk { kind, id, read_only, monitors })
+    }
+
+    /// Whether it is on the node's own disk.
+    pub(super) fn is_local(&self) -> bool {
+        self.host_path.is_some() || self.empty_dir.as_ref().is_some_and(|it| it.medium.is_empty())
     }
 
     /// Returns the volume, or `None` if any node can supply it, as with a ConfigMap.

@@ -13,7 +13,8 @@ use super::limits::{self, Limits};
 use super::requests::{ClaimedResources, Parts, Reported, Requirements};
 use crate::{
     Affinity, Condition, Container, HostPort, ImageId, Key, Labels, NodeFeature, Owner, Phase, Pod, PodSpec,
-    ResourceClaim, Resources, Role, SpreadConstraint, Text, Toleration, VolumeSource, is_extended,
+    ResourceClaim, Resources, Role, SchedulingGroup, SpreadConstraint, Text, Toleration, VolumeSource,
+    WorkloadReference, is_extended,
 };
 
 const SCHEDULED: &str = "PodScheduled";
@@ -79,9 +80,15 @@ struct Spec {
     topology_spread_constraints: Vec<SpreadConstraint>,
     volumes: Vec<VolumeSource>,
     resource_claims: Vec<ClaimEntry>,
-    scheduling_group: Option<IgnoredAny>,
-    workload_ref: Option<IgnoredAny>,
+    scheduling_group: Option<GroupReference>,
+    workload_ref: Option<WorkloadReference>,
     runtime_class_name: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct GroupReference {
+    pod_group_name: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -240,7 +247,11 @@ impl From<WirePod> for Pod {
             node: Some(spec.node_name.clone()).filter(|name| !name.is_empty()),
             initialized: status.has_initialized(&spec.init_containers),
             gated: !spec.scheduling_gates.is_empty(),
-            volumes: spec.volumes.drain(..).filter_map(VolumeSource::constraining).collect(),
+            volumes: spec
+                .volumes
+                .extract_if(.., |it| !it.is_local())
+                .filter_map(VolumeSource::constraining)
+                .collect(),
             spec: Arc::new(spec.reduce(&status)),
             scheduled: status.condition(SCHEDULED).map(|condition| Condition {
                 holds: condition.status == "True",
@@ -310,7 +321,10 @@ impl Spec {
             tolerations: self.tolerations,
             spread: self.topology_spread_constraints,
             resource_claims: status.resolve(self.resource_claims),
-            in_scheduling_group: self.scheduling_group.is_some() || self.workload_ref.is_some(),
+            scheduling_group: (self.scheduling_group.map(|it| SchedulingGroup::PodGroup(it.pod_group_name)))
+                .or(self.workload_ref.map(SchedulingGroup::Workload))
+                .map(Box::new),
+            has_local_storage: self.volumes.iter().any(VolumeSource::is_local),
             node_features,
             runtime_class: self.runtime_class_name,
         }

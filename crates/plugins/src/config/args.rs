@@ -83,6 +83,10 @@ impl Args<'_> {
         self.enabled.listed_filters.contains(&name)
     }
 
+    pub(crate) fn post_filters_as(&self, name: &str) -> bool {
+        self.enabled.post_filters.contains_key(name)
+    }
+
     pub(crate) fn scores_as(&self, name: &str) -> bool {
         self.enabled.scorers.contains_key(name)
     }

@@ -49,6 +49,8 @@ pub(crate) struct Entry {
     pub(super) scores_upstream: bool,
     pub(super) always_on: bool,
     pub(super) opt_in: bool,
+    /// Whether it follows the cluster even if no profile enables it, for `explain`.
+    pub(crate) explains_when_off: bool,
     /// Builds the one instance that all profiles share, from the configuration of each.
     build: fn(&[Args]) -> Built,
     takes_args: bool,
@@ -65,6 +67,7 @@ impl Entry {
             scores_upstream: false,
             always_on: false,
             opt_in: false,
+            explains_when_off: false,
             build,
             takes_args: true,
         }
@@ -100,6 +103,10 @@ impl Entry {
     /// Leaves it off until a profile enables it or gives it arguments.
     pub(crate) const fn opt_in(self) -> Self {
         Self { opt_in: true, ..self }
+    }
+
+    pub(crate) const fn explains_when_off(self) -> Self {
+        Self { explains_when_off: true, ..self }
     }
 
     /// Keeps it on in every profile. A configuration cannot name it.

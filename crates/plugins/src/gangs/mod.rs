@@ -1,136 +1,123 @@
-//! Coscheduling: tells the engine which pods form a gang, how many must fit, and when to hold room.
+//! Coscheduling: tells the engine which pods form a gang and how many must fit, and keeps a gang in its domain.
 
+mod dialects;
+mod objects;
+mod phases;
 mod quota;
+mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    num::{NonZeroU32, NonZeroUsize},
-    sync::Arc,
-};
+use std::{num::NonZeroUsize, sync::Arc};
 
 use berth_engine::{
-    Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, Gang, Grouping,
-    Place, Plugin, Reason, RequestKey, Watch,
+    Affects, Candidates, Cluster, ClusterEvents, CycleContext, ExtensionPoints, Filter, Gang, GangSettings,
+    Grouping, Patch, Plugin, Reason, RequestKey, Topology, Watch,
 };
-use berth_model::{Key, Kind, OtherObject, Pod, tree::Fault};
-use jiff::SignedDuration;
+use berth_model::{Key, Kind, OtherObject, Pod, Text};
+use dialects::{
+    MINIMUM_LABELS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, Reference, VOLCANO_ROLE, first, stated_minimum,
+};
+use jiff::Timestamp;
+use objects::{GroupSpec, KINDS, POD_GROUP, VOLCANO_GROUP};
+use phases::Phases;
 use quota::GangQuotas;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, de::IgnoredAny};
+use settings::{DisruptionMode, Settings};
 
 use crate::{
     config::{Args, Built, per_profile},
-    index::{decode, replace},
+    index::replace,
     resource_quota::RESOURCE_QUOTA,
+    words::abridged,
 };
 
-const NAME: &str = "Coscheduling";
-const POD_GROUP: Kind = Kind::grouped("scheduling.x-k8s.io", "PodGroup", "podgroups").at(&["v1alpha1"]);
-
-const GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
-/// The labels that declare a gang's name and minimum without a PodGroup, each with both of its prefixes.
-const NAME_LABELS: [&str; 2] =
-    ["pod-group.scheduling.sigs.k8s.io/name", "pod-group.scheduling.x-k8s.io/name"];
-const MINIMUM_LABELS: [&str; 2] =
-    ["pod-group.scheduling.sigs.k8s.io/min-available", "pod-group.scheduling.x-k8s.io/min-available"];
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Settings {
-    hold_after_seconds: Option<NonZeroU32>,
-    // The arguments of scheduler-plugins, of every release, are accepted and ignored.
-    permit_waiting_time_seconds: Option<IgnoredAny>,
-    pod_group_backoff_seconds: Option<IgnoredAny>,
-    pod_group_reject_percentage: Option<IgnoredAny>,
-    #[serde(rename = "deniedPGExpirationTimeSeconds")]
-    denied_pg_expiration_time_seconds: Option<IgnoredAny>,
-    kube_master: Option<IgnoredAny>,
-    kube_config_path: Option<IgnoredAny>,
-}
-
-impl Settings {
-    /// A warning for each argument that is given and has no effect.
-    fn ignored(&self) -> impl Iterator<Item = Fault> {
-        const BOOKS_NOTHING: &str = "a gang books nothing until it fits";
-        const ONE_CONNECTION: &str = "all plugins use the scheduler's connection";
-        let arguments = [
-            ("permitWaitingTimeSeconds", self.permit_waiting_time_seconds, BOOKS_NOTHING),
-            ("podGroupBackoffSeconds", self.pod_group_backoff_seconds, BOOKS_NOTHING),
-            ("podGroupRejectPercentage", self.pod_group_reject_percentage, BOOKS_NOTHING),
-            ("deniedPGExpirationTimeSeconds", self.denied_pg_expiration_time_seconds, BOOKS_NOTHING),
-            ("kubeMaster", self.kube_master, ONE_CONNECTION),
-            ("kubeConfigPath", self.kube_config_path, ONE_CONNECTION),
-        ];
-        let given = arguments.into_iter().filter(|(_, value, _)| value.is_some());
-        given.map(|(key, _, why)| Fault::new(format_args!("{key} is ignored: {why}")))
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PodGroup {
-    spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    min_member: usize,
-}
-
+#[derive(Default)]
 struct Coscheduling {
-    holds_after: Vec<Option<SignedDuration>>,
-    /// Each PodGroup's minimum, or why it cannot be read.
-    groups: FxHashMap<Key, Result<usize, String>>,
+    /// By profile.
+    settings: Vec<Settings>,
+    /// What each object says of its gangs, or why it cannot be read.
+    groups: FxHashMap<(Kind, Key), Result<Vec<GroupSpec>, String>>,
     quotas: GangQuotas,
+    phases: Phases,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
-    let holds_after = |args: &Args| {
-        let settings: Settings = args.read(NAME)?;
-        settings.ignored().for_each(|warning| args.warn(args.locate(NAME, warning)));
-        Ok(settings.hold_after_seconds.map(|seconds| SignedDuration::from_secs(seconds.get().into())))
-    };
-    Ok(Box::new(Coscheduling {
-        holds_after: per_profile(args, holds_after)?,
-        groups: FxHashMap::default(),
-        quotas: GangQuotas::default(),
-    }))
-}
-
-/// The first of these labels that the pod has, with its value. An empty one counts as absent.
-fn first_label<'a>(pod: &'a Pod, keys: &[&'static str]) -> Option<(&'static str, &'a str)> {
-    keys.iter().find_map(|&key| Some((key, pod.labels.get(key).filter(|value| !value.is_empty())?)))
-}
-
-fn name_of(pod: &Pod) -> Option<(&'static str, &str)> {
-    first_label(pod, &[GROUP_LABEL]).or_else(|| first_label(pod, &NAME_LABELS))
+    Ok(Box::new(Coscheduling { settings: per_profile(args, Settings::read)?, ..Coscheduling::default() }))
 }
 
 impl Coscheduling {
-    /// The gang's minimum, from the pod's labels or else its PodGroup. `label` is the label that `name` came from.
-    fn minimum(&self, pod: &Pod, label: &str, name: &str) -> Result<usize, Reason> {
-        if let Some((key, value)) = first_label(pod, &MINIMUM_LABELS) {
+    /// `None` if the object does not exist, or lacks that pod group.
+    fn look_up(&self, pod: &Pod, reference: &Reference) -> Option<Result<&GroupSpec, &str>> {
+        let part = reference.part.map_or("", |it| &it.pod_group);
+        match self.groups.get(&(reference.kind, Key::new(pod.key.namespace.clone(), reference.object)))? {
+            Ok(specs) => specs.iter().find(|spec| spec.part == part).map(Ok),
+            Err(cause) => Some(Err(cause)),
+        }
+    }
+
+    fn spec_of(&self, pod: &Pod) -> Option<&GroupSpec> {
+        self.look_up(pod, &Reference::of(pod)?)?.ok()
+    }
+
+    /// The gang's minimum, from the pod itself or else from its group's object.
+    fn minimum(&self, pod: &Pod, reference: &Reference) -> Result<usize, Reason> {
+        let (spec, kind, name) = (self.look_up(pod, reference), reference.kind, abridged(reference.object));
+        if let Some(Ok(GroupSpec { unsupported: Some(what), .. })) = spec {
+            let reason =
+                Reason::new(format!("{} {name} uses {what}, which Berth does not support", kind.name));
+            return Err(reason
+                .detail("Remove it, or leave the gang to another scheduler")
+                .retry_on(ClusterEvents::OBJECT));
+        }
+        if let Some((place, key, value)) = stated_minimum(pod) {
             return value.parse().map(NonZeroUsize::get).map_err(|_| {
-                Reason::new(format!("label {key} has the invalid value {value:?}"))
+                Reason::new(format!("{place} {key} has the invalid value {:?}", abridged(value)))
                     .detail("Write a whole number, 1 or more")
             });
         }
-        let reason = match self.groups.get(&Key::new(pod.key.namespace.clone(), name)) {
-            Some(Ok(minimum)) => return Ok(*minimum),
-            Some(Err(cause)) => Reason::new(format!("PodGroup {name} could not be read"))
+        let reason = match (spec, reference.stated_in) {
+            (Some(Ok(spec)), _) => return Ok(spec.minimum),
+            (Some(Err(cause)), _) => Reason::new(format!("{} {name} could not be read", kind.name))
                 .detail(format!("Berth stopped at {cause}")),
-            None if label == GROUP_LABEL => {
-                Reason::new(format!("pod waits for its PodGroup {name}")).detail(format!(
-                    "Create it with apiVersion scheduling.x-k8s.io/v1alpha1, or give the pod the label {}",
-                    MINIMUM_LABELS[0]
-                ))
-            }
-            None => Reason::new(format!("gang {name} has no minimum"))
-                .detail(format!("Give the pod the label {}", label.replace("/name", "/min-available"))),
+            (None, Some((place, key))) => Reason::new(format!("gang {name} has no minimum"))
+                .detail(format!("Give the pod the {place} {}", key.replace("/name", "/min-available"))),
+            (None, None) => Reason::new(format!("pod waits for its {} {name}", kind.name))
+                .detail(self.cure_for_absent(reference)),
         };
         Err(reason.retry_on(ClusterEvents::OBJECT).wait())
+    }
+
+    fn cure_for_absent(&self, &Reference { kind, part, .. }: &Reference) -> String {
+        let create = format!("Create it with apiVersion {}/{}", kind.group, kind.versions[0]);
+        match part {
+            _ if self.groups.contains_key(&(kind, Key::FORBIDDEN)) => {
+                format!("Berth may not list {}.{}: apply the role of this release", kind.plural, kind.group)
+            }
+            Some(part) => format!("{create}, and with the pod group {}", abridged(&part.pod_group)),
+            None if kind == POD_GROUP => format!("{create}, or give the pod the label {}", MINIMUM_LABELS[0]),
+            None => create,
+        }
+    }
+
+    /// The labels of which the member must share a value with others: its own, and its group's.
+    fn required_labels<'a>(&'a self, member: &'a Pod) -> impl Iterator<Item = &'a str> {
+        let own = first(&member.annotations, &REQUIRED_TOPOLOGY).map(|(_, label)| label);
+        own.into_iter().chain(self.spec_of(member).and_then(|spec| spec.topology.as_deref()))
+    }
+
+    /// The value of `label` on the node of another member that requires it.
+    fn domain<'a>(
+        &self,
+        &CycleContext { cluster, pod, .. }: &CycleContext<'a>,
+        label: &str,
+    ) -> Option<&'a str> {
+        let others = cluster
+            .members(cluster.gang_of(&pod.key)?)
+            .filter(|it| it.key != pod.key && it.deletion.is_none());
+        let placed = others.filter_map(|it| cluster.placement(&it.key));
+        let mut sharing = placed.filter(|it| self.required_labels(&it.pod).any(|other| other == label));
+        sharing.find_map(|it| cluster.node(it.node)?.labels.get(label))
     }
 }
 
@@ -139,20 +126,23 @@ impl Plugin for Coscheduling {
         ExtensionPoints { filter: Some(self), grouping: Some(self), ..Default::default() }
     }
 
+    fn reads_annotation(&self, key: &str) -> bool {
+        dialects::reads_annotation(key)
+    }
+
     fn request_keys(&self) -> Vec<RequestKey> {
-        let labels = [GROUP_LABEL].into_iter().chain(NAME_LABELS).chain(MINIMUM_LABELS);
-        labels.map(|key| Place::Label.key(key)).collect()
+        dialects::request_keys()
     }
 
     fn warn(&self, pod: &Pod, _: usize, warnings: &mut Vec<String>) {
-        if let (Some((key, _)), None) = (first_label(pod, &MINIMUM_LABELS), name_of(pod)) {
+        if let (Some((place, key, _)), None) = (stated_minimum(pod), Reference::of(pod)) {
             let name = key.replace("/min-available", "/name");
-            warnings.push(format!("The label {key} has no effect without the label {name}."));
+            warnings.push(format!("The {place} {key} has no effect without the {place} {name}."));
         }
     }
 
     fn watches(&self) -> Vec<Watch> {
-        [POD_GROUP, RESOURCE_QUOTA].map(|kind| Watch { kind, namespace: None }).into()
+        KINDS.into_iter().chain([RESOURCE_QUOTA]).map(|kind| Watch { kind, namespace: None }).collect()
     }
 
     fn object_changed(
@@ -163,33 +153,85 @@ impl Plugin for Coscheduling {
         object: Option<&OtherObject>,
     ) -> Result<Affects, String> {
         if kind == RESOURCE_QUOTA {
-            return Ok(self.quotas.set(cluster, key, object));
-        } else if kind != POD_GROUP {
+            let affects = self.quotas.set(cluster, key, object);
+            return Ok(if self.phases.has_waiting(&key.namespace) { Affects::Pods } else { affects });
+        } else if !KINDS.contains(&kind) {
             return Ok(Affects::Nothing);
         }
-        let new =
-            decode(object).transpose().map(|group| group.map(|PodGroup { spec }| spec.min_member.max(1)));
-        // The PodGroup's controller rewrites its status whenever a member changes, which must retry no pod.
-        if !replace(&mut self.groups, key, new.clone()) {
-            return Ok(Affects::Nothing);
+        let has_new_phase =
+            kind == VOLCANO_GROUP && *key != Key::FORBIDDEN && self.phases.set(cluster, key, object);
+        let new = object.map(objects::read);
+        // A PodGroup's controller rewrites its status whenever a member changes, which must retry no pod.
+        match replace(&mut self.groups, &(kind, key.clone()), new.clone()) {
+            true => new.transpose().map(|_| Affects::Pods),
+            false => Ok(if has_new_phase { Affects::Pods } else { Affects::Nothing }),
         }
-        new.transpose().map(|_| Affects::Pods)
     }
 }
 
 impl Filter for Coscheduling {
     fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
-        if let Some((label, name)) = name_of(cycle.pod)
-            && let Err(reason) = self.minimum(cycle.pod, label, name)
+        if let Some(reference) = Reference::of(cycle.pod)
+            && let Err(reason) = self.minimum(cycle.pod, &reference)
         {
             candidates.refuse_pod(reason);
+        }
+    }
+
+    fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
+        for label in Reference::of(cycle.pod).into_iter().flat_map(|_| self.required_labels(cycle.pod)) {
+            let (value_on, shown) = (|node| cycle.cluster.node(node)?.labels.get(label), abridged(label));
+            candidates.reject_if(
+                |node| value_on(node).is_none(),
+                |_| {
+                    Reason::new("node(s) didn't have the gang's topology label")
+                        .detail(format!("The pod needs a node with the label {shown}"))
+                        .other_kind()
+                },
+            );
+            let Some(value) = self.domain(cycle, label) else { continue };
+            candidates.reject_if(
+                |node| value_on(node) != Some(value),
+                |_| {
+                    Reason::new("node(s) were outside the gang's topology domain")
+                        .detail(format!("The pod needs a node with {shown}={value}, beside its gang"))
+                        .tied_by(format!("Its gang's domain {shown}={value}"))
+                        .retry_on(ClusterEvents::POD_REMOVED)
+                        .unpreemptable()
+                },
+            );
         }
     }
 }
 
 impl Grouping for Coscheduling {
-    fn holds_after(&self, profile: usize) -> Option<SignedDuration> {
-        self.holds_after[profile]
+    fn gang(&self, pod: &Pod) -> Option<Gang> {
+        let reference = Reference::of(pod)?;
+        Some(Gang { name: reference.gang_name(), minimum: self.minimum(pod, &reference).ok() })
+    }
+
+    fn settings(&self, profile: usize) -> GangSettings {
+        self.settings[profile].waits()
+    }
+
+    fn topology(&self, member: &Pod) -> Topology {
+        let preferred = first(&member.annotations, &PREFERRED_TOPOLOGY).map(|(_, label)| label.into());
+        let topology =
+            || Topology { required: self.required_labels(member).next().map(Text::from), preferred };
+        Reference::of(member).map(|_| topology()).unwrap_or_default()
+    }
+
+    fn role<'a>(&self, member: &'a Pod) -> Option<&'a str> {
+        member.annotations.get(VOLCANO_ROLE)
+    }
+
+    fn role_minimums(&self, member: &Pod) -> &[(Text, usize)] {
+        self.spec_of(member).map_or(&[], |spec| &spec.roles)
+    }
+
+    fn is_evicted_whole(&self, member: &Pod, profile: usize) -> bool {
+        self.settings[profile].disruption_mode == DisruptionMode::All
+            || self.spec_of(member).is_some_and(|spec| spec.is_evicted_whole)
     }
 
     /// The missing members are taken to be like the newest one.
@@ -197,8 +239,7 @@ impl Grouping for Coscheduling {
         self.quotas.obstacle(cluster, waiting.iter().max_by_key(|member| member.created)?, missing)
     }
 
-    fn gang(&self, pod: &Pod) -> Option<Gang> {
-        let (label, name) = name_of(pod)?;
-        Some(Gang { name: name.into(), minimum: self.minimum(pod, label, name).ok() })
+    fn status_patches(&self, cluster: &Cluster, now: Timestamp) -> Vec<Patch> {
+        self.phases.patches(cluster, &self.quotas, now)
     }
 }

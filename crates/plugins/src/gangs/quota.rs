@@ -5,7 +5,7 @@
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use berth_engine::{Affects, Cluster};
-use berth_model::{Amount, Key, OtherObject, Pod, show_amount};
+use berth_model::{Amount, Key, OtherObject, Pod, Text, show_amount};
 
 use crate::{
     index::decode,
@@ -27,13 +27,13 @@ struct Answer {
 }
 
 /// An entry of a quota's `spec.hard` that counts the gang's members.
-struct Entry<'a> {
-    quota: &'a Key,
-    key: &'a str,
-    hard: Amount,
-    used: Amount,
+pub(super) struct Entry<'a> {
+    pub(super) quota: &'a Key,
+    pub(super) key: &'a str,
+    pub(super) hard: Amount,
+    pub(super) used: Amount,
     /// What the missing members would add.
-    need: Amount,
+    pub(super) need: Amount,
 }
 
 impl Entry<'_> {
@@ -87,20 +87,44 @@ impl GangQuotas {
         ))
     }
 
+    /// The entries of the namespace's quotas that count every pod, with no need yet.
+    pub(super) fn unscoped_caps<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        namespace: &Text,
+    ) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let quotas = in_namespace(&self.quotas, namespace).filter(|(_, object)| !object.spec.has_scopes());
+        quotas.flat_map(move |(quota, object)| {
+            let entry = move |key: &'a Text| Entry {
+                quota,
+                key,
+                hard: object.hard(key),
+                used: used(cluster, quota, object, key),
+                need: 0,
+            };
+            object.spec.hard.names().map(entry)
+        })
+    }
+
     fn entries<'a>(&'a self, cluster: &Cluster, member: &'a Pod, missing: Amount) -> Vec<Entry<'a>> {
         let (namespace, mut entries) = (&member.key.namespace, Vec::new());
         for (quota, object) in in_namespace(&self.quotas, namespace) {
-            let covers = |pod: &Pod| pod.key.namespace == *namespace && object.covers(pod);
-            for key in object.spec.hard.names().filter(|key| quota_charge(member, key) > 0 && covers(member))
+            for key in
+                object.spec.hard.names().filter(|key| quota_charge(member, key) > 0 && object.covers(member))
             {
-                let used = object.used(key).unwrap_or_else(|| {
-                    let charges = cluster.pods().filter(|pod| covers(pod)).map(|pod| quota_charge(pod, key));
-                    charges.fold(0, Amount::saturating_add)
-                });
+                let used = used(cluster, quota, object, key);
                 let (hard, need) = (object.hard(key), quota_charge(member, key).saturating_mul(missing));
                 entries.push(Entry { quota, key, hard, used, need });
             }
         }
         entries
     }
+}
+
+/// Counts the pods itself until the quota controller has.
+fn used(cluster: &Cluster, quota: &Key, object: &ResourceQuota, key: &str) -> Amount {
+    object.used(key).unwrap_or_else(|| {
+        let pods = cluster.pods().filter(|pod| pod.key.namespace == quota.namespace && object.covers(pod));
+        pods.map(|pod| quota_charge(pod, key)).fold(0, Amount::saturating_add)
+    })
 }

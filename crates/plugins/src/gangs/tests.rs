@@ -1,7 +1,10 @@
 use berth_engine::Decision;
 use serde_json::json;
 
-use super::*;
+use super::{
+    dialects::{GROUP_LABEL, NAME_LABELS},
+    *,
+};
 use crate::testing::{Manifest, World, node, object, pod, try_assemble};
 use crate::tests::live::Live;
 
@@ -170,15 +173,6 @@ fn explain_gives_the_gangs_refusal_beside_each_nodes_own_verdict() {
 }
 
 #[test]
-fn gangs_do_not_preempt_whether_or_not_they_have_started() {
-    let urgent = |name| member(name, 2).cpu("4").spec("priority", 100);
-    let mut world = World::new([node("n1"), pod("low").cpu("6").on("n1"), urgent("a")]);
-    assert!(world.refusal(urgent("b")).ends_with("Gangs do not preempt."));
-    world.apply(urgent("a").on("elsewhere"));
-    assert!(world.explain(urgent("b")).refusal.unwrap().preemption.is_none());
-}
-
-#[test]
 fn preemption_prefers_victims_outside_gangs_on_a_node_and_among_nodes() {
     let urgent = |cpu| pod("urgent").cpu(cpu).spec("priority", 100);
     let lone = pod("lone").cpu("4").spec("priority", 50);
@@ -192,7 +186,7 @@ fn preemption_prefers_victims_outside_gangs_on_a_node_and_among_nodes() {
 
 #[test]
 fn the_settings_of_scheduler_plugins_are_one_warning() {
-    let with = |args| try_assemble(json!([{"pluginConfig": [{"name": NAME, "args": args}]}]));
+    let with = |args| try_assemble(json!([{"pluginConfig": [{"name": "Coscheduling", "args": args}]}]));
     assert_eq!(with(json!({"permitWaitingTimeSeconds": 10})).unwrap().warnings.len(), 1);
     assert!(with(json!({"holdAfterSeconds": 0})).err().unwrap().to_string().contains("holdAfterSeconds"));
 }
@@ -313,7 +307,7 @@ fn room_is_held_in_the_rack_that_can_take_the_whole_gang() {
             .label("role", "worker")
             .spec("affinity", affinity("podAffinity", "rack", "worker"))
     };
-    let mut live = Live::new(World::with_args(NAME, json!({"holdAfterSeconds": 1}), []));
+    let mut live = Live::new(World::with_args("Coscheduling", json!({"holdAfterSeconds": 1}), []));
     live.apply(nodes.into_iter().chain(jobs).chain(["a", "b"].map(worker)));
     let mut held: Vec<_> = live.told.into_values().filter_map(|(_, node)| node).collect();
     held.sort();

@@ -1,63 +1,40 @@
 //! DefaultPreemption: lets pods preempt, and tells the engine which pods disruption budgets protect.
 
+mod budgets;
+pub(crate) mod defragment;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use berth_engine::{Affects, Cluster, Disruption, ExtensionPoints, Plugin, PreemptionMode, Watch};
-use berth_model::{Key, Kind, LabelSelector, OtherObject, Pod, Text};
-use serde::{Deserialize, de::IgnoredAny};
-
-use crate::{
-    config::{Args, Built, per_profile},
-    index::decode,
-    topology::{Namespaces, PodQuery, QueryIndex},
+use berth_engine::{
+    Affects, Cluster, Disruption, ExtensionPoints, Plugin, PreemptionMode, PreemptionSettings, Watch,
 };
+use berth_model::{Key, Kind, OtherObject, Pod};
+use budgets::{BUDGET, Budgets, Reader};
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+use crate::config::{Args, Built, per_profile};
 
 const NAME: &str = "DefaultPreemption";
-const BUDGET: Kind =
-    Kind::grouped("policy", "PodDisruptionBudget", "poddisruptionbudgets").at(&["v1", "v1beta1"]);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     report_only: bool,
+    min_runtime_seconds: u32,
     min_candidate_nodes_percentage: Option<u8>,
     min_candidate_nodes_absolute: Option<u32>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Budget {
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    selector: LabelSelector,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    disruptions_allowed: i32,
-    /// Pods whose eviction is already subtracted from `disruptions_allowed`.
-    disrupted_pods: BTreeMap<Text, IgnoredAny>,
-}
-
 #[derive(Default)]
 struct DefaultPreemption {
-    modes: Vec<PreemptionMode>,
-    budgets: BTreeMap<Key, Budget>,
-    /// The budgets, by the pods that they select.
-    by_query: QueryIndex<BTreeSet<Key>>,
+    /// By profile.
+    settings: Vec<PreemptionSettings>,
+    budgets: Budgets,
 }
 
 pub(crate) fn build(args: &[Args]) -> Built {
-    let mode = |args: &Args| {
+    let settings = |args: &Args| {
         let settings: Settings = args.read(NAME)?;
         if settings.min_candidate_nodes_percentage.is_some_and(|it| it != 10)
             || settings.min_candidate_nodes_absolute.is_some_and(|it| it != 100)
@@ -66,9 +43,12 @@ pub(crate) fn build(args: &[Args]) -> Built {
                 "minCandidateNodes is ignored: the search ends at 100 candidates, or a tenth of the nodes";
             args.warn(args.locate(NAME, berth_model::tree::Fault::new(cause)));
         }
-        Ok(if settings.report_only { PreemptionMode::Report } else { PreemptionMode::Evict })
+        Ok(PreemptionSettings {
+            mode: if settings.report_only { PreemptionMode::Report } else { PreemptionMode::Evict },
+            min_runtime: SignedDuration::from_secs(settings.min_runtime_seconds.into()),
+        })
     };
-    Ok(Box::new(DefaultPreemption { modes: per_profile(args, mode)?, ..Default::default() }))
+    Ok(Box::new(DefaultPreemption { settings: per_profile(args, settings)?, ..Default::default() }))
 }
 
 impl Plugin for DefaultPreemption {
@@ -88,21 +68,7 @@ impl Plugin for DefaultPreemption {
         budget: Option<&OtherObject>,
     ) -> Result<Affects, String> {
         if kind == BUDGET {
-            let query =
-                |budget: &Budget| PodQuery::in_namespace(&key.namespace, budget.spec.selector.clone());
-            let new = decode::<Budget>(budget)?;
-            if let Some(old) = self.budgets.remove(key).as_ref().map(query) {
-                let keys = self.by_query.get_or_insert_with(&old, BTreeSet::new);
-                keys.remove(key);
-                if keys.is_empty() {
-                    self.by_query.remove(&old);
-                }
-            }
-            // As in kube-scheduler's preemption, an empty selector matches nothing.
-            if let Some(new) = new.filter(|budget| !budget.spec.selector.is_empty()) {
-                self.by_query.get_or_insert_with(&query(&new), BTreeSet::new).insert(key.clone());
-                self.budgets.insert(key.clone(), new);
-            }
+            self.budgets.set(key, budget)?;
         }
         // A budget changes which pods are evicted, never whether preemption is possible, so no pod is retried.
         Ok(Affects::Nothing)
@@ -110,23 +76,11 @@ impl Plugin for DefaultPreemption {
 }
 
 impl Disruption for DefaultPreemption {
-    fn preemption_mode(&self, profile: usize) -> PreemptionMode {
-        self.modes[profile]
+    fn settings(&self, profile: usize) -> PreemptionSettings {
+        self.settings[profile]
     }
 
     fn protect(&self, pods: &[&Pod], protected: &mut [bool]) {
-        let (mut allowed, unlabelled) = (BTreeMap::new(), Namespaces::default());
-        // As in kube-scheduler's preemption, a pod without labels matches nothing.
-        for (pod, protected) in pods.iter().zip(protected).filter(|(pod, _)| !pod.labels.is_empty()) {
-            for key in self.by_query.matching(pod, &unlabelled).flat_map(|(_, keys)| keys) {
-                if let Some(Budget { status, .. }) = self.budgets.get(key)
-                    && !status.disrupted_pods.contains_key(&pod.key.name)
-                {
-                    let left = allowed.entry(key).or_insert(i64::from(status.disruptions_allowed));
-                    *left -= 1;
-                    *protected |= *left < 0;
-                }
-            }
-        }
+        self.budgets.protect(Reader::Preemption, pods, protected);
     }
 }

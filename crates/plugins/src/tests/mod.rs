@@ -2,8 +2,10 @@
 
 mod bounded_work;
 mod diagnoses;
+mod gang_room;
 pub(crate) mod live;
 mod making_room;
+mod moves;
 mod properties;
 pub(crate) mod testing;
 mod warnings;

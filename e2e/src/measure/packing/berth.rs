@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use berth_engine::{Decision, Placed, Planner};
 use berth_model::{Key, Kind, Object};
+use berth_plugins::ProfileConfig;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -33,8 +34,8 @@ pub(in crate::measure) fn submit(planner: &mut Planner, pod: Object, now: Timest
 }
 
 pub(super) struct Berth {
-    planner: Planner,
-    now: Timestamp,
+    pub(super) planner: Planner,
+    pub(super) now: Timestamp,
     in_percent: bool,
     /// A number for each distinct request, to name its ReplicaSet.
     owners: FxHashMap<Request, usize>,
@@ -45,7 +46,11 @@ pub(super) struct Berth {
 
 impl Berth {
     pub(super) fn new(hosts: &[Host], in_percent: bool) -> Self {
-        let mut planner = berth_plugins::assemble(&[], &|_| Ok(None)).expect("defaults").planner;
+        Self::configured(hosts, in_percent, &[])
+    }
+
+    pub(super) fn configured(hosts: &[Host], in_percent: bool, profiles: &[ProfileConfig]) -> Self {
+        let mut planner = berth_plugins::assemble(profiles, &|_| Ok(None)).expect("valid profiles").planner;
         let now = Timestamp::now();
         for (number, host) in hosts.iter().enumerate() {
             planner.apply(Object::from_json(Kind::NODE, &as_node(number, host, in_percent).to_string()), now);
@@ -53,7 +58,7 @@ impl Berth {
         Self { planner, now, in_percent, owners: FxHashMap::default(), decisions: 0, spent: Duration::ZERO }
     }
 
-    fn as_pod(&mut self, number: usize, request: &Request) -> Value {
+    pub(super) fn as_pod(&mut self, number: usize, request: &Request) -> Value {
         let Request { cpu, memory, cards, share, models } = request;
         let mut pod = pod(&number.to_string()).cpu(&format!("{cpu}m")).memory(&format!("{memory}Mi"));
         let amounts = match self.in_percent {
@@ -96,6 +101,14 @@ fn as_node(number: usize, host: &Host, in_percent: bool) -> Value {
         .into()
 }
 
+pub(super) fn as_placement(placed: &Placed) -> Placement {
+    let Placed { node_name, assignment, .. } = placed;
+    let position = |name: &str| name.parse().expect("it is named by its position");
+    let list = assignment.annotations.get("hami.io/vgpu-devices-allocated").unwrap_or_default();
+    let cards = list.split(':').filter_map(|entry| entry.split_once(',')).map(|(id, _)| position(id));
+    Placement { host: position(node_name), cards: cards.collect() }
+}
+
 impl Contender for Berth {
     fn place(&mut self, number: usize, request: &Request, _: &[Host]) -> Option<Placement> {
         let pod = Object::from_json(Kind::POD, &self.as_pod(number, request).to_string());
@@ -105,11 +118,7 @@ impl Contender for Berth {
         self.decisions += 1;
 
         let Decision::Place(plan) = decision else { return None };
-        let Placed { node_name, assignment, .. } = plan.placements.first()?;
-        let position = |name: &str| name.parse().expect("it is named by its position");
-        let list = assignment.annotations.get("hami.io/vgpu-devices-allocated").unwrap_or_default();
-        let cards = list.split(':').filter_map(|entry| entry.split_once(',')).map(|(id, _)| position(id));
-        Some(Placement { host: position(node_name), cards: cards.collect() })
+        plan.placements.first().map(as_placement)
     }
 
     fn depart(&mut self, number: usize, _: usize, _: &[Host]) {

@@ -2,6 +2,7 @@
 
 mod baselines;
 mod berth;
+mod defragment;
 mod outcome;
 mod plot;
 mod protocol;
@@ -14,6 +15,7 @@ use std::{fs, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 
 pub(super) use berth::submit;
+pub(super) use defragment::Defragment;
 use outcome::Outcome;
 use protocol::{FINAL_LOAD, Order, Workload};
 

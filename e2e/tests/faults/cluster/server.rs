@@ -43,11 +43,36 @@ impl World {
             Request::MarkVictim { .. } => self.server.update_pod(&stored, |pod| pod.preempted = true),
             Request::Delete { pod } if pod.uid == stored.uid => {
                 self.count("evicted");
-                self.delete_pod(&stored);
+                self.evict_pod(&stored);
+            }
+            Request::Evict { pod } if pod.uid == stored.uid && self.is_budget_spent_for(pod) => {
+                self.count("refused by a budget");
+                return Outcome::Refused("it would violate the pod's disruption budget (HTTP 429)".into());
+            }
+            Request::Evict { pod } if pod.uid == stored.uid => {
+                self.count("moved");
+                self.evict_pod(&stored);
             }
             _ => return conflict(),
         }
         Outcome::Done
+    }
+
+    /// One budget covers all the pods that have an owner, and lets one of them terminate at a time.
+    pub(crate) fn is_budget_spent_for(&self, pod: &Pod) -> bool {
+        let mut others = self.server.pods.values().filter(|it| it.uid != pod.uid && it.owner.is_some());
+        self.server.latest(pod).is_some_and(|it| it.deletion.is_none())
+            && others.any(|it| it.deletion.is_some())
+    }
+
+    fn evict_pod(&mut self, pod: &Pod) {
+        let shape = self.shapes[&pod.uid];
+        if shape.owner.is_some() && pod.deletion.is_none() {
+            self.plan.names += 1;
+            let name = format!("p{}", self.plan.names);
+            self.after(0..=300, move |world| world.create_pod(&name, world.tamper_with_replacement(shape)));
+        }
+        self.delete_pod(pod);
     }
 
     /// Deletes a pod, with a grace period if a kubelet has anything to stop.

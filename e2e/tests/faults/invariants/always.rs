@@ -54,11 +54,6 @@ impl World {
                 (!is_usable || !is_as_asked)
                     .then(|| format!("{} is sent to {node}, cards {cards:?}", pod.uid))
             }
-            Request::Delete { pod: victim } => {
-                let outranks = |pod: &Pod| pod.node.is_none() && pod.spec.priority > victim.spec.priority;
-                (!shown.pods().any(|pod| outranks(pod)))
-                    .then(|| format!("{} is evicted for nobody", victim.uid))
-            }
             _ => None,
         };
         if let Some(fault) = fault {

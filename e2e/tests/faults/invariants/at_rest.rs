@@ -39,8 +39,9 @@ impl World {
         };
         let held: Vec<_> =
             unbound.iter().filter(is_rival).filter_map(|other| other.nominated.as_ref()).collect();
-        // Gangs do not preempt.
-        let stays = |other: &Pod| shape.gang.is_some() || self.shapes[&other.uid].priority >= shape.priority;
+        // A started gang preempts only for all the members that it lacks.
+        let preempts = needed != Some(1) || shape.gang.is_none();
+        let stays = |other: &Pod| !preempts || self.shapes[&other.uid].priority >= shape.priority;
         if needed.is_some_and(|needed| self.room_for(shape, &held, stays) >= needed) {
             self.violate(Invariant::BoundIfItFits, shows.clone());
         }

@@ -2,5 +2,6 @@
 
 mod always;
 mod at_rest;
+mod evictions;
 mod gangs;
 mod room;

@@ -19,11 +19,14 @@ use crate::{
 };
 
 impl World {
-    /// A planner with the default plugins, and with holds if this run uses them.
+    /// A planner with the default plugins, and with holds and moves if this run uses them.
     pub(crate) fn planner(&self) -> Planner {
         let holds = self.plan.holds_room && self.bug != Some(Bug::RoomIsNeverHeld);
         let args = json!({"holdAfterSeconds": holds.then_some(5)});
-        let profile = tree::read_strictly(&json!({"pluginConfig": [{"name": "Coscheduling", "args": args}]}));
+        let mut plugins = vec![json!({"name": "Coscheduling", "args": args})];
+        plugins
+            .extend(self.plan.moves_pods.then(|| json!({"name": "Defragment", "args": {"afterSeconds": 2}})));
+        let profile = tree::read_strictly(&json!({"pluginConfig": plugins}));
         berth_plugins::assemble(&[profile.unwrap()], &|_| Ok(None)).unwrap().planner
     }
 
@@ -89,12 +92,18 @@ impl World {
 
     fn carry_out_actions(&mut self) {
         let actions = self.process.iter_mut().flat_map(|process| process.engine.take_actions());
-        let write = |action| if let Action::Write(write) = action { Some(write) } else { None };
-        let writes: Vec<_> = actions.filter_map(write).collect();
-        // Crashes are likeliest with a write in flight, above all a Binding or the record of an interrupted hand-over,
+        let mut writes = Vec::new();
+        for action in actions.collect::<Vec<_>>() {
+            match action {
+                Action::Write(write) => writes.push(write),
+                Action::Evicted(eviction) => self.check_turns(eviction),
+                _ => {}
+            }
+        }
+        // Crashes are likeliest with a write in flight, above all a Binding, an eviction or the record of an interrupted hand-over,
         // since that is when they matter.
         let odds = match writes.first().map(|write| &write.request) {
-            Some(Request::Bind { .. }) => 8,
+            Some(Request::Bind { .. } | Request::Delete { .. } | Request::Evict { .. }) => 8,
             Some(Request::Patch(patch)) if patch.body["metadata"]["annotations"][INTERRUPTED].is_string() => {
                 8
             }

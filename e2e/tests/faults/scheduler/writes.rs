@@ -22,6 +22,7 @@ fn describe(request: &Request) -> String {
         Request::Condition { reason, message, .. } => format!("{reason}: {message}"),
         Request::MarkVictim { .. } => "mark as a victim".into(),
         Request::Delete { .. } => "delete".into(),
+        Request::Evict { .. } => "evict".into(),
         Request::Patch(patch) => patch.body["metadata"].to_string(),
     };
     format!("{} v{version} {what}", key.name)
@@ -76,6 +77,7 @@ impl World {
         if !is_only {
             self.violate(Invariant::OneWriteAtATime, describe(request));
         }
+        self.check_eviction(request);
         let sender = self.check_decision(request);
         decided.unwrap_or_else(|| {
             if let (Request::Bind { .. }, Some(process)) = (request, &mut self.process) {
@@ -86,8 +88,12 @@ impl World {
     }
 
     fn land(&mut self, mut request: Request, sender: &Sender) -> Outcome {
+        let is_over_budget = matches!(&request, Request::Evict { pod } if self.is_budget_spent_for(pod));
         self.tamper_with_request(&mut request);
         let outcome = self.serve(&request);
+        if is_over_budget && outcome == Outcome::Done {
+            self.violate(Invariant::MovesKeepBudgets, describe(&request));
+        }
         self.log(|| format!("landed from process {}: {} {outcome:?}", sender.process, describe(&request)));
         if let (Request::Bind { pod, node, .. }, Outcome::Done) = (&request, &outcome) {
             self.check_binding(&pod.key.name, node, sender);

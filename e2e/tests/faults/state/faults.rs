@@ -80,6 +80,8 @@ pub(crate) struct FaultPlan {
     pub(crate) has_gangs: bool,
     /// Whether the scheduler is set to hold room for pods that have waited.
     pub(crate) holds_room: bool,
+    /// Whether the scheduler is set to move pods, and some pods have a controller that replaces them.
+    pub(crate) moves_pods: bool,
     pub(crate) names: u32,
 }
 
@@ -93,6 +95,7 @@ impl FaultPlan {
             has_priorities: rng.bool(),
             has_gangs: rng.u8(..3) == 0,
             holds_room: rng.u8(..4) == 0,
+            moves_pods: rng.u8(..3) == 0,
             names: 0,
         }
     }
@@ -113,6 +116,8 @@ pub(crate) enum Bug {
     RoomIsNeverHeld,
     ServedPodIsAdmitted,
     RestartForgetsInterruption,
+    MoveIsADeletion,
+    ReplacementOutranksAll,
 }
 
 impl Bug {

@@ -3,7 +3,7 @@
 use berth_e2e::pod;
 use berth_model::{Kind, Object, Pod};
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Hardware;
 
@@ -21,6 +21,8 @@ pub(crate) struct Shape {
     /// The memory on each card.
     pub(crate) memory: u64,
     pub(crate) gang: Option<Gang>,
+    /// The number of the ReplicaSet that replaces it once it is evicted.
+    pub(crate) owner: Option<u32>,
 }
 
 /// A gang, whose members all have the same shape.
@@ -47,7 +49,7 @@ impl Shape {
             (Hardware::Nvidia, 1) => (1, 2),
             _ => (1, 1),
         };
-        Self { hardware, priority, cpus, containers, cards, memory, gang: None }
+        Self { hardware, priority, cpus, containers, cards, memory, gang: None, owner: None }
     }
 
     /// Makes it a gang member with at most one card, so that how many fit does not depend on the order of
@@ -75,6 +77,10 @@ impl Shape {
             base = base
                 .label("pod-group.scheduling.sigs.k8s.io/name", &format!("g{number}"))
                 .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string());
+        }
+        if let Some(number) = self.owner {
+            let owner = json!({"kind": "ReplicaSet", "name": format!("rs{number}"), "controller": true});
+            base = base.with(json!({"metadata": {"ownerReferences": [owner]}}));
         }
         let manifest: Value =
             (0..self.containers).fold(base, |pod, index| pod.container(&format!("c{index}"), &limits)).into();

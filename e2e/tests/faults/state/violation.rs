@@ -11,9 +11,14 @@ pub(crate) enum Invariant {
     OwnDevices,
     /// The call for a deleted pod costs no other pod its admission, unless it comes seconds late.
     NoNeedlessRejection,
-    /// No pod is bound to a node or card that the scheduler has seen removed, and none is evicted without a
-    /// preemptor.
+    /// No pod is bound to a node or card that the scheduler has seen removed.
     SoundDecisions,
+    /// A pod is evicted only once the server has the nomination of a pod that may take its room, or of a gang's
+    /// whole minimum.
+    CompletePlans,
+    /// No two workloads evict each other in turn.
+    NoEvictionCycle,
+    MovesKeepBudgets,
     OneWriteAtATime,
     /// A gang's first Binding is sent only while its minimum has room.
     GangsStartWhole,

@@ -17,9 +17,10 @@ const MINOR_VERSIONS: RangeInclusive<u32> = 20..=37;
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
 /// The permissions that the scheduler needs besides list and watch: group, resource and verb.
-const CALLS: [(&str, &str, &str); 12] = [
+const CALLS: [(&str, &str, &str); 14] = [
     ("", "pods", "get"),
     ("", "pods/binding", "create"),
+    ("", "pods/eviction", "create"),
     ("", "pods/status", "patch"),
     ("", "pods", "patch"),
     ("", "pods", "delete"),
@@ -28,6 +29,7 @@ const CALLS: [(&str, &str, &str); 12] = [
     ("", "persistentvolumeclaims", "patch"),
     ("resource.k8s.io", "resourceclaims/status", "patch"),
     ("resource.k8s.io", "resourceclaims/binding", "patch"),
+    ("scheduling.volcano.sh", "podgroups", "patch"),
     (EVENT.group, EVENT.plural, "create"),
     (EVENT.group, EVENT.plural, "patch"),
 ];
@@ -60,7 +62,7 @@ pub(super) fn version(context: &Context, findings: &mut Findings) {
                     "Enable it in the API server's --runtime-config",
                 );
             }
-            Ok(false) => absent.push(kind.plural),
+            Ok(false) => absent.push(format!("{}.{}", kind.plural, kind.group)),
             Err(cause) => return check.skip(cause),
         }
     }

@@ -55,6 +55,8 @@ Pod:
       name:
       persistentVolumeClaim:
       ephemeral: {}
+      emptyDir: {medium}
+      hostPath: {}
       <<: &disks
         awsElasticBlockStore: {volumeID, readOnly}
         azureDisk: {diskURI, readOnly}
@@ -168,5 +170,18 @@ CSIStorageCapacity:
 VolumeAttachment:
   spec: {attacher, nodeName, source: {persistentVolumeName}}
 
+# Those of scheduler-plugins, Volcano and Kubernetes.
 PodGroup:
-  spec: {minMember}
+  spec:
+    minMember:
+    minTaskMember:
+    networkTopology: {mode}
+    subGroupPolicy: {name}
+    schedulingPolicy:
+    schedulingConstraints:
+    disruptionMode:
+    parentCompositePodGroupName:
+
+Workload:
+  spec:
+    podGroups: {name, policy}

@@ -1,0 +1,226 @@
+//! The order and the cost of victims. It follows kube-scheduler's order, and also spares gangs and the pods that can
+//! run nowhere else.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use berth_model::{Amount, Key, Pod};
+use jiff::Timestamp;
+use rustc_hash::FxHashSet;
+
+use super::{gang_losses::GangLosses, permission::Permission};
+use crate::{
+    nodes::NodeId,
+    plan::{
+        group::size,
+        make_room::{Rule, Victim},
+    },
+    state::State,
+};
+
+/// As upstream, the search ends once it has found room on this many nodes, or on a tenth of them if that is more.
+const ENOUGH_NODES: usize = 100;
+
+pub(in crate::plan) struct Evicting {
+    pub(in crate::plan) permission: Permission,
+    pub(super) losses: GangLosses,
+    enough: usize,
+    /// Whether the larger of two victims goes first. Its room may let several members in.
+    pub(super) takes_largest: bool,
+    /// The victims that a draft has so far. Costs are those of further victims.
+    pub(super) taken: Vec<Victim>,
+    /// The pods for which that draft has found no other place.
+    pub(super) unmovable: FxHashSet<Key>,
+}
+
+/// Compared field by field.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::plan) struct Cost {
+    pub(super) harm: Harm,
+    /// The size of the largest victim, if large ones go first.
+    freed: Reverse<(Amount, Amount, Amount)>,
+    /// The start of the oldest victim with the top priority. The later it is, the less work is lost.
+    start: Reverse<Timestamp>,
+}
+
+/// The part of a cost that is more than a tie-break.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Harm {
+    broken_budgets: usize,
+    /// The gangs that fall below their minimum. Each stops a whole job.
+    broken_gangs: usize,
+    /// Those, and the gangs that lose a member while they are below it already.
+    short_gangs: usize,
+    top_priority: Option<i32>,
+    priority_sum: i64,
+    pub(super) evictions: usize,
+    /// DaemonSet pods and static pods.
+    node_pods: usize,
+}
+
+fn by_gang(victims: &[Victim]) -> BTreeMap<&Key, Vec<&Key>> {
+    let mut gangs = BTreeMap::<_, Vec<_>>::new();
+    for victim in victims {
+        if let Some(gang) = &victim.gang {
+            gangs.entry(gang).or_default().push(&victim.pod().key);
+        }
+    }
+    gangs
+}
+
+impl Evicting {
+    pub(in crate::plan) fn new(permission: Permission, nodes: usize) -> Self {
+        let (losses, taken, unmovable) = Default::default();
+        Self {
+            permission,
+            losses,
+            enough: ENOUGH_NODES.max(nodes / 10),
+            takes_largest: false,
+            taken,
+            unmovable,
+        }
+    }
+
+    /// A moved pod runs again, so only the number of moves counts.
+    fn priority(&self, pod: &Pod) -> i32 {
+        if self.permission.is_move() { 0 } else { pod.spec.priority }
+    }
+
+    fn taken_from(&self, gang: &Key) -> Vec<&Key> {
+        self.taken.iter().filter(|it| it.gang.as_ref() == Some(gang)).map(|it| &it.pod().key).collect()
+    }
+
+    /// Sorts victims in the order in which they are put back: pods under a budget, then the members that a gang needs,
+    /// then the others by priority and age.
+    pub(super) fn sort(&self, state: &State, victims: &mut [Victim]) {
+        victims.sort_by_cached_key(|victim| {
+            let pod = victim.pod();
+            let age = (pod.started.unwrap_or(self.permission.now), pod.node.is_none());
+            let size = self.takes_largest.then(|| size(pod));
+            (
+                pod.deletion.is_some(),
+                Reverse(self.priority(pod)),
+                !pod.belongs_to_node(),
+                size,
+                age,
+                pod.key.clone(),
+            )
+        });
+        let running: Vec<_> =
+            victims.iter().map(Victim::pod).take_while(|pod| pod.deletion.is_none()).collect();
+        let protected = self.permission.over_budget(state, self.taken.iter().map(Victim::pod), &running);
+
+        // A gang's last few members are those that it can lose.
+        let mut lost = BTreeMap::new();
+        let mut marks = Vec::new();
+        for &pod in running.iter().rev() {
+            let gang = state.cluster.gang_of(&pod.key);
+            let is_needed = gang.is_some_and(|gang| {
+                let standing = self.losses.look_up(state, &self.permission, gang, pod);
+                let (lost, is_broken) = lost.entry(gang).or_insert_with(|| {
+                    let taken = self.taken_from(gang);
+                    let is_broken = !taken.is_empty() && standing.is_broken_by(&taken);
+                    (taken, is_broken)
+                });
+                lost.push(&pod.key);
+                let is_needed = !*is_broken && standing.is_broken_by(lost);
+                if is_needed {
+                    lost.pop();
+                }
+                is_needed
+            });
+            marks.push((gang.cloned(), is_needed));
+        }
+        for ((victim, protected), mark) in victims.iter_mut().zip(protected).zip(marks.into_iter().rev()) {
+            (victim.breaks_budget, (victim.gang, victim.breaks_gang)) = (protected, mark);
+        }
+        victims.sort_by_key(|victim| (!victim.breaks_budget, !victim.breaks_gang));
+    }
+
+    /// The gangs that are below their minimum with these victims gone, and that the draft has not broken before.
+    pub(super) fn gangs_broken_by<'a>(&self, victims: &'a [Victim]) -> Vec<&'a Key> {
+        let is_broken = |(gang, lost): &(&Key, Vec<&Key>)| {
+            let (standing, taken) = (self.losses.of(gang), self.taken_from(gang));
+            (taken.is_empty() || !standing.is_broken_by(&taken))
+                && standing.is_broken_by(&[&taken[..], &lost[..]].concat())
+        };
+        by_gang(victims).into_iter().filter(is_broken).map(|(gang, _)| gang).collect()
+    }
+
+    /// The other members of the gangs that these victims break, if those are evicted only as a whole.
+    pub(super) fn companions(&self, victims: &[Victim]) -> Vec<Victim> {
+        let mut companions = Vec::new();
+        for gang in self.gangs_broken_by(victims) {
+            let is_new =
+                |it: &&Victim| victims.iter().chain(&self.taken).all(|other| other.pod().key != it.pod().key);
+            companions.extend(self.losses.of(gang).whole.iter().filter(is_new).cloned());
+        }
+        companions
+    }
+
+    /// Whether these victims break a gang that is evicted only as a whole.
+    pub(in crate::plan) fn involves_whole_gang(&self, state: &State, victims: &mut [Victim]) -> bool {
+        self.sort(state, victims);
+        self.gangs_broken_by(victims).into_iter().any(|gang| !self.losses.of(gang).whole.is_empty())
+    }
+
+    /// A victim that the permission allows alone, but not together with the others.
+    pub(super) fn first_forbidden<'a>(&self, state: &State, victims: &'a [Victim]) -> Option<&'a Victim> {
+        if self.permission.is_move() {
+            let pods: Vec<_> = victims.iter().map(Victim::pod).collect();
+            let protected = self.permission.over_budget(state, self.taken.iter().map(Victim::pod), &pods);
+            return victims.iter().zip(protected).find_map(|(victim, protected)| protected.then_some(victim));
+        }
+        let gang = self.gangs_broken_by(victims).into_iter().find(|gang| self.losses.of(gang).must_stay)?;
+        victims.iter().find(|victim| victim.gang.as_ref() == Some(gang))
+    }
+}
+
+impl Rule for Evicting {
+    const EVICTS: bool = true;
+    type Cost = Cost;
+
+    fn victims(&self, state: &State, node: NodeId) -> Vec<Victim> {
+        let may_remove =
+            |pod: &Pod| self.permission.may_remove(state, pod) && !self.unmovable.contains(&pod.key);
+        let mut victims = Victim::all_on(state, node, may_remove);
+        self.sort(state, &mut victims);
+        victims.retain(|victim| {
+            let must_stay = || victim.gang.as_ref().is_some_and(|gang| self.losses.of(gang).must_stay);
+            let is_spent = || self.first_forbidden(state, std::slice::from_ref(victim)).is_some();
+            !((victim.breaks_gang && must_stay())
+                || (victim.breaks_budget && self.permission.is_move() && is_spent()))
+        });
+        victims
+    }
+
+    fn cost(&self, victims: &[Victim]) -> Cost {
+        let (now, short, companions) =
+            (self.permission.now, self.gangs_broken_by(victims), self.companions(victims));
+        let evicted =
+            || victims.iter().chain(&companions).map(Victim::pod).filter(|pod| pod.deletion.is_none());
+        let top_priority = evicted().map(|pod| self.priority(pod)).max();
+        let at_top = evicted().filter(|pod| Some(self.priority(pod)) == top_priority);
+        let harm = Harm {
+            broken_budgets: victims
+                .iter()
+                .filter(|it| it.breaks_budget && !self.permission.is_move())
+                .count(),
+            broken_gangs: short.iter().filter(|gang| !self.losses.of(gang).is_broken_by(&[])).count(),
+            short_gangs: short.len(),
+            top_priority,
+            // Shifted, so that one more victim costs more even if its priority is negative.
+            priority_sum: evicted().map(|pod| i64::from(self.priority(pod)) + (1 << 31)).sum(),
+            evictions: evicted().count(),
+            node_pods: evicted().filter(|pod| pod.belongs_to_node()).count(),
+        };
+        Cost {
+            harm,
+            freed: Reverse(evicted().filter(|_| self.takes_largest).map(size).max().unwrap_or_default()),
+            start: Reverse(at_top.map(|pod| pod.started.unwrap_or(now)).min().unwrap_or(now)),
+        }
+    }
+
+    fn is_enough(&self, found: usize, Cost { harm, .. }: &Cost) -> bool {
+        harm.evictions == 0 || (found >= self.enough && harm.broken_budgets + harm.short_gangs == 0)
+    }
+}

@@ -1,0 +1,55 @@
+//! The checks of each eviction.
+
+use berth_engine::{Eviction, Request};
+use berth_model::{Phase, Pod};
+
+use crate::{state::Invariant, world::World};
+
+impl World {
+    /// Checks an eviction as it is sent, against what the scheduler has seen.
+    pub(crate) fn check_eviction(&mut self, request: &Request) {
+        let (victim, least) = match request {
+            Request::MarkVictim { pod, .. } | Request::Delete { pod } => (pod, pod.spec.priority + 1),
+            Request::Evict { pod } if pod.owner.is_some() => (pod, pod.spec.priority),
+            Request::Evict { pod } => (pod, i32::MAX),
+            _ => return,
+        };
+        let shown = self.process.as_ref().expect("only a living process writes").engine.planner().cluster();
+        let has_place = |pod: &Pod| {
+            pod.nominated.is_some() || shown.placement(&pod.key).is_some() || pod.phase == Phase::Succeeded
+        };
+        let is_complete = |pod: &Pod| {
+            self.shapes[&pod.uid].gang.is_none_or(|gang| {
+                let members = shown.pods().filter(|it| self.shapes[&it.uid].gang == Some(gang));
+                members.filter(|it| has_place(it)).count() >= gang.minimum
+            })
+        };
+        let is_nominated = |pod: &Pod| pod.node.is_none() && pod.nominated.is_some();
+        let newcomer = shown
+            .pods()
+            .find(|pod| is_nominated(pod) && pod.spec.priority >= least && is_complete(pod))
+            .map(|pod| self.shapes[&pod.uid]);
+        match newcomer {
+            Some(shape) if shape.gang.is_some() => self.count("evicting while a gang is nominated"),
+            Some(_) => {}
+            None => self.violate(Invariant::CompletePlans, format!("{} is evicted for nobody", victim.uid)),
+        }
+    }
+
+    pub(crate) fn check_turns(&mut self, Eviction { victim, beneficiary, .. }: Eviction) {
+        let newcomer =
+            beneficiary.and_then(|key| self.server.pods.get(&key.name)).map(|pod| self.shapes[&pod.uid]);
+        if let Some((loser, winner)) =
+            self.shapes[&victim.uid].owner.zip(newcomer.and_then(|shape| shape.owner))
+            && loser != winner
+        {
+            self.evicted_for.insert((loser, winner));
+            if self.evicted_for.contains(&(winner, loser)) {
+                self.violate(
+                    Invariant::NoEvictionCycle,
+                    format!("rs{winner} and rs{loser} have evicted each other"),
+                );
+            }
+        }
+    }
+}
