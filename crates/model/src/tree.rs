@@ -30,13 +30,13 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let extends =
         |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('-'));
     let distance = |known: &str| {
-        let known = known.to_lowercase();
+        let known = if known.contains(char::is_uppercase) { &known.to_lowercase() } else { known };
         let allowed = ((name.len().max(known.len()) + 1) / 4).min(MOST_SLIPS);
         let length_gap = name.len().abs_diff(known.len());
-        if extends(&known, &name) || extends(&name, &known) {
+        if extends(known, &name) || extends(&name, known) {
             Some(length_gap)
         } else if length_gap <= allowed {
-            Some(strsim::osa_distance(&name, &known)).filter(|&slips| slips <= allowed)
+            Some(strsim::osa_distance(&name, known)).filter(|&slips| slips <= allowed)
         } else {
             None
         }

@@ -121,7 +121,11 @@ impl Admission {
                 "{CAUSE} if HAMi's device plugin serves that node. {USE_NODE_SELECTOR}"
             )));
         };
-        let mut registered = self.vendors.iter().flat_map(|vendor| vendor.cards(node));
+        let mut registered = self
+            .vendors
+            .iter()
+            .flat_map(|vendor| vendor.cards(node))
+            .filter(|(_, pool)| !pool.as_ref().is_ok_and(|pool| pool.is_unconfirmed));
         if registered.any(|(family, _)| pod.requests.iter().any(|request| request.family == family)) {
             return Err(format!("{CAUSE} from HAMi's device plugin on {}. {USE_NODE_SELECTOR}", node.name));
         }

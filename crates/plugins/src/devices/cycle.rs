@@ -12,14 +12,14 @@ use super::{
     plugin::Devices,
     quota::NamespaceQuota,
     shapes::with_listed_cards,
-    vendors::{self, Allocation, rows},
+    vendors::{self, Allocation, unserved},
 };
 
 impl Filter for Devices {
     fn prefilter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         let checked = self
             .check_config(cycle)
-            .and_then(|()| rows::check(cycle.pod, &self.vendors))
+            .and_then(|()| unserved::check(cycle.pod, &self.vendors))
             .and_then(|()| self.vendors.requests(cycle.pod, &self.settings[cycle.profile]))
             .and_then(|requests| requests.iter().try_for_each(|request| self.check_quota(cycle, request)));
         if let Err(reason) = checked {
@@ -29,7 +29,7 @@ impl Filter for Devices {
 
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         self.filter_by_config(cycle, candidates);
-        rows::filter(cycle, &self.vendors, candidates);
+        unserved::filter(cycle, &self.vendors, candidates);
         self.requests(cycle).iter().for_each(|request| self.filter_for(cycle, request, candidates));
     }
 }
@@ -70,7 +70,9 @@ impl PreBind for Devices {
         let (pod, node) = (cycle.pod, cycle.cluster.node_name(id));
         assignment.annotations = assignment.annotations.merged(&vendors::blank_stale_records(pod));
         for request in &self.requests(cycle) {
-            if let Some((pool, choice)) = self.ranker(cycle).for_request(request).choice(id) {
+            if let Some((pool, choice)) = self.ranker(cycle).for_request(request).choice(id)
+                && !(pool.takes_plain_counts && request.unshareable.is_some())
+            {
                 self.vendors.write(&Allocation { pod, request, node, pool, choice: &choice }, assignment);
             }
         }
@@ -125,7 +127,11 @@ impl Devices {
     fn filter_for(&self, cycle: &CycleContext, request: &CardRequest, candidates: &mut Candidates) {
         let family = &request.family;
         if let Some(reason) = &request.unshareable {
-            let is_limited = |node| handover::is_serialized(&self.ledgers[node], family);
+            let is_limited = |node| {
+                let ledger = &self.ledgers[node];
+                handover::is_serialized(ledger, family)
+                    && !matches!(ledger.pool(family), Ok(Some(pool)) if pool.takes_plain_counts)
+            };
             candidates.reject_if(is_limited, |_| reason.clone().retry_on(ClusterEvents::NODE_ANNOTATIONS));
         }
         if let Err(reason) = handover::check_annotation_room(cycle.pod, request) {
@@ -165,7 +171,7 @@ impl Devices {
             match misses.iter_mut().find(|(known, _)| kind(known) == kind(&miss)) {
                 Some((nearest, nodes)) => {
                     nodes.insert(node);
-                    nearest.most = nearest.most.max(miss.most);
+                    *nearest = nearest.nearer(miss);
                 }
                 None => misses.push((miss, [node].into_iter().collect())),
             }
@@ -188,7 +194,12 @@ impl Devices {
             None => Ok(()),
             // A registration stays on the node after its plugin has stopped.
             Some(_) if allocatable() == 0 => Err(Lack::LivePlugin.into()),
-            Some(pool) => fits(pool, request, &self.search_budget),
+            Some(pool) if pool.is_plain() && !request.is_slice => Ok(()),
+            Some(pool) => fits(pool, request, &self.search_budget).or_else(|miss| match miss.lack {
+                // The cards are free, and only a plugin that follows HAMi needs them in its sizes and groups.
+                Lack::Size | Lack::Group if pool.takes_plain_counts && !request.is_slice => Ok(()),
+                _ => Err(miss),
+            }),
         }
     }
 

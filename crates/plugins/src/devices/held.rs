@@ -9,40 +9,46 @@ use berth_engine::{CardShare, CardState, Problem};
 use berth_model::{Amount, Pod, Role, Text, is_extended};
 
 use super::{
-    cards::{ContainerRequest, Family, Memory, Pool, Shares, peak_by_card},
+    cards::{ContainerRequest, CoreUnit, Family, Memory, Pool, Slice, Slices, peak_by_card},
     limits::MAX_CONTAINERS,
-    vendors::{Record, Settings, Vendors},
+    vendors::{FamilySpec, Record, Settings, Vendors},
 };
 
 /// How many of a pod's unknown resources are considered as a renamed count. Real pods have two or three.
 const MAX_UNKNOWN_RESOURCES: usize = 16;
+
+/// The kind of problem of a record that cannot be read.
+pub(super) const UNREADABLE: &str = "unreadable_allocation";
 
 /// What a pod holds of one family.
 pub(super) struct Held {
     pub(super) family: Family,
     /// The pod's resources that may have made the kubelet call the plugin. Empty if the plugin has only one name.
     pub(super) counts: Vec<Text>,
+    /// The percentage that it asks for over all cards, if its record has compute units instead.
+    pub(super) asked_cores: Option<Amount>,
     cards: Cards,
 }
 
 enum Cards {
     /// The most that the pod can still use of each card at one time.
-    Recorded(Shares),
+    Recorded(Slices),
     /// Each request, with what could be read of its part of the record.
-    Guessed(Vec<(ContainerRequest, Shares)>),
+    Guessed(Vec<(ContainerRequest, Slices)>),
 }
 
 /// What the pod holds of each family, and why a family's record is missing or not believed.
 pub(super) fn read(pod: &Pod, vendors: &Vendors) -> (Vec<Held>, Vec<(Family, Problem)>) {
-    let (mut held, mut problems, mut records) = (Vec::new(), Vec::new(), Vec::new());
-    vendors.iter().for_each(|vendor| vendor.held(pod, &mut records));
+    let (mut held, mut problems, mut records) = (Vec::new(), Vec::new(), vendors.records(pod));
     for (family, containers) in vendors.assumed_requests(pod) {
         let record = records.iter().position(|it| it.family == family).map(|at| records.swap_remove(at));
+        let has_units = family.spec().core_unit == CoreUnit::ComputeUnits;
+        let asked_cores = has_units.then(|| ContainerRequest::peak_cores(&containers));
         let (cards, problem) = requested(pod, &family, containers, record);
-        let counts = vendors.families().filter(|spec| spec.family == family).flat_map(|spec| &spec.counts);
+        let counts = vendors.specs_of(&family).flat_map(FamilySpec::listed);
         let counts = counts.filter(|count| pod.spec.requests.amount(count) > 0).cloned().collect();
         problems.extend(problem.map(|problem| (family.clone(), problem)));
-        held.push(Held { family, counts, cards });
+        held.push(Held { family, counts, asked_cores, cards });
     }
 
     // The pod asks for no count of the remaining families, unless the count was renamed after it started.
@@ -55,7 +61,7 @@ pub(super) fn read(pod: &Pod, vendors: &Vendors) -> (Vec<Held>, Vec<(Family, Pro
         problems.extend(problem.map(|problem| (record.family.clone(), problem)));
         if !counts.is_empty() {
             let cards = Cards::Recorded(peak(pod, by_container(pod, record.segments, &[])));
-            held.push(Held { family: record.family, counts, cards });
+            held.push(Held { family: record.family, counts, asked_cores: None, cards });
         }
     }
     // Messages name the first family, which must not depend on the order of the vendors.
@@ -82,7 +88,10 @@ fn requested(
         let text = format!("pod {} asks for {family} cards but has no record of which it holds", pod.key);
         return (guessed(pod, containers, Vec::new()), Some(Problem { kind: "unrecorded_pod", text }));
     };
-    let asked = containers.iter().map(|container| container.cards).fold(0, usize::saturating_add);
+    // Numbered cores may be spread over as many cards as there are cores.
+    let spreads = family.spec().core_unit == CoreUnit::Numbered;
+    let most_cards = |it: &ContainerRequest| it.cards.max(if spreads { it.cores as usize } else { 0 });
+    let asked = containers.iter().map(most_cards).fold(0, usize::saturating_add);
     let problem = problem_with(pod, &record, asked);
     let segments = by_container(pod, record.segments, &containers);
     if problem.is_none() {
@@ -101,7 +110,7 @@ fn requested(
 /// Why the record of a pod that asks for `asked` cards is not believed.
 fn problem_with(pod: &Pod, record: &Record, asked: usize) -> Option<Problem> {
     if let Some(text) = record.fault.clone() {
-        return Some(Problem { kind: "unreadable_allocation", text });
+        return Some(Problem { kind: UNREADABLE, text });
     }
     let (pod, family, devices) = (&pod.key, &record.family, record.devices());
     (devices > asked).then(|| Problem {
@@ -116,15 +125,15 @@ struct Segment {
     container: Option<usize>,
     /// `App` for an unknown container, so that its devices are added to the others.
     role: Role,
-    shares: Shares,
+    shares: Slices,
 }
 
 /// The segments that have devices. A record has a segment for every container, or only for those that are `asking`.
 /// In any other record the containers are unknown: a scheduler that ignored init containers wrote it.
-fn by_container(pod: &Pod, segments: Vec<Shares>, asking: &[ContainerRequest]) -> Vec<Segment> {
+fn by_container(pod: &Pod, segments: Vec<Slices>, asking: &[ContainerRequest]) -> Vec<Segment> {
     let has_all = segments.len() == pod.spec.containers.len();
     let has_asking = segments.iter().filter(|shares| !shares.is_empty()).count() == asking.len();
-    let segment = |(nth, (at, shares)): (usize, (usize, Shares))| match (has_all, has_asking) {
+    let segment = |(nth, (at, shares)): (usize, (usize, Slices))| match (has_all, has_asking) {
         (true, _) => Segment { container: Some(at), role: pod.spec.containers[at].role, shares },
         (_, true) => Segment { container: Some(asking[nth].index), role: asking[nth].role, shares },
         _ => Segment { container: None, role: Role::App, shares },
@@ -139,12 +148,13 @@ fn by_container(pod: &Pod, segments: Vec<Shares>, asking: &[ContainerRequest]) -
 }
 
 /// The most that the pod can still use of each card.
-fn peak(pod: &Pod, segments: Vec<Segment>) -> Shares {
-    let running = segments.into_iter().filter(|segment| pod.may_still_run(segment.role));
-    peak_by_card(running.flat_map(|it| it.shares.into_iter().map(move |(id, share)| (it.role, id, share))))
+fn peak(pod: &Pod, segments: Vec<Segment>) -> Slices {
+    let slices = |it: Segment| it.shares.into_iter().map(move |(id, slice)| (it.role, id, slice));
+    let is_held = |(role, _, slice): &(Role, Text, Slice)| slice.is_instance || pod.may_still_run(*role);
+    peak_by_card(segments.into_iter().flat_map(slices).filter(is_held))
 }
 
-fn guessed(pod: &Pod, containers: Vec<ContainerRequest>, named: Vec<Shares>) -> Cards {
+fn guessed(pod: &Pod, containers: Vec<ContainerRequest>, named: Vec<Slices>) -> Cards {
     let named = named.into_iter().chain(iter::repeat(Vec::new()));
     let mut containers: Vec<_> = containers.into_iter().zip(named).collect();
     containers.retain(|(container, _)| pod.may_still_run(container.role));
@@ -152,7 +162,7 @@ fn guessed(pod: &Pod, containers: Vec<ContainerRequest>, named: Vec<Shares>) -> 
     if containers.len() > MAX_CONTAINERS {
         let slot = CardShare { slots: 1, ..CardShare::default() };
         let at_once = peak_by_card(containers.iter().map(|(it, _)| (it.role, (), it.on_all_cards(slot))));
-        let cards = at_once.iter().map(|(_, share)| share.slots).sum();
+        let cards = at_once.iter().map(|(_, slice)| slice.share.slots).sum();
         containers = vec![(ContainerRequest::new(0, Role::App, cards, Memory::WHOLE, 0), Vec::new())];
     }
     Cards::Guessed(containers)
@@ -164,7 +174,7 @@ impl Held {
     }
 
     /// Empty for a guess.
-    pub(super) fn recorded(&self) -> &[(Text, CardShare)] {
+    pub(super) fn recorded(&self) -> &[(Text, Slice)] {
         match &self.cards {
             Cards::Recorded(shares) => shares,
             Cards::Guessed(_) => &[],
@@ -173,12 +183,16 @@ impl Held {
 
     /// The guessed shares, by the cards' positions. A guess prefers the cards that the record names, then those
     /// with room for the pod, then those in service, then those with the most free memory.
-    pub(super) fn guess(&self, pool: &Pool) -> Vec<(usize, CardShare)> {
+    pub(super) fn guess(&self, pool: &Pool) -> Vec<(usize, Slice)> {
         let Cards::Guessed(containers) = &self.cards else { return Vec::new() };
         let mut by_room: Vec<_> = (0..pool.cards.len()).collect();
         let mut free: Vec<_> = pool.cards.iter().map(|card| card.total.minus(card.used)).collect();
         let mut shares = Vec::new();
         for (container, named) in containers {
+            let mut container = container.clone();
+            if let Some(resize) = self.family.spec().rules.resize {
+                resize(&mut container, pool);
+            }
             let recorded = |at: usize| named.iter().find(|(id, _)| *id == pool.cards[at].id).map(|it| it.1);
             by_room.sort_by_cached_key(|&at| {
                 let card = &pool.cards[at];
@@ -191,11 +205,16 @@ impl Held {
                 )
             });
             for &at in by_room.iter().take(container.cards) {
-                let share = container.share_of(&pool.cards[at]).max(recorded(at).unwrap_or_default());
+                let recorded = recorded(at).unwrap_or_default();
+                let share = container.share_of(&pool.cards[at]).max(recorded.share);
                 if container.role != Role::Init {
                     free[at] = free[at].minus(share);
                 }
-                shares.push((container.role, at, share));
+                shares.push((
+                    container.role,
+                    at,
+                    Slice { share, tags: recorded.tags | container.tags, ..recorded },
+                ));
             }
         }
         peak_by_card(shares)

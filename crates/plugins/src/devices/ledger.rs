@@ -9,12 +9,12 @@ use berth_model::{Key, Node, Phase, Pod, PodSpec, Text, is_extended};
 use jiff::Timestamp;
 
 use super::{
-    cards::{Card, Family, Lack, Pool},
+    cards::{Card, Family, Lack, Pool, Slice},
     held::{self, Held},
     pause::Pause,
     recovery::Recovery,
     vendors::{
-        VENDORS, Vendors,
+        Unrecorded, VENDORS, Vendors,
         hami::{self, lock::Lock},
     },
 };
@@ -50,6 +50,8 @@ pub(super) struct Holder {
     problems: Vec<(Family, Problem)>,
     /// Whether it asked for cards that no other pod uses.
     is_mutex: bool,
+    /// Whether its record was written without knowing that the node's plugin reads one.
+    is_unconfirmed: bool,
     pub(super) stage: Stage,
     /// When it was bound.
     pub(super) since: Timestamp,
@@ -86,7 +88,8 @@ impl Holder {
         }
         // After admission the kubelet makes no call for the pod, and a plugin that follows the lock cannot serve it
         // by mistake. So what its annotations say by then holds nobody up.
-        let can_be_served = |it: &Held| pod.started.is_none() || !it.family.spec().uses_lock();
+        let can_be_served = |it: &Held| pod.started.is_none() || it.family.spec().matches_by_size();
+        let says = |is_served| held.iter().any(|it| vendors.of(&it.family).is_served(pod) == Some(is_served));
 
         // Some plugins leave the pod unchanged, and its lock may go early, as when a node is deleted and comes
         // back. Then only the pod's start time shows that the plugin is done.
@@ -97,16 +100,20 @@ impl Holder {
         } else if !pod.takes_annotations(0) && hami::is_allocating(pod) {
             // No write to it succeeds, so it would hold up the node until it is deleted.
             Stage::Settled
-        } else if vendors.iter().any(|vendor| vendor.is_unserved(pod)) {
+        } else if says(false) {
             Stage::Unserved
-        } else if pod.started.is_none() && (hami::is_allocating(pod) || held.iter().any(Held::is_guess)) {
+        } else if pod.started.is_none()
+            && (hami::is_allocating(pod) || held.iter().any(Held::is_guess))
+            && !says(true)
+        {
             Stage::Unadmitted
         } else {
             Stage::Settled
         };
         let since = pod.scheduled.as_ref().and_then(|condition| condition.since).unwrap_or(pod.created);
         let (key, spec, is_mutex) = (pod.key.clone(), pod.spec.clone(), hami::is_mutex(pod));
-        Some(Self { key, spec, held, problems, is_mutex, stage, since })
+        let is_unconfirmed = hami::is_unconfirmed(pod);
+        Some(Self { key, spec, held, problems, is_mutex, is_unconfirmed, stage, since })
     }
 
     pub(super) fn families(&self) -> impl Iterator<Item = &Family> {
@@ -122,7 +129,7 @@ impl Holder {
         self.held.iter().any(|held| !held.is_guess())
     }
 
-    fn shares(&self, family: &Family) -> impl Iterator<Item = &(Text, CardShare)> {
+    pub(super) fn shares(&self, family: &Family) -> impl Iterator<Item = &(Text, Slice)> {
         self.held.iter().filter(move |held| held.family == *family).flat_map(Held::recorded)
     }
 
@@ -131,9 +138,11 @@ impl Holder {
         self.held.iter().flat_map(Held::recorded).map(|(id, _)| id)
     }
 
-    /// What the pod's record holds of a family, over all cards.
+    /// What the pod's record holds of a family over all cards, with the cores as a quota counts them.
     pub(super) fn total(&self, family: &Family) -> CardShare {
-        self.shares(family).map(|&(_, share)| share).sum()
+        let total: CardShare = self.shares(family).map(|(_, slice)| slice.share).sum();
+        let recorded = self.held.iter().find(|held| held.family == *family && !held.is_guess());
+        CardShare { cores: recorded.and_then(|held| held.asked_cores).unwrap_or(total.cores), ..total }
     }
 }
 
@@ -155,6 +164,7 @@ impl Ledger {
             links: Vec::new(),
             model: card.model.clone(),
             mode: card.mode.clone(),
+            profiles: card.profiles.clone(),
             ..*card
         };
         let bare = |pool: &Pool| Pool { cards: pool.cards.iter().map(without_id).collect(), ..*pool };
@@ -242,12 +252,33 @@ impl Ledger {
                     continue;
                 }
             };
+            if pool.is_plain() {
+                continue;
+            }
+            let unknown = some_of(pool.cards.iter().filter(|card| card.has_unknown_use).map(|card| &card.id));
+            if !unknown.is_empty() {
+                let pods = count(&self.holders, &self.resources, family, &mut pool.clone(), |_, _, _, _| {});
+                let pods = some_of(pods.into_iter().map(|holder| &holder.key));
+                let text = format!(
+                    "{family} card {unknown} takes no pod, since the record of pod {pods} is missing or does not agree with the card or its other pods"
+                );
+                report("unknown_card_use", text);
+            }
+            let uncut = some_of(pool.cards.iter().filter(|it| it.state == CardState::Mig).map(|it| &it.id));
+            if !uncut.is_empty() {
+                let text = format!(
+                    "{family} card {uncut} is in MIG mode, and knownMigGeometries has no entry for its model"
+                );
+                report("unknown_geometry", text);
+            }
             for card in pool.cards.iter().filter(|card| card.used.exceeds(card.total)) {
                 report("overbooked_card", format!("pods hold more of {family} card {} than it has", card.id));
             }
             let slots = pool.cards.iter().map(|card| card.total).sum::<CardShare>().slots;
-            if let Some((resource, listed)) =
-                vendors.count_capacity(family, node).filter(|&(_, listed)| listed != slots)
+            if family.spec().lists_slots
+                && !pool.has_mig()
+                && let Some((resource, listed)) = vendors.count_capacity(family, node)
+                && listed != slots
             {
                 let text = format!(
                     "its registration has {slots} slots but it lists {listed} {resource}; is HAMi's plugin still the one that runs?"
@@ -283,39 +314,66 @@ fn is_served(held: &Held, listed: &[Text]) -> bool {
     held.counts.is_empty() || listed.is_empty() || held.counts.iter().any(|count| listed.contains(count))
 }
 
-/// Sets each card's use. `visit` sees each holder's share, with the card's position and whether it is a guess.
-fn count(
-    holders: &[Holder],
+/// Sets each card's use, and returns the holders that leave some card's use unknown. `visit` sees each holder's
+/// share, with the card's position and whether it is a guess.
+fn count<'a>(
+    holders: &'a [Holder],
     listed: &[Text],
     family: &Family,
     pool: &mut Pool,
     mut visit: impl FnMut(&Holder, usize, CardShare, bool),
-) {
-    pool.cards.iter_mut().for_each(|card| (card.used, card.has_mutex_pod) = Default::default());
-    let knows_mutex = family.spec().hami_section.is_some();
-    let mut book = |card: &mut Card, holder: &Holder, at: usize, share, is_guess| {
-        let share = card.charge(share);
-        card.used = card.used.plus(share);
-        card.has_mutex_pod |= holder.is_mutex && knows_mutex;
+) -> Vec<&'a Holder> {
+    for card in &mut pool.cards {
+        card.set_usage(Slice::default());
+        (card.has_mutex_pod, card.has_unknown_use) = (false, false);
+    }
+    let spec = family.spec();
+    let mut book = |card: &mut Card, holder: &Holder, at: usize, slice: Slice, is_guess| {
+        let share = card.charge(slice.share);
+        card.set_usage(card.usage().plus(Slice { share, ..slice }));
+        card.has_mutex_pod |= holder.is_mutex && spec.hami_section.is_some();
         visit(holder, at, share, is_guess);
     };
     // Guesses come last, since they depend on the cards' use.
-    let mut guesses = Vec::new();
+    let (mut guesses, mut doubted, mut is_confirmed) = (Vec::new(), Vec::new(), !pool.is_unconfirmed);
     for holder in holders {
+        let is_unreadable = |(of, it): &(Family, Problem)| of == family && it.kind == held::UNREADABLE;
+        let mut may_hold_any = pool.needs_every_record && holder.problems.iter().any(is_unreadable);
+        let mut is_doubted = false;
         for held in holder.held.iter().filter(|held| held.family == *family && is_served(held, listed)) {
             guesses.extend(held.is_guess().then_some((holder, held)));
-            for (id, share) in held.recorded() {
-                if let Some(at) = pool.cards.iter().position(|card| card.id == *id) {
-                    book(&mut pool.cards[at], holder, at, *share, false);
+            may_hold_any |= held.is_guess();
+            is_confirmed |= !held.is_guess() && !holder.is_unconfirmed;
+            for (id, slice) in held.recorded() {
+                let Some(at) = pool.cards.iter().position(|card| card.id == *id) else {
+                    may_hold_any |= pool.needs_every_record;
+                    continue;
+                };
+                let card = &mut pool.cards[at];
+                if card.is_mig && !card.profiles.is_empty() && !card.can_locate(*slice) {
+                    (card.has_unknown_use, is_doubted) = (true, true);
                 }
+                book(card, holder, at, *slice, false);
             }
         }
+        if may_hold_any {
+            // No guess is safe on a MIG card: a wrong one has the plugin destroy a running instance.
+            for card in
+                pool.cards.iter_mut().filter(|it| it.is_mig || spec.unrecorded != Unrecorded::IsGuessed)
+            {
+                (card.has_unknown_use, is_doubted) = (true, true);
+            }
+        }
+        doubted.extend(is_doubted.then_some(holder));
     }
     for (holder, held) in guesses {
         for (at, share) in held.guess(pool) {
             book(&mut pool.cards[at], holder, at, share, true);
         }
     }
+    pool.takes_plain_counts =
+        spec.unrecorded == Unrecorded::MakesCountsPlain && !(is_confirmed && doubted.is_empty());
+    doubted
 }
 
 /// The index of the vendor whose device plugin this pod is. Any tenant can set the label, so it counts only in the

@@ -14,3 +14,7 @@ pub(super) const MAX_NAME_BYTES: usize = 256;
 pub(super) const MAX_CARDS: usize = 256;
 /// Families of one vendor on a node.
 pub(super) const MAX_FAMILIES: usize = 16;
+/// MIG instances of one pod. Sixteen cards have 112.
+pub(super) const MAX_INSTANCES: usize = 128;
+/// Placements of one card, over all its profiles.
+pub(super) const MAX_PLACEMENTS: usize = 64;

@@ -4,7 +4,7 @@ use berth_engine::{
     Affects, Cluster, CycleContext, ExtensionPoints, NodeId, NodeSet, PerNode, Placement, Plugin, PodClass,
     RequestKey, Watch,
 };
-use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Resources, Text, is_extended, tree::Fault};
+use berth_model::{Key, Kind, Node, OtherObject, Phase, Pod, Text, tree::Fault};
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use super::{
     packing::{NodeRanker, Packing},
     quota::Quotas,
     shapes::{ShapeCache, Shapes},
-    vendors::{self, ConfigSource, FamilySpec, Settings, VENDORS, Vendors, entries, hami::lock},
+    vendors::{self, ConfigSource, Settings, VENDORS, Vendors, entries, hami::lock},
 };
 use crate::{
     config::{Args, per_profile},
@@ -42,6 +42,8 @@ pub(crate) struct Devices {
     packing: Packing,
     /// The nodes with a lock, an interrupted hand-over, or a pod whose hand-over is not finished.
     pub(super) handing_over: NodeSet,
+    /// The nodes with cards to which a request must be resized.
+    pub(super) resizing: NodeSet,
     pub(super) quotas: Quotas,
     /// The numbers of the cards to leave alone, by node name.
     excluded: FxHashMap<Text, Vec<u32>>,
@@ -93,11 +95,11 @@ impl Plugin for Devices {
 
     fn node_changed(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {
         // The cards are read again only if they may have changed. The lock and load readings change far more often.
-        fn inventory(node: &Node) -> (Vec<(&str, &str)>, &Resources, Vec<&Text>) {
-            let describes_cards =
-                |key: &str| vendors::reads_annotation(key) && ![lock::KEY, lock::INTERRUPTED].contains(&key);
+        fn inventory(node: &Node) -> impl PartialEq {
+            let describes_cards = |key: &str| vendors::reads_annotation(key) && !lock::is_key(key);
             let annotations = node.annotations.iter().filter(|(key, _)| describes_cards(key));
-            (annotations.collect(), &node.capacity, node.allocatable.names().collect())
+            let listed = Vec::from_iter(node.allocatable.names());
+            (Vec::from_iter(annotations), &node.capacity, listed, node.labels.get(vendors::INSTANCE_TYPE))
         }
         if old.map(inventory) != new.map(inventory) {
             self.register(id, new);
@@ -193,11 +195,8 @@ impl Plugin for Devices {
         let settings = &self.settings[profile];
         class.picks_devices |= self.vendors.requests(pod, settings).is_ok_and(|it| !it.is_empty());
         class.tiered |= class.picks_devices || (settings.packs && self.packing.ranks_without_cards(pod));
-        for name in pod.spec.requests.names().filter(|name| is_extended(name)) {
-            let mut unlisted =
-                self.vendors.enabled(settings).flat_map(|it| it.families()).flat_map(FamilySpec::unlisted);
-            class.managed_resources.extend(unlisted.find(|&unlisted| unlisted == name).cloned());
-        }
+        let unlisted = pod.spec.requests.names().filter(|name| self.vendors.is_unlisted(name, settings));
+        class.managed_resources.extend(unlisted.cloned());
     }
 }
 
@@ -220,6 +219,9 @@ impl Devices {
     fn register(&mut self, id: NodeId, node: Option<&Node>) {
         let excluded = node.and_then(|node| self.excluded.get(&node.name));
         self.ledgers[id].register(node, &self.vendors, excluded.map_or(&[], Vec::as_slice));
+        let resizes =
+            self.ledgers[id].readable_pools().any(|(family, _)| family.spec().rules.resize.is_some());
+        self.resizing.set(id, resizes);
         self.shapes.invalidate(id);
         self.packing.inventory_changed();
     }
@@ -241,6 +243,8 @@ impl Devices {
         let placed = || cluster.pods().filter_map(|pod| cluster.placement(&pod.key));
         placed().for_each(|placed| self.remove_pod(&placed.pod, placed.node));
         self.vendors = vendors;
+        // So do the cards that are derived from a node's capacity, and MIG geometries come from the configuration.
+        cluster.nodes().iter().for_each(|id| self.register(id, cluster.node(id)));
         placed().for_each(|placed| self.add_pod(&placed.pod, placed.node));
         self.vendors.isolation_warning().map_or(Ok(Affects::PodsAndNodes), |warning| Err(warning.into()))
     }

@@ -1,6 +1,6 @@
 //! What the devices plugin reports: a node's problems, its cards for metrics and `top`, and hints for `explain`.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use berth_engine::{
     CardReport, CardState, Cluster, ClusterReport, CycleContext, Describe, Gauges, Holding, NodeId,
@@ -10,7 +10,7 @@ use berth_model::{Amount, Node, Pod};
 use jiff::Timestamp;
 
 use super::{
-    cards::{Card, Family, peak_by_card},
+    cards::{Card, CardRequest, Family, largest_instance, peak_by_card},
     gauges, handover,
     ledger::{Ledger, Stage},
     plugin::Devices,
@@ -56,7 +56,7 @@ impl Describe for Devices {
     fn vocabulary(&self, cycle: &CycleContext, into: &mut Vocabulary) {
         for spec in self.vendors.families() {
             into.resources.extend(spec.counts.iter().chain(spec.unlisted()).cloned());
-            if spec.family.spec().in_mib {
+            if spec.family.spec().in_mib && !spec.memory.is_empty() {
                 into.units.push((spec.memory.clone(), Amount::from(spec.memory_factor.max(1)) << 20));
             }
         }
@@ -77,12 +77,14 @@ impl Describe for Devices {
     /// Proposes that a pod with whole cards name its memory, and that one with only memory add the count.
     fn propose(&self, cycle: &CycleContext, proposals: &mut Vec<Proposal>) {
         let asks = |resource: &str| cycle.pod.spec.requests.amount(resource) > 0;
-        for spec in self.vendors.families() {
+        // Where memory is a request by itself, a count would replace it.
+        let lacks_count = self.requests(cycle).is_empty();
+        for spec in self.vendors.families().filter(|spec| !spec.memory.is_empty()) {
             let (count, memory) = (spec.count_for(cycle.pod).clone(), spec.memory.clone());
             if asks(&count) {
                 let unit = if spec.memory_factor > 1 { "" } else { "MiB" };
                 proposals.push(Proposal { resource: memory, beside: count, most: MAX_PROPOSED_MEMORY, unit });
-            } else if asks(&memory) {
+            } else if asks(&memory) && lacks_count {
                 proposals.push(Proposal { resource: count, beside: memory, most: 1, unit: "" });
             }
         }
@@ -98,17 +100,26 @@ impl Describe for Devices {
                 id: card.id.clone(),
                 index: card.index,
                 model: card.model.clone(),
-                state: card.state,
+                state: if card.is_mig && card.state == CardState::Usable {
+                    CardState::Mig
+                } else {
+                    card.state
+                },
                 in_mib: family.spec().in_mib,
                 total: card.total,
                 booked: card.used,
                 holders,
-                blocked_by,
+                largest_slice: (!card.profiles.is_empty()).then(|| largest_instance(card, card.usage())),
+                blocked_by: blocked_by
+                    .or((card.has_unknown_use && !pool.is_plain()).then_some("unknown-use")),
                 ..CardReport::default()
             };
             let mut holders = vec![Vec::new(); pool.cards.len()];
             ledger.each_holding(family, pool, |holder, at, share, is_guess| {
-                holders[at].push(Holding { pod: holder.key.clone(), share, is_guess, ..Holding::default() });
+                let card = &pool.cards[at];
+                let slice = holder.shares(family).find(|(id, _)| *id == card.id);
+                let profile = slice.and_then(|&(_, slice)| card.profile_of(slice)).map(|it| it.name.clone());
+                holders[at].push(Holding { pod: holder.key.clone(), profile, share, is_guess, claim: None });
             });
             holders.iter_mut().for_each(|holders| holders.sort_by(|a, b| a.pod.cmp(&b.pod)));
             into.cards.extend(pool.cards.iter().zip(holders).map(row));
@@ -134,13 +145,15 @@ impl Describe for Devices {
             for (model, cards) in
                 models.iter().zip(&mut *cards).filter(|it| it.0.family == request.family.chip)
             {
-                let card = Card { total: model.total, model: model.model.clone(), ..Card::default() };
+                let (total, core_unit) = (model.total, request.family.spec().core_unit);
+                let card = Card { total, core_unit, model: model.model.clone(), ..Card::default() };
+                let Some(request) = self.on_model(&request, model) else { continue };
                 let fits = request.containers.iter().all(|it| !it.share_of(&card).exceeds(card.total));
                 if fits && request.selector.allows_model(&card) {
                     let shares = request.containers.iter();
                     let peak =
                         peak_by_card(shares.map(|it| (it.role, (), it.on_all_cards(it.share_of(&card)))));
-                    *cards = Some(model.in_cards(peak.into_iter().map(|((), share)| share).sum()));
+                    *cards = Some(model.in_cards(peak.into_iter().map(|((), slice)| slice.share).sum()));
                 }
             }
         }
@@ -156,6 +169,16 @@ impl Describe for Devices {
 }
 
 impl Devices {
+    /// The request in terms of the model's cards, unless they cannot be cut to its size.
+    fn on_model<'a>(&self, request: &'a CardRequest, model: &CardReport) -> Option<Cow<'a, CardRequest>> {
+        if request.rules.resize.is_none() {
+            return Some(Cow::Borrowed(request));
+        }
+        let mut pools =
+            self.resizing.iter().filter_map(|node| self.ledgers[node].pool(&request.family).ok()?);
+        request.on(pools.find(|pool| pool.cards.iter().any(|card| card.total == model.total))?).ok()
+    }
+
     /// Why the filter would refuse every pod that asks for the family on this node.
     fn blocked_by(
         &self,
@@ -164,14 +187,15 @@ impl Devices {
         family: &Family,
         now: Timestamp,
     ) -> Option<&'static str> {
-        let mut counts = self.vendors.families().filter(|it| it.family == *family).flat_map(|it| &it.counts);
+        let mut counts = self.vendors.specs_of(family).flat_map(|it| &it.counts);
         let is_stuck = handover::is_serialized(ledger, family)
-            && handover::unfinished(ledger, now).any(|it| it.is_stuck && family.spec().uses_lock());
+            && handover::unfinished(ledger, now).any(|it| it.is_stuck && !family.spec().matches_by_size());
         // A registration stays on the node after its plugin has stopped.
         let is_served = counts.any(|count| node.allocatable.amount(count) > 0)
             || self
                 .vendors
                 .quota_resources()
+                .iter()
                 .any(|it| it.family == *family && node.allocatable.amount(&it.name) > 0);
         if !is_served {
             Some("no-device-plugin")

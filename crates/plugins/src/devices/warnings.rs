@@ -10,8 +10,8 @@ use super::{plugin::Devices, vendors::FamilySpec};
 impl Devices {
     /// A count is not among them: some vendors' records are annotations of the same name.
     pub(super) fn keys_of_requests(&self) -> Vec<RequestKey> {
-        let annotations = self.vendors.pod_annotations().map(|(_, key)| Place::Annotation.key(key));
-        let resources = self.vendors.families().flat_map(FamilySpec::unlisted).filter(|it| !it.is_empty());
+        let annotations = self.vendors.pod_annotations().map(|key| Place::Annotation.key(key));
+        let resources = self.vendors.families().flat_map(FamilySpec::unlisted);
         let mut seen = BTreeSet::new();
         let keys = annotations.chain(resources.map(|name| Place::Resource.key(name.clone())));
         keys.filter(|key| seen.insert(key.clone())).collect()
@@ -19,7 +19,7 @@ impl Devices {
 
     pub(super) fn warn_of_request(&self, pod: &Pod, profile: usize, into: &mut Vec<String>) {
         let settings = &self.settings[profile];
-        self.vendors.enabled(settings).for_each(|vendor| vendor.warn(pod, into));
+        self.vendors.warn(pod, settings, into);
         let is_privileged = pod.spec.containers.iter().any(|container| container.is_privileged);
         if pod.annotations.is_empty() && !is_privileged {
             return;
@@ -36,13 +36,11 @@ impl Devices {
             }));
         }
 
-        let written: Vec<_> =
-            self.vendors.pod_annotations().filter(|(_, key)| pod.annotations.has(key)).collect();
         let is_asked_for = |spec: &FamilySpec| requests.iter().any(|request| request.family == spec.family);
-        let mut settled: BTreeSet<_> =
-            written.iter().filter(|(spec, _)| is_asked_for(spec)).map(|(_, key)| key).collect();
-        for (spec, key) in &written {
-            if settled.insert(key) {
+        for (key, _) in pod.annotations.iter() {
+            if !self.vendors.readers_of(key).any(is_asked_for)
+                && let Some(spec) = self.vendors.readers_of(key).next()
+            {
                 let asked = requests.first().map_or("no card", |request| &request.resource);
                 into.push(format!(
                     "The annotation {key} has no effect: it is for pods that ask for cards such as {}, and this pod \

@@ -44,6 +44,25 @@ pub(crate) const PLACES: &[(&str, &str, &str)] = &[
     ("nvidia", "metadata creationTimestamp", "2029-12-31T23:59:59Z"),
     ("holder", "metadata deletionTimestamp", "2030-01-01T00:00:30Z"),
     ("holder", "status conditions 0 lastTransitionTime", "2029-12-31T23:59:59Z"),
+    ("other", "metadata annotations hami.io/node-nvidia-register", MIG_CARDS),
+    ("other", "metadata annotations enflame.com/gcu-drs-capacity", ENFLAME_CARDS),
+    ("other", "metadata annotations metax-tech.com/node-gpu-devices", METAX_CARDS),
+    ("other", "metadata annotations cambricon.com/dsmlu.lock", "2029-12-31T23:59:59Z"),
+    ("other", "status capacity aws.amazon.com/neuron", "2"),
+    ("other", "status capacity aws.amazon.com/neuroncore", "4"),
+    ("other", "status capacity cambricon.com/mlu.smlu.vcore", "200"),
+    ("other", "status capacity cambricon.com/mlu.smlu.vmemory", "192"),
+    ("mig", "spec containers 0 resources limits nvidia.com/vgpu", "2"),
+    ("enflame", "spec containers 0 resources limits enflame.com/gcu-memory", "20480"),
+    ("metax", "spec containers 0 resources limits metax-tech.com/vmemory", "1536Mi"),
+    ("neuron", "spec containers 0 resources limits aws.amazon.com/neuroncore", "2"),
+    ("instance", "metadata annotations hami.io/vgpu-mig-allocations", RESERVATION),
+    (
+        "hami-scheduler-device",
+        "data device-config.yaml",
+        "iluvatars: [{commonWord: BI-V150}]\nhygon: {memoryFactor: 2}\nnvidia: {knownMigGeometries: [{models: [A100], \
+         allowedGeometries: [[{name: 1g.5gb, memory: 5120, core: 14, count: 7}]]}]}",
+    ),
     (
         "hami-scheduler-device",
         "data device-config.yaml",
@@ -56,6 +75,16 @@ pub(crate) const PLACES: &[(&str, &str, &str)] = &[
 
 const NVIDIA_CARDS: &str = "a,10,16000,100,NVIDIA-T4,0,true,0,hami-core:b,10,16000,100,NVIDIA-T4,1,true:";
 const ASCEND_CARDS: &str = r#"[{"id":"u","index":1,"count":7,"devmem":21527,"devcore":8,"type":"Ascend310P","health":true,"custominfo":{"NetworkID":0}}]"#;
+
+const MIG_CARDS: &str = r#"[{"id":"m","count":7,"devmem":40960,"devcore":100,"type":"A100","mode":"mig","health":true,"migProfiles":[{"name":"1g.5gb","memoryMB":4864,"core":15,"placements":[{"start":0,"size":1},{"start":1,"size":1},{"start":2,"size":1}]}]},{"id":"g","count":7,"devmem":40960,"type":"A100","mode":"mig","health":true}]"#;
+const RESERVATION: &str = r#"[{"containerIndex":0,"deviceIndex":0,"gpuUUID":"m","profile":"1g.5gb","placement":{"start":0,"size":1}}]"#;
+const ENFLAME_CARDS: &str =
+    r#"{"devices":[{"index":"0","minor":"2","capacity":6}],"profiles":{"1g.6gb":"0","3g.20gb":"1"}}"#;
+const METAX_CARDS: &str =
+    r#"[{"uuid":"x","totalDevCount":16,"totalCompute":100,"totalVRam":32768,"healthy":true,"linkZone":1}]"#;
+
+/// How many pods wait for a node.
+pub(crate) const PENDING: usize = 8;
 
 fn cluster() -> Vec<(Kind, Value)> {
     let room = json!({
@@ -74,11 +103,29 @@ fn cluster() -> Vec<(Kind, Value)> {
     (holder["spec"]["nodeName"], holder["spec"]["priority"]) = ("node".into(), 0.into());
     holder["status"] =
         json!({"phase": "Running", "conditions": [{"type": "PodScheduled", "status": "True"}]});
+    let room = json!({
+        "pods": "110", "nvidia.com/vgpu": "20", "enflame.com/drs-gcu": "6", "metax-tech.com/sgpu": "16", "aws.amazon.com/neuron": "2",
+        "aws.amazon.com/neuroncore": "4", "cambricon.com/mlu.smlu.vcore": "200", "cambricon.com/mlu.smlu.vmemory": "192",
+    });
+    let cards = json!({"hami.io/node-nvidia-register": MIG_CARDS, "enflame.com/gcu-drs-capacity": ENFLAME_CARDS, "metax-tech.com/node-gpu-devices": METAX_CARDS});
+    let other = json!({"metadata": {"name": "other", "annotations": cards}, "status": {"capacity": room, "allocatable": room}});
+    let mig = json!({"nvidia.com/vgpu": "1", "nvidia.com/gpumem": "2000"});
+    let mut instance = pod("instance", mig.clone());
+    instance["metadata"]["annotations"] = json!({"hami.io/vgpu-devices-allocated": "m,NVIDIA,4864,15:;", "hami.io/vgpu-mig-allocations": RESERVATION});
+    (instance["spec"]["nodeName"], instance["status"]) = ("other".into(), holder["status"].clone());
+    let mlu = json!({"cambricon.com/vmlu": "1", "cambricon.com/mlu.smlu.vcore": "10", "cambricon.com/mlu.smlu.vmemory": "20"});
     let config = json!({"metadata": {"namespace": "kube-system", "name": "hami-scheduler-device"}, "data": {"device-config.yaml": "nvidia: {}"}});
     vec![
         (Kind::core("ConfigMap", "configmaps"), config),
         (Kind::NODE, node),
+        (Kind::NODE, other),
         (Kind::POD, holder),
+        (Kind::POD, instance),
+        (Kind::POD, pod("mig", mig)),
+        (Kind::POD, pod("enflame", json!({"enflame.com/gcu-memory": "6"}))),
+        (Kind::POD, pod("metax", json!({"metax-tech.com/sgpu": "1"}))),
+        (Kind::POD, pod("neuron", json!({"aws.amazon.com/neuroncore": "1"}))),
+        (Kind::POD, pod("cambricon", mlu)),
         (Kind::POD, pod("nvidia", json!({"cpu": "1", "nvidia.com/gpu": "1"}))),
         (
             Kind::POD,
@@ -93,7 +140,7 @@ fn cards(engine: &Engine) -> Vec<CardReport> {
     planner.cluster().nodes().iter().flat_map(|node| planner.report(node, NOW).cards).collect()
 }
 
-/// Returns how many of the three pending pods were placed. Panics if Berth panics, never becomes idle, or overbooks
+/// Returns how many of the pending pods were placed. Panics if Berth panics, never becomes idle, or overbooks
 /// a card.
 pub(crate) fn schedule_with(place: usize, text: &str) -> usize {
     let (name, keys, _) = PLACES[place % PLACES.len()];

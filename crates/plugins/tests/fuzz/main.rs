@@ -5,7 +5,7 @@ mod harness;
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
-use harness::{PLACES, schedule_with};
+use harness::{PENDING, PLACES, schedule_with};
 
 const MUTANTS_OF_EACH: usize = 30;
 
@@ -44,12 +44,13 @@ fn no_mutant_causes_a_panic_a_loop_or_an_overbooked_card() {
     let mutants = std::env::var("BERTH_FUZZ_MUTANTS").map_or(MUTANTS_OF_EACH, |count| count.parse().unwrap());
     let (mut rng, mut with_refusals) = (Rng::with_seed(1), 0);
     for (place, &(name, keys, valid)) in PLACES.iter().enumerate() {
-        assert_eq!(schedule_with(place, valid), 3, "{keys} of {name} is not valid to begin with");
+        assert_eq!(schedule_with(place, valid), PENDING, "{keys} of {name} is not valid to begin with");
         for _ in 0..mutants {
             let mut text = valid.to_owned();
             (0..rng.usize(1..=3)).for_each(|_| mutate(&mut rng, &mut text));
             let placed = catch_unwind(|| schedule_with(place, &text));
-            with_refusals += usize::from(placed.unwrap_or_else(|_| panic!("{keys} of {name}: {text:?}")) < 3);
+            with_refusals +=
+                usize::from(placed.unwrap_or_else(|_| panic!("{keys} of {name}: {text:?}")) < PENDING);
         }
     }
     assert!(with_refusals > 100, "only {with_refusals} mutants made a difference");

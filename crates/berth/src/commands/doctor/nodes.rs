@@ -49,6 +49,10 @@ fn severity_and_cure(kind: &str) -> (&'static str, Status, &'static str) {
             Warning,
             "Restart HAMi's plugin, or remove the registration from a node that has left HAMi",
         ),
+        "unknown_card_use" => (CARDS, Failed, "Recreate that pod with our scheduler name"),
+        "unknown_geometry" => {
+            (CARDS, Failed, "Add the model to knownMigGeometries in HAMi's device configuration")
+        }
         "vanished_card" => (CARDS, Warning, "Check the card, and recreate the pod"),
         "unrecorded_pod" => (
             CARDS,

@@ -1,38 +1,43 @@
 //! Chooses cards for a pod on one node.
 
-use std::{cmp::Ordering, ops::Range};
+use std::{borrow::Cow, cmp::Ordering, collections::BTreeSet, ops::Range};
 
 use berth_engine::CardShare;
-use berth_model::{Amount, Role};
+use berth_model::Amount;
 
 use super::{
-    card::{Card, CardChoice, Pool},
-    check::{check_allowed, check_room},
+    card::{Card, Pool},
+    check::{check_allowed, check_room, cut},
+    container::ContainerRequest,
     group::group,
+    instances::{self, OneByOne},
     policy::CardPolicy,
-    request::{CardRequest, ContainerRequest},
+    request::CardRequest,
     search::{CutOff, SearchBudget, search},
-    shortfall::{Lack, Shortfall},
+    shortfall::{Lack, Need, Shortfall},
+    slice::{CardChoice, Cut, Slice},
 };
+use crate::devices::limits::MAX_INSTANCES;
 
 /// Packing's rank of each card for one container, given the cards' use. Lower is better.
 pub(crate) type Ranks<'a> = &'a dyn Fn(&ContainerRequest, &[CardShare]) -> Vec<f64>;
 
 /// Checks that the pod fits. If it does, [`choose`] succeeds with any policy and ranks.
 pub(crate) fn fits(pool: &Pool, request: &CardRequest, budget: &SearchBudget) -> Result<(), Shortfall> {
-    check_slicing(pool, request)?;
+    let request = &*restate(pool, request)?;
     let selector = &request.selector;
     if let [container] = request.containers.as_slice()
-        && !(selector.one_numa_node || selector.pairs)
+        && !(selector.one_numa_node || selector.pairs || request.rules.needs_group())
     {
         let takes = |card: &&Card| {
-            check_allowed(card, selector).is_ok() && check_room(card, card.used, container, selector).is_ok()
+            check_allowed(card, selector).is_ok()
+                && check_room(card, card.usage(), container, selector).is_ok()
         };
         if pool.cards.iter().filter(takes).nth(container.cards - 1).is_some() {
             return Ok(());
         }
     }
-    Chooser::new(pool, request).in_any_way(budget).map(drop)
+    by_kind(pool, request, &|chooser| chooser.in_any_way(budget)).map(drop)
 }
 
 /// Chooses by `policy` where that works, and otherwise in any way. It takes the card of a `mutex` pod only if the
@@ -43,23 +48,63 @@ pub(crate) fn choose(
     policy: CardPolicy,
     ranks: Ranks,
 ) -> Option<CardChoice> {
-    check_slicing(pool, request).ok()?;
-    let attempt = |chooser: Chooser, budget| {
-        chooser.in_order(policy, ranks).or_else(|_| chooser.in_any_way(&budget)).ok()
-    };
+    let request = &*restate(pool, request).ok()?;
+    let attempt =
+        |chooser: Chooser, budget| chooser.in_order(policy, ranks).or_else(|_| chooser.in_any_way(&budget));
     if pool.has_mutex_pod()
-        && let Some(choice) =
-            attempt(Chooser::new(pool, request).avoiding_mutex_pods(), SearchBudget::default())
+        && let Ok(choice) =
+            by_kind(pool, request, &|it| attempt(it.avoiding_mutex_pods(), SearchBudget::default()))
     {
         return Some(choice);
     }
-    attempt(Chooser::new(pool, request), SearchBudget::full())
+    by_kind(pool, request, &|chooser| attempt(chooser, SearchBudget::full())).ok()
 }
 
-/// Rejects a pool whose plugin does not slice cards the way that the request needs.
-fn check_slicing(pool: &Pool, request: &CardRequest) -> Result<(), Lack> {
-    let mismatch = request.mismatches.iter().position(|mismatch| mismatch.applies_to(pool));
-    mismatch.map_or(Ok(()), |at| Err(Lack::Mismatch(at as u8)))
+type Attempt<'a> = &'a dyn Fn(Chooser) -> Result<CardChoice, Shortfall>;
+
+/// Makes an attempt on the cards that are not MIG, and then on those that are. A plugin cannot serve both at once.
+fn by_kind(pool: &Pool, request: &CardRequest, attempt: Attempt) -> Result<CardChoice, Shortfall> {
+    if !pool.has_mig() {
+        return attempt(Chooser::new(pool, request));
+    }
+    attempt(Chooser::new(pool, request).only(|_, card| !card.is_mig))
+        .or_else(|without_mig| on_mig(pool, request, attempt).map_err(|on_mig| without_mig.nearer(on_mig)))
+}
+
+/// Places each instance by itself. To keep a container's instances on one NUMA node, it keeps the pod's there.
+fn on_mig(pool: &Pool, request: &CardRequest, attempt: Attempt) -> Result<CardChoice, Shortfall> {
+    let instances = OneByOne::new(request, MAX_INSTANCES + 1);
+    let is_bound = request.selector.one_numa_node && request.containers.iter().any(|it| it.cards > 1);
+    let numa = |card: &Card| if is_bound { card.numa } else { 0 };
+    let mut nearest = Shortfall::from(Lack::Cards);
+    for node in BTreeSet::from_iter(pool.cards.iter().map(numa)) {
+        let chooser =
+            || Chooser::new(pool, &instances.request).only(|_, card| card.is_mig && numa(card) == node);
+        let miss = match attempt(chooser()) {
+            // One container's instances are alike, so placing them in order shows how many fit.
+            Err(miss) if miss.lack == Lack::Together && request.containers.len() == 1 => {
+                chooser().in_order(CardPolicy::Binpack, &|_, _| Vec::new()).err().unwrap_or(miss)
+            }
+            Ok(choice) if choice.len() <= MAX_INSTANCES => return Ok(instances.regroup(choice)),
+            Ok(_) => Shortfall { container: MAX_INSTANCES, ..Lack::Slot.into() },
+            Err(miss) => miss,
+        };
+        let container = instances.owners[miss.container];
+        nearest =
+            nearest.nearer(match miss.container - instances.owners.partition_point(|&it| it < container) {
+                0 => Shortfall { container, ..miss },
+                placed => Shortfall { container, most: placed as Amount, ..Lack::Instances.into() },
+            });
+    }
+    Err(nearest)
+}
+
+/// The request in terms of the pool's cards, unless its plugin does not slice them the way that the request needs.
+fn restate<'a>(pool: &Pool, request: &'a CardRequest) -> Result<Cow<'a, CardRequest>, Shortfall> {
+    if let Some(at) = request.mismatches.iter().position(|mismatch| mismatch.applies_to(pool)) {
+        return Err(Lack::Mismatch(at as u8).into());
+    }
+    request.on(pool).map_err(|container| Shortfall { container, ..Lack::Size.into() })
 }
 
 struct Chooser<'a> {
@@ -86,13 +131,29 @@ impl<'a> Chooser<'a> {
         self
     }
 
+    /// A chooser to which the node has only some of its cards, given by position and card.
+    fn only(&self, keeps: impl Fn(usize, &Card) -> bool) -> Self {
+        let cards = self.pool.cards.iter().zip(&self.allowed).enumerate();
+        let allowed = cards.map(|(at, (card, &it))| if keeps(at, card) { it } else { Err(Lack::Cards) });
+        Self { allowed: allowed.collect(), ..*self }
+    }
+
     /// Tries `Binpack`, which leaves the most room, and then searches, since an earlier container may have taken
     /// the only card that a later one fits on.
     fn in_any_way(&self, budget: &SearchBudget) -> Result<CardChoice, Shortfall> {
         self.in_order(CardPolicy::Binpack, &|_, _| Vec::new()).or_else(|shortfall| {
-            // The search knows no pairs: the plugin that has them serves only one container of a pod.
-            if shortfall.container == 0 || self.request.selector.pairs {
+            // The search knows neither pairs nor a vendor's groups.
+            let CardRequest { selector, rules, .. } = self.request;
+            if shortfall.container == 0 || selector.pairs {
                 return Err(shortfall);
+            } else if rules.needs_group() {
+                return Err(self.shortfall_of_several());
+            }
+            if selector.one_card {
+                let on_card = |card| {
+                    self.only(|at, _| at == card).in_order(CardPolicy::Binpack, &|_, _| Vec::new()).ok()
+                };
+                return (0..self.allowed.len()).find_map(on_card).ok_or_else(|| self.shortfall_of_several());
             }
             let allowed = (0..self.allowed.len()).filter(|&at| self.allowed[at].is_ok()).collect();
             match search(self.pool, self.request, allowed, budget) {
@@ -109,7 +170,7 @@ impl<'a> Chooser<'a> {
         (0..self.request.containers.len()).find_map(alone).unwrap_or_else(|| {
             let cards = self.pool.cards.iter().zip(&self.allowed).filter(|(_, allowed)| allowed.is_ok());
             let free = cards.map(|(card, _)| card.total.minus(card.used).memory.max(0));
-            Shortfall { lack: Lack::Together, container: 0, most: free.fold(0, Amount::saturating_add) }
+            Shortfall { most: free.fold(0, Amount::saturating_add), ..Lack::Together.into() }
         })
     }
 
@@ -125,38 +186,62 @@ impl<'a> Chooser<'a> {
         ranks: Ranks,
     ) -> Result<CardChoice, Shortfall> {
         let Self { pool, request, allowed } = self;
-        let mut used: Vec<_> = pool.cards.iter().map(|card| card.used).collect();
-        let mut choice = Vec::new();
+        let mut used: Vec<_> = pool.cards.iter().map(Card::usage).collect();
+        let mut choice = CardChoice::new();
         for position in positions {
             let container = &request.containers[position];
+            let only = choice.first().filter(|_| request.selector.one_card).map(|cuts| cuts[0].card);
             let check = |at: usize| match allowed[at] {
+                _ if only.is_some_and(|only| only != at) => Err((Lack::Cards, 0)),
                 Ok(_) => check_room(&pool.cards[at], used[at], container, &request.selector),
                 Err(lack) => Err((lack, 0)),
             };
+            let need = || Need::of(container, pool);
             let mut fitting: Vec<_> = (0..used.len()).filter(|&at| check(at).is_ok()).collect();
             if fitting.len() < container.cards {
                 let checks: Vec<_> = (0..used.len()).map(check).collect();
-                return Err(Shortfall::nearest(position, container.cards, &checks));
+                return Err(Shortfall {
+                    need: need(),
+                    ..Shortfall::nearest(position, container.cards, &checks)
+                });
             }
-            let has_choice = policy == CardPolicy::Packing && fitting.len() > container.cards;
-            let ranks = if has_choice { ranks(container, &used) } else { Vec::new() };
             let towards =
                 if matches!(policy, CardPolicy::Packing | CardPolicy::Binpack) { 1.0 } else { -1.0 };
+            let ranks = match policy {
+                _ if fitting.len() == container.cards => Vec::new(),
+                CardPolicy::Packing | CardPolicy::Binpack if !pool.cards[fitting[0]].profiles.is_empty() => {
+                    self.rank_instances(container, &used)
+                }
+                CardPolicy::Packing => ranks(container, &Vec::from_iter(used.iter().map(|used| used.share))),
+                _ => Vec::new(),
+            };
             let preference = |&at: &usize| {
                 let card = &pool.cards[at];
-                let load = request.policy.load(used[at].plus(container.share_of(card)), card.total);
+                let load = request.policy.load(used[at].share.plus(container.share_of(card)), card.total);
                 let numa = if request.policy.numa_first { f64::from(card.numa) } else { 0.0 };
                 let is_inexact = allowed[at] != Ok(true);
                 (card.has_mutex_pod, is_inexact, towards * numa, ranks.get(at), -towards * load, card.index)
             };
             fitting.sort_by(|a, b| preference(a).partial_cmp(&preference(b)).unwrap_or(Ordering::Equal));
-            let chosen = group(pool, &fitting, container.cards, &request.selector, policy)
-                .map_err(|(lack, most)| Shortfall { lack, container: position, most: most as Amount })?;
-            if container.role != Role::Init {
-                chosen.iter().for_each(|&at| used[at] = used[at].plus(container.share_of(&pool.cards[at])));
+            let chosen = group(pool, &fitting, container, request, policy).map_err(|(lack, most)| {
+                Shortfall { lack, container: position, most: most as Amount, need: need() }
+            })?;
+            let cuts = chosen.into_iter().map(|at| cut(&pool.cards, at, used[at], container));
+            let cuts: Vec<_> = cuts.collect::<Option<_>>().ok_or(Lack::Slot)?;
+            for Cut { card, slice, .. } in cuts.iter().filter(|cut| cut.slice.lasts(container.role)) {
+                used[*card] = used[*card].plus(*slice);
             }
-            choice.push(chosen);
+            choice.push(cuts);
         }
         Ok(choice)
+    }
+
+    /// Ranks the cards by how well the container's instance would spare their largest profiles.
+    fn rank_instances(&self, container: &ContainerRequest, used: &[Slice]) -> Vec<f64> {
+        let cards = &self.pool.cards;
+        let rank = |at: usize| {
+            Some(instances::rank(&cards[at], used[at], cut(cards, at, used[at], container)?.slice))
+        };
+        (0..cards.len()).map(|at| rank(at).unwrap_or(f64::MAX)).collect()
     }
 }

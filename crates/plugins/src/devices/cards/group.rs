@@ -4,23 +4,30 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
     card::{Card, Pool},
+    container::ContainerRequest,
     policy::CardPolicy,
-    request::CardSelector,
+    request::CardRequest,
     shortfall::Lack,
 };
 
 /// The search for the best-linked set is exhaustive, so it looks at no more cards than this.
 const MAX_LINKED_CARDS: usize = 16;
 
-/// Takes `count` of the `fitting` cards, which come best first, keeping to a NUMA node, modules or a network. The
-/// error has the size of the largest such group.
+/// Takes the container's cards from the `fitting` ones, which come best first, keeping to the vendor's rule and to a
+/// NUMA node, modules or a network. The error has the size of the largest such group.
 pub(super) fn group(
     pool: &Pool,
     fitting: &[usize],
-    count: usize,
-    selector: &CardSelector,
+    container: &ContainerRequest,
+    CardRequest { selector, rules, .. }: &CardRequest,
     policy: CardPolicy,
 ) -> Result<Vec<usize>, (Lack, usize)> {
+    let count = container.cards;
+    let narrowed = rules.narrow.map(|narrow| narrow(pool, fitting, container, selector));
+    let fitting = narrowed.as_deref().unwrap_or(fitting);
+    if fitting.len() < count {
+        return Err((Lack::Group, fitting.len()));
+    }
     let alike = |key: fn(&Card) -> i64| {
         let mut groups = BTreeMap::<_, Vec<usize>>::new();
         fitting.iter().for_each(|&at| groups.entry(key(&pool.cards[at])).or_default().push(at));

@@ -11,11 +11,12 @@ use berth_model::{Amount, Role};
 use rustc_hash::FxHashSet;
 
 use super::{
-    card::{CardChoice, Pool},
-    check::check_room,
+    card::{Card, Pool},
+    check::{check_room, cut},
     group::group,
     policy::CardPolicy,
     request::CardRequest,
+    slice::{CardChoice, Cut, Slice},
 };
 
 /// The steps that all nodes share in one scheduling cycle, with its preemption. A step is one look at one card.
@@ -69,16 +70,16 @@ pub(super) fn search(
         });
     }
 
-    let used = pool.cards.iter().map(|card| card.used).collect();
+    let used = pool.cards.iter().map(Card::usage).collect();
     let (choice, seen) = (vec![Vec::new(); containers.len()], FxHashSet::default());
     let mut search = Search { pool, request, allowed, order, least, used, choice, seen, budget };
     let each_fits_alone = (0..containers.len()).all(|position| search.any_cards(position).is_some());
     Ok((each_fits_alone && search.place(0)?).then_some(search.choice))
 }
 
-/// All that tells one allowed card from another: its free memory, cores and slots, its size, and its NUMA node.
-/// Sorting puts the fullest card first.
-type CardKey = [Amount; 7];
+/// All that tells one allowed card from another: its free memory, cores and slots, its size, its NUMA node, and the
+/// parts and tags in use. Sorting puts the fullest card first.
+type CardKey = [Amount; 9];
 
 struct Search<'a> {
     pool: &'a Pool,
@@ -88,7 +89,7 @@ struct Search<'a> {
     order: Vec<usize>,
     /// The least that each container takes of any card.
     least: Vec<CardShare>,
-    used: Vec<CardShare>,
+    used: Vec<Slice>,
     choice: CardChoice,
     /// The depths and sorted cards that were reached before, and so lead nowhere.
     seen: FxHashSet<(usize, Vec<CardKey>)>,
@@ -118,22 +119,22 @@ impl Search<'_> {
 
     /// Tries each distinct way of taking the container's missing cards from `fitting`, and goes on from each.
     fn pick(&mut self, depth: usize, fitting: &[usize]) -> Result<bool, CutOff> {
-        let (cards, position) = (&self.pool.cards, self.order[depth]);
+        let position = self.order[depth];
         let container = &self.request.containers[position];
         let missing = container.cards - self.choice[position].len();
         if missing == 0 {
             return self.place(depth + 1);
         }
-        let numa = self.choice[position].first().map(|&first| self.numa(first));
+        let numa = self.choice[position].first().map(|first| self.numa(first.card));
         for (passed, &at) in fitting.iter().enumerate().take((fitting.len() + 1).saturating_sub(missing)) {
             self.budget.spend(1)?;
             let is_repeat = passed > 0 && self.key(fitting[passed - 1]) == self.key(at);
             if is_repeat || numa.is_some_and(|numa| numa != self.numa(at)) {
                 continue;
             }
-            let before = self.used[at];
-            self.used[at] = before.plus(container.share_of(&cards[at]));
-            self.choice[position].push(at);
+            let (before, Some(cut)) = (self.used[at], self.cut(position, at)) else { continue };
+            self.used[at] = before.plus(cut.slice);
+            self.choice[position].push(cut);
             if self.pick(depth, &fitting[passed + 1..])? {
                 return Ok(true);
             }
@@ -160,7 +161,7 @@ impl Search<'_> {
             }
             self.budget.spend(self.allowed.len())?;
             let usable = |&at: &usize| {
-                let free = self.pool.cards[at].total.minus(self.used[at]);
+                let free = self.pool.cards[at].total.minus(self.used[at].share);
                 let times = |free: Amount, each| free.checked_div(each).unwrap_or(Amount::MAX);
                 // A container has at most one share on a card.
                 let most = free.slots.min(before as Amount + 1);
@@ -174,24 +175,37 @@ impl Search<'_> {
         Ok(true)
     }
 
+    fn cut(&self, position: usize, card: usize) -> Option<Cut> {
+        cut(&self.pool.cards, card, self.used[card], &self.request.containers[position])
+    }
+
     fn fitting(&self, position: usize) -> Vec<usize> {
-        let CardRequest { containers, selector, .. } = self.request;
-        let fits = |&at: &usize| {
-            check_room(&self.pool.cards[at], self.used[at], &containers[position], selector).is_ok()
-        };
+        let (container, selector) = (&self.request.containers[position], &self.request.selector);
+        let fits = |&at: &usize| check_room(&self.pool.cards[at], self.used[at], container, selector).is_ok();
         self.allowed.iter().copied().filter(fits).collect()
     }
 
-    fn any_cards(&self, position: usize) -> Option<Vec<usize>> {
-        let (fitting, count) = (self.fitting(position), self.request.containers[position].cards);
-        let cards = group(self.pool, &fitting, count, &self.request.selector, CardPolicy::Binpack).ok()?;
-        (cards.len() == count).then_some(cards)
+    fn any_cards(&self, position: usize) -> Option<Vec<Cut>> {
+        let (fitting, container) = (self.fitting(position), &self.request.containers[position]);
+        let cards = group(self.pool, &fitting, container, self.request, CardPolicy::Binpack).ok()?;
+        cards.into_iter().map(|at| self.cut(position, at)).collect()
     }
 
     fn key(&self, at: usize) -> CardKey {
-        let total = self.pool.cards[at].total;
-        let free = total.minus(self.used[at]);
-        [free.memory, free.cores, free.slots, total.memory, total.cores, total.slots, self.numa(at)]
+        let (total, used) = (self.pool.cards[at].total, self.used[at]);
+        let (free, parts, tags) =
+            (total.minus(used.share), used.parts.cast_signed(), used.tags.cast_signed());
+        [
+            free.memory,
+            free.cores,
+            free.slots,
+            total.memory,
+            total.cores,
+            total.slots,
+            self.numa(at),
+            parts,
+            tags,
+        ]
     }
 
     /// The same for all cards, unless the pod binds its containers to NUMA nodes.

@@ -5,7 +5,11 @@ use std::fmt::Display;
 use berth_engine::{ClusterEvents, Reason};
 use berth_model::Amount;
 
-use super::request::{CardRequest, Memory};
+use super::{
+    card::Pool,
+    container::{ContainerRequest, Memory},
+    request::CardRequest,
+};
 
 /// What a node or a card lacks. Of those that apply to one card, a later one is closer to fitting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,20 +22,33 @@ pub(crate) enum Lack {
     /// The position of the request's mismatch that applies.
     Mismatch(u8),
     Cards,
-    NotMig,
     Model,
     Id,
     Mode,
     Health,
     NotCordoned,
+    /// The card is in MIG mode, and nothing says how it can be cut.
+    Geometry,
+    /// The cards cannot be cut to the size of the request.
+    Size,
     Memory,
     Cores,
     Slot,
+    /// The memory is free, but no placement of a profile that has it.
+    Placement,
+    /// Some of the container's MIG instances fit, but not all.
+    Instances,
     Idle,
+    /// The card holds slices that the request cannot join.
+    Tags,
     Numa,
     Pairs,
+    /// Too few fitting cards go together, by the vendor's rule.
+    Group,
     /// Each container fits alone, and they do not fit together.
     Together,
+    /// A pod on the node may hold more of the card than any record says.
+    KnownUse,
     /// The search for a way to place all containers was cut off, so the pod may fit.
     FinishedSearch,
 }
@@ -43,11 +60,30 @@ pub(crate) struct Shortfall {
     pub(crate) container: usize,
     /// The most that is available of what is lacking.
     pub(crate) most: Amount,
+    pub(super) need: Need,
+}
+
+/// What a container comes to on one node: its cards, and the memory and cores on each, in the cards' own units. Zero
+/// stands for the request's own figure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Need {
+    cards: u16,
+    memory: u32,
+    cores: u32,
+}
+
+impl Need {
+    pub(super) fn of(container: &ContainerRequest, pool: &Pool) -> Self {
+        let memory = if let Memory::Fixed(amount) = container.memory { amount } else { 0 };
+        let cores = pool.cards.first().map_or(0, |card| card.cores_for(container.cores));
+        let [memory, cores] = [memory, cores].map(|amount| amount.try_into().unwrap_or(0));
+        Self { cards: container.cards.try_into().unwrap_or(0), memory, cores }
+    }
 }
 
 impl From<Lack> for Shortfall {
     fn from(lack: Lack) -> Self {
-        Self { lack, container: 0, most: 0 }
+        Self { lack, container: 0, most: 0, need: Need::default() }
     }
 }
 
@@ -59,17 +95,33 @@ impl Shortfall {
         misses.sort_unstable_by(|a, b| b.cmp(a));
         let (lack, most) =
             misses.get(still_needed - 1).copied().unwrap_or((Lack::Cards, checks.len() as Amount));
-        Self { lack, container, most }
+        Self { container, most, ..lack.into() }
+    }
+
+    /// The one that is closer to fitting.
+    pub(crate) fn nearer(self, other: Self) -> Self {
+        if (other.lack, other.most) > (self.lack, self.most) { other } else { self }
     }
 
     /// The message, with memory in `unit`.
     pub(crate) fn reason(self, request: &CardRequest, unit: &str) -> Reason {
-        let Self { lack, container, most } = self;
+        let Self { lack, container, most, need: Need { cards, memory, cores } } = self;
         let (family, container, selector) =
             (&request.family, &request.containers[container], &request.selector);
-        let count = container.cards;
+        let count = if cards > 0 { cards.into() } else { container.cards };
+        let cores = if cores > 0 { cores.into() } else { container.cores };
+        let memory = || match container.memory {
+            _ if memory > 0 => format!("{memory} {unit}"),
+            Memory::Fixed(amount) => format!("{amount} {unit}"),
+            Memory::WHOLE => "all the memory".into(),
+            Memory::Percent(percent) => format!("{percent}% of the memory"),
+        };
         let cards = if count == 1 { "one card".into() } else { format!("each of {count} cards") };
         let (summary, detail) = match lack {
+            Lack::Registration if let Some(count) = &request.shared_count => (
+                format!("had no {family} cards registered for sharing"),
+                format!("The pod asks for {count}, which only a sharing device plugin serves"),
+            ),
             Lack::Registration => (
                 format!("had no {family} cards registered for sharing"),
                 "The pod asks for more than whole cards, which only a sharing device plugin can honour"
@@ -94,7 +146,10 @@ impl Shortfall {
                 format!("had too few {family} cards"),
                 format!("The pod needs {count} distinct cards; the most on a node is {most}"),
             ),
-            Lack::NotMig => ("had cards in MIG mode".into(), "Berth does not place pods on MIG cards".into()),
+            Lack::Geometry => (
+                "had MIG cards with no known geometry".into(),
+                "Add their model to knownMigGeometries in HAMi's device configuration".into(),
+            ),
             Lack::Model => (
                 "didn't have the requested card model".into(),
                 format!("The pod needs a model {}", listing(&selector.models, &selector.barred_models)),
@@ -111,24 +166,17 @@ impl Shortfall {
             Lack::NotCordoned => {
                 ("had cordoned or excluded cards".into(), format!("The pod needs {count} in service"))
             }
-            Lack::Memory => {
-                let need = match container.memory {
-                    Memory::Fixed(amount) => format!("{amount} {unit}"),
-                    Memory::WHOLE => "all the memory".into(),
-                    Memory::Percent(percent) => format!("{percent}% of the memory"),
-                };
-                (
-                    "had insufficient card memory".into(),
-                    format!("The pod needs {need} on {cards}; the most free is {most} {unit}"),
-                )
-            }
-            Lack::Cores if container.cores == 0 => (
+            Lack::Memory => (
+                "had insufficient card memory".into(),
+                format!("The pod needs {} on {cards}; the most free is {most} {unit}", memory()),
+            ),
+            Lack::Cores if cores == 0 => (
                 "had insufficient card cores".into(),
                 format!("The pod needs some cores left on {cards}; all are booked"),
             ),
             Lack::Cores => (
                 "had insufficient card cores".into(),
-                format!("The pod needs {} cores on {cards}; the most free is {most}", container.cores),
+                format!("The pod needs {cores} cores on {cards}; the most free is {most}"),
             ),
             Lack::Slot => {
                 ("had no free card slot".into(), format!("The pod needs a slot on {cards}; all are taken"))
@@ -156,6 +204,36 @@ impl Shortfall {
                 };
                 ("had no room on their cards for all of the pod's containers".into(), detail)
             }
+            Lack::Size => (
+                format!("had {family} cards that cannot be cut to that size"),
+                match request.rules.sizes {
+                    "" => format!("The pod needs {}; the largest instance has {most} {unit}", memory()),
+                    sizes => sizes.into(),
+                },
+            ),
+            Lack::Placement => (
+                "had the card memory but no free placement".into(),
+                format!(
+                    "The pod needs {} in one instance; the largest that fits has {most} {unit}",
+                    memory()
+                ),
+            ),
+            Lack::Instances => (
+                "had room for too few MIG instances".into(),
+                format!("The pod needs {count} with {} each; the most that fit is {most}", memory()),
+            ),
+            Lack::Tags => (
+                format!("had cards in use by pods of another {}", request.rules.tags),
+                format!("The pod needs {count} with room and no such pod"),
+            ),
+            Lack::Group => (
+                format!("had too few free {family} cards that go together"),
+                format!("The pod needs {count} {}; the most that fit is {most}", request.rules.group),
+            ),
+            Lack::KnownUse => (
+                format!("had {family} cards whose use is unknown"),
+                "A pod there has no sound record of what it holds; berth doctor names it".into(),
+            ),
             Lack::FinishedSearch => (
                 "were not searched to the end for a way to place the pod's containers on cards".into(),
                 format!(

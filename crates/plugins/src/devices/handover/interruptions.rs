@@ -15,17 +15,15 @@ use crate::devices::{
 };
 
 pub(crate) fn node_changed(ledger: &mut Ledger, old: Option<&Node>, new: Option<&Node>, now: Timestamp) {
-    let text = annotation(new, lock::KEY);
-    if text != ledger.lock.as_ref().map(|lock| lock.text.as_str()) {
-        ledger.lock = text.map(|text| {
-            let mut lock = Lock::parse(text);
+    if new.and_then(lock::on) != ledger.lock.as_ref().map(|lock| (lock.key, lock.text.as_str())) {
+        ledger.lock = new.and_then(Lock::of).map(|mut lock| {
             let holder = lock.holder.as_ref().and_then(|key| ledger.holder(key));
             lock.is_ours = holder.is_some_and(|holder| holder.stage == Stage::Booked);
             lock
         });
     }
     if old.is_none() {
-        ledger.inherited_lock = text.map(Lock::parse);
+        ledger.inherited_lock = new.and_then(Lock::of);
     }
 
     let record = annotation(new, lock::INTERRUPTED);
@@ -123,7 +121,7 @@ fn pod_lost(ledger: &mut Ledger, pod: &Key, now: Timestamp) {
 }
 
 /// Allows for a pod that was bound and deleted while we did not watch. Under a node lock, the lock shows that. With
-/// a plugin that matches by size nothing does, so the node gets a precaution.
+/// any other plugin nothing does, so the node gets a precaution.
 pub(crate) fn pods_listed(ledger: &mut Ledger, cluster: &Cluster, now: Timestamp) {
     if ledger.readable_pools().any(|(family, _)| !family.spec().uses_lock() && is_serialized(ledger, family))
     {

@@ -61,13 +61,14 @@ pub(crate) fn reconcile(
 /// Removes a stale lock and updates the record of a recovery. It is one write, so that a process that starts at any
 /// moment finds the lock or the record.
 fn node_patch(node: &Node, ledger: &Ledger, lock: Option<Standing>) -> Option<Patch> {
+    let held = lock::on(node);
     let record = match lock {
-        Some(Standing::Interrupted) => node.annotations.get(lock::KEY),
+        Some(Standing::Interrupted) => held.map(|(_, text)| text),
         _ => ledger.interruption().and_then(|recovery| recovery.record.as_deref()),
     };
     let mut changes = serde_json::Map::new();
-    if matches!(lock, Some(Standing::Stale | Standing::Interrupted)) {
-        changes.insert(lock::KEY.into(), json!(null));
+    if let (Some(Standing::Stale | Standing::Interrupted), Some((key, _))) = (lock, held) {
+        changes.insert(key.into(), json!(null));
     }
     if record != node.annotations.get(lock::INTERRUPTED) {
         changes.insert(lock::INTERRUPTED.into(), json!(record));
@@ -104,6 +105,6 @@ fn report_stuck(ledger: &Ledger, now: Timestamp, result: &mut ReconcileResult) {
         }
     }
     if let Some(lock) = &ledger.lock {
-        report_if_stuck(lock.since(now), &|| format!("{} is still {:?}", lock::KEY, lock.text));
+        report_if_stuck(lock.since(now), &|| format!("{} is still {:?}", lock.key, lock.text));
     }
 }

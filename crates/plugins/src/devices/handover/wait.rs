@@ -32,9 +32,10 @@ struct Blocker {
 }
 
 /// Whether the node's plugin could serve the wrong pod. On a lone card, one that matches by size cannot, and may
-/// never mark a pod as assigned.
+/// never mark a pod as assigned. Nor can one that is given no records.
 pub(crate) fn is_serialized(ledger: &Ledger, family: &Family) -> bool {
-    matches!(ledger.pool(family), Ok(Some(pool)) if family.spec().uses_lock() || pool.cards.len() > 1)
+    let Ok(Some(pool)) = ledger.pool(family) else { return false };
+    if family.spec().matches_by_size() { pool.cards.len() > 1 } else { !pool.is_plain() }
 }
 
 /// The holder's family whose plugin could serve the wrong pod.
@@ -136,6 +137,7 @@ pub(crate) fn stuck_reason(family: &Family, since: Timestamp) -> Reason {
         HandoverKind::BySize { .. } => {
             &format!("Another pod of the same size has waited for the {family} plugin")
         }
+        HandoverKind::AnyWaiting => &format!("Another pod has waited for the {family} plugin"),
         HandoverKind::NodeLock => "Another pod has held the node lock or awaited admission",
     };
     Reason::new("node(s) had an unfinished device hand-over")
@@ -164,7 +166,7 @@ pub(crate) fn pre_bind(booked: &CycleContext, node: NodeId, ledger: &Ledger, fam
     }
     match booked.cluster.node(node) {
         Some(node) if family.spec().uses_lock() && is_serialized(ledger, family) && ledger.lock.is_none() => {
-            BindStep::Write(lock::take(node, latest(booked), booked.now))
+            BindStep::Write(lock::take(node, latest(booked), family.spec().has_bare_lock, booked.now))
         }
         _ => BindStep::Ready,
     }

@@ -10,7 +10,7 @@ use super::{
     prices::{self, RequestSize, STEPS},
 };
 use crate::devices::{
-    cards::{Card, ContainerRequest, Memory},
+    cards::{Card, ContainerRequest, CoreUnit, Memory},
     shapes::CpuAndMemory,
 };
 
@@ -92,7 +92,7 @@ fn steps(part: f64) -> usize {
 
 /// The steps that a request takes of a card, by the larger of its memory and its cores. `None` if it does not fit.
 fn steps_on(card: &Card, memory: Memory, cores: Amount) -> Option<usize> {
-    let (memory, total) = (memory.of(card), card.total);
+    let (memory, cores, total) = (memory.of(card), card.cores_for(cores), card.total);
     let taken = part(memory, total.memory).max(part(cores, total.cores));
     (memory <= total.memory && cores <= total.cores).then(|| steps(taken).max(1))
 }
@@ -124,7 +124,7 @@ impl Forecast {
         let kind = |((Supply { sample, .. }, prices), scarcity): ((&Supply, _), _)| CardType {
             sample: Card::clone(sample),
             memory: thresholds(&|class| class.suits(sample).then(|| class.memory.of(sample))),
-            cores: thresholds(&|class| Some(class.cores)),
+            cores: thresholds(&|class| Some(sample.cores_for(class.cores))),
             prices,
             scarcity,
             needed_by: thresholds(&|class| (class.suits(sample) && is_limited(class)).then_some(0)).within(0),
@@ -227,17 +227,24 @@ fn scarcities(supplies: &[Supply], classes: &[(&Class, f64)], loads: &[f64]) -> 
 fn price_tables(supplies: &[Supply], classes: &[(&Class, f64)]) -> Vec<Vec<f64>> {
     let (sizes, counts): (Vec<_>, Vec<_>) =
         tally(supplies.iter().map(|supply| (size(supply.sample), supply.count))).into_iter().unzip();
-    let blank =
-        |&(memory, cores): &_| Card { total: CardShare { slots: 1, memory, cores }, ..Card::default() };
+    let core_unit = supplies[0].sample.core_unit;
+    let blank = |&(memory, cores): &_| Card {
+        total: CardShare { slots: 1, memory, cores },
+        core_unit,
+        ..Card::default()
+    };
     let cards: Vec<_> = sizes.iter().map(blank).collect();
     let mean = |amount: &dyn Fn(&Card) -> Amount| {
         let amounts = cards.iter().zip(&counts).map(|(card, count)| amount(card) as f64 * count);
         (amounts.sum::<f64>() / counts.iter().sum::<f64>()).max(1.0)
     };
+    let mean_cores = |cores| {
+        if core_unit == CoreUnit::ComputeUnits { mean(&|card| card.cores_for(cores)) } else { cores as f64 }
+    };
     let request_size = |((memory, cores), count): ((Memory, Amount), f64)| RequestSize {
         count,
         reward: (mean(&|card| memory.of(card)) / mean(&|card| card.total.memory))
-            .max(cores as f64 / mean(&|card| card.total.cores)),
+            .max(mean_cores(cores) / mean(&|card| card.total.cores)),
         steps: cards.iter().map(|card| steps_on(card, memory, cores)).collect(),
     };
     let asked =

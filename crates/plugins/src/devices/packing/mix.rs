@@ -43,7 +43,7 @@ impl Class {
     /// Whether it would fit on the card if that were empty.
     pub(super) fn suits(&self, card: &Card) -> bool {
         self.memory.of(card) <= card.total.memory
-            && self.cores <= card.total.cores
+            && card.cores_for(self.cores) <= card.total.cores
             && self.selector.as_ref().is_none_or(|selector| selector.allows_model(card))
     }
 }

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     devices::{
         cards::{
-            CardChoice, CardPolicy, CardRequest, ContainerRequest, Memory, NodePolicy, Pool, choose,
-            peak_by_card,
+            Card, CardChoice, CardPolicy, CardRequest, ContainerRequest, CoreUnit, Memory, NodePolicy, Pool,
+            Slice, choose, peak_by_card,
         },
         ledger::Ledger,
         shapes::{CpuAndMemory, Shapes, with_listed_cards},
@@ -30,7 +30,7 @@ struct ChosenCards<'a> {
     pool: &'a Pool,
     choice: CardChoice,
     /// What the pod holds of each card, at its peak.
-    held: Vec<(usize, CardShare)>,
+    held: Vec<(usize, Slice)>,
     /// How many of its siblings hold the same cards.
     siblings: u32,
 }
@@ -39,6 +39,13 @@ impl ChosenCards<'_> {
     fn joins_mutex_pod(&self) -> bool {
         self.held.iter().any(|&(at, _)| self.pool.cards[at].has_mutex_pod)
     }
+}
+
+/// The free part of a card's memory. A card that registers none is measured by its cores, or else by its slots.
+fn free_part(card: &Card) -> f64 {
+    let (free, total) = (card.total.minus(card.used), card.total);
+    let amounts = [(free.memory, total.memory), (free.cores, total.cores), (free.slots, total.slots)];
+    amounts.into_iter().find(|&(_, total)| total > 0).map_or(0.0, |(free, total)| part(free, total))
 }
 
 /// A node's cards, and the CPU and memory that it has left before and after the pod.
@@ -54,10 +61,10 @@ impl NodeCards<'_> {
         self.pool.cards.iter().map(|card| self.forecast.free_card(card, card.used)).collect()
     }
 
-    fn cost(&self, held: &[(usize, CardShare)], containers: &[ContainerRequest]) -> Cost {
+    fn cost(&self, held: &[(usize, Slice)], containers: &[ContainerRequest]) -> Cost {
         let (forecast, mut free_cards) = (self.forecast, self.free_cards());
         let before = forecast.free_capacity(&free_cards, self.before);
-        for &(at, share) in held {
+        for &(at, Slice { share, .. }) in held {
             let card = &self.pool.cards[at];
             free_cards[at] = forecast.free_card(card, card.used.plus(share));
         }
@@ -132,9 +139,10 @@ impl<'a> Packer<'a> {
             costs.into_iter().enumerate().map(rank).collect()
         };
         let choice = choose(pool, request, policy, &ranks)?;
-        let held = peak_by_card(request.containers.iter().zip(&choice).flat_map(|(container, cards)| {
-            cards.iter().map(move |&at| (container.role, at, container.share_of(&pool.cards[at])))
-        }));
+        let held =
+            peak_by_card(request.containers.iter().zip(&choice).flat_map(|(container, cuts)| {
+                cuts.iter().map(move |cut| (container.role, cut.card, cut.slice))
+            }));
         let siblings = held.iter().map(|&(at, _)| siblings_on(at)).sum();
         Some(ChosenCards { pool, choice, held, siblings })
     }
@@ -177,7 +185,13 @@ impl<'a> Packer<'a> {
         let total = |node| {
             let chosen =
                 if by_links.contains(node) { self.choose(node) } else { self.choose_without_links(node) };
-            chosen.iter().flat_map(|it| &it.held).map(|&(_, share)| share).sum()
+            let Some(ChosenCards { held, .. }) = chosen else { return CardShare::default() };
+            let total: CardShare = held.iter().map(|(_, slice)| slice.share).sum();
+            // A quota counts the cores as the pod asks for them.
+            if self.request.family.spec().core_unit == CoreUnit::ComputeUnits {
+                return CardShare { cores: ContainerRequest::peak_cores(&self.request.containers), ..total };
+            }
+            total
         };
         let NodeRanker { packing, shapes, .. } = self.ranker;
         let (key, mut uncached) = ((self.request.clone(), self.room), self.uncached(nodes));
@@ -194,8 +208,7 @@ impl<'a> Packer<'a> {
             let chosen = if needs_cards { self.choose_without_links(node) } else { None };
             let score = match &chosen {
                 Some(chosen) if packs => {
-                    let cards = chosen.pool.cards.iter();
-                    let free = cards.map(|card| part(card.total.minus(card.used).memory, card.total.memory));
+                    let free = chosen.pool.cards.iter().map(free_part);
                     -self.cost(node, chosen).rank(chosen.siblings, self.siblings.gang.is_some(), free.sum())
                 }
                 _ => policy.rank_node(pool),
@@ -208,7 +221,7 @@ impl<'a> Packer<'a> {
 
     pub(crate) fn remark(&self, node: NodeId) -> Option<String> {
         let (chosen, policy) = (self.choose(node)?, &self.request.policy);
-        let cards = some_of(chosen.choice.concat().into_iter().map(|at| &chosen.pool.cards[at].id));
+        let cards = some_of(chosen.choice.concat().into_iter().map(|cut| &chosen.pool.cards[cut.card].id));
         let whose = if self.siblings.gang.is_some() { "gang" } else { "workload" };
         let beside = if chosen.siblings > 0 {
             format!(", beside {} of its own {whose}", chosen.siblings)

@@ -34,7 +34,9 @@ pub(crate) struct Packing {
 
 impl Packing {
     pub(crate) fn learn(&mut self, pod: &Pod, requests: &[CardRequest]) {
-        requests.iter().for_each(|request| self.mix.learn(request, CpuAndMemory::taken_by(pod)));
+        // A request that only a node's cards can put in MiB and cores tells nothing by itself.
+        let sized = requests.iter().filter(|request| request.rules.resize.is_none());
+        sized.for_each(|request| self.mix.learn(request, CpuAndMemory::taken_by(pod)));
     }
 
     pub(crate) fn inventory_changed(&mut self) {

@@ -51,10 +51,10 @@ impl Quotas {
             self.specs.remove(key);
             return Ok(Affects::Pods);
         };
-        let capped: Vec<_> = vendors.quota_resources().collect();
+        let capped = vendors.quota_resources();
         let counts = vendors.families().flat_map(|family| &family.counts);
         let known: Vec<_> = counts.chain(capped.iter().map(|it| &it.name)).map(Text::as_str).collect();
-        let checked = caps::check(&spec.hard, &capped, &known);
+        let checked = caps::check(&spec.hard, capped, &known);
         self.specs.insert(key.clone(), spec);
         checked.map(|()| Affects::Pods)
     }
@@ -103,7 +103,8 @@ impl Quotas {
         let mut caps = Vec::new();
         for (key, spec) in in_namespace(&self.specs, &pod.key.namespace) {
             if spec.covers(&PodScopes::of(&pod.spec)) {
-                let resources = vendors.quota_resources().filter(|resource| resource.family == *family);
+                let resources =
+                    vendors.quota_resources().iter().filter(|resource| resource.family == *family);
                 caps.extend(resources.filter_map(|resource| self.cap(key, spec, resource, now)));
             }
         }
@@ -113,7 +114,7 @@ impl Quotas {
     /// Every cap of every quota.
     pub(crate) fn all(&self, vendors: &Vendors, now: Timestamp) -> impl Iterator<Item = CapInUse> {
         self.specs.iter().flat_map(move |(key, spec)| {
-            vendors.quota_resources().filter_map(move |resource| self.cap(key, spec, resource, now))
+            vendors.quota_resources().iter().filter_map(move |resource| self.cap(key, spec, resource, now))
         })
     }
 
@@ -121,10 +122,10 @@ impl Quotas {
         &self,
         quota: &Key,
         spec: &QuotaSpec,
-        resource: QuotaResource,
+        resource: &QuotaResource,
         now: Timestamp,
     ) -> Option<CapInUse> {
-        let allowed = Cap::read(&spec.hard, &resource)?.amount;
+        let allowed = Cap::read(&spec.hard, resource)?.amount;
         let by_scopes = self.usage.get(&(quota.namespace.clone(), resource.family.clone()));
         let covered = || by_scopes.into_iter().flatten().filter(|(scopes, _)| spec.covers(scopes));
         let leaving = || covered().flat_map(|(_, usage)| &usage.leaving);
@@ -137,7 +138,7 @@ impl Quotas {
             allowed,
             used: resource.amount_in(booked.minus(overdue)),
             grows_at: leaving().map(|&(end, _)| end).filter(|&end| end > now).min(),
-            resource,
+            resource: resource.clone(),
         })
     }
 }

@@ -6,7 +6,7 @@ use crate::testing::{Manifest, World, node, object, pod};
 
 const CONFIG_MAP: Kind = Kind::core("ConfigMap", "configmaps");
 
-fn config_map(namespace: &str, text: &str) -> Manifest {
+pub(super) fn config_map(namespace: &str, text: &str) -> Manifest {
     let mut config_map = object(CONFIG_MAP, "hami-scheduler-device").namespace(namespace);
     config_map.json["data"] = json!({"device-config.yaml": text});
     config_map
@@ -41,13 +41,12 @@ fn a_config_map_in_another_namespace_is_reported_as_not_in_use() {
 }
 
 #[test]
-fn a_renamed_resource_of_an_unserved_vendor_is_refused() {
-    let text = "{nvidia: {}, hygon: {resourceCountName: a.io/dcu}, iluvatars: [{resourceCoreName: a.io/core}], \
-                kunlun: {resourceCountName: a.io/whole}}";
+fn a_renamed_resource_of_an_older_protocol_is_refused() {
+    let text = "{iluvatar: {resourceCoreName: a.io/core}, enflame: {resourceNameVGCU: a.io/gcu, resourceNameGCU: a.io/whole}}";
     let node =
-        ["a.io/dcu", "a.io/core", "a.io/whole"].iter().fold(node("n1"), |node, it| node.resource(it, "8"));
+        ["a.io/gcu", "a.io/core", "a.io/whole"].iter().fold(node("n1"), |node, it| node.resource(it, "8"));
     let mut world = World::new([node, config_map("kube-system", text)]);
-    for resource in ["a.io/dcu", "a.io/core", "hygon.com/hcunum"] {
+    for resource in ["a.io/gcu", "a.io/core", "enflame.com/vgcu"] {
         world.refuses(pod("a").resource(resource, "1"), &format!("{resource}, which Berth does not serve"));
     }
     assert!(world.fits(pod("a").resource("a.io/whole", "1")));

@@ -5,10 +5,12 @@ mod configuration;
 mod gpushare;
 mod held;
 mod limits;
+mod mig;
 mod nvidia;
 mod packing;
 mod properties;
 mod quotas;
+mod rows;
 mod search;
 mod vendors;
 

@@ -64,7 +64,7 @@ fn a_request_that_can_never_work_says_what_to_change() {
             slice("a", 1).resource("aliyun.com/gpu-mem", "1"),
             "asks for both nvidia.com/gpu and aliyun.com/gpu-mem",
         ),
-        (pod("a").resource("hygon.com/dcunum", "1"), "hygon.com/dcunum, which Berth does not serve"),
+        (pod("a").resource("enflame.com/vgcu", "1"), "enflame.com/vgcu, which Berth does not serve"),
         (cards("a", 2), "The pod needs 2 distinct cards; the most on a node is 1"),
     ] {
         world.refuses(pod, cure);
@@ -125,7 +125,7 @@ fn only_healthy_cards_in_service_on_a_live_plugin_count_whatever_the_handshake_s
     }
     for (node, reason) in [
         (one(json!({"health": false})), "had unhealthy cards"),
-        (one(json!({"mode": "mig"})), "had cards in MIG mode"),
+        (one(json!({"mode": "mig"})), "had MIG cards with no known geometry"),
         (one(json!({"count": 0})).resource("nvidia.com/gpu", "1"), "had no free card slot"),
         (
             one(Value::Null).annotation("hami.io/device-cordon", "GPU-x, GPU-a"),

@@ -100,7 +100,7 @@ fn a_key_that_caps_nothing_is_reported_once_with_the_key_to_write() {
     for (key, cure) in [
         ("limits.nvidia.com/gpu", "requests.nvidia.com/gpu"),
         ("huawei.com/Ascend310P", "requests.huawei.com/Ascend310P"),
-        ("limits.hygon.com/dcumem", "requests.hygon.com/dcumem"),
+        ("limits.example.com/widget", "requests.example.com/widget"),
         ("requests.nvidia.com/gpu-mem", "limits.nvidia.com/gpumem"),
     ] {
         let warnings = warnings(json!({key: "2"}));

@@ -95,7 +95,8 @@ fn a_pod_is_placed_exactly_when_brute_force_finds_a_way() {
 
         let choice = choose(&pool, &request, CardPolicy::Spread, &|_, _| Vec::new());
         assert_eq!(choice.is_some(), expected, "seed {seed}");
-        choice.iter().flatten().enumerate().fold(used, |used, (at, cards)| {
+        choice.iter().flatten().enumerate().fold(used, |used, (at, cuts)| {
+            let cards = &Vec::from_iter(cuts.iter().map(|cut| cut.card));
             let is_distinct = cards.iter().enumerate().all(|(at, card)| !cards[..at].contains(card));
             assert!(is_distinct && cards.len() == request.containers[at].cards, "seed {seed}");
             start(&pool, &request, &used, at, cards).unwrap_or_else(|| panic!("seed {seed}"))
@@ -182,6 +183,7 @@ fn topology_aware_takes_a_set_that_no_other_outscores() {
         let best = sets.map(|set| score(&Vec::from_iter((0..size).filter(|at| set >> at & 1 == 1)))).max();
         let request = request(vec![ContainerRequest::new(0, Role::App, count as Amount, Memory::WHOLE, 0)]);
         let choice = choose(&pool, &request, CardPolicy::TopologyAware, &|_, _| Vec::new()).unwrap();
-        assert_eq!((choice[0].len(), Some(score(&choice[0]))), (count, best), "seed {seed}");
+        let cards: Vec<_> = choice[0].iter().map(|cut| cut.card).collect();
+        assert_eq!((cards.len(), Some(score(&cards))), (count, best), "seed {seed}");
     }
 }

@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 use crate::{
-    devices::vendors::{HandoverKind, NAMES, VENDORS, Vendors, rows::ROWS},
+    devices::vendors::{HandoverKind, NAMES, VENDORS, Vendors, unserved::ROWS},
     testing::{World, node, pod},
 };
 
@@ -51,12 +51,14 @@ fn no_code_outside_the_vendors_folder_names_a_vendor() {
     let vendors = Vendors::default();
     let sizes = VENDORS.iter().filter_map(|spec| match spec.handover {
         HandoverKind::BySize { resource, .. } => Some(resource),
-        HandoverKind::NodeLock => None,
+        HandoverKind::NodeLock | HandoverKind::AnyWaiting => None,
     });
     let counts = vendors.families().map(|spec| spec.counts[0].as_str());
     let domains = counts.chain(sizes).chain(ROWS.iter().map(|row| row.domain));
     let plugins = NAMES.iter().copied().filter(|name| !["HAMi", "GPUPacking"].contains(name));
     let names = domains.map(|domain| domain.split(['.', '-']).next().unwrap()).chain(plugins);
+    // Amazon's domain also names its disks and its credentials.
+    let names = names.map(|name| if name == "aws" { "neuron" } else { name });
     let names: Vec<_> = names.map(str::to_lowercase).collect();
 
     assert!(!mentions(Path::new("src/devices/vendors"), &names).is_empty(), "the search finds nothing");

@@ -73,8 +73,8 @@ pub(crate) fn read_device_config(value: &Value) -> Result<Vendors, Fault> {
         if sections().any(|key| value.get(key).is_some()) {
             return Vendors::build(value);
         }
-        let keys: Vec<_> = sections().map(|key| format!("{key:?}")).collect();
-        return Err(Fault::new(format_args!("expected the key {}", keys.join(" or "))));
+        let keys: Vec<_> = sections().take(2).map(|key| format!("{key:?}")).collect();
+        return Err(Fault::new(format_args!("expected a vendor's key, such as {}", keys.join(" or "))));
     }
     let found = CONFIG_MAP_KEYS.into_iter().find_map(|key| Some((key, value["data"][key].as_str()?)));
     let (key, text) =

@@ -104,12 +104,12 @@ impl Vendor for GpuShare {
             let running = pod.spec.containers.iter().filter(|container| container.role != Role::Init);
             running.map(|container| container.requests.amount(MEMORY)).fold(0, Amount::saturating_add)
         };
-        let segments = vec![vec![(card.to_string().into(), CardShare { slots: 1, memory, cores: 0 })]];
+        let segments = vec![vec![(card.to_string().into(), CardShare { slots: 1, memory, cores: 0 }.into())]];
         into.push(Record { family: self.0.clone(), segments, fault: None });
     }
 
     fn write(&self, Allocation { pod, request, pool, choice, .. }: &Allocation, into: &mut Assignment) {
-        let card = &pool.cards[choice[0][0]];
+        let card = &pool.cards[choice[0][0].card];
         let annotations = [
             (CARD, card.id.to_string()),
             (POD_SIZE, HandoverKind::pod_size(&pod.spec, MEMORY).to_string()),
@@ -129,8 +129,8 @@ impl Vendor for GpuShare {
         vec![QuotaResource { family: self.0.clone(), name: MEMORY.into(), unit: Unit::Plugin }]
     }
 
-    fn is_unserved(&self, pod: &Pod) -> bool {
-        pod.annotations.get(ASSIGNED) == Some("false")
+    fn is_served(&self, pod: &Pod) -> Option<bool> {
+        (pod.annotations.get(ASSIGNED) == Some("false")).then_some(false)
     }
 
     fn assume(&self, pod: &Pod, into: &mut Vec<(Family, Vec<ContainerRequest>)>) {

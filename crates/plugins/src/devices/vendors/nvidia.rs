@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     container_patch::ContainerPatch,
     gpushare,
-    hami::{self, bad_annotation, fill, list, listed, listed_ids, registration, whole_number},
+    hami::{self, bad_annotation, fill, list, listed, listed_ids, mig, registration, whole_number},
     settings::Settings,
     vendor::{Allocation, FamilySpec, Record, Vendor, VendorSpec, invalid},
 };
@@ -63,6 +63,8 @@ struct Config {
     gpu_core_policy: Text,
     runtime_class_name: Text,
     overwrite_env: bool,
+    /// Read only for a node that needs it, so that a fault here stops no other card.
+    known_mig_geometries: Value,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +87,7 @@ fn build(vendor: usize, section: &Value) -> Result<Box<dyn Vendor>, Fault> {
         memory_factor: config.memory_factor,
         runtime_class: config.runtime_class_name.clone(),
         overwrite_env: config.overwrite_env,
+        listed_instead: None,
     };
     Ok(Box::new(Nvidia { config, spec }))
 }
@@ -108,6 +111,7 @@ impl Vendor for Nvidia {
                 }
             }
         }
+        let pool = pool.and_then(|pool| mig::complete(pool, &self.config.known_mig_geometries));
         vec![(self.spec.family.clone(), pool)]
     }
 
@@ -169,6 +173,7 @@ impl Vendor for Nvidia {
 
     fn held(&self, pod: &Pod, into: &mut Vec<Record>) {
         hami::held(pod, |stem| (stem == STEM).then(|| self.spec.family.clone()), into);
+        mig::read_reservations(pod, &self.spec.family, into);
     }
 
     /// Also warns of the variables that HAMi's webhook would have set, since a scheduler cannot set them.
@@ -183,12 +188,14 @@ impl Vendor for Nvidia {
             }
         }
         hami::write(STEM, allocation, into);
+        mig::reserve(allocation, into);
     }
 
     /// The plugin removes each device that it has served from the list to allocate.
-    fn is_unserved(&self, pod: &Pod) -> bool {
+    fn is_served(&self, pod: &Pod) -> Option<bool> {
         let list = || list::decode(pod.annotations.get(&list::to_allocate_key(STEM))?).ok();
-        hami::is_allocating(pod) && list().is_some_and(|list| list.iter().any(|it| !it.is_empty()))
+        let has_devices = || list().is_some_and(|list| list.iter().any(|it| !it.is_empty()));
+        (hami::is_allocating(pod) && has_devices()).then_some(false)
     }
 
     fn admit(&self, _: &Pod, patch: &mut ContainerPatch) {

@@ -5,6 +5,7 @@ use berth_model::{Amount, Text};
 
 use crate::devices::cards::Family;
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct QuotaResource {
     pub(crate) family: Family,
     pub(crate) name: Text,

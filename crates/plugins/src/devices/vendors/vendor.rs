@@ -12,7 +12,10 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    devices::cards::{Card, CardChoice, CardRequest, ContainerRequest, Family, Memory, Pool, Shares},
+    devices::cards::{
+        Card, CardChoice, CardRequest, ContainerRequest, CoreUnit, Cut, Family, Memory, NO_RULES, Pool,
+        Rules, Slices,
+    },
     words::abridged,
 };
 
@@ -42,15 +45,20 @@ pub(crate) trait Vendor: DynEq + Send + Sync {
     /// Adds a sentence for each resource of the pod that is accepted and has no effect.
     fn warn(&self, _pod: &Pod, _into: &mut Vec<String>) {}
 
+    /// The annotations that hold its records. If it names any, [`Self::held`] is called only for pods that have one.
+    fn record_keys(&self) -> Vec<Text> {
+        Vec::new()
+    }
+
     /// Adds what the pod's annotations say that it holds. It must read back what [`Self::write`] writes.
     fn held(&self, pod: &Pod, into: &mut Vec<Record>);
 
     /// Writes the annotations that tell the device plugin which cards the pod gets.
     fn write(&self, allocation: &Allocation, into: &mut Assignment);
 
-    /// Whether a bound pod's annotations show that the device plugin has not served it yet.
-    fn is_unserved(&self, _pod: &Pod) -> bool {
-        false
+    /// Whether the device plugin has served a bound pod, if the pod's annotations show that.
+    fn is_served(&self, _pod: &Pod) -> Option<bool> {
+        None
     }
 
     /// The resources that a ResourceQuota can cap: each family's memory and cores.
@@ -59,7 +67,7 @@ pub(crate) trait Vendor: DynEq + Send + Sync {
             [(&spec.memory, Unit::MiB(spec.memory_factor)), (&spec.cores, Unit::Cores)]
                 .map(|(name, unit)| QuotaResource { family: spec.family.clone(), name: name.clone(), unit })
         };
-        self.families().iter().flat_map(of_family).collect()
+        self.families().iter().flat_map(of_family).filter(|it| !it.name.is_empty()).collect()
     }
 
     /// Completes one container of a new pod, in the webhook. A second call must change nothing.
@@ -80,7 +88,7 @@ pub(crate) trait Vendor: DynEq + Send + Sync {
 }
 
 /// Builds a vendor from its index and its section of HAMi's device configuration, which may be null.
-type Build = fn(usize, &Value) -> Result<Box<dyn Vendor>, Fault>;
+pub(super) type Build = fn(usize, &Value) -> Result<Box<dyn Vendor>, Fault>;
 
 /// The facts about a vendor that no configuration changes.
 pub(crate) struct VendorSpec {
@@ -91,11 +99,24 @@ pub(crate) struct VendorSpec {
     pub(crate) hami_section: Option<&'static str>,
     /// The annotations that it reads, besides those under `hami.io/` and `record_prefix`.
     pub(super) annotations: &'static [&'static str],
+    /// More of those, in pairs, for ids and for models. They count as requests only through [`Vendor::pod_annotations`].
+    pub(super) selectors: [&'static [[&'static str; 2]]; 2],
+    /// The annotations that it reads and that a pod's author does not write, besides those under `hami.io/`.
+    pub(super) reads: &'static [&'static str],
+    /// The annotations that tell its plugin of a pod's cards, besides HAMi's device lists. Stale ones are blanked.
+    pub(super) records: &'static [&'static str],
     /// The prefix of the annotations that record a pod's cards, if those are not HAMi's device lists.
     pub(super) record_prefix: Option<&'static str>,
     /// Whether memory is in MiB. Otherwise only the device plugin knows the unit.
     pub(crate) in_mib: bool,
+    pub(crate) core_unit: CoreUnit,
+    pub(crate) rules: &'static Rules,
+    pub(crate) unrecorded: Unrecorded,
+    /// Whether a node lists as much of the count as its registration has slots.
+    pub(crate) lists_slots: bool,
     pub(crate) handover: HandoverKind,
+    /// Whether its plugin removes [`BARE_KEY`](super::hami::lock::BARE_KEY) instead of HAMi's node lock.
+    pub(crate) has_bare_lock: bool,
     /// The `app.kubernetes.io/component` label of a plugin that advertises its count before it registers cards.
     pub(crate) plugin_label: Option<&'static str>,
     /// The namespace and name prefix of the ConfigMaps that list, for one node each, card numbers to leave alone.
@@ -114,9 +135,17 @@ impl VendorSpec {
             name: "HAMi",
             hami_section: None,
             annotations: &[],
+            selectors: [&[], &[]],
+            reads: &[],
+            records: &[],
             record_prefix: None,
             in_mib: true,
+            core_unit: CoreUnit::AsAsked,
+            rules: &NO_RULES,
+            unrecorded: Unrecorded::IsGuessed,
+            lists_slots: true,
             handover: HandoverKind::NodeLock,
+            has_bare_lock: false,
             plugin_label: None,
             exclusions: None,
             hook_command: None,
@@ -127,13 +156,30 @@ impl VendorSpec {
     pub(crate) fn uses_lock(&self) -> bool {
         matches!(self.handover, HandoverKind::NodeLock)
     }
+
+    pub(crate) fn matches_by_size(&self) -> bool {
+        matches!(self.handover, HandoverKind::BySize { .. })
+    }
+}
+
+/// What follows when a pod on a node asks for cards, and has no record of them that can be believed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unrecorded {
+    /// Its request is counted on the cards that it most likely has.
+    IsGuessed,
+    /// It may have any card, so no other pod gets one.
+    ClosesCards,
+    /// The node's plugin chooses cards itself, so other pods go by their counts too.
+    MakesCountsPlain,
 }
 
 /// How a device plugin finds the pod that an `Allocate` call is for. The kubelet does not name it.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum HandoverKind {
     /// It serves the pod that HAMi's node lock names. All such vendors on a node share that lock.
     NodeLock,
+    /// It serves any pod that waits, and would never remove a lock.
+    AnyWaiting,
     /// It serves a waiting pod that asks for as much of `resource` as the call does.
     /// `stuck_hint` is the likely cause when it does not.
     BySize { resource: &'static str, stuck_hint: &'static str },
@@ -159,6 +205,9 @@ pub(crate) struct FamilySpec {
     pub(crate) family: Family,
     /// The resources that count cards, at least one, and the usual one first. Nodes list only these.
     pub(crate) counts: Vec<Text>,
+    /// The resource that nodes list, and for which the kubelet calls the plugin, if that is not the count.
+    pub(crate) listed_instead: Option<Text>,
+    /// These two are empty if a pod cannot ask for them.
     pub(crate) memory: Text,
     pub(crate) cores: Text,
     pub(super) other_resources: Vec<Text>,
@@ -181,9 +230,16 @@ impl FamilySpec {
         self.counts.iter().any(|count| container.requests.get(count).is_some())
     }
 
-    /// The resources that nodes do not list, because the ledger accounts for them.
+    /// The resources that nodes need not list, because the ledger accounts for them.
     pub(crate) fn unlisted(&self) -> impl Iterator<Item = &Text> {
-        [&self.memory, &self.cores].into_iter().chain(&self.other_resources)
+        let counts = self.counts.iter().filter(|_| self.listed_instead.is_some());
+        let names = [&self.memory, &self.cores].into_iter().chain(&self.other_resources).chain(counts);
+        names.filter(|name| !name.is_empty())
+    }
+
+    /// The resources for which the kubelet calls the plugin.
+    pub(crate) fn listed(&self) -> &[Text] {
+        self.listed_instead.as_ref().map_or(&self.counts, std::slice::from_ref)
     }
 
     pub(crate) fn has_resource(&self, resource: &str) -> bool {
@@ -195,7 +251,7 @@ impl FamilySpec {
 pub(crate) struct Record {
     pub(crate) family: Family,
     /// The devices of each container, in spec order. Containers without any may be left out.
-    pub(crate) segments: Vec<Shares>,
+    pub(crate) segments: Vec<Slices>,
     /// Says what could not be read. `segments` has the rest.
     pub(crate) fault: Option<String>,
 }
@@ -216,11 +272,11 @@ pub(crate) struct Allocation<'a> {
 }
 
 impl Allocation<'_> {
-    /// Each container's request with each of its cards, in spec order.
-    pub(super) fn cards(&self) -> impl Iterator<Item = (&ContainerRequest, &Card)> {
+    /// Each container's request with each of its cards and its slice of that, in spec order.
+    pub(super) fn cuts(&self) -> impl Iterator<Item = (&ContainerRequest, &Card, &Cut)> {
         let by_container = self.request.containers.iter().zip(self.choice);
-        by_container.flat_map(move |(container, cards)| {
-            cards.iter().map(move |&at| (container, &self.pool.cards[at]))
+        by_container.flat_map(move |(container, cuts)| {
+            cuts.iter().map(move |cut| (container, &self.pool.cards[cut.card], cut))
         })
     }
 }

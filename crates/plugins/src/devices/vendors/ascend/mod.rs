@@ -50,10 +50,10 @@ fn build(vendor: usize, section: &Value) -> Result<Box<dyn Vendor>, Fault> {
         counts: vec![chip.resource_name.clone()],
         memory: chip.resource_memory_name.clone(),
         cores: chip.resource_core_name.clone(),
-        other_resources: Vec::new(),
         memory_factor: chip.memory_factor,
         runtime_class: chip.runtime_class_name.clone(),
         overwrite_env: chip.overwrite_env,
+        ..FamilySpec::default()
     };
     Ok(Box::new(Ascend { vendor, families: chips.iter().map(family).collect(), chips }))
 }
@@ -108,8 +108,8 @@ impl Vendor for Ascend {
         id_annotations(family).map(Text::from).into()
     }
 
-    /// The stem of a list is the chip's name, which can be any word. Another vendor's list therefore reads as a
-    /// chip that no node has.
+    /// The stem of a list is the chip's name, which can be any word. A list that no vendor claims therefore reads as
+    /// a chip that no node has.
     fn held(&self, pod: &Pod, into: &mut Vec<Record>) {
         let family = |stem: &str| Family { vendor: self.vendor, chip: stem.into() };
         hami::held(pod, |stem| (stem != nvidia::STEM).then(|| family(stem)), into);
@@ -117,10 +117,10 @@ impl Vendor for Ascend {
 
     fn write(&self, allocation: &Allocation, into: &mut Assignment) {
         let (chip, is_soft) = (&allocation.request.family.chip, request::is_soft(allocation.pod));
-        let entries = allocation.cards().map(|(container, card)| RuntimeEntry {
+        let entries = allocation.cuts().map(|(container, card, cut)| RuntimeEntry {
             id: &card.id,
             temp: container.template.as_ref(),
-            memory: is_soft.then(|| container.share_of(card).memory),
+            memory: is_soft.then_some(cut.slice.share.memory),
             core: Some(container.cores).filter(|&cores| cores > 0),
         });
         let record = serde_json::to_string(&Vec::from_iter(entries)).unwrap_or_default();

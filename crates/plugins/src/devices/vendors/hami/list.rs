@@ -10,7 +10,7 @@ use berth_engine::CardShare;
 use berth_model::Text;
 
 use crate::devices::{
-    cards::Shares,
+    cards::{Shares, Slice, Slices},
     limits::{MAX_DEVICES, MAX_NAME_BYTES},
     vendors::vendor::quoted,
 };
@@ -38,34 +38,57 @@ pub(crate) fn is_list(key: &str) -> bool {
     key.starts_with(PREFIX) && (key.ends_with(ALLOCATED) || key.ends_with(TO_ALLOCATE))
 }
 
-pub(crate) fn encode(chip: &str, segments: &[Shares]) -> String {
+/// One device of a list: its id, its type and its amounts.
+pub(crate) type Device = (Text, Text, CardShare);
+
+pub(crate) fn encode(segments: &[Vec<Device>]) -> String {
     let mut list = String::new();
     for segment in segments {
-        for (id, CardShare { memory, cores, .. }) in segment {
-            _ = write!(list, "{id},{chip},{memory},{cores}:");
+        for (id, kind, CardShare { memory, cores, .. }) in segment {
+            _ = write!(list, "{id},{kind},{memory},{cores}:");
         }
         list.push(';');
     }
     list
 }
 
+/// The tag of MIG instances that have placements of their own. The lower bits number the geometries.
+pub(super) const PLACED: u64 = 1 << 63;
+
+/// The id of a card's slice. An instance of a MIG geometry is `GPU-a[1-2]`: the geometry, and the position in it.
+pub(super) fn id_of(card: &Text, slice: Slice) -> Text {
+    if slice.is_instance && slice.tags & !PLACED != 0 {
+        format!("{card}[{}-{}]", slice.tags.trailing_zeros(), slice.parts.trailing_zeros()).into()
+    } else {
+        card.clone()
+    }
+}
+
+/// The tags and parts that the `1-2]` of such an id stands for.
+fn instance(suffix: &str) -> Option<(u64, u64)> {
+    let (geometry, position) = suffix.trim_end().strip_suffix(']')?.split_once('-')?;
+    let bit = |number: &str| 1u64.checked_shl(number.parse().ok()?);
+    Some((bit(geometry).filter(|&tag| tag != PLACED)?, bit(position)?))
+}
+
 /// Reads each container's shares. Skips the placeholders that HAMi 2.4 and 2.5 wrote, and reads a MIG instance as
 /// its card.
 pub(crate) fn decode(list: &str) -> Result<Vec<Shares>, String> {
+    let shares = |slices: Slices| slices.into_iter().map(|(id, slice)| (id, slice.share)).collect();
     match decode_partly(list) {
-        (segments, None) => Ok(segments),
+        (segments, None) => Ok(segments.into_iter().map(shares).collect()),
         (_, Some(fault)) => Err(fault),
     }
 }
 
 /// Reads what it can, and says what was wrong first. A device whose amounts cannot be read keeps its id.
-pub(super) fn decode_partly(list: &str) -> (Vec<Shares>, Option<String>) {
+pub(super) fn decode_partly(list: &str) -> (Vec<Slices>, Option<String>) {
     let (mut segments, mut fault, mut devices) = (Vec::new(), None, 0);
     for segment in list.split_terminator(';') {
-        let shares: &mut Shares = segments.push_mut(Vec::new());
+        let slices: &mut Slices = segments.push_mut(Vec::new());
         for piece in segment.split(':').filter(|piece| !piece.trim().is_empty()) {
-            let (id, share) = device(piece);
-            if share.is_none() {
+            let (id, slice) = device(piece);
+            if slice.is_none() {
                 fault.get_or_insert_with(|| format!("{} is not uuid,type,memory,cores", quoted(piece)));
             }
             if id.is_empty() {
@@ -75,20 +98,23 @@ pub(super) fn decode_partly(list: &str) -> (Vec<Shares>, Option<String>) {
             if devices > MAX_DEVICES {
                 return (segments, Some(format!("it lists more than {MAX_DEVICES} devices")));
             }
-            shares.push((id.into(), share.unwrap_or_default()));
+            slices.push((id.into(), slice.unwrap_or_default()));
         }
     }
     (segments, fault)
 }
 
 /// Reads `uuid,type,memory,cores`.
-fn device(piece: &str) -> (&str, Option<CardShare>) {
+fn device(piece: &str) -> (&str, Option<Slice>) {
     let mut fields = piece.split(',');
-    let id = fields.next().and_then(|id| id.split('[').next()).unwrap_or_default().trim();
+    let id = fields.next().unwrap_or_default();
+    let (id, instance) = id.split_once('[').map_or((id, None), |(id, suffix)| (id, instance(suffix)));
+    let (id, (tags, parts)) = (id.trim(), instance.unwrap_or_default());
     let mut amounts = fields.skip(1).map(|text| text.trim().parse::<i32>().ok().filter(|&it| it >= 0));
     match (amounts.next().flatten(), amounts.next().flatten()) {
         (Some(memory), Some(cores)) if id.len() <= MAX_NAME_BYTES => {
-            (id, Some(CardShare { slots: 1, memory: memory.into(), cores: cores.into() }))
+            let share = CardShare { slots: 1, memory: memory.into(), cores: cores.into() };
+            (id, Some(Slice { share, parts, tags, is_instance: instance.is_some() }))
         }
         _ => (id, None),
     }
@@ -99,6 +125,12 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
+
+    fn encode(kind: &str, segments: &[Shares]) -> String {
+        let devices =
+            |shares: &Shares| shares.iter().map(|(id, share)| (id.clone(), kind.into(), *share)).collect();
+        super::encode(&Vec::from_iter(segments.iter().map(devices)))
+    }
 
     #[test]
     fn placeholders_are_skipped_and_a_mig_instance_is_its_card() {

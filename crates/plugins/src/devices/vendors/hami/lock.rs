@@ -8,7 +8,12 @@ use berth_model::{Key, Kind, Node, Phase, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-pub(crate) const KEY: &str = "hami.io/mutex.lock";
+const KEY: &str = "hami.io/mutex.lock";
+
+/// Cambricon's lock, which is only a time. Berth writes the same lock in HAMi's form under [`BARE_HOLDER`], so that it
+/// too names its pod. The plugin leaves that behind, and it means nothing without the lock of the same time.
+pub(crate) const BARE_KEY: &str = "cambricon.com/dsmlu.lock";
+const BARE_HOLDER: &str = "berth.scheduler/lock-holder";
 
 /// The pod annotation that names a lock which the pod has given up. Writing it moves the pod to a new version, so a
 /// Binding sent under that lock, perhaps by a process that has since died, can no longer land. A pod with no
@@ -25,10 +30,27 @@ pub(crate) const RECHECK_AFTER: SignedDuration = SECOND;
 const WATCH_LAG: SignedDuration = SignedDuration::from_secs(3);
 /// HAMi's own timeout for a lock.
 const ABANDONED_AFTER: SignedDuration = SignedDuration::from_mins(5);
+const BARE_ABANDONED_AFTER: SignedDuration = SignedDuration::from_mins(2);
+
+/// Whether a node annotation is about hand-overs.
+pub(crate) fn is_key(key: &str) -> bool {
+    matches!(key, KEY | BARE_KEY | BARE_HOLDER | INTERRUPTED)
+}
+
+/// The key and the text of the node's lock. Of two, HAMi's comes first; neither is taken while the other is held.
+pub(crate) fn on(node: &Node) -> Option<(&'static str, &str)> {
+    let bare = || {
+        let time = node.annotations.get(BARE_KEY)?;
+        let named = node.annotations.get(BARE_HOLDER).filter(|text| text.split(',').next() == Some(time));
+        Some((BARE_KEY, named.unwrap_or(time)))
+    };
+    node.annotations.get(KEY).map(|text| (KEY, text)).or_else(bare)
+}
 
 /// The parsed annotation, such as `2024-12-07T08:24:26Z,default,my-pod`.
 #[derive(Debug, Default)]
 pub(crate) struct Lock {
+    pub(crate) key: &'static str,
     pub(crate) text: Text,
     stamp: Option<Timestamp>,
     pub(crate) holder: Option<Key>,
@@ -52,7 +74,11 @@ pub(crate) enum Standing {
 }
 
 impl Lock {
-    pub(crate) fn parse(text: &str) -> Self {
+    pub(crate) fn of(node: &Node) -> Option<Self> {
+        on(node).map(|(key, text)| Self { key, ..Self::parse(text) })
+    }
+
+    fn parse(text: &str) -> Self {
         let fields: Vec<_> = text.split(',').collect();
         let stamp = fields[0].parse().ok();
         let holder = match fields[..] {
@@ -145,7 +171,7 @@ impl Lock {
             }
             _ => {
                 is_accounted_for = true;
-                is_quiet && age >= ABANDONED_AFTER
+                is_quiet && age >= if self.key == BARE_KEY { BARE_ABANDONED_AFTER } else { ABANDONED_AFTER }
             }
         };
         if !is_stale {
@@ -156,7 +182,7 @@ impl Lock {
     }
 }
 
-pub(crate) fn take(node: &Node, pod: &Pod, now: Timestamp) -> Patch {
+pub(crate) fn take(node: &Node, pod: &Pod, is_bare: bool, now: Timestamp) -> Patch {
     // Even if our clock is behind, the new lock must not be older than its pod, nor equal the one that the pod gave
     // up.
     let fenced =
@@ -164,7 +190,15 @@ pub(crate) fn take(node: &Node, pod: &Pod, now: Timestamp) -> Patch {
     let stamp = now
         .max(pod.created)
         .max(fenced.filter(|&fenced| fenced < now.max(pod.created) + WATCH_LAG).unwrap_or(now));
-    annotate_node(node, json!({KEY: format(stamp, &pod.key)}))
+    let text = format(stamp, &pod.key);
+    annotate_node(
+        node,
+        if is_bare {
+            json!({BARE_KEY: format!("{stamp:.0}"), BARE_HOLDER: text})
+        } else {
+            json!({KEY: text})
+        },
+    )
 }
 
 pub(crate) fn format(stamp: Timestamp, pod: &Key) -> String {

@@ -2,12 +2,13 @@
 
 pub(crate) mod list;
 pub(crate) mod lock;
+pub(super) mod mig;
 mod record;
 pub(super) mod registration;
 mod request;
 
-pub(super) use record::{held, is_record, reads_annotation, write};
-pub(crate) use record::{is_allocating, mark_served, missing_label};
+pub(super) use record::{UNCONFIRMED, held, is_record, read_list, reads_annotation, write, write_lists};
+pub(crate) use record::{is_allocating, is_unconfirmed, mark_served, missing_label};
 pub(crate) use request::is_mutex;
 pub(super) use request::{
     POLICY_ANNOTATIONS, bad_annotation, fill, lacks_count, listed, listed_ids, memory_in_mib, read_policy,

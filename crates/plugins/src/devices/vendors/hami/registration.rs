@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use berth_engine::{CardShare, CardState};
 use berth_model::{Node, Text};
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::mig;
 use crate::{
     devices::{
         cards::{Card, Pool},
@@ -33,12 +35,25 @@ struct Entry {
     mode: Text,
     health: bool,
     custominfo: Option<CustomInfo>,
+    #[serde(rename = "migProfiles")]
+    mig_profiles: Option<Vec<mig::Registered>>,
 }
 
 #[derive(Deserialize)]
 struct CustomInfo {
     #[serde(rename = "NetworkID")]
     network: Option<i32>,
+    #[serde(default, rename = "DeviceStrategy")]
+    strategy: Value,
+    #[serde(default, rename = "AIC")]
+    board: Value,
+}
+
+impl Entry {
+    /// The board of which it is one die.
+    fn board(&self) -> Option<&str> {
+        self.custominfo.as_ref().filter(|info| info.strategy == "die")?.board.as_str()
+    }
 }
 
 /// Reads the cards in one annotation, if the node has it. The error names the annotation and the cause.
@@ -64,26 +79,48 @@ fn cards(text: &str) -> Result<Vec<Card>, String> {
         };
         pieces.zip(0..).map(entry).collect::<Result<_, _>>()?
     };
-    if entries.len() > MAX_CARDS {
-        return Err(format!("{} cards are more than the limit of {MAX_CARDS}", entries.len()));
-    }
     // Plugins list cards in no fixed order.
     entries.sort_by(|a, b| (a.index, &a.id).cmp(&(b.index, &b.id)));
-    for (at, Entry { id, devmem, r#type, mode, .. }) in entries.iter().enumerate() {
-        if let Some(name) = [id, r#type, mode].into_iter().find(|name| name.len() > MAX_NAME_BYTES) {
+    check_count(entries.len())?;
+    let card = |entry: &Entry| {
+        let board = entry.board().and_then(|own| entries.iter().position(|it| it.board() == Some(own)));
+        let mut card = Card::from(entry);
+        card.network = card.network.or(board.map(|first| first as i32));
+        if let Some(profiles) = entry.mig_profiles.as_deref().filter(|_| entry.mode == mig::MODE) {
+            card.profiles =
+                mig::registered(profiles).map_err(|cause| format!("card {}: {cause}", quoted(&card.id)))?;
+        }
+        Ok(card)
+    };
+    checked(entries.iter().map(card).collect::<Result<_, String>>()?)
+}
+
+pub(crate) fn check_count(cards: usize) -> Result<(), String> {
+    if cards > MAX_CARDS {
+        Err(format!("{cards} cards are more than the limit of {MAX_CARDS}"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Refuses cards that are too many, or that a device list could not hold.
+pub(crate) fn checked(cards: Vec<Card>) -> Result<Vec<Card>, String> {
+    check_count(cards.len())?;
+    for (at, Card { id, total, model, mode, .. }) in cards.iter().enumerate() {
+        if let Some(name) = [id, model, mode].into_iter().find(|name| name.len() > MAX_NAME_BYTES) {
             return Err(format!("{} is longer than the limit of {MAX_NAME_BYTES} bytes", quoted(name)));
         }
         if id.is_empty()
             || id.contains([',', ':', ';', '[', ' '])
-            || entries[..at].iter().any(|other| other.id == *id)
+            || cards[..at].iter().any(|other| other.id == *id)
         {
             return Err(format!("the id {id:?} is empty, repeated or would break a device list"));
         }
-        if i32::try_from(*devmem).is_err() {
-            return Err(format!("{devmem} MiB is more than a device list can hold"));
+        if i32::try_from(total.memory).is_err() {
+            return Err(format!("{} MiB is more than a device list can hold", total.memory));
         }
     }
-    Ok(entries.into_iter().map(Card::from).collect())
+    Ok(cards)
 }
 
 /// Reads `id,count,devmem,devcore,type,numa,health`, followed from HAMi 2.5 by `index,mode`.
@@ -105,29 +142,25 @@ fn comma_entry(piece: &str, position: u32) -> Option<Entry> {
         numa: numa.parse().ok()?,
         mode: mode.into(),
         health: health.parse().ok()?,
-        custominfo: None,
+        ..Entry::default()
     })
 }
 
-impl From<Entry> for Card {
-    fn from(entry: Entry) -> Self {
+impl From<&Entry> for Card {
+    fn from(entry: &Entry) -> Self {
         Self {
             total: CardShare {
                 slots: entry.count.into(),
                 memory: entry.devmem.into(),
                 cores: entry.devcore.into(),
             },
-            state: match (entry.mode.as_str(), entry.health) {
-                ("mig", _) => CardState::Mig,
-                (_, false) => CardState::Unhealthy,
-                (_, true) => CardState::Usable,
-            },
-            id: entry.id,
+            state: if entry.health { CardState::Usable } else { CardState::Unhealthy },
+            id: entry.id.clone(),
             index: entry.index,
-            model: entry.r#type,
-            mode: if entry.mode.is_empty() { "hami-core".into() } else { entry.mode },
+            model: entry.r#type.clone(),
+            mode: if entry.mode.is_empty() { "hami-core".into() } else { entry.mode.clone() },
             numa: entry.numa,
-            network: entry.custominfo.and_then(|info| info.network),
+            network: entry.custominfo.as_ref().and_then(|info| info.network),
             ..Self::default()
         }
     }
@@ -177,8 +210,8 @@ mod tests {
             use crate::devices::vendors::hami::list;
             let segment: Vec<_> =
                 cards(&text).into_iter().flatten().map(|card| (card.id, CardShare { slots: 1, ..card.total })).collect();
-            let segments = vec![segment];
-            prop_assert_eq!(list::decode(&list::encode("NVIDIA", &segments)), Ok(segments));
+            let devices = segment.iter().map(|(id, share)| (id.clone(), "NVIDIA".into(), *share)).collect();
+            prop_assert_eq!(list::decode(&list::encode(&[devices])), Ok(vec![segment]));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! A row for each of HAMi's vendors whose annotations Berth does not write. Their pods are refused by name.
+//! The resources for which Berth does not know what to write: those of older protocols, and of unknown chips. Their
+//! pods are refused by name.
 //!
 //! Bound without the annotations, a pod fails admission or takes another pod's devices. Most of these resources
 //! are allocatable, so `NodeResourcesFit` alone would let it through.
@@ -6,7 +7,7 @@
 use berth_engine::{Candidates, ClusterEvents, CycleContext, Reason};
 use berth_model::{Pod, is_extended};
 
-use super::{table::Vendors, vendor::invalid};
+use super::{settings::Settings, table::Vendors, vendor::invalid};
 
 /// In a resource name or an annotation, a `*` stands for a chip's name.
 pub(crate) struct Row {
@@ -24,26 +25,20 @@ const fn row(domain: &'static str, shared: &'static [&'static str]) -> Row {
     Row { domain, shared, registered: None, fix: None }
 }
 
+const ADD_CHIP: &str = "Add the chip to HAMi's device-config.yaml";
+
 pub(crate) const ROWS: &[Row] = &[
-    row("cambricon.com/", &["vmlu", "mlu.smlu.vmemory", "mlu.smlu.vcore"]),
-    row("hygon.com/", &["dcunum", "dcumem", "dcucores", "hcunum", "hcumem", "hcucores"]),
-    row("iluvatar.ai/", &["*-vgpu", "*.vMem", "*.vCore", "vgpu", "vcuda-memory", "vcuda-core"]),
-    row("mthreads.com/", &["vgpu", "sgpu-memory", "sgpu-core"]),
-    row("metax-tech.com/", &["sgpu", "vmemory", "vcore"]),
-    row("enflame.com/", &["drs-gcu", "gcu-memory", "gcu-core", "vgcu", "vgcu-percentage", "shared-gcu"]),
-    row("kunlunxin.com/", &["vxpu", "vxpu-memory"]),
-    Row {
-        registered: Some(("gpu", "hami.io/node-amd-register")),
-        ..row("amd.com/", &["gpumem", "gpucores", "gpu-memory"])
-    },
-    Row { registered: Some(("gpu", "hami.io/node-biren-register")), ..row("birentech.com/", &[]) },
-    Row { registered: Some(("va", "hami.io/node-va-register")), ..row("vastaitech.com/", &[]) },
+    // Iluvatar's protocol through HAMi 2.7.0, Enflame's through 2.9, and a name that AMD's has given up.
+    row("iluvatar.ai/", &["vgpu", "vcuda-memory", "vcuda-core"]),
+    row("enflame.com/", &["vgcu", "vgcu-percentage", "shared-gcu"]),
+    row("amd.com/", &["gpu-memory"]),
     // Huawei's own plugin offers these only where Volcano or Koordinator chooses the cards.
     row("huawei.com/", &["npu-core", "npu-cpu", "npu-dvpp"]),
-    // Ascend chips that are neither built in nor configured.
+    // Chips that are neither built in nor configured.
+    Row { fix: Some(ADD_CHIP), ..row("iluvatar.ai/", &["*-vgpu", "*.vMem", "*.vCore"]) },
     Row {
         registered: Some(("*", "hami.io/node-register-*")),
-        fix: Some("Add the chip to HAMi's device-config.yaml"),
+        fix: Some(ADD_CHIP),
         ..row("huawei.com/", &["Ascend*-memory", "Ascend*-core"])
     },
 ];
@@ -60,14 +55,14 @@ impl Row {
 }
 
 /// The pod's extended resources that belong to no family that Berth serves.
-fn unserved<'a>(pod: &'a Pod, vendors: &Vendors) -> impl Iterator<Item = &'a str> {
+fn resources<'a>(pod: &'a Pod, vendors: &Vendors) -> impl Iterator<Item = &'a str> {
     let names = pod.spec.requests.amounts().map(|(name, _)| name.as_str());
-    names.filter(|name| is_extended(name) && !vendors.families().any(|it| it.has_resource(name)))
+    names.filter(|name| is_extended(name) && !vendors.serves(name, &Settings::default()))
 }
 
 /// Refuses a pod that asks for a resource which only HAMi serves, by its usual name or a configured one.
 pub(crate) fn check(pod: &Pod, vendors: &Vendors) -> Result<(), Reason> {
-    for resource in unserved(pod, vendors) {
+    for resource in resources(pod, vendors) {
         let row = ROWS.iter().find(|row| row.shared.iter().any(|name| row.matches(name, resource).is_some()));
         if row.is_some() || vendors.is_unserved(resource) {
             let fix = row.and_then(|row| row.fix).unwrap_or("Leave this pod to that vendor's own scheduler");
@@ -80,7 +75,7 @@ pub(crate) fn check(pod: &Pod, vendors: &Vendors) -> Result<(), Reason> {
 /// Rejects the nodes where HAMi serves a count that the pod asks for.
 pub(crate) fn filter(cycle: &CycleContext, vendors: &Vendors, candidates: &mut Candidates) {
     let with_each_row = |resource| ROWS.iter().map(move |row| (row, resource));
-    for (row, resource) in unserved(cycle.pod, vendors).flat_map(with_each_row) {
+    for (row, resource) in resources(cycle.pod, vendors).flat_map(with_each_row) {
         let Some((name, annotation)) = row.registered else { continue };
         let Some(chip) = row.matches(name, resource) else { continue };
         let annotation = annotation.replace('*', chip);
