@@ -19,13 +19,13 @@ pub struct Fault {
 pub enum FaultKind {
     /// A pod was bound without the annotations that its plugin needs.
     Annotations,
-    /// A pod was bound while another on its node still waited for a plugin that uses the node lock.
+    /// A pod was bound while another on its node still waited for a plugin that cannot tell them apart.
     TwoInFlight,
     /// A pod failed admission.
     Rejected,
     /// gpushare's plugin answered with a device that does not exist.
     InvalidDevice,
-    /// A plugin that uses the node lock served one pod's call from another pod's annotations.
+    /// Such a plugin served one pod's call from another pod's annotations.
     WrongPod,
     /// The plugin mistook the calling container for another container of its pod.
     WrongContainer,
@@ -33,7 +33,7 @@ pub enum FaultKind {
     WrongDevices,
     /// A container received other limits, or another template, than it asked for.
     WrongLimits,
-    /// A container received a card that is not the node's, is unhealthy or is in MIG mode.
+    /// A container received a card that is not the node's, or is unhealthy.
     UnusableCard,
     Overcommitted,
     /// The annotations that record a bound pod's devices changed.
@@ -68,7 +68,7 @@ pub(super) fn binding<'a>(
     if let Err(error) = machine.plugin.check_annotations(machine, pod) {
         faults.push(FaultKind::Annotations.of(&title, error));
     }
-    if machine.plugin.uses_node_lock()
+    if machine.plugin.needs_one_pod_in_flight()
         && let Some(earlier) = others.find(|other| other.awaits_plugin && !spec::is_finished(&other.pod))
     {
         faults.push(
@@ -104,9 +104,9 @@ pub(super) fn admission(
         faults.extend(grant(machine, pod, container, &grants[&container.name], booked));
     }
     let received = |card: &&Card| bound_pod.holds.values().flatten().any(|device| device.id == card.id);
-    faults.extend(
-        machine.cards.iter().filter(received).filter_map(|card| overcommit(machine, card, bound_pods)),
-    );
+    for card in machine.cards.iter().filter(received) {
+        faults.extend(overcommit(machine, card, bound_pods).or_else(|| clash(card, bound_pods)));
+    }
     faults
 }
 
@@ -127,7 +127,7 @@ fn grant(
     // gpushare may mark the wrong one of two pods of the same size as assigned. That is harmless if the card is
     // right.
     if let Some(served) = grant.served.as_ref().filter(|&served| *served != title)
-        && machine.plugin.uses_node_lock()
+        && machine.plugin.needs_one_pod_in_flight()
     {
         faults.push(FaultKind::WrongPod.of(&subject, format!("served as {served}")));
     }
@@ -140,10 +140,10 @@ fn grant(
         );
     }
     for (index, device) in grant.devices.iter().enumerate() {
-        if grant.devices[..index].iter().any(|earlier| earlier.id == device.id) {
+        if grant.devices[..index].iter().any(|earlier| earlier.id == device.id && device.parts == 0) {
             faults.push(FaultKind::WrongDevices.of(&subject, format!("received {} twice", device.id)));
         }
-        match machine.cards.iter().find(|card| card.id == device.id && card.healthy && !card.mig) {
+        match machine.cards.iter().find(|card| card.id == device.id && card.healthy) {
             None => faults.push(FaultKind::UnusableCard.of(&subject, format!("received {:?}", device.id))),
             Some(card) => {
                 if let Err(error) = machine.plugin.check_limits(machine, pod, container, card, device) {
@@ -171,7 +171,7 @@ fn overcommit(machine: &Machine, card: &Card, bound_pods: &HashMap<String, Bound
     let (what, used, room) = [
         ("slots", used(|_| 1), room.slots),
         ("memory", used(|device| device.memory), room.memory),
-        ("cores", used(|device| device.cores), 100),
+        ("cores", used(|device| device.cores), room.cores),
     ]
     .into_iter()
     .find(|(_, used, room)| used > room)?;
@@ -181,8 +181,21 @@ fn overcommit(machine: &Machine, card: &Card, bound_pods: &HashMap<String, Bound
     )
 }
 
+/// Checks that no part of a card was given twice, and that the card was not cut anew under a running pod.
+fn clash(card: &Card, bound_pods: &HashMap<String, BoundPod>) -> Option<Fault> {
+    let active = bound_pods.values().filter(|bound_pod| !spec::is_finished(&bound_pod.pod));
+    let devices = active.flat_map(|it| it.holds.values().flatten()).filter(|device| device.id == card.id);
+    let devices: Vec<_> = devices.collect();
+    devices.iter().enumerate().find_map(|(at, one)| {
+        let other =
+            devices[..at].iter().find(|it| it.parts & one.parts != 0 || it.geometry != one.geometry)?;
+        Some(FaultKind::Overcommitted.of(&card.id, format!("{one:?} beside {other:?}")))
+    })
+}
+
 pub(super) fn lock(node: &Node) -> Option<Fault> {
-    Some(FaultKind::Locked.of(&node.name_any(), node.annotations().get(hami::LOCK)?))
+    let lock = [hami::LOCK, hami::cambricon::LOCK].iter().find_map(|&key| node.annotations().get(key))?;
+    Some(FaultKind::Locked.of(&node.name_any(), lock))
 }
 
 /// The pods that still await admission or a decision.

@@ -3,13 +3,23 @@
 use std::collections::BTreeMap;
 
 /// A container's share of one card.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Device {
     pub id: String,
     /// In MiB, or in gpushare's unit.
     pub memory: u64,
-    /// In percent.
+    /// In percent, or in the vendor's unit.
     pub cores: u64,
+    /// A bit for each numbered part of the card that it occupies: MIG's slices or positions, or Neuron's cores.
+    pub parts: u64,
+    /// The MIG geometry into which its card must be cut.
+    pub geometry: Option<usize>,
+}
+
+impl Device {
+    pub(super) fn new(id: &str, memory: u64, cores: u64) -> Self {
+        Self { id: id.to_owned(), memory, cores, ..Self::default() }
+    }
 }
 
 /// A plugin's answer to one `Allocate` call.

@@ -14,15 +14,13 @@ use crate::{NodeBuilder, node};
 
 #[derive(Clone, Debug)]
 pub struct Card {
-    /// `GPU-<node>-<index>`, `NPU-<node>-<index>`, or for gpushare the index.
+    /// As its plugin names it, such as `GPU-<node>-<index>`.
     pub id: String,
     /// In MiB.
     pub memory: u64,
     /// NVIDIA's name for it, such as `Tesla T4` or `NVIDIA A10`.
     pub model: String,
     pub numa: u32,
-    /// Whether an NVIDIA card is in MIG mode, which no pod may be sent to.
-    pub mig: bool,
     /// For gpushare, whose registration has no health, an unhealthy card is listed in the node's exclusion
     /// ConfigMap.
     pub healthy: bool,
@@ -37,8 +35,8 @@ pub enum Order {
     Reverse,
 }
 
-/// A simulated node. Create one with [`nvidia`](super::nvidia), [`ascend`](super::ascend) or
-/// [`gpushare`](super::gpushare).
+/// A simulated node. Create one with [`nvidia`](super::nvidia), [`mig`](super::mig), [`ascend`](super::ascend),
+/// [`gpushare`](super::gpushare) or [`Vendor::machine`](super::Vendor::machine).
 #[derive(Clone)]
 pub struct Machine {
     pub(super) name: String,
@@ -79,13 +77,13 @@ impl Machine {
     pub fn cards(mut self, count: usize, memory: u64) -> Self {
         let card = |index| {
             let id = self.plugin.card_id(&self.name, index);
-            Card { id, memory, model: "Tesla T4".to_owned(), numa: 0, mig: false, healthy: true }
+            Card { id, memory, model: "Tesla T4".to_owned(), numa: 0, healthy: true }
         };
         self.cards = (0..count).map(card).collect();
         self
     }
 
-    /// Like [`cards`](Self::cards), for Ascend, where the chip decides the memory.
+    /// Like [`cards`](Self::cards), where the chip decides the memory.
     pub fn chips(self, count: usize) -> Self {
         let memory = self.cards[0].memory;
         self.cards(count, memory)
@@ -151,6 +149,7 @@ impl Machine {
 pub(super) struct CardCapacity {
     pub(super) slots: u64,
     pub(super) memory: u64,
+    pub(super) cores: u64,
 }
 
 /// A simulated device plugin. The first four methods are its behaviour, and the rest are for the audit.
@@ -166,7 +165,8 @@ pub(super) trait Plugin: Send + Sync {
     /// Answers `Allocate`. The real call also has the IDs of `count` arbitrary slots, which no plugin reads.
     fn allocate<'a>(&'a self, host: &'a Host, count: u64) -> BoxFuture<'a, Result<Grant>>;
 
-    fn uses_node_lock(&self) -> bool;
+    /// Whether it cannot tell two waiting pods apart, whatever their sizes.
+    fn needs_one_pod_in_flight(&self) -> bool;
 
     fn room(&self, card: &Card) -> CardCapacity;
 

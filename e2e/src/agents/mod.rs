@@ -43,7 +43,9 @@ pub use plugins::gpushare::{GpuShareVersion, Unit, gpushare};
 pub(crate) use plugins::hami::LOCK;
 pub use plugins::hami::ascend::{AscendVersion, ascend};
 pub use plugins::hami::chips::Chip;
+pub use plugins::hami::mig::{mig, mig_device_config};
 pub use plugins::hami::nvidia::{NvidiaVersion, nvidia};
+pub use plugins::hami::vendors::Vendor;
 pub(crate) use socket::serve_to_kubelet;
 use tokio::task::JoinSet;
 

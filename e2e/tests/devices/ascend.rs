@@ -73,7 +73,7 @@ async fn every_chip_goes_to_its_own_node_and_a_new_one_needs_only_configuration(
     let name = |chip: Chip| chip.word.to_lowercase();
     let (cluster, agents, _berth) = start(chips.map(|chip| ascend(&name(chip), A1_4, chip))).await;
     cluster.create_all(chips.map(|chip| npu(&name(chip), chip.word, "500"))).await;
-    cluster.waits("ascend999", "Add the chip to HAMi's device-config.yaml").await;
+    cluster.waits("ascend999", "add the chip to HAMi's device-config.yaml").await;
 
     let config =
         "vnpus: [{commonWord: Ascend999, memoryAllocatable: 4000, templates: [{name: tiny, memory: 1000}]}]";

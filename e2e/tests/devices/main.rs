@@ -4,8 +4,10 @@ mod annotation_room;
 mod ascend;
 mod gpushare;
 mod handover;
+mod mig;
 mod nvidia;
 mod recovery;
+mod vendors;
 
 use berth_e2e::agents::{Agents, Machine};
 use berth_e2e::{Berth, Cluster, PodBuilder, pod};

@@ -3,7 +3,7 @@
 use berth_model::{Key, Phase, Pod};
 
 use crate::{
-    cluster::LOCK,
+    cluster::lock_holder,
     state::{Fault, Gang, Shape},
     world::World,
 };
@@ -80,8 +80,7 @@ impl World {
         }
         let name = target.name.clone();
         self.after(0..=300, move |world| {
-            let lock = world.server.nodes.get(&name).and_then(|node| node.annotations.get(LOCK));
-            let name = lock.and_then(|lock| lock.rsplit(',').next()).unwrap_or(&name);
+            let name = world.server.nodes.get(&name).and_then(lock_holder).unwrap_or(&name);
             if let Some(pod) = world.server.pods.get(name).cloned() {
                 world.disturb_pod(pod);
             }

@@ -23,7 +23,7 @@ use std::{num::NonZeroUsize, ops::Range, panic::catch_unwind, thread};
 use state::Fault;
 use world::{Counts, World};
 
-const SEEDS: Range<u64> = 0..1000;
+const SEEDS: Range<u64> = 0..1400;
 
 fn chosen_seeds() -> Option<Range<u64>> {
     berth_e2e::seeds_in("BERTH_FAULT_SEEDS")

@@ -18,11 +18,14 @@ use crate::state::{
 pub(crate) type Counts = BTreeMap<String, u64>;
 
 /// Outcomes that must occur often, or the runs would prove nothing.
-pub(crate) const MILESTONES: [&str; 14] = [
+pub(crate) const MILESTONES: [&str; 17] = [
     "bound: Plain",
     "bound: Nvidia",
     "bound: Ascend",
     "bound: GpuShare",
+    "bound: Mig",
+    "bound: Cambricon",
+    "bound: Enflame",
     "bound in a gang",
     "refused in a gang",
     "holding room",
@@ -75,7 +78,7 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         Self {
             plan: FaultPlan::new(&mut rng, bug),
-            machines: Machine::random(&mut rng),
+            machines: Machine::random(&mut rng, seed),
             rng,
             now: 0,
             server: Server::default(),

@@ -82,7 +82,7 @@ impl GpuShare {
         let by_index = self.version == GpuShareVersion::New && matched.is_some();
         let visible = if by_index { index.to_string() } else { format!("GPU-{}-{index}", machine.name) };
         let mut grant = self.reply(machine, &visible, &index.to_string(), units);
-        grant.devices.push(Device { id: index.to_string(), memory: units, cores: 0 });
+        grant.devices.push(Device::new(&index.to_string(), units, 0));
         grant.served = matched.as_ref().map(spec::title);
         Ok(grant)
     }
@@ -170,20 +170,18 @@ impl Plugin for GpuShare {
         })
     }
 
-    fn uses_node_lock(&self) -> bool {
+    fn needs_one_pod_in_flight(&self) -> bool {
         false
     }
 
     fn room(&self, card: &Card) -> CardCapacity {
         let memory = if self.unit == Unit::GiB { card.memory / 1024 } else { card.memory };
-        CardCapacity { slots: memory, memory }
+        CardCapacity { slots: memory, memory, cores: 100 }
     }
 
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {
         let Some(index) = spec::annotation(pod, INDEX) else { return Vec::new() };
-        let share = |container| {
-            vec![Device { id: index.to_owned(), memory: spec::limit(container, MEMORY), cores: 0 }]
-        };
+        let share = |container| vec![Device::new(index, spec::limit(container, MEMORY), 0)];
         spec::callers(pod, MEMORY).into_iter().map(share).collect()
     }
 

@@ -85,6 +85,7 @@ impl World {
             _ if !world.is_admitting(machine, &pod) => {}
             _ if world.node_of(machine).is_none() => world.finish_admission(machine, pod, false),
             Hardware::GpuShare => world.allocate_by_size(machine, pod),
+            Hardware::Cambricon | Hardware::Enflame => world.allocate_by_flag(machine, pod),
             _ => world.allocate_by_lock(machine, pod, served),
         });
     }

@@ -2,7 +2,7 @@
 
 use berth_model::Node;
 
-use super::plugins::{INTERRUPTED, LOCK};
+use super::plugins::{BARE_HOLDER, BARE_LOCK, INTERRUPTED, LOCK};
 use crate::{
     state::{Hardware, Machine},
     world::World,
@@ -21,7 +21,11 @@ impl World {
     pub(crate) fn register(&mut self, machine: usize) {
         let mut node = self.machines[machine].node();
         if let Some(old) = self.node_of(machine) {
-            let kept = old.annotations.iter().filter(|(key, _)| [LOCK, INTERRUPTED].contains(key)).collect();
+            let kept = old
+                .annotations
+                .iter()
+                .filter(|(key, _)| [LOCK, BARE_LOCK, BARE_HOLDER, INTERRUPTED].contains(key))
+                .collect();
             (node.annotations, node.unschedulable) = (node.annotations.merged(&kept), old.unschedulable);
         }
         self.server.put_node(node);
@@ -39,17 +43,17 @@ impl World {
         }
     }
 
-    /// Removes a card, or puts it back. gpushare numbers its cards from 0, so it can only lose the last.
+    /// Removes a card, or puts it back. Where cards are only counted, a node can only lose the last.
     pub(crate) fn lose_or_regain_card(&mut self, machine: usize) {
         if self.node_of(machine).is_none() {
             return;
         }
         let Machine { hardware, cards, lost_a_card, .. } = &mut self.machines[machine];
         match (*hardware, *lost_a_card) {
-            (Hardware::GpuShare, true) => cards.end += 1,
-            (Hardware::GpuShare, false) if cards.end > 2 => cards.end -= 1,
-            (Hardware::Nvidia | Hardware::Ascend, true) => cards.start -= 1,
-            (Hardware::Nvidia | Hardware::Ascend, false) => cards.start += 1,
+            (Hardware::GpuShare | Hardware::Cambricon, true) => cards.end += 1,
+            (Hardware::GpuShare | Hardware::Cambricon, false) if cards.end > 2 => cards.end -= 1,
+            (Hardware::Nvidia | Hardware::Ascend | Hardware::Mig, true) => cards.start -= 1,
+            (Hardware::Nvidia | Hardware::Ascend | Hardware::Mig, false) => cards.start += 1,
             _ => return,
         }
         *lost_a_card ^= true;

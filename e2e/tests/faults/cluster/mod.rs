@@ -6,4 +6,4 @@ mod machine;
 mod plugins;
 mod server;
 
-pub(crate) use plugins::{ASSIGNED, INTERRUPTED, LOCK, PHASE, charges};
+pub(crate) use plugins::{ASSIGNED, INTERRUPTED, LOCK, PHASE, charges, lock_holder, lock_of};

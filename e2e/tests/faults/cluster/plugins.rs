@@ -5,11 +5,13 @@ use berth_model::{Node, Phase, Pod};
 use serde_json::{Value, json};
 
 use crate::{
-    state::{Fault, Hardware, Invariant, Millis, Robbery, server::merge},
+    state::{Fault, Hardware, Invariant, Machine, Millis, Robbery, Shape, server::merge},
     world::World,
 };
 
 pub(crate) const LOCK: &str = "hami.io/mutex.lock";
+pub(super) const BARE_LOCK: &str = "cambricon.com/dsmlu.lock";
+pub(super) const BARE_HOLDER: &str = "berth.scheduler/lock-holder";
 pub(crate) const INTERRUPTED: &str = "berth.scheduler/interrupted-handover";
 pub(crate) const PHASE: &str = "hami.io/bind-phase";
 pub(crate) const ASSIGNED: &str = "ALIYUN_COM_GPU_MEM_ASSIGNED";
@@ -21,7 +23,32 @@ const CLOSED_FOR: Millis = 3000;
 const PRECAUTION: Millis = 5000;
 
 fn list_key(hardware: Hardware, result: &str) -> String {
-    format!("hami.io/{}-devices-{result}", if hardware == Hardware::Nvidia { "vgpu" } else { "Ascend310P" })
+    let stem = match hardware {
+        Hardware::Ascend => "Ascend310P",
+        Hardware::Cambricon => "cambricon-mlu",
+        Hardware::Enflame => "enflame-vgpu",
+        _ => "vgpu",
+    };
+    format!("hami.io/{stem}-devices-{result}")
+}
+
+/// The annotation that is `false` until the plugin has served the pod.
+fn flag(hardware: Hardware) -> &'static str {
+    match hardware {
+        Hardware::Cambricon => "CAMBRICON_DSMLU_ASSIGHED",
+        Hardware::Enflame => "enflame.com/gcu-assigned",
+        _ => ASSIGNED,
+    }
+}
+
+pub(crate) fn lock_of(node: &Node) -> Option<&str> {
+    node.annotations.get(LOCK).or(node.annotations.get(BARE_LOCK))
+}
+
+/// The name of the pod for which the node is locked.
+pub(crate) fn lock_holder(node: &Node) -> Option<&str> {
+    let bare = node.annotations.get(BARE_HOLDER).filter(|_| node.annotations.has(BARE_LOCK));
+    node.annotations.get(LOCK).or(bare)?.rsplit(',').next()
 }
 
 /// Each card that the pod's annotations give it, with the memory, once for each container that has it.
@@ -33,10 +60,13 @@ pub(crate) fn charges(pod: &Pod, hardware: Hardware) -> Vec<(&str, u64)> {
             let size = pod.annotations.get("ALIYUN_COM_GPU_MEM_POD").map(number);
             pod.annotations.get(CARD).zip(size).into_iter().collect()
         }
-        Hardware::Nvidia | Hardware::Ascend => {
+        _ => {
             let list = pod.annotations.get(&list_key(hardware, "allocated")).unwrap_or_default();
             let devices = list.split([';', ':']).map(|device| device.split(',').collect::<Vec<_>>());
-            devices.filter(|fields| fields.len() == 4).map(|fields| (fields[0], number(fields[2]))).collect()
+            devices
+                .filter(|fields| fields.len() == 4)
+                .map(|fields| (fields[0].split('[').next().unwrap(), number(fields[2])))
+                .collect()
         }
     }
 }
@@ -69,13 +99,13 @@ impl World {
         }
         self.count("robbed");
         let was_recorded = self.node_of(machine).is_some_and(|node| node.annotations.has(INTERRUPTED));
-        let is_by_size = self.machines[machine].hardware == Hardware::GpuShare;
+        let has_lock = self.machines[machine].hardware.has_lock();
         let kubelet = &mut self.machines[machine].kubelet;
         kubelet.robbed.insert(victim.uid.clone(), Robbery { at: self.now, was_recorded });
         kubelet.failures += 1;
 
-        // A gpushare pod leaves no lock, so a later process may not know that it was lost.
-        let may_be_unknown = is_by_size
+        // Without a lock, a later process may not know that a pod was lost.
+        let may_be_unknown = !has_lock
             && (kubelet.has_ambiguous_pods || self.origins[&caller.uid].process < self.processes_started);
         // An unbound victim may be a new pod of the lost pod's name, which the old lock names too.
         let is_early = victim.node.is_some()
@@ -88,14 +118,14 @@ impl World {
         }
     }
 
-    /// HAMi's plugins for NVIDIA and Ascend.
+    /// HAMi's plugins for NVIDIA, with or without MIG, and for Ascend.
     pub(super) fn allocate_by_lock(&mut self, machine: usize, caller: Pod, served: usize) {
         let (hardware, is_new) = (self.machines[machine].hardware, self.machines[machine].has_new_plugin);
         let found = self.find_by_lock(machine).cloned();
         let key = list_key(hardware, "to-allocate");
         let list = found.as_ref().and_then(|pod| pod.annotations.get(&key)).unwrap_or_default().to_owned();
         let mut segments: Vec<_> = list.split(';').collect();
-        let writes_to_pod = hardware == Hardware::Nvidia || is_new;
+        let writes_to_pod = hardware != Hardware::Ascend || is_new;
         let fits = |&at: &usize| {
             !writes_to_pod || segments[at].matches(':').count() == self.shapes[&caller.uid].cards
         };
@@ -151,8 +181,8 @@ impl World {
     /// Removes the lock of the pod that the plugin found. Old plugins remove whichever lock there is.
     fn release_lock(&mut self, machine: usize, caller: &Pod, found: &Pod) {
         let Some(node) = self.node_of(machine).cloned() else { return };
-        let Some(name) = node.annotations.get(LOCK).and_then(|lock| lock.rsplit(',').next()) else { return };
-        if found.key.name != name && self.machines[machine].has_new_plugin {
+        let Some(name) = lock_holder(&node) else { return };
+        if found.key.name != name && self.machines[machine].has_new_plugin && node.annotations.has(LOCK) {
             return;
         }
         if let Some(holder) = self.server.pods.get(name).cloned()
@@ -160,33 +190,74 @@ impl World {
         {
             self.rob(machine, caller, &holder);
         }
-        self.server.put_node(Node { annotations: merge(&node.annotations, &json!({LOCK: null})), ..node });
+        self.server.put_node(Node {
+            annotations: merge(&node.annotations, &json!({LOCK: null, BARE_LOCK: null})),
+            ..node
+        });
     }
 
-    /// The pods that gpushare's plugin would match to a call of this size.
-    pub(crate) fn unassigned(&self, node: &str, size: u64) -> impl Iterator<Item = &Pod> {
+    /// The pods that a plugin which goes by flags would match to a call for this shape. Only gpushare's heeds the size.
+    pub(crate) fn unassigned(&self, node: &str, shape: Shape) -> impl Iterator<Item = &Pod> {
         self.server.pods_on(node).filter(move |pod| {
             pod.phase == Phase::Pending
-                && pod.annotations.get(ASSIGNED) == Some("false")
-                && self.shapes[&pod.uid].memory == size
+                && pod.annotations.get(flag(shape.hardware)) == Some("false")
+                && (shape.hardware != Hardware::GpuShare || self.shapes[&pod.uid].memory == shape.memory)
         })
+    }
+
+    /// Notes the exempt window: no process knows of a lost pod, and the call of the pod that it robbed comes very late.
+    fn note_late_call(&mut self, machine: usize, caller: &Pod) -> Option<Robbery> {
+        let Machine { kubelet, hardware, .. } = &mut self.machines[machine];
+        let robbery = kubelet.robbed.get(&caller.uid).copied();
+        kubelet.has_ambiguous_pods |= !hardware.has_lock()
+            && robbery.is_some_and(|it| !it.was_recorded && self.now >= it.at + PRECAUTION);
+        robbery
+    }
+
+    /// Enflame's plugin serves the first pod whose flag is `false`. Cambricon's fails if there are two, and removes
+    /// whichever lock there is after setting the flag.
+    pub(super) fn allocate_by_flag(&mut self, machine: usize, caller: Pod) {
+        let (name, shape) = (self.machines[machine].name.clone(), self.shapes[&caller.uid]);
+        let waiting: Vec<_> = self.unassigned(&name, shape).cloned().collect();
+        let found = waiting.first().filter(|_| waiting.len() == 1 || !shape.hardware.has_lock()).cloned();
+        let is_robbed = self.note_late_call(machine, &caller).is_some();
+        if self.is_lost(machine, &caller) {
+            self.count("call for a lost pod");
+            found.iter().for_each(|victim| self.rob(machine, &caller, victim));
+        } else if !found.as_ref().map_or(is_robbed, |pod| pod.uid == caller.uid)
+            && !self.machines[machine].kubelet.has_ambiguous_pods
+        {
+            let waiting: Vec<_> = waiting.iter().map(|pod| &pod.uid).collect();
+            return self
+                .violate(Invariant::OwnDevices, format!("the call for {} found {waiting:?}", caller.uid));
+        }
+        let Some(pod) = found.filter(|_| !self.fails(machine, Fault::FailedAllocate)) else {
+            return self.finish_admission(machine, caller, false);
+        };
+        self.annotate(&pod, json!({flag(shape.hardware): "true"}));
+        let longest = if self.one_in(8) { 2000 } else { 30 };
+        self.after(1..=longest, move |world| {
+            if !world.is_admitting(machine, &caller) {
+                return;
+            }
+            if shape.hardware.has_lock() && !world.injects(Fault::ForgottenLock, 4) {
+                world.release_lock(machine, &caller, &pod);
+            }
+            world.finish_admission(machine, caller, true);
+        });
     }
 
     /// gpushare's plugin takes the oldest pod of the call's size, or else the node's only card.
     pub(super) fn allocate_by_size(&mut self, machine: usize, caller: Pod) {
         let name = self.machines[machine].name.clone();
         let assumed = |pod: &&Pod| pod.annotations.get("ALIYUN_COM_GPU_MEM_ASSUME_TIME").map(String::from);
-        let matched = self.unassigned(&name, self.shapes[&caller.uid].memory).min_by_key(assumed).cloned();
+        let matched = self.unassigned(&name, self.shapes[&caller.uid]).min_by_key(assumed).cloned();
         let only_card = (self.machines[machine].cards.len() == 1).then_some("0");
         let received = matched.as_ref().map_or(only_card, |pod| pod.annotations.get(CARD));
 
-        // The exempt window: no process knows of the lost pod, and the robbed pod's own call comes very late.
-        let kubelet = &mut self.machines[machine].kubelet;
-        let robbery = kubelet.robbed.get(&caller.uid).copied();
-        kubelet.has_ambiguous_pods |=
-            robbery.is_some_and(|it| !it.was_recorded && self.now >= it.at + PRECAUTION);
-
-        let may_differ = kubelet.has_ambiguous_pods || (robbery.is_some() && received.is_none());
+        let robbery = self.note_late_call(machine, &caller);
+        let may_differ =
+            self.machines[machine].kubelet.has_ambiguous_pods || (robbery.is_some() && received.is_none());
         if self.is_lost(machine, &caller) {
             self.count("call for a lost pod");
             if let Some(victim) = matched.as_ref().filter(|_| only_card.is_none()) {

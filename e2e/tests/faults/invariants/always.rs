@@ -6,7 +6,7 @@ use berth_model::{Labels, Phase, Pod};
 
 use crate::{
     cluster::charges,
-    state::{Hardware, Invariant, NODE_CPUS, Origin, Sender},
+    state::{Hardware, Invariant, NODE_CPUS, Origin, Sender, mig},
     world::World,
 };
 
@@ -43,6 +43,11 @@ impl World {
                 let is_usable = shown.node_id(node).and_then(|id| shown.node(id)).is_some_and(|node| {
                     let is_listed = |card: &str| match card.parse::<i64>() {
                         Ok(index) => index < node.capacity.amount("aliyun.com/gpu-count"),
+                        Err(_) if let Some((_, index)) = card.rsplit_once("-mlu-") => {
+                            index.parse::<i64>().unwrap() * 100
+                                < node.capacity.amount("cambricon.com/mlu.smlu.vcore")
+                        }
+                        Err(_) if shape.hardware == Hardware::Enflame => card.starts_with(&*node.name),
                         Err(_) => {
                             node.annotations.iter().any(|(_, registration)| registration.contains(card))
                         }
@@ -50,7 +55,9 @@ impl World {
                     !node.unschedulable && cards.iter().all(|(card, _)| is_listed(card))
                 });
                 let is_as_asked = cards.len() == shape.containers * shape.cards
-                    && cards.iter().all(|&(_, memory)| memory == shape.memory);
+                    && cards.iter().all(|&(_, memory)| {
+                        memory == shape.memory || (shape.hardware == Hardware::Mig && memory > shape.memory)
+                    });
                 (!is_usable || !is_as_asked)
                     .then(|| format!("{} is sent to {node}, cards {cards:?}", pod.uid))
             }
@@ -93,18 +100,18 @@ impl World {
         };
 
         let cpus = self.usage_of(node, |pod| !is_exempt(pod)).cpus;
-        let memory =
-            self.usage_of(node, |pod| shape.hardware != Hardware::GpuShare || !is_exempt(pod)).memory;
+        let memory = self.usage_of(node, |pod| shape.hardware.has_lock() || !is_exempt(pod)).memory;
         let mut cards = charges(&self.server.pods[name], shape.hardware).into_iter();
         let fault = match cards.find(|(card, _)| memory[card] > shape.hardware.card_memory()) {
             Some((card, _)) => Some(format!("{uid} brings card {card} of {node} to {}", memory[card])),
             None => (cpus > NODE_CPUS).then(|| format!("{uid} brings {node} to {cpus} CPUs")),
         };
+        let fault = fault.or_else(|| mig::clash(&self.usage_of(node, |_| true).instances));
 
         let others_pending =
             self.server.pods_on(node).any(|pod| pod.uid != uid && pod.phase == Phase::Pending);
         let has_ambiguous_pods = (self.machines[machine].kubelet.has_ambiguous_pods && others_pending)
-            || self.unassigned(node, shape.memory).any(is_exempt);
+            || (!shape.hardware.has_lock() && self.unassigned(node, shape).any(is_exempt));
         self.machines[machine].kubelet.has_ambiguous_pods = has_ambiguous_pods;
         if let Some(fault) = fault {
             self.violate(Invariant::NoOverbooking, fault);

@@ -6,15 +6,14 @@ use jiff::Timestamp;
 
 use super::gangs::GangState;
 use crate::{
-    cluster::LOCK,
+    cluster::lock_of,
     state::{Invariant, Shape},
     world::World,
 };
 
 impl World {
     pub(crate) fn check_at_rest(&mut self) {
-        let locked =
-            self.server.nodes.values().find_map(|node| Some((&node.name, node.annotations.get(LOCK)?)));
+        let locked = self.server.nodes.values().find_map(|node| Some((&node.name, lock_of(node)?)));
         if let Some((node, lock)) = locked {
             self.violate(Invariant::NoLockLeft, format!("{node} has the lock {lock}"));
         }

@@ -6,7 +6,7 @@ use berth_model::Pod;
 
 use crate::{
     cluster::charges,
-    state::{Machine, NODE_CPUS, Shape},
+    state::{Hardware, Machine, NODE_CPUS, Shape, mig},
     world::World,
 };
 
@@ -17,6 +17,7 @@ pub(super) struct Usage<'a> {
     units: u64,
     /// The memory in use, by card.
     pub(super) memory: BTreeMap<&'a str, u64>,
+    pub(super) instances: Vec<mig::Instance>,
 }
 
 impl World {
@@ -27,6 +28,9 @@ impl World {
             let shape = self.shapes[&pod.uid];
             used.cpus += shape.cpus;
             used.units += shape.units() * shape.containers as u64;
+            if shape.hardware == Hardware::Mig {
+                used.instances.extend(mig::instances(pod));
+            }
             for (card, memory) in charges(pod, shape.hardware) {
                 *used.memory.entry(card).or_default() += memory;
             }
@@ -51,6 +55,15 @@ impl Usage<'_> {
             .collect();
         let units = (machine.hardware.units_per_card() * free.len() as u64).saturating_sub(self.units);
         let by_units = units / (shape.units() * shape.containers as u64);
+        if shape.hardware == Hardware::Mig {
+            let instances = mig::room(
+                &self.instances,
+                &Vec::from_iter(machine.card_ids()),
+                machine.has_new_plugin,
+                shape.memory,
+            );
+            return (by_cpu.min(by_units) as usize).min(instances / (shape.containers * shape.cards));
+        }
         let mut take_cards = || {
             let cards = free.iter_mut().filter(|free| **free >= shape.memory).take(shape.cards);
             cards.map(|free| *free -= shape.memory).count() == shape.cards

@@ -14,7 +14,7 @@ use writes::SERVER_TIMEOUT;
 
 use crate::{
     cluster::INTERRUPTED,
-    state::{Bug, Fault, Millis, Process},
+    state::{Bug, Fault, Millis, Process, mig},
     world::World,
 };
 
@@ -23,11 +23,13 @@ impl World {
     pub(crate) fn planner(&self) -> Planner {
         let holds = self.plan.holds_room && self.bug != Some(Bug::RoomIsNeverHeld);
         let args = json!({"holdAfterSeconds": holds.then_some(5)});
-        let mut plugins = vec![json!({"name": "Coscheduling", "args": args})];
+        let devices = json!({"name": "HAMi", "args": {"deviceConfigFile": "device-config.yaml"}});
+        let mut plugins = vec![json!({"name": "Coscheduling", "args": args}), devices];
         plugins
             .extend(self.plan.moves_pods.then(|| json!({"name": "Defragment", "args": {"afterSeconds": 2}})));
         let profile = tree::read_strictly(&json!({"pluginConfig": plugins}));
-        berth_plugins::assemble(&[profile.unwrap()], &|_| Ok(None)).unwrap().planner
+        let read = |path: &str| Ok((path == "device-config.yaml").then(mig::device_config));
+        berth_plugins::assemble(&[profile.unwrap()], &read).unwrap().planner
     }
 
     pub(crate) fn start_process(&mut self) {

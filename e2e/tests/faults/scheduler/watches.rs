@@ -6,7 +6,7 @@ use berth_engine::{Event, Watch};
 use berth_model::{Kind, Object};
 
 use crate::{
-    cluster::{INTERRUPTED, LOCK},
+    cluster::{INTERRUPTED, lock_of},
     state::{Change, Fault, WatchStream},
     world::World,
 };
@@ -33,7 +33,7 @@ fn describe(change: &Change) -> String {
         ),
         Change::Put(Object::Node(node)) => {
             let cordoned = if node.unschedulable { " cordoned" } else { "" };
-            let [lock, interrupted] = [LOCK, INTERRUPTED].map(|key| node.annotations.get(key));
+            let [lock, interrupted] = [lock_of(node), node.annotations.get(INTERRUPTED)];
             format!("{} v{}{cordoned} lock {lock:?} interrupted {interrupted:?}", node.name, node.version)
         }
         Change::Put(Object::Other(other)) => other.key.to_string(),

@@ -7,7 +7,7 @@ use berth_model::{Kind, Node, Object, Pod, Text};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::Millis;
+use super::{Millis, mig};
 
 pub(crate) const NODE_CPUS: u64 = 8;
 
@@ -17,6 +17,12 @@ pub(crate) enum Hardware {
     Nvidia,
     Ascend,
     GpuShare,
+    /// Geometries under an old plugin, and placements under a new one.
+    Mig,
+    /// It has a lock of its own that names no pod, and a flag.
+    Cambricon,
+    /// It has a flag and no lock.
+    Enflame,
 }
 
 impl Hardware {
@@ -27,13 +33,24 @@ impl Hardware {
             Self::Nvidia => "nvidia.com/gpu",
             Self::Ascend => "huawei.com/Ascend310P",
             Self::GpuShare => "aliyun.com/gpu-mem",
+            // The other name of the count, which keeps these pods and those above to their own nodes.
+            Self::Mig => "nvidia.com/vgpu",
+            Self::Cambricon => "cambricon.com/mlu.smlu.vmemory",
+            Self::Enflame => "enflame.com/drs-gcu",
         }
+    }
+
+    /// Whether a lock shows every hand-over to a process that starts during it.
+    pub(crate) fn has_lock(self) -> bool {
+        !matches!(self, Self::GpuShare | Self::Enflame)
     }
 
     pub(crate) fn units_per_card(self) -> u64 {
         match self {
             Self::Plain => 0,
-            Self::Nvidia => 10,
+            Self::Nvidia | Self::Mig => 10,
+            Self::Cambricon => 64,
+            Self::Enflame => 6,
             Self::Ascend => 7,
             Self::GpuShare => 15,
         }
@@ -43,6 +60,8 @@ impl Hardware {
         match self {
             Self::Plain => 0,
             Self::Nvidia => 16_000,
+            Self::Mig | Self::Enflame => 40_960,
+            Self::Cambricon => 16_384,
             Self::Ascend => 21_527,
             Self::GpuShare => 15,
         }
@@ -61,9 +80,13 @@ pub(crate) struct Machine {
 
 impl Machine {
     /// One to three random machines: few enough that pods compete for them.
-    pub(crate) fn random(rng: &mut Rng) -> Vec<Self> {
-        let kinds =
-            [Hardware::Plain, Hardware::Nvidia, Hardware::Nvidia, Hardware::Ascend, Hardware::GpuShare];
+    pub(crate) fn random(rng: &mut Rng, seed: u64) -> Vec<Self> {
+        use Hardware::{Ascend, Cambricon, Enflame, GpuShare, Mig, Nvidia, Plain};
+        // The two sets take turns, a thousand seeds each. In one set, the rarest events would be too rare.
+        let kinds = match seed / 1000 % 2 {
+            0 => [Plain, Nvidia, Nvidia, Ascend, GpuShare],
+            _ => [Nvidia, Mig, Mig, Cambricon, Enflame],
+        };
         let usual = kinds[rng.usize(..kinds.len())];
         let count = rng.usize(1..=3);
         let machine = |index| {
@@ -83,6 +106,8 @@ impl Machine {
     pub(crate) fn card_ids(&self) -> impl Iterator<Item = String> {
         self.cards.clone().map(|index| match self.hardware {
             Hardware::GpuShare => index.to_string(),
+            Hardware::Cambricon => format!("{}-cambricon-mlu-{index}", self.name),
+            Hardware::Enflame => format!("{}-enflame-drs-{index}", self.name),
             _ => format!("GPU-{}-{index}", self.name),
         })
     }
@@ -90,7 +115,14 @@ impl Machine {
     pub(crate) fn node(&self) -> Node {
         let (slots, memory) = (self.hardware.units_per_card(), self.hardware.card_memory());
         let as_json = |model: &str, cores: u64| {
-            let card = |(id, index)| json!({"id": id, "index": index, "count": slots, "devmem": memory, "devcore": cores, "type": model, "health": true});
+            let card = |(id, index)| {
+                let mut card = json!({"id": id, "index": index, "count": slots, "devmem": memory, "devcore": cores, "type": model, "health": true});
+                if self.hardware == Hardware::Mig {
+                    (card["mode"], card["migProfiles"]) =
+                        ("mig".into(), json!(self.has_new_plugin.then(mig::registered)));
+                }
+                card
+            };
             self.card_ids().zip(self.cards.clone()).map(card).collect::<Value>().to_string()
         };
         let as_list =
@@ -106,6 +138,20 @@ impl Machine {
             }
             Hardware::Ascend => {
                 listed.annotation("hami.io/node-register-Ascend310P", &as_json("Ascend310P", 8))
+            }
+            Hardware::Mig => listed.annotation("hami.io/node-nvidia-register", &as_json("NVIDIA A100", 100)),
+            Hardware::Cambricon => {
+                listed.resource("cambricon.com/mlu.smlu.vcore", &(100 * self.cards.len()).to_string())
+            }
+            Hardware::Enflame => {
+                let cards: Value = self
+                    .cards
+                    .clone()
+                    .map(|index| json!({"index": index.to_string(), "capacity": slots}))
+                    .collect();
+                let capacity =
+                    json!({"devices": cards, "profiles": {"1g.6gb": "0", "3g.20gb": "1", "6g.40gb": "2"}});
+                listed.annotation("enflame.com/gcu-drs-capacity", &capacity.to_string())
             }
             Hardware::GpuShare => listed.resource("aliyun.com/gpu-count", &self.cards.len().to_string()),
         }
@@ -126,7 +172,7 @@ pub(crate) struct Kubelet {
     pub(crate) robbed: BTreeMap<Text, Robbery>,
     pub(crate) stalled_until: Millis,
     pub(crate) failures: u32,
-    /// Whether two gpushare pods of one size may be in flight in a way that no process could know of, and some pod
+    /// Whether two pods that a plugin without a lock cannot tell apart may be in flight in a way that no process could know of, and some pod
     /// is still pending.
     pub(crate) has_ambiguous_pods: bool,
 }

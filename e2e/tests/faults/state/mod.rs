@@ -2,6 +2,7 @@
 
 mod faults;
 mod machine;
+pub(crate) mod mig;
 mod process;
 pub(crate) mod server;
 mod shape;

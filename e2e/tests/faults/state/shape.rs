@@ -42,11 +42,14 @@ impl Shape {
             Hardware::Nvidia => (1, any(&[4000, 7000, 10_000])),
             Hardware::Ascend => (1, any(&[6144, 12_288])),
             Hardware::GpuShare => (1, any(&[4, 8, 8])),
+            Hardware::Mig => (1, any(&[5120, 10_240, 20_480])),
+            Hardware::Cambricon => (1, any(&[4096, 7168, 10_240])),
+            Hardware::Enflame => (1, any(&[6144, 20_480, 20_480])),
         };
         let (containers, cards) = match (hardware, rng.u8(..6)) {
             (Hardware::Plain, _) => (0, 0),
-            (Hardware::Nvidia, 0) => (2, 1),
-            (Hardware::Nvidia, 1) => (1, 2),
+            (Hardware::Nvidia | Hardware::Mig, 0) => (2, 1),
+            (Hardware::Nvidia | Hardware::Mig, 1) => (1, 2),
             _ => (1, 1),
         };
         Self { hardware, priority, cpus, containers, cards, memory, gang: None, owner: None }
@@ -60,7 +63,12 @@ impl Shape {
 
     /// What each container asks of the resource that the node lists.
     pub(crate) fn units(&self) -> u64 {
-        if self.hardware == Hardware::GpuShare { self.memory } else { self.cards as u64 }
+        match self.hardware {
+            Hardware::GpuShare => self.memory,
+            Hardware::Cambricon => self.memory / 256,
+            Hardware::Enflame => self.memory / 6144,
+            _ => self.cards as u64,
+        }
     }
 
     /// Builds the pod. Its first container has no cards, like a sidecar.
@@ -68,9 +76,12 @@ impl Shape {
         let (units, memory) = (self.units().to_string(), self.memory.to_string());
         let mut limits = vec![(self.hardware.resource(), units.as_str())];
         match self.hardware {
-            Hardware::Nvidia => limits.push(("nvidia.com/gpumem", &memory)),
+            Hardware::Nvidia | Hardware::Mig => limits.push(("nvidia.com/gpumem", &memory)),
             Hardware::Ascend => limits.push(("huawei.com/Ascend310P-memory", &memory)),
-            Hardware::Plain | Hardware::GpuShare => {}
+            Hardware::Cambricon => {
+                limits.extend([("cambricon.com/vmlu", "1"), ("cambricon.com/mlu.smlu.vcore", "1")])
+            }
+            Hardware::Plain | Hardware::GpuShare | Hardware::Enflame => {}
         }
         let mut base = pod(name).priority(self.priority).resource("cpu", &self.cpus.to_string());
         if let Some(Gang { number, minimum }) = self.gang {

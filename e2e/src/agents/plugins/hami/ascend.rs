@@ -9,7 +9,7 @@ use serde_json::json;
 
 use self::AscendVersion::*;
 use super::chips::Chip;
-use super::{Dialect, OwnerCheck, advertise, json_registration};
+use super::{Dialect, Lists, OwnerCheck, advertise, json_registration};
 use crate::NodeBuilder;
 use crate::agents::machine::{CardCapacity, Host, Plugin};
 use crate::agents::plugins::{required, required_number};
@@ -30,7 +30,7 @@ impl AscendVersion {
 /// A node with one chip.
 pub fn ascend(name: &str, version: AscendVersion, chip: Chip) -> Machine {
     let dialect = Dialect {
-        family: chip.word,
+        lists: Lists::both(chip.word),
         positional: version >= A1_4,
         strict_numbers: version >= A1_4,
         writes_phase: version >= A1_3,
@@ -78,8 +78,7 @@ impl Ascend {
         } else {
             // Every caller gets every element, and A1.0 looks up even an empty one.
             let elements = infos.iter().filter(|info| self.version == A1_0 || !info.uuid.is_empty());
-            let devices =
-                elements.map(|info| Device { id: info.uuid.clone(), memory: 0, cores: 0 }).collect();
+            let devices = elements.map(|info| Device::new(&info.uuid, 0, 0)).collect();
             Grant { devices, served: Some(spec::title(pod)), ..Grant::default() }
         };
         ensure!(!grant.devices.is_empty(), "parse pod annotation error: {} is empty", self.name(""));
@@ -157,12 +156,12 @@ impl Plugin for Ascend {
         })
     }
 
-    fn uses_node_lock(&self) -> bool {
+    fn needs_one_pod_in_flight(&self) -> bool {
         true
     }
 
     fn room(&self, card: &Card) -> CardCapacity {
-        CardCapacity { slots: self.chip.slots(), memory: card.memory }
+        CardCapacity { slots: self.chip.slots(), memory: card.memory, cores: 100 }
     }
 
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {

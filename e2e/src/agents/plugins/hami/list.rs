@@ -19,7 +19,7 @@ pub(super) fn parse(list: &str, strict_numbers: bool) -> Result<Vec<Vec<Entry>>>
     let entry = |piece: &str| match piece.split(',').collect::<Vec<_>>()[..] {
         // An empty uuid still makes a device.
         [id, kind, memory, cores, ..] => {
-            let device = Device { id: id.to_owned(), memory: number(memory)?, cores: number(cores)? };
+            let device = Device::new(id, number(memory)?, number(cores)?);
             Ok(Entry { device, kind: kind.to_owned() })
         }
         _ => bail!("pod annotation format error: {piece:?}"),

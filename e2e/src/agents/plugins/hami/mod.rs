@@ -1,9 +1,13 @@
-//! What HAMi's NVIDIA and Ascend plugins share: finding the pod, consuming its list, releasing the lock.
+//! What the plugins that work with HAMi share: finding the pod, consuming its list, releasing the lock.
 
 pub(in crate::agents) mod ascend;
+pub(in crate::agents) mod cambricon;
 pub(in crate::agents) mod chips;
 mod list;
+pub(in crate::agents) mod mig;
 pub(in crate::agents) mod nvidia;
+mod vendor_plugin;
+pub(in crate::agents) mod vendors;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
@@ -25,8 +29,7 @@ const RELEASE_ATTEMPTS: usize = 5;
 
 /// How one plugin version differs in the protocol.
 struct Dialect {
-    /// `vgpu` or the chip's word, as in `hami.io/<family>-devices-allocated`.
-    family: &'static str,
+    lists: Lists,
     /// Keeps empty segments and infers the container from the position. These versions also take a pod whose
     /// phase is `success` for one that is being bound.
     positional: bool,
@@ -34,6 +37,20 @@ struct Dialect {
     strict_numbers: bool,
     writes_phase: bool,
     owner_check: OwnerCheck,
+}
+
+/// The keys of a pod's device lists. They are the same for a plugin that has only one.
+struct Lists {
+    /// The one from which the plugin removes what it has served.
+    consumed: String,
+    intact: String,
+}
+
+impl Lists {
+    fn both(stem: &str) -> Self {
+        let key = |suffix| format!("hami.io/{stem}-devices-{suffix}");
+        Self { consumed: key("to-allocate"), intact: key("allocated") }
+    }
 }
 
 /// How a plugin decides that the lock is its pod's, before deleting it.
@@ -47,14 +64,6 @@ enum OwnerCheck {
 }
 
 impl Dialect {
-    fn to_allocate(&self) -> String {
-        format!("hami.io/{}-devices-to-allocate", self.family)
-    }
-
-    fn allocated(&self) -> String {
-        format!("hami.io/{}-devices-allocated", self.family)
-    }
-
     /// Finds the pod to serve: the one that the lock names, unchecked, or else the first that appears to be
     /// binding.
     async fn find_pod(&self, host: &Host<'_>) -> Result<Pod> {
@@ -86,7 +95,7 @@ impl Dialect {
         count: u64,
         used_up: &str,
     ) -> Result<(Grant, String)> {
-        let text = spec::annotation(pod, &self.to_allocate()).context("device request not found")?;
+        let text = spec::annotation(pod, &self.lists.consumed).context("device request not found")?;
         let mut segments = list::parse(text, self.strict_numbers)?;
         if !self.positional {
             segments.retain(|segment| !segment.is_empty());
@@ -102,7 +111,7 @@ impl Dialect {
             grant.assumed_container = Some(container.name.clone());
         }
         let rest = list::write(&segments);
-        host.annotate(pod, json!({self.to_allocate(): rest})).await?;
+        host.annotate(pod, json!({&self.lists.consumed: rest})).await?;
         Ok((grant, rest))
     }
 
@@ -145,7 +154,7 @@ impl Dialect {
     /// The devices of each non-empty segment, in order. Positions are ignored, since old schedulers wrote
     /// placeholders and left segments out.
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {
-        let segments = list::parse(spec::annotation(pod, &self.allocated()).unwrap_or_default(), false);
+        let segments = list::parse(spec::annotation(pod, &self.lists.intact).unwrap_or_default(), false);
         let real = |segment: Vec<list::Entry>| -> Vec<Device> {
             segment.into_iter().map(|entry| entry.device).filter(|device| !device.id.is_empty()).collect()
         };
@@ -157,8 +166,8 @@ impl Dialect {
         require(pod, PHASE, "allocating")?;
         required_number(pod, BIND_TIME)?;
         required_number(pod, "hami.io/vgpu-time")?;
-        let allocated = required(pod, &self.allocated())?;
-        require(pod, &self.to_allocate(), allocated)?;
+        let allocated = required(pod, &self.lists.intact)?;
+        require(pod, &self.lists.consumed, allocated)?;
         let mut entries = list::parse(allocated, true)?.into_iter().flatten();
         ensure!(
             entries.all(|it| it.kind == kind || it.device.id.is_empty()),

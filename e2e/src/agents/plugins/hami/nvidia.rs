@@ -7,13 +7,13 @@ use k8s_openapi::api::core::v1::{Container, Pod};
 use serde_json::json;
 
 use self::NvidiaVersion::*;
-use super::{Dialect, OwnerCheck, advertise, json_registration};
+use super::{Dialect, Lists, OwnerCheck, advertise, json_registration};
 use crate::NodeBuilder;
 use crate::agents::machine::{CardCapacity, Host, Plugin};
 use crate::agents::{Card, Device, Failure, Grant, Machine, spec};
 
 /// The chart's `deviceSplitCount`.
-const SLOTS: u64 = 10;
+pub(super) const SLOTS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NvidiaVersion {
@@ -30,8 +30,12 @@ impl NvidiaVersion {
 
 /// A node with one card of 16000 MiB. Each card has ten slots.
 pub fn nvidia(name: &str, version: NvidiaVersion) -> Machine {
-    let dialect = Dialect {
-        family: "vgpu",
+    Machine::new(name, Nvidia { version, dialect: dialect(version) }, "nvidia.com/gpu", 16000)
+}
+
+pub(super) fn dialect(version: NvidiaVersion) -> Dialect {
+    Dialect {
+        lists: Lists::both("vgpu"),
         positional: version >= V2_9,
         strict_numbers: version >= V2_10,
         writes_phase: true,
@@ -41,8 +45,7 @@ pub fn nvidia(name: &str, version: NvidiaVersion) -> Machine {
             V2_8 | V2_9 => OwnerCheck::Suffix,
             V2_10 => OwnerCheck::SuffixOnEveryAttempt,
         },
-    };
-    Machine::new(name, Nvidia { version, dialect }, "nvidia.com/gpu", 16000)
+    }
 }
 
 struct Nvidia {
@@ -57,12 +60,10 @@ impl Nvidia {
         if self.version >= V2_5 {
             cards.reverse();
         }
-        let mode = |card: &Card| if card.mig { "mig" } else { "hami-core" };
         if self.version < V2_8 {
             let row = |(index, card): (usize, &Card)| {
                 let Card { id, memory, model, numa, healthy, .. } = card;
-                let tail =
-                    if self.version == V2_4 { String::new() } else { format!(",{index},{}", mode(card)) };
+                let tail = if self.version == V2_4 { String::new() } else { format!(",{index},hami-core") };
                 format!("{id},{SLOTS},{memory},100,NVIDIA-{model},{numa},{healthy}{tail}:")
             };
             return cards.into_iter().map(row).collect();
@@ -71,7 +72,7 @@ impl Nvidia {
             let prefix = if card.model.starts_with("NVIDIA") { "" } else { "NVIDIA-" };
             let mut entry = json!({
                 "id": card.id, "index": index, "count": SLOTS, "devmem": card.memory, "devcore": 100,
-                "type": format!("{prefix}{}", card.model), "numa": card.numa, "mode": mode(card),
+                "type": format!("{prefix}{}", card.model), "numa": card.numa, "mode": "hami-core",
                 "health": card.healthy,
             });
             if self.version < V2_10 {
@@ -131,12 +132,12 @@ impl Plugin for Nvidia {
         })
     }
 
-    fn uses_node_lock(&self) -> bool {
+    fn needs_one_pod_in_flight(&self) -> bool {
         true
     }
 
     fn room(&self, card: &Card) -> CardCapacity {
-        CardCapacity { slots: SLOTS, memory: card.memory }
+        CardCapacity { slots: SLOTS, memory: card.memory, cores: 100 }
     }
 
     fn booked(&self, pod: &Pod) -> Vec<Vec<Device>> {
