@@ -38,8 +38,12 @@ rules:
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims]
+    resources: [resourceslices, deviceclasses, devicetaintrules]
     verbs: [list, watch]
+  # Berth creates and deletes only the claims for extended resources that a DeviceClass serves.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [list, watch, patch, create, delete]
   # From Kubernetes 1.36, a change to reservedFor also needs the right to resourceclaims/binding.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]

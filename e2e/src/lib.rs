@@ -21,6 +21,7 @@
 pub mod agents;
 mod berth;
 mod binary;
+pub mod claims;
 mod cluster;
 mod control_plane;
 pub mod demo;

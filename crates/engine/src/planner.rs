@@ -10,7 +10,7 @@ use crate::{
     cycle::{Answer, Asker, Cycle},
     explain::{self, Diagnosis, Explanation, GangVerdicts, Review},
     framework::{
-        Assignment, BindStep, ClusterEvents, ClusterReport, Describe, Gauges, NamedPlugin, NodeReport,
+        Assignment, BindStep, ClusterEvents, ClusterReport, Describe, Gauges, NamedPlugin, NodeReport, Patch,
         PodClass, Question, ReconcileResult, RetryHint, Server, Watch,
     },
     nodes::{NodeId, NodeSet},
@@ -332,6 +332,10 @@ impl Planner {
 
     pub(crate) fn pre_bind(&self, booked: &Placement, now: Timestamp) -> BindStep {
         plan::pre_bind(&self.state, booked, now)
+    }
+
+    pub(crate) fn unreserve(&self, pod: &Arc<Pod>, now: Timestamp) -> Option<Patch> {
+        Cycle::unprepared(&self.state, pod, now).unreserve(&self.state)
     }
 
     pub(crate) fn apply_and_review(&mut self, pod: Box<Pod>, now: Timestamp) -> Option<Review> {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use berth_engine::{Outcome, Request, Write};
+use berth_engine::{Outcome, Patch, Request, Write};
 use berth_model::{Key, Kind, Pod};
 use bytes::Bytes;
 use http::{Method, header::CONTENT_TYPE};
@@ -50,7 +50,6 @@ impl Verb {
 pub(crate) struct Call {
     pub(crate) verb: Verb,
     pub(crate) kind: Kind,
-    /// The name is empty when the call creates an object.
     pub(crate) key: Key,
     /// Empty, or a path suffix such as `/status`.
     pub(crate) subresource: &'static str,
@@ -92,7 +91,14 @@ impl From<&Request> for Call {
                     json!({"metadata": {"name": pod.key.name}, "deleteOptions": options}),
                 )
             }
-            Request::Patch(patch) => (Verb::Merge, patch.subresource, patch.body.clone()),
+            Request::Patch(Patch { verb, subresource, body, .. }) => {
+                let verb = match verb {
+                    berth_engine::Verb::Merge => Verb::Merge,
+                    berth_engine::Verb::Create => Verb::Create,
+                    berth_engine::Verb::Delete => Verb::Delete,
+                };
+                (verb, *subresource, body.clone())
+            }
         };
         Self { verb, kind, key: key.clone(), subresource, body }
     }
@@ -116,12 +122,14 @@ impl Call {
         format!("{verb} {}{}", self.kind.plural, self.subresource)
     }
 
-    fn path(&self) -> String {
+    fn path(&self, served: Kind) -> String {
         let Key { namespace, name } = &self.key;
         let collection =
-            Compact::<Others>::url_path(&self.kind, Some(namespace.as_str()).filter(|it| !it.is_empty()));
-        let slash = if name.is_empty() { "" } else { "/" };
-        format!("{collection}{slash}{name}{}", self.subresource)
+            Compact::<Others>::url_path(&served, Some(namespace.as_str()).filter(|it| !it.is_empty()));
+        match (self.verb, self.subresource) {
+            (Verb::Create, "") => collection,
+            (_, subresource) => format!("{collection}/{name}{subresource}"),
+        }
     }
 }
 
@@ -175,7 +183,8 @@ impl Writer {
         // The server's timeout starts only when the request arrives, so the client has a deadline too. The timeout
         // is at least 1 ms because 0 means none.
         let timeout = left.min(SERVER_TIMEOUT);
-        let path = format!("{}?timeout={}ms", call.path(), timeout.as_millis().max(1));
+        let path =
+            format!("{}?timeout={}ms", call.path(self.api.served(call.kind)), timeout.as_millis().max(1));
         // Leadership is checked again at the socket, since a decision or a slow connection may come in between.
         let leadership = self.leadership.clone();
         let check =

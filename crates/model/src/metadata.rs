@@ -14,6 +14,7 @@ pub struct Metadata {
     pub annotations: Labels,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
+    pub finalizers: Vec<Text>,
     owner_references: Vec<OwnerReference>,
 }
 

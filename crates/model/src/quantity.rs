@@ -33,6 +33,15 @@ impl Quantity {
         Self(units as u128 * NANOS_PER_UNIT)
     }
 
+    pub fn from_nanos(nanos: u128) -> Self {
+        Self(nanos).min(Self::MAX)
+    }
+
+    /// Billionths, exactly.
+    pub const fn nanos(self) -> u128 {
+        self.0
+    }
+
     /// Whole units, rounded up.
     pub fn units(self) -> i64 {
         self.ceil(NANOS_PER_UNIT)

@@ -27,6 +27,7 @@ mod words;
 
 pub use config::{ProfileConfig, ReadFile};
 pub use devices::{Admission, PinnedPod, hook_commands, plugins_with_expiring_tokens};
+pub use dra::{RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE};
 pub use registry::{Assembly, admission, assemble};
 pub use resource_quota::{
     QuotaSpec, RESOURCE_QUOTA, ResourceQuota, in_namespace, quota_charge, quota_resource,

@@ -32,7 +32,7 @@ const PLUGINS: &[Entry] = &[
         .scores_upstream(),
     Entry::new(&["PodTopologySpread"], topology::spread::build).filters().scores(2),
     Entry::new(&["InterPodAffinity"], topology::affinity::build).filters().scores(2),
-    Entry::new(&["DynamicResources"], dra::build).filters().scores_upstream(),
+    Entry::new(&["DynamicResources"], dra::build).filters().scores(2),
     Entry::without_args::<features::NodeDeclaredFeatures>(&["NodeDeclaredFeatures"]).filters(),
     Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),

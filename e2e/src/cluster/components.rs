@@ -72,7 +72,8 @@ impl Cluster {
     fn component(&self, program: &str, flags: &[&str]) -> Component {
         // Until 1.23 they also served plain HTTP, on every interface.
         let ports = ["--secure-port=0"].iter().chain((programs::minor_release() < 23).then_some(&"--port=0"));
-        let flags: Vec<_> = flags.iter().chain(ports).map(|&flag| flag.to_owned()).collect();
+        let flags: Vec<_> =
+            self.plane.feature_gates().iter().chain(flags).chain(ports).copied().map(String::from).collect();
         Component(Process::spawn(&programs::path(program), &flags, &self.plane.scratch))
     }
 }

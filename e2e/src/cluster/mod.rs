@@ -25,6 +25,13 @@ static IDLE: Mutex<Vec<(Arc<ControlPlane>, Checkpoint)>> = Mutex::new(Vec::new()
 /// Caps the pool. On a machine with many cores, waiting for a control plane is faster than starting one per test.
 static LEASES: Semaphore = Semaphore::const_new(4);
 
+/// The API server's flags, the feature gates first.
+const DEVICE_FEATURES: [&str; 2] = [
+    "--feature-gates=DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRADeviceTaints=true,\
+     DRAExtendedResource=true,DRAPartitionableDevices=true",
+    "--runtime-config=resource.k8s.io/v1alpha3=true",
+];
+
 /// A control plane that one test has to itself. It starts with Berth's account and role, and no nodes.
 ///
 /// Methods name a namespaced object as `name`, in `default`, or as `namespace/name`.
@@ -38,15 +45,26 @@ pub struct Cluster {
 impl Cluster {
     /// Borrows a control plane from this process's pool, wiped of all that earlier tests did.
     pub async fn lease() -> Self {
+        Self::lease_with(&[]).await
+    }
+
+    /// The same, with every feature of Dynamic Resource Allocation that Berth serves. It needs Kubernetes 1.34.
+    pub async fn lease_with_device_features() -> Self {
+        Self::lease_with(&DEVICE_FEATURES).await
+    }
+
+    async fn lease_with(flags: &[&str]) -> Self {
         let permit = LEASES.acquire().await.expect("the semaphore is never closed");
-        let idle = IDLE.lock().unwrap().pop();
+        let is_alike =
+            |(plane, _): &mut (Arc<ControlPlane>, _)| plane.feature_gates() == flags.first().copied();
+        let idle = IDLE.lock().unwrap().extract_if(.., is_alike).next();
         let (mut cluster, checkpoint) = match idle {
             Some((plane, mut checkpoint)) => {
                 plane.etcd.rewind(&mut checkpoint).await;
                 (Self::on(plane), checkpoint)
             }
             None => {
-                let cluster = Self::private().await;
+                let cluster = Self::private_with(flags).await;
                 let checkpoint = cluster.plane.etcd.checkpoint().await;
                 (cluster, checkpoint)
             }
@@ -57,14 +75,19 @@ impl Cluster {
 
     /// Starts a control plane that nothing used before, and that ends with this value.
     pub async fn private() -> Self {
-        let cluster = Self::on(Arc::new(ControlPlane::start().await));
+        Self::private_with(&[]).await
+    }
+
+    /// The same, with more flags for the API server.
+    pub async fn private_with(flags: &[&str]) -> Self {
+        let cluster = Self::on(Arc::new(ControlPlane::start(flags).await));
         cluster.install_account().await;
         cluster
     }
 
     /// A private control plane on which, as in a real cluster, a pod gets its priority from its PriorityClass.
     pub async fn with_priority_classes() -> Self {
-        let plane = ControlPlane::start_at(loopback::free_address(), NEED_CONTROLLERS).await;
+        let plane = ControlPlane::start_at(loopback::free_address(), NEED_CONTROLLERS, &[]).await;
         let cluster = Self::on(Arc::new(plane));
         cluster.install_account().await;
         cluster
@@ -72,7 +95,7 @@ impl Cluster {
 
     /// An empty cluster with every admission plugin, inside a network namespace that has the Service's address.
     pub(crate) async fn at_service_address() -> Self {
-        Self::on(Arc::new(ControlPlane::start_at(SERVICE, "").await))
+        Self::on(Arc::new(ControlPlane::start_at(SERVICE, "", &[]).await))
     }
 
     fn on(plane: Arc<ControlPlane>) -> Self {

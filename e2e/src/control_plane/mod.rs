@@ -36,12 +36,12 @@ pub(crate) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(crate) async fn start() -> Self {
+    pub(crate) async fn start(more_flags: &[&str]) -> Self {
         // Without the plugin `Priority`, a pod can set its priority with no PriorityClass.
-        Self::start_at(loopback::free_address(), &format!("{NEED_CONTROLLERS},Priority")).await
+        Self::start_at(loopback::free_address(), &format!("{NEED_CONTROLLERS},Priority"), more_flags).await
     }
 
-    pub(crate) async fn start_at(address: SocketAddr, disabled_admission: &str) -> Self {
+    pub(crate) async fn start_at(address: SocketAddr, disabled_admission: &str, more_flags: &[&str]) -> Self {
         let scratch = Scratch::new();
         let credentials = Credentials::generate(&scratch);
         let etcd = Etcd::start(&scratch).await;
@@ -59,6 +59,7 @@ impl ControlPlane {
             ]
             .map(String::from),
         );
+        flags.extend(more_flags.iter().map(|&flag| flag.to_owned()));
         let api_server = Process::spawn(&programs::path("kube-apiserver"), &flags, &scratch);
         let admin_kubeconfig = write_kubeconfig(
             &scratch,
@@ -90,6 +91,11 @@ impl ControlPlane {
             namespaces.get("default").await.and(namespaces.get("kube-system").await)
         })
         .await;
+    }
+
+    /// The flag that sets the server's feature gates, if it has one. The other components need the same.
+    pub(crate) fn feature_gates(&self) -> Option<&str> {
+        self.flags.iter().map(String::as_str).find(|flag| flag.starts_with("--feature-gates"))
     }
 
     pub(crate) fn is_running(&self) -> bool {

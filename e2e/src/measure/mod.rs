@@ -3,6 +3,7 @@
 mod balance;
 mod bare;
 mod churn;
+mod claims;
 mod costly;
 mod engine;
 mod failover;
@@ -39,6 +40,8 @@ pub enum Benchmark {
     Costly(costly::Costly),
     /// Hand GPU slices over to simulated plugins, with Berth and with a bare client that replays its writes.
     Slices(slices::Slices),
+    /// Allocate ResourceClaims with Berth, with kube-scheduler and with a bare client that replays Berth's writes.
+    Claims(claims::Claims),
     /// Scrape the metrics of a large cluster, and time pods meanwhile.
     Scrape(scrape::Scrape),
     /// Simulate DRS's workloads, and compare how level each way of scoring keeps the nodes.
@@ -65,6 +68,7 @@ impl Benchmark {
             Self::Engine(engine) => engine.run(),
             Self::Costly(costly) => costly.run(),
             Self::Slices(slices) => slices.run().await,
+            Self::Claims(claims) => claims.run().await,
             Self::Scrape(scrape) => scrape.run().await,
             Self::Balance(balance) => balance.run(),
             Self::Packing(packing) => exit_on_error(packing.run()),

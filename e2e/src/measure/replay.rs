@@ -98,7 +98,7 @@ async fn fill(
     }
 }
 
-async fn announce(client: &Client, pod: &str, node: &str) {
+pub(super) async fn announce(client: &Client, pod: &str, node: &str) {
     let event = json!({
         "metadata": {"name": format!("{pod}.scheduled")},
         "eventTime": format!("{:.6}", Timestamp::now()),

@@ -48,6 +48,21 @@ impl PodBuilder {
         self
     }
 
+    /// Has the pod use a ResourceClaim that exists by this name.
+    pub fn claim(mut self, name: &str) -> Self {
+        push(&mut self.0["spec"]["resourceClaims"], json!({"name": name, "resourceClaimName": name}));
+        self
+    }
+
+    /// Has the claim controller make the pod a ResourceClaim from this template.
+    pub fn claim_from(mut self, template: &str) -> Self {
+        push(
+            &mut self.0["spec"]["resourceClaims"],
+            json!({"name": template, "resourceClaimTemplateName": template}),
+        );
+        self
+    }
+
     pub fn priority(self, priority: i32) -> Self {
         self.with(json!({"spec": {"priority": priority}}))
     }

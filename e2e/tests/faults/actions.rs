@@ -62,25 +62,39 @@ impl World {
 
     fn random_shape(&mut self) -> Shape {
         let hardware = self.machines[self.rng.usize(..self.machines.len())].hardware;
-        Shape::random(&mut self.rng, hardware, self.plan.has_priorities)
+        let shape = Shape::random(&mut self.rng, hardware, self.plan.has_priorities);
+        if self.plan.has_claims { shape.with_claims(&mut self.rng) } else { shape }
     }
 
     pub(crate) fn create_pod(&mut self, name: &str, shape: Shape) {
         let uid = format!("{name}#{}", self.shapes.len());
         self.log(|| format!("{uid} is {shape:?}"));
-        self.server.put_pod(Pod { uid: uid.as_str().into(), created: self.server_time(), ..shape.pod(name) });
+        let mut pod = Pod { uid: uid.as_str().into(), created: self.server_time(), ..shape.pod(name) };
+        self.add_claims(&mut pod, shape);
+        self.server.put_pod(pod);
         self.shapes.insert(uid.into(), shape);
     }
 
     /// Sometimes deletes, finishes or updates the pod that the scheduler is writing to, or that holds the node's
-    /// lock.
+    /// lock. While it writes to a claim, another scheduler sometimes allocates.
     pub(crate) fn interfere_with(&mut self, target: &Key) {
+        if self.plan.actions_left > 0 && self.server.claims.contains_key(&target.name) && self.one_in(6) {
+            let machine = self.rng.usize(..self.machines.len());
+            self.after(0..=20, move |world| world.allocate_as_rival(machine));
+        }
         if self.plan.actions_left == 0 || !self.one_in(10) {
             return;
         }
         let name = target.name.clone();
         self.after(0..=300, move |world| {
-            let name = world.server.nodes.get(&name).and_then(lock_holder).unwrap_or(&name);
+            // A claim's name starts with its pod's UID.
+            let name = world
+                .server
+                .nodes
+                .get(&name)
+                .and_then(lock_holder)
+                .or(name.split('#').next())
+                .unwrap_or(&name);
             if let Some(pod) = world.server.pods.get(name).cloned() {
                 world.disturb_pod(pod);
             }

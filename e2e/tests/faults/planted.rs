@@ -1,12 +1,12 @@
 //! Bugs planted between the engine and the cluster, to show that the invariants can fail.
 
-use berth_engine::{Event, Outcome, Request};
+use berth_engine::{Event, Outcome, Patch, Request};
 use berth_model::{Kind, Object, Pod};
 use serde_json::Value;
 
 use crate::{
     SEEDS,
-    cluster::{ASSIGNED, INTERRUPTED, LOCK, PHASE},
+    cluster::{ASSIGNED, INTERRUPTED, LOCK, PHASE, RIVAL},
     state::{Bug, Invariant, Shape},
     world::World,
 };
@@ -31,6 +31,11 @@ impl World {
                     || pod.annotations.get(ASSIGNED) == Some("true") =>
             {
                 pod.started.get_or_insert(pod.created);
+            }
+            (Some(Bug::RivalIsUnseen), Event::Applied(Object::Other(it)))
+                if it.key.name.starts_with(RIVAL) =>
+            {
+                return Event::Deleted(it.kind, it.key.clone());
             }
             (Some(Bug::GangIsUnnoticed), Event::Applied(Object::Pod(pod))) => pod.labels = Default::default(),
             (Some(Bug::RelistKeepsDeletedPods), Event::Listed(watch, keys)) if watch.kind == Kind::POD => {
@@ -65,6 +70,16 @@ impl World {
             Shape { priority: shape.priority + 10, ..shape }
         } else {
             shape
+        }
+    }
+
+    /// Takes the finalizer off a claim that has just been allocated.
+    pub(crate) fn tamper_with_claim(&mut self, patch: &Patch) {
+        if self.bug == Some(Bug::FinalizerIsLost)
+            && patch.body["status"]["allocation"].is_object()
+            && let Some(claim) = self.server.claims.get_mut(&patch.key.name)
+        {
+            claim["metadata"]["finalizers"].take();
         }
     }
 
@@ -109,6 +124,8 @@ fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
         (Bug::GangIsUnnoticed, Invariant::CompletePlans),
         (Bug::ReplacementOutranksAll, Invariant::NoEvictionCycle),
         (Bug::MoveIsADeletion, Invariant::MovesKeepBudgets),
+        (Bug::RivalIsUnseen, Invariant::NoOverbooking),
+        (Bug::FinalizerIsLost, Invariant::NoDeviceLeaked),
     ] {
         let breaks = |&seed: &u64| {
             World::new(seed, Some(bug), false)

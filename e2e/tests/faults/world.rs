@@ -18,7 +18,7 @@ use crate::state::{
 pub(crate) type Counts = BTreeMap<String, u64>;
 
 /// Outcomes that must occur often, or the runs would prove nothing.
-pub(crate) const MILESTONES: [&str; 17] = [
+pub(crate) const MILESTONES: [&str; 21] = [
     "bound: Plain",
     "bound: Nvidia",
     "bound: Ascend",
@@ -27,6 +27,10 @@ pub(crate) const MILESTONES: [&str; 17] = [
     "bound: Cambricon",
     "bound: Enflame",
     "bound in a gang",
+    "bound with claims",
+    "claim given back",
+    "device in two claims",
+    "rival allocation",
     "refused in a gang",
     "holding room",
     "evicted",
@@ -59,6 +63,7 @@ pub(crate) struct World {
     pub(crate) evicted_for: BTreeSet<(u32, u32)>,
     pub(crate) process: Option<Process>,
     pub(crate) processes_started: u32,
+    pub(crate) is_claim_controller_due: bool,
     pub(crate) bug: Option<Bug>,
     future: BTreeMap<(Millis, u64), Callback>,
     scheduled: u64,
@@ -77,7 +82,7 @@ impl World {
     pub(crate) fn new(seed: u64, bug: Option<Bug>, keeps_log: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            plan: FaultPlan::new(&mut rng, bug),
+            plan: FaultPlan::new(seed, &mut rng, bug),
             machines: Machine::random(&mut rng, seed),
             rng,
             now: 0,
@@ -87,6 +92,7 @@ impl World {
             evicted_for: BTreeSet::new(),
             process: None,
             processes_started: 0,
+            is_claim_controller_due: false,
             bug,
             future: BTreeMap::new(),
             scheduled: 0,

@@ -35,6 +35,15 @@ type Attempts = Arc<Mutex<Vec<(String, Nodes)>>>;
 
 /// Runs kube-scheduler until it has tried every pod.
 pub(crate) async fn run_kube_scheduler(cluster: &Cluster, mode: Mode, plugin_config: &Value) -> Record {
+    run_with_flags(cluster, mode, plugin_config, &[]).await
+}
+
+pub(crate) async fn run_with_flags(
+    cluster: &Cluster,
+    mode: Mode,
+    plugin_config: &Value,
+    flags: &[&str],
+) -> Record {
     let attempts = Attempts::default();
     let recorder = attempts.clone();
     let extender = Stub::start(move |call| std::future::ready((200, filter(&call, mode, &recorder)))).await;
@@ -44,7 +53,7 @@ pub(crate) async fn run_kube_scheduler(cluster: &Cluster, mode: Mode, plugin_con
         "percentageOfNodesToScore": 100,
         "extenders": [{"urlPrefix": extender.url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "30s"}],
     });
-    let scheduler = cluster.kube_scheduler(&config, &["--vmodule=schedule_one=10"]);
+    let scheduler = cluster.kube_scheduler(&config, &[&["--vmodule=schedule_one=10"], flags].concat());
     // Listing the pods over and over would cost more than scheduling them does.
     eventually("kube-scheduler to reach the last pod", || async {
         scheduler.assert_running();

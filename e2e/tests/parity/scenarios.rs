@@ -136,7 +136,7 @@ async fn pods_follow_an_allocated_resource_claim_and_are_each_added_to_its_consu
     let _berth = cluster.berth().start().await;
     let claims = json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}});
     cluster.create_all(["a", "b", "c"].map(|name| pod(name).with(claims.clone()))).await;
-    cluster.waits("a", r#"resourceclaim "gpu" is not allocated"#).await;
+    cluster.waits("a", "device class gpu does not exist").await;
 
     let on_n2 = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n2"]}]});
     let results = json!([{"request": "gpu", "driver": "example.com", "pool": "n2", "device": "gpu-0"}]);

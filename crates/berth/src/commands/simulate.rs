@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use berth_engine::{Decision, Group, Placed, Planner};
+use berth_engine::{Assignment, Decision, Group, Placed, Planner};
 use berth_model::{Key, Kind, Labels, Object, Pod, Text};
 use indicatif::ProgressIterator;
 use jiff::Timestamp;
@@ -35,6 +35,8 @@ struct Row {
     name: Text,
     node: Option<Text>,
     annotations: Labels,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    claims: BTreeMap<Text, Vec<String>>,
     message: Option<String>,
     #[serde(skip)]
     workload: String,
@@ -148,8 +150,11 @@ fn schedule(planner: &mut Planner, group: &Group, now: Timestamp) -> Vec<(Key, R
             planner.assume(&plan, now);
             let row = |Placed { pod, node_name, assignment, .. }| {
                 let annotations = assignment.for_binding(STAMPED_AT);
-                let warnings = assignment.warnings;
-                (pod.key.clone(), Row { node: Some(node_name), annotations, warnings, ..Row::of(&pod) })
+                let Assignment { claims, warnings, .. } = assignment;
+                (
+                    pod.key.clone(),
+                    Row { node: Some(node_name), annotations, claims, warnings, ..Row::of(&pod) },
+                )
             };
             plan.placements.into_iter().map(row).collect()
         }
@@ -181,9 +186,14 @@ fn print_table(printer: &mut Printer, placed: &[Row]) -> io::Result<()> {
     }
     let mut rows = vec![["NAMESPACE", "POD", "NODE", "MESSAGE"].map(String::from)];
     let mut above = "";
-    for Row { namespace, name, node, message, .. } in placed {
-        let message = message.as_deref().unwrap_or("");
-        let shown = if message == above && !message.is_empty() { "As above." } else { message };
+    for Row { namespace, name, node, claims, message, .. } in placed {
+        let (message, devices) =
+            (message.as_deref().unwrap_or(""), berth_model::some_of(claims.values().flatten(), 4));
+        let shown = match message {
+            "" => &devices,
+            _ if message == above => "As above.",
+            _ => message,
+        };
         rows.push([namespace, name, node.as_deref().unwrap_or("<none>"), shown].map(String::from));
         above = message;
     }

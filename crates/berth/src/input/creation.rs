@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use berth_engine::Planner;
 use berth_model::{Key, Node, Object, Pod};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     admission::{AdmissionRules, Admitted, QuotaUsage},
@@ -105,8 +105,10 @@ impl Changes {
         for (at, item) in items.iter_mut().enumerate() {
             let Item::Pod { key, manifest, is_new } = item else { continue };
             self.implied.extend(claims::ephemeral(key, &manifest["spec"]));
+            let entries = json!({"resourceClaims": manifest["spec"]["resourceClaims"]});
             match rules.admit(key, manifest.take()) {
-                Ok(admitted) => {
+                Ok(mut admitted) => {
+                    self.implied.extend(claims::from_templates(&mut admitted.pod, &entries, rules));
                     self.warnings.extend(admitted.doubts.unknowns.iter().cloned());
                     if *is_new {
                         self.warnings

@@ -3,7 +3,7 @@
 use berth_model::tree::{self, Fault};
 use k8s_openapi::api::{
     apps::v1 as apps, batch::v1 as batch, core::v1 as core, node::v1 as node, policy::v1 as policy,
-    scheduling::v1 as scheduling, storage::v1 as storage,
+    resource::v1 as resource, scheduling::v1 as scheduling, storage::v1 as storage,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -46,8 +46,9 @@ const FORMER_FIELDS: [&str; 6] = [
     "status/resizeStatus",
 ];
 
-/// Older versions that Kubernetes 1.20 serves, each with the version that has the same fields.
-const FORMER_VERSIONS: [(&str, &str); 5] = [
+/// Older versions, each with the version that has the same fields.
+const FORMER_VERSIONS: [(&str, &str); 6] = [
+    ("resource.k8s.io/v1beta2", "resource.k8s.io/v1"),
     ("batch/v1beta1", "batch/v1"),
     ("node.k8s.io/v1beta1", "node.k8s.io/v1"),
     ("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1"),
@@ -100,6 +101,12 @@ pub(super) fn check(kind: &str, value: &Value) -> Result<(), Fault> {
         "PersistentVolumeClaim" => check_as::<core::PersistentVolumeClaim>(value),
         "StorageClass" => check_as::<storage::StorageClass>(value),
         "PodDisruptionBudget" => check_as::<policy::PodDisruptionBudget>(value),
+        // Its first version has other fields.
+        _ if value["apiVersion"] == "resource.k8s.io/v1beta1" => Ok(()),
+        "ResourceClaim" => check_as::<resource::ResourceClaim>(value),
+        "ResourceClaimTemplate" => check_as::<resource::ResourceClaimTemplate>(value),
+        "ResourceSlice" => check_as::<resource::ResourceSlice>(value),
+        "DeviceClass" => check_as::<resource::DeviceClass>(value),
         _ => Ok(()),
     }
 }

@@ -243,7 +243,8 @@ PodDNSConfig:
 PodDNSConfigOption:
   irrelevant: name value
 PodExtendedResourceClaimStatus:
-  irrelevant: requestMappings resourceClaimName
+  read: resourceClaimName
+  irrelevant: requestMappings
 PodIP:
   irrelevant: ip
 PodOS:
@@ -272,8 +273,8 @@ PodSpec:
     shareProcessNamespace subdomain terminationGracePeriodSeconds
 PodStatus:
   read: allocatedResources conditions containerStatuses initContainerStatuses nodeAllocatableResourceClaimStatuses
-    nominatedNodeName phase reason resize resourceClaimStatuses resources startTime
-  irrelevant: ephemeralContainerStatuses extendedResourceClaimStatus hostIP hostIPs message observedGeneration podIP
+    extendedResourceClaimStatus nominatedNodeName phase reason resize resourceClaimStatuses resources startTime
+  irrelevant: ephemeralContainerStatuses hostIP hostIPs message observedGeneration podIP
     podIPs qosClass volumeHealth
 PodVolumeHealth:
   irrelevant: healthConditions lastTransitionTime name

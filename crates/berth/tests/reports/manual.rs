@@ -12,6 +12,7 @@ fn each_console_example_is_the_commands_output() {
     for page in [
         "README.md",
         "docs/commands.md",
+        "docs/dra.md",
         "docs/packing.md",
         "docs/preemption.md",
         "docs/troubleshooting.md",

@@ -138,7 +138,7 @@ fn a_class_is_missing_only_where_all_are_known() {
         let output = crate::run_on("simulate -", &format!("{}\n{new}", header(kinds)));
         [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap())
     };
-    let [table, warnings] = of("LimitRange,PriorityClass,RuntimeClass");
+    let [table, warnings] = of("LimitRange,PriorityClass,RuntimeClass,ResourceClaimTemplate");
     assert_says(&table, &["there is no PriorityClass hihg. Correct it to high."]);
     assert_eq!(warnings, "");
     let [table, warnings] = of("");

@@ -2,7 +2,7 @@
 
 use super::Cycle;
 use crate::{
-    framework::{Assignment, BindStep},
+    framework::{Assignment, BindStep, Patch},
     nodes::NodeId,
     state::{State, Trial},
 };
@@ -28,5 +28,10 @@ impl Cycle<'_> {
             self.enabled(state, |it| it.pre_bind).filter(|(_, it)| gang_is_ready || !it.waits_for_gang());
         let mut steps = plugins.map(|(_, plugin)| plugin.pre_bind(&self.context(state), node));
         steps.find(|step| *step != BindStep::Ready).unwrap_or(BindStep::Ready)
+    }
+
+    /// The next write that takes back something which was written for the pod.
+    pub(crate) fn unreserve(&self, state: &State) -> Option<Patch> {
+        self.enabled(state, |it| it.pre_bind).find_map(|(_, plugin)| plugin.unreserve(&self.context(state)))
     }
 }

@@ -113,6 +113,7 @@ impl Cycle<'_> {
         {
             candidates.run(name, |candidates| filter.filter(&self.context(state), candidates));
         }
+        state.count_steps(std::mem::take(&mut candidates.steps));
     }
 
     /// Runs the cacheable plugins on the nodes that have changed. Returns the nodes that pass their filters.

@@ -42,6 +42,7 @@ impl Cycle<'_> {
     ) -> Vec<Rejection> {
         let mut candidates = Candidates::recording(nodes);
         candidates.run(name, |candidates| filter.filter(&self.context(state), candidates));
+        state.count_steps(candidates.steps);
         candidates.rejections.unwrap_or_default()
     }
 }

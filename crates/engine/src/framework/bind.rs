@@ -1,8 +1,13 @@
 //! The writes and waits that a plugin asks the engine for.
 
+use std::collections::BTreeMap;
+
 use berth_model::{Key, Kind, Labels, Pod, Text};
 use jiff::Timestamp;
 use serde_json::Value;
+
+/// The memo that holds [`Assignment::booked_at`].
+const BOOKED_AT: &str = "booked at";
 
 /// What a pod gets on its node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +18,10 @@ pub struct Assignment {
     pub stamps: Vec<(&'static str, Stamp)>,
     /// Annotations of the booked pod that are never written: choices that some other object will record.
     pub memos: Labels,
+    /// The present time, if a plugin's timeout runs from the booking. See [`Assignment::time_of`].
+    pub booked_at: Option<Timestamp>,
+    /// For reports: each claim that is allocated for the pod, with its devices.
+    pub claims: BTreeMap<Text, Vec<String>>,
     /// Recorded as events once the pod is bound.
     pub warnings: Vec<String>,
 }
@@ -33,9 +42,16 @@ impl Assignment {
         self.annotations.merged(&self.stamps.iter().map(stamp).collect())
     }
 
+    /// The `booked_at` of a booked pod's assignment.
+    pub fn time_of(booked: &Pod) -> Option<Timestamp> {
+        booked.annotations.get(BOOKED_AT)?.parse().ok()
+    }
+
     /// The pod as plugins count it until it is seen bound.
     pub(crate) fn applied_to(&self, pod: &Pod) -> Pod {
-        Pod { annotations: pod.annotations.merged(&self.annotations).merged(&self.memos), ..pod.clone() }
+        let annotations = pod.annotations.merged(&self.annotations).merged(&self.memos);
+        let time = self.booked_at.map(|at| (BOOKED_AT, at.to_string()));
+        Pod { annotations: annotations.merged(&time.into_iter().collect()), ..pod.clone() }
     }
 }
 
@@ -52,11 +68,14 @@ pub enum BindStep {
     /// Gives the booking up as an error, with this cause. The pod is tried again after a backoff.
     /// A plugin may report a failure only once, so the engine must act on it.
     Abort(String),
+    /// What the pod was assigned is out of date. It is assigned anew, and if that does not help, this aborts.
+    Reassign(String),
 }
 
-/// A JSON merge patch of a watched object.
+/// A write to a watched object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Patch {
+    pub verb: Verb,
     pub kind: Kind,
     pub key: Key,
     /// Empty, or a slash and its name.
@@ -65,6 +84,17 @@ pub struct Patch {
     /// to make the server insist on that version, put it in `body` too.
     pub seen: Text,
     pub body: Value,
+}
+
+/// What a [`Patch`]'s body is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    /// A JSON merge patch.
+    Merge,
+    /// The object.
+    Create,
+    /// The options of the deletion.
+    Delete,
 }
 
 /// What reconciling a node found.

@@ -17,15 +17,16 @@ pub(crate) struct Rejection {
 pub struct Candidates {
     pub(crate) nodes: NodeSet,
     pub(crate) rejections: Option<Vec<Rejection>>,
+    pub(crate) steps: usize,
 }
 
 impl Candidates {
     pub(crate) fn quiet(nodes: NodeSet) -> Self {
-        Self { nodes, rejections: None }
+        Self { nodes, rejections: None, steps: 0 }
     }
 
     pub(crate) fn recording(nodes: NodeSet) -> Self {
-        Self { nodes, rejections: Some(Vec::new()) }
+        Self { nodes, rejections: Some(Vec::new()), steps: 0 }
     }
 
     /// Runs one plugin's filter unless no node is left, and sets the plugin's name on the reasons that it gives.
@@ -42,6 +43,11 @@ impl Candidates {
 
     pub fn nodes(&self) -> &NodeSet {
         &self.nodes
+    }
+
+    /// Counts a filter's own search towards the limits on work. A step takes about a microsecond.
+    pub fn count_steps(&mut self, steps: usize) {
+        self.steps += steps;
     }
 
     /// Rejects `nodes`. One that this filter has rejected already gets a second reason.

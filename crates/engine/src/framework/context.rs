@@ -20,6 +20,8 @@ pub struct CycleContext<'a> {
 pub struct PodClass {
     /// Resources that a node need not list as allocatable, because a plugin accounts for them.
     pub managed_resources: Vec<Text>,
+    /// Resources that a plugin supplies on the nodes that have none allocatable.
+    pub supplied_resources: Vec<Text>,
     /// Resources that are not counted at all, because an extender counts them.
     pub ignored_resources: Vec<Text>,
     /// Whether a plugin chooses which of a node's devices the pod gets.

@@ -14,7 +14,7 @@ mod request_key;
 mod scores;
 mod vocabulary;
 
-pub use bind::{Assignment, BindStep, Patch, PodWarning, Problem, ReconcileResult, Stamp};
+pub use bind::{Assignment, BindStep, Patch, PodWarning, Problem, ReconcileResult, Stamp, Verb};
 pub use candidates::Candidates;
 pub(crate) use candidates::Rejection;
 pub use context::{CycleContext, PodClass};

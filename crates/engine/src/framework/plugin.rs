@@ -7,7 +7,7 @@ use berth_model::{Amount, Key, Kind, Node, OtherObject, Pod, Text};
 use jiff::Timestamp;
 
 use super::{
-    bind::{Assignment, BindStep, ReconcileResult},
+    bind::{Assignment, BindStep, Patch, ReconcileResult},
     candidates::Candidates,
     context::{CycleContext, PodClass},
     disruption::{Defragmentation, Disruption},
@@ -152,6 +152,11 @@ pub trait PreBind {
         BindStep::Ready
     }
 
+    /// The next write that takes back what was written for a pod that has lost its booking or fits nowhere.
+    fn unreserve(&self, cycle: &CycleContext) -> Option<Patch> {
+        None
+    }
+
     /// Whether `pre_bind` runs for a gang's member only once the other plugins are ready for the gang's minimum.
     fn waits_for_gang(&self) -> bool {
         false
@@ -199,13 +204,15 @@ pub struct NamedPlugin {
 }
 
 /// What must be looked at again after an object has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Affects {
     Nothing,
     /// Refused and booked pods.
     Pods,
     /// Those pods, and every node.
     PodsAndNodes,
+    /// Refused and booked pods. The object is reserved for these, which have no booking: see [`PreBind::unreserve`].
+    Unbooked(Vec<Key>),
 }
 
 /// A kind to list and watch.

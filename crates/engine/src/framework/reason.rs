@@ -32,6 +32,7 @@ pub struct Reason {
     pub(crate) retry_on: ClusterEvents,
     pub(crate) expires: Option<Timestamp>,
     pub(crate) is_wait: bool,
+    pub(crate) is_brief: bool,
     pub(crate) is_inconclusive: bool,
     pub(crate) unpreemptable: bool,
     /// The filter that gave it. Empty for the engine's own reasons.
@@ -62,6 +63,7 @@ impl Reason {
             retry_on: ClusterEvents::NODE,
             expires: None,
             is_wait: false,
+            is_brief: false,
             is_inconclusive: false,
             unpreemptable: false,
             plugin: "",
@@ -125,6 +127,12 @@ impl Reason {
     #[must_use]
     pub fn wait(self) -> Self {
         Self { is_wait: true, ..self }
+    }
+
+    /// Marks a wait that every such pod has just after its creation. It is reported only if it lasts.
+    #[must_use]
+    pub fn brief(self) -> Self {
+        Self { is_brief: true, ..self.wait() }
     }
 
     /// Marks nodes that are not of the kind that the pod asks for: they lack its label, its model or its device

@@ -88,7 +88,9 @@ impl Placed {
     }
 
     pub(crate) fn nomination(&self, purpose: Purpose) -> Nomination {
-        Nomination { pod: self.placement().pod, node: self.node_name.clone(), purpose, victims: Vec::new() }
+        // With a time in it, a hold would differ at each attempt, and so wake the refused pods for ever.
+        let pod = Arc::new(Assignment { booked_at: None, ..self.assignment.clone() }.applied_to(&self.pod));
+        Nomination { pod, node: self.node_name.clone(), purpose, victims: Vec::new() }
     }
 }
 

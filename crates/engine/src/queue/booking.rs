@@ -1,6 +1,6 @@
 //! A pod's booking. `run/booking.rs` moves it towards its Binding.
 
-use berth_model::{Pod, Text};
+use berth_model::{Key, Kind, Pod, Text};
 use jiff::Timestamp;
 
 use crate::{framework::Assignment, nodes::NodeId};
@@ -13,6 +13,8 @@ pub(crate) struct Booking {
     pub(crate) since: Timestamp,
     /// When it last passed the filters.
     pub(crate) checked: Timestamp,
+    /// The object of its last write, until the watch has shown that write.
+    pub(crate) writing: Option<(Kind, Key)>,
     pub(crate) in_flight: bool,
     /// The pod version on a Binding that may have landed, or still may. Until the pod is seen at another
     /// version, the room cannot be given away, even if a repeat of the Binding is refused.

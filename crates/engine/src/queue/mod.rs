@@ -14,6 +14,6 @@ pub use pods::Backlog;
 pub(crate) use pods::{PodQueue, SearchTurn};
 pub(crate) use shadow::Shadow;
 pub use status::Cause;
-pub(crate) use status::{Condition, RETRY_ANYWAY, UPDATE_NUMBERS_EVERY};
+pub(crate) use status::{Condition, REPORT_WAIT_AFTER, RETRY_ANYWAY, UPDATE_NUMBERS_EVERY};
 pub(crate) use throttle::{Tenant, Throttle};
 pub(crate) use work::{QueueKey, Task, WorkQueue};

@@ -105,7 +105,7 @@ impl PodQueue {
             self.refused.remove(&key);
             self.booked.remove(&key);
             work.expedite(key, false);
-            for task in [Task::Decide, Task::Advance, Task::Evict, Task::UpdateStatus] {
+            for task in [Task::Decide, Task::Advance, Task::Unreserve, Task::Evict, Task::UpdateStatus] {
                 work.cancel(task(key));
             }
         }

@@ -9,6 +9,8 @@ use crate::{
 
 /// A refused pod is retried this often even if nothing seems to have changed.
 pub(crate) const RETRY_ANYWAY: SignedDuration = SignedDuration::from_mins(5);
+/// A shorter wait is routine, and not worth a write.
+pub(crate) const REPORT_WAIT_AFTER: SignedDuration = SignedDuration::from_secs(5);
 /// How often a message is rewritten when only its numbers have changed.
 pub(crate) const UPDATE_NUMBERS_EVERY: SignedDuration = SignedDuration::from_mins(1);
 

@@ -22,6 +22,8 @@ pub(crate) enum Task {
     Wake,
     /// Move a booking towards its Binding.
     Advance(QueueKey),
+    /// Take back what was written for a pod that has no booking.
+    Unreserve(QueueKey),
     Reconcile(NodeId),
     /// Write the status of the gangs' objects, and evict the gangs that have stayed below their minimum.
     ReconcileGangs,

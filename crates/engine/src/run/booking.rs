@@ -1,7 +1,7 @@
 //! From a decision to a Binding.
 //!
 //! The steps are not stored. Whenever something relevant changes, the plugins are asked for the next one, so there
-//! is nothing to undo after a failure or a restart.
+//! is no list of things to undo, and a failure and a restart are the same case.
 
 use std::sync::Arc;
 
@@ -16,11 +16,8 @@ use crate::{
     cluster::Placement,
     framework::{Assignment, BindStep},
     plan::{Group, Placed},
-    queue::{Booking, Condition, QueueKey, Task},
+    queue::{Booking, Condition, QueueKey, REPORT_WAIT_AFTER, Task},
 };
-
-/// A shorter wait is routine, and not worth a write.
-const REPORT_WAIT_AFTER: SignedDuration = SignedDuration::from_secs(5);
 
 /// How often a booking whose next step is to wait is filtered again. Every change on its node revisits it, and many
 /// bookings may wait on one node.
@@ -39,6 +36,7 @@ impl Engine {
             assignment,
             since: now,
             checked: now,
+            writing: None,
             in_flight: false,
             unsettled: None,
             is_recorded: false,
@@ -51,6 +49,13 @@ impl Engine {
     pub(super) fn advance(&mut self, key: QueueKey, now: Timestamp) {
         let Some(queued) = self.queue.get_mut(key) else { return };
         let Some(booking) = queued.booking.as_mut().filter(|booking| !booking.in_flight) else { return };
+        // The write's end runs this again, and no step can be taken before it.
+        if let Some((kind, object)) = &booking.writing
+            && !self.writes.is_free(*kind, object, Task::Advance(key), now, &mut self.work)
+        {
+            return;
+        }
+        booking.writing = None;
         let (pod, cluster, due) =
             (queued.pod.clone(), self.planner.cluster(), booking.checked + RECHECK_EVERY);
         if booking.unsettled.as_ref() == Some(&pod.version) {
@@ -101,7 +106,7 @@ impl Engine {
         let task = Task::Advance(key);
         let Some(queued) = self.queue.get_mut(key) else { return };
         let pod_key = queued.pod.key.clone();
-        let (Some(booking), Some(booked)) = (&queued.booking, self.planner.cluster().placement(&pod_key))
+        let (Some(booking), Some(booked)) = (&mut queued.booking, self.planner.cluster().placement(&pod_key))
         else {
             return;
         };
@@ -122,11 +127,19 @@ impl Engine {
                 }
             }
             BindStep::Write(patch) => {
+                booking.writing = Some((patch.kind, patch.key.clone()));
                 if self.may_write(patch.kind, &patch.key, task, now) {
                     self.send(Request::Patch(patch), task);
                 }
             }
             BindStep::Abort(cause) => self.fail(key, "Preparing", &cause, false, now),
+            BindStep::Reassign(cause) => match fresh {
+                Some(fresh) => {
+                    self.assign(key, fresh);
+                    self.take_bind_step(key, None, now);
+                }
+                None => self.fail(key, "Preparing", &cause, false, now),
+            },
             BindStep::Ready => {
                 let fresh = fresh.filter(|fresh| *fresh != booking.assignment);
                 queued.status.withdraw();
@@ -168,6 +181,18 @@ impl Engine {
         }
         self.queue.set_booking(key, None);
         self.work.cancel(Task::Advance(key));
+        self.work.push(Task::Unreserve(key));
+    }
+
+    /// Has the plugins take back what they wrote for a pod that is not booked, one write at a time.
+    pub(super) fn unreserve(&mut self, key: QueueKey, now: Timestamp) {
+        let task = Task::Unreserve(key);
+        if let Some(queued) = self.queue.get(key).filter(|queued| queued.booking.is_none())
+            && let Some(patch) = self.planner.unreserve(&queued.pod, now)
+            && self.may_write(patch.kind, &patch.key, task, now)
+        {
+            self.send(Request::Patch(patch), task);
+        }
     }
 
     pub(super) fn booking_written(

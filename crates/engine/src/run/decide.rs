@@ -9,7 +9,9 @@ use super::{
 use crate::{
     framework::{ClusterEvents, RetryHint},
     plan::{Decision, Group, Plan, Refusal},
-    queue::{Condition, QueueKey, RETRY_ANYWAY, SearchTurn, Task, Tenant, UPDATE_NUMBERS_EVERY},
+    queue::{
+        Condition, QueueKey, REPORT_WAIT_AFTER, RETRY_ANYWAY, SearchTurn, Task, Tenant, UPDATE_NUMBERS_EVERY,
+    },
 };
 
 impl Engine {
@@ -90,7 +92,14 @@ impl Engine {
                 self.throttle.pod_placed(now);
                 self.carry_out(&group, &keys, plan, now);
             }
-            Decision::Refuse(refusal) => {
+            Decision::Refuse(mut refusal) => {
+                for (pod, &key) in group.pods().iter().zip(&keys) {
+                    if self.planner.unreserve(pod, now).is_some() {
+                        // What the pod gives back may be all that kept it from other nodes.
+                        refusal.preemption = None;
+                        self.work.push(Task::Unreserve(key));
+                    }
+                }
                 let mut hint = refusal.retry_hint();
                 if may_search {
                     hint = hint.or(self.planner.update_holds(&group, &refusal, now));
@@ -129,6 +138,13 @@ impl Engine {
     }
 
     fn refuse(&mut self, key: QueueKey, refusal: &Refusal, hint: RetryHint, now: Timestamp) {
+        if let Some(since) = self.queue.get(key).map(|queued| queued.since)
+            && (since..since + REPORT_WAIT_AFTER).contains(&now)
+            && refusal.reasons().any(|reason| reason.is_brief)
+        {
+            self.park(key, hint.or(RetryHint::at(Some(since + REPORT_WAIT_AFTER))), now);
+            return;
+        }
         let retry = self.park(key, hint, now);
         let Some(queued) = self.queue.get_mut(key) else { return };
         queued.is_refused = true;
@@ -215,6 +231,7 @@ impl Engine {
         let (profile, took) = (pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Error, took });
         self.work.back_off(Task::Decide(key), now);
+        self.work.push(Task::Unreserve(key));
         self.tell_gang_of_failure(&pod, now);
         self.set_condition(key, condition, now);
     }

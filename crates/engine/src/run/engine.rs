@@ -126,6 +126,7 @@ impl Engine {
         match task {
             Task::Wake => self.queue.wake(now, &mut self.work),
             Task::Advance(key) => self.advance(key, now),
+            Task::Unreserve(key) => self.unreserve(key, now),
             Task::Reconcile(node) => self.reconcile(node, now),
             Task::ReconcileGangs => self.reconcile_gangs(now),
             Task::ExpireKeptPlaces => self.expire_kept_places(now),

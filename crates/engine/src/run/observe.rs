@@ -33,7 +33,7 @@ impl Engine {
 
     /// Queues work for the nodes, bookings, refused pods and gangs that the latest changes concern.
     pub(super) fn requeue_for_changes(&mut self, now: Timestamp) {
-        let Changes { events, nodes, gangs } = self.planner.take_changes();
+        let Changes { events, nodes, gangs, unbooked } = self.planner.take_changes();
         if events.contains(ClusterEvents::OBJECT) {
             self.queue.booked().for_each(|key| self.work.push(Task::Advance(key)));
         }
@@ -41,6 +41,12 @@ impl Engine {
             self.work.push(Task::Reconcile(node));
             for booked in self.planner.cluster().pods_on(node).iter().filter(|pod| pod.node.is_none()) {
                 self.queue.revisit(&booked.key, &mut self.work);
+            }
+        }
+        // A pod that has had no attempt yet may still use what is reserved for it.
+        for key in unbooked.iter().filter_map(|pod| self.queue.key_of(pod)) {
+            if self.queue.get(key).is_some_and(|queued| queued.attempts > 0) {
+                self.work.push(Task::Unreserve(key));
             }
         }
         self.queue.observe(events, &mut self.work);

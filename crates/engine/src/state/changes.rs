@@ -13,6 +13,8 @@ pub(crate) struct Changes {
     pub(crate) nodes: NodeSet,
     /// Gangs in which a member was added or removed, or gained or lost its room.
     pub(crate) gangs: BTreeSet<Key>,
+    /// Pods that have no booking, and for which an object is reserved.
+    pub(crate) unbooked: BTreeSet<Key>,
 }
 
 pub(super) fn pod_events(old: Option<&Placement>, new: Option<&Placement>) -> ClusterEvents {

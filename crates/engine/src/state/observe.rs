@@ -33,6 +33,7 @@ impl State {
                 self.place(key, None);
                 self.nominate(key, None);
                 self.leave_gang(key);
+                self.changes.unbooked.remove(key);
                 if let Some(pod) = self.cluster.pod(key) {
                     self.failed_searches.forget(pod);
                 }
@@ -202,6 +203,9 @@ impl State {
                 self.changes.nodes.add_all(self.cluster.nodes());
                 self.failed_searches = Default::default();
                 is_reconfigured = true;
+            }
+            if let Affects::Unbooked(pods) = affects {
+                self.changes.unbooked.extend(pods);
             }
         }
         if is_reconfigured {

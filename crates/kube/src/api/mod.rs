@@ -5,8 +5,13 @@ mod credentials;
 mod errors;
 mod throttle;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
+use berth_model::Kind;
 use bytes::Bytes;
 pub use connect::{ConnectError, Connection};
 use credentials::{Credentials, Pool};
@@ -37,6 +42,8 @@ struct Shared {
     is_in_cluster: bool,
     throttle: Throttle,
     requests: Requests,
+    /// Each watched kind, and the same with the version that the server serves first.
+    served: Mutex<BTreeMap<Kind, Kind>>,
 }
 
 impl Connection {
@@ -49,6 +56,7 @@ impl Connection {
             is_in_cluster: opened.context.is_none(),
             throttle: Throttle::new(self.rate_limit),
             requests: Requests::new(),
+            served: Mutex::default(),
             // Pins the context, so that a later `kubectl config use-context` does not change the cluster.
             credentials: Credentials::keep_fresh(Self { context: opened.context.clone(), ..self }, opened),
         };
@@ -87,6 +95,15 @@ impl Api {
 
     pub(crate) fn throttle(&self) -> &Throttle {
         &self.0.throttle
+    }
+
+    /// The kind at the version that its watch has found.
+    pub(crate) fn served(&self, kind: Kind) -> Kind {
+        *self.0.served.lock().unwrap_or_else(PoisonError::into_inner).get(&kind).unwrap_or(&kind)
+    }
+
+    pub(crate) fn set_served(&self, kind: Kind, served: Kind) {
+        self.0.served.lock().unwrap_or_else(PoisonError::into_inner).insert(kind, served);
     }
 
     /// Waits briefly for the credentials to be reloaded after this call, and returns whether they were.

@@ -142,7 +142,8 @@ async fn changes(
     on_watching: impl Fn() + Clone + Send + 'static,
 ) -> Result<Option<Changes>, Failure> {
     let client = transport::client(api, on_watching);
-    Ok(discovery::served(&client, watch.kind).await?.map(|served| match watch.kind {
+    let served = discovery::served(&client, watch.kind).await?;
+    Ok(served.inspect(|&served| api.set_served(watch.kind, served)).map(|served| match watch.kind {
         Kind::POD => watch_as::<compact::Pods>(client, watch, served),
         Kind::NODE => watch_as::<compact::Nodes>(client, watch, served),
         _ => watch_as::<compact::Others>(client, watch, served),

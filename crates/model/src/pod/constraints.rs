@@ -121,4 +121,6 @@ pub enum ResourceClaim {
     Generated(Text),
     /// The name of an entry whose claim has not been made yet.
     Awaited(Text),
+    /// The name of the ResourceClaim that a scheduler makes for the pod's extended resources. Only the status has it.
+    Extended(Text),
 }

@@ -118,7 +118,7 @@ struct Mount {
     bind_mount_options: Vec<IgnoredAny>,
 }
 
-/// An entry of `spec.resourceClaims` or of `status.resourceClaimStatuses`.
+/// An entry of `spec.resourceClaims` or of `status.resourceClaimStatuses`, or `status.extendedResourceClaimStatus`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ClaimEntry {
@@ -183,6 +183,7 @@ struct Status {
     init_container_statuses: Vec<ContainerStatus>,
     container_statuses: Vec<ContainerStatus>,
     resource_claim_statuses: Vec<ClaimEntry>,
+    extended_resource_claim_status: ClaimEntry,
     node_allocatable_resource_claim_statuses: Vec<ClaimedResources>,
     resources: Option<Requirements>,
     allocated_resources: Resources,
@@ -398,7 +399,8 @@ impl Status {
             (None, Some(&name)) => name.clone().map(ResourceClaim::Generated),
             (None, None) => Some(ResourceClaim::Awaited(entry.name)),
         };
-        entries.into_iter().filter_map(resolve).collect()
+        let extended = self.extended_resource_claim_status.resource_claim_name.clone();
+        entries.into_iter().filter_map(resolve).chain(extended.map(ResourceClaim::Extended)).collect()
     }
 
     fn is_resize_infeasible(&self) -> bool {

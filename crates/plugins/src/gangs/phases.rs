@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_engine::{Cluster, Patch};
+use berth_engine::{Cluster, Patch, Verb};
 use berth_model::{Amount, Key, OtherObject, Phase, Pod, Resources, Text, show_amount};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -134,7 +134,14 @@ impl Phases {
                 let seen = group.metadata.resource_version.clone();
                 // This CRD has no status subresource.
                 let body = json!({"metadata": {"resourceVersion": seen}, "status": {"phase": phase, "conditions": conditions}});
-                patches.push(Patch { kind: VOLCANO_GROUP, key: gang.clone(), subresource: "", seen, body });
+                patches.push(Patch {
+                    verb: Verb::Merge,
+                    kind: VOLCANO_GROUP,
+                    key: gang.clone(),
+                    subresource: "",
+                    seen,
+                    body,
+                });
             }
         }
         patches

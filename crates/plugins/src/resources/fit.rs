@@ -118,6 +118,9 @@ impl Filter for NodeResourcesFit {
         for (resource, need) in cycle.pod.spec.requests.amounts().filter(|(name, _)| is_counted(name)) {
             let column = self.requests.column(resource);
             let mut short = nodes.select(|node| column.usage[node].free() < need);
+            if cycle.class.supplied_resources.contains(resource) {
+                short = short.select(|node| column.usage[node].allocatable > 0);
+            }
             if is_extended(resource) && !short.is_empty() {
                 let mut unlisted = short.clone();
                 unlisted.remove_all(&column.listed);

@@ -1,9 +1,9 @@
 //! Binds a booked pod's claims before the pod's Binding. It makes the same writes as kube-scheduler, and then waits
 //! for the volume controller or the provisioner.
 
-use berth_engine::{Assignment, BindStep, CycleContext, NodeId, Patch};
+use berth_engine::{Assignment, BindStep, CycleContext, NodeId, Patch, Verb};
 use berth_model::{Key, Kind, Labels, Text};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde_json::json;
 
 use super::{
@@ -11,9 +11,6 @@ use super::{
     pod_volumes::PodVolumes,
     storage::{CHOICE_MEMO, NamedVolume, PodClaim, Storage},
 };
-
-/// The memo that holds the time of the booking, from which the bind timeout runs.
-const BOOKED_MEMO: &str = "volumes booked at";
 
 fn pod_volumes<'a>(storage: &'a Storage, cycle: &CycleContext<'a>, node: NodeId) -> PodVolumes<'a> {
     PodVolumes::new(storage, cycle, &[node].into_iter().collect())
@@ -27,8 +24,8 @@ pub(super) fn assign(storage: &Storage, cycle: &CycleContext, node: NodeId, assi
             volume.map(|(name, _)| name.to_string()).unwrap_or_default(),
         )
     });
-    let booked = claims.first().map(|_| (BOOKED_MEMO.to_owned(), cycle.now.to_string()));
-    assignment.memos = assignment.memos.merged(&choices.chain(booked).collect::<Labels>());
+    assignment.booked_at = assignment.booked_at.or(claims.first().map(|_| cycle.now));
+    assignment.memos = assignment.memos.merged(&choices.collect::<Labels>());
 }
 
 /// The next step in binding the pod's claims. It writes for every claim before it waits for any, so that they are
@@ -69,8 +66,7 @@ pub(super) fn pre_bind(
         awaited.get_or_insert(why);
     }
     let Some(why) = awaited else { return BindStep::Ready };
-    let since = booked.pod.annotations.get(BOOKED_MEMO).and_then(|since| since.parse::<Timestamp>().ok());
-    match since.and_then(|since| since.checked_add(timeout).ok()) {
+    match Assignment::time_of(booked.pod).and_then(|since| since.checked_add(timeout).ok()) {
         Some(until) if until <= booked.now => {
             BindStep::Abort(format!("waited {} s for {why}", timeout.as_secs()))
         }
@@ -86,6 +82,7 @@ fn set_claim_ref(PodClaim { key, claim, .. }: &PodClaim, (name, volume): NamedVo
     });
     let metadata = json!({"resourceVersion": volume.version, "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}});
     Patch {
+        verb: Verb::Merge,
         kind: VOLUME,
         key: Key::cluster_wide(name.clone()),
         subresource: "",
@@ -97,6 +94,7 @@ fn set_claim_ref(PodClaim { key, claim, .. }: &PodClaim, (name, volume): NamedVo
 /// Sets a claim's `selected-node` annotation, which tells its provisioner to create the volume.
 fn set_selected_node(PodClaim { key, claim, .. }: &PodClaim, node: &Text) -> Patch {
     Patch {
+        verb: Verb::Merge,
         kind: Kind::CLAIM,
         key: key.clone(),
         subresource: "",

@@ -89,6 +89,9 @@ impl World {
         if shape.gang.is_some() {
             self.count("bound in a gang");
         }
+        if shape.claims > 0 {
+            self.count("bound with claims");
+        }
         if origin.is_stray {
             self.count("stray Binding");
         }

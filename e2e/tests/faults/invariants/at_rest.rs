@@ -1,7 +1,7 @@
 //! The checks at the end of a run.
 
-use berth_engine::Planner;
-use berth_model::{Kind, Pod, Text};
+use berth_engine::{Planner, Watch};
+use berth_model::{Pod, Text};
 use jiff::Timestamp;
 
 use super::gangs::GangState;
@@ -17,6 +17,7 @@ impl World {
         if let Some((node, lock)) = locked {
             self.violate(Invariant::NoLockLeft, format!("{node} has the lock {lock}"));
         }
+        self.check_claims_at_rest();
         let unbound: Vec<_> = self.server.pods.values().filter(|pod| pod.node.is_none()).cloned().collect();
         unbound.iter().for_each(|pod| self.check_unbound(pod, &unbound));
         self.compare_with_rebuild();
@@ -82,8 +83,9 @@ impl World {
     fn compare_with_rebuild(&mut self) {
         let process = self.process.as_ref().expect("the last process lives");
         let (mut rebuilt, now) = (self.planner(), process.clock(self.now));
-        for kind in [Kind::NODE, Kind::POD] {
-            self.server.list(kind).into_iter().for_each(|object| rebuilt.apply(object, now));
+        for Watch { kind, .. } in rebuilt.watches() {
+            let objects = self.server.list(kind).into_iter().chain(self.fixed_objects(kind));
+            objects.for_each(|object| rebuilt.apply(object, now));
         }
         if let Some(difference) = difference(process.engine.planner(), &rebuilt, now) {
             self.violate(Invariant::EqualsRebuild, difference);

@@ -2,6 +2,7 @@
 
 mod always;
 mod at_rest;
+mod claims;
 mod evictions;
 mod gangs;
 mod room;

@@ -6,13 +6,15 @@ use berth_model::Pod;
 
 use crate::{
     cluster::charges,
-    state::{Hardware, Machine, NODE_CPUS, Shape, mig},
+    state::{Hardware, Machine, NODE_CPUS, NODE_DEVICES, Shape, mig},
     world::World,
 };
 
 #[derive(Default)]
 pub(super) struct Usage<'a> {
     pub(super) cpus: u64,
+    /// The devices of claims.
+    devices: usize,
     /// The amount in use of the resource that the node lists for its cards.
     units: u64,
     /// The memory in use, by card.
@@ -27,6 +29,7 @@ impl World {
         for pod in self.server.pods_on(node).filter(|pod| !pod.is_finished() && counts(pod)) {
             let shape = self.shapes[&pod.uid];
             used.cpus += shape.cpus;
+            used.devices += shape.claims;
             used.units += shape.units() * shape.containers as u64;
             if shape.hardware == Hardware::Mig {
                 used.instances.extend(mig::instances(pod));
@@ -43,8 +46,10 @@ impl Usage<'_> {
     /// How many pods of this shape would fit. Exact for one card each, and otherwise as to whether any does.
     pub(super) fn room_for(&self, shape: Shape, machine: &Machine) -> usize {
         let by_cpu = NODE_CPUS.saturating_sub(self.cpus) / shape.cpus;
+        let by_claims = NODE_DEVICES.saturating_sub(self.devices).checked_div(shape.claims);
+        let without_cards = by_claims.map_or(by_cpu, |most| by_cpu.min(most as u64));
         if shape.containers == 0 {
-            return by_cpu as usize;
+            return without_cards as usize;
         } else if shape.hardware != machine.hardware {
             return 0;
         }
@@ -62,12 +67,12 @@ impl Usage<'_> {
                 machine.has_new_plugin,
                 shape.memory,
             );
-            return (by_cpu.min(by_units) as usize).min(instances / (shape.containers * shape.cards));
+            return (without_cards.min(by_units) as usize).min(instances / (shape.containers * shape.cards));
         }
         let mut take_cards = || {
             let cards = free.iter_mut().filter(|free| **free >= shape.memory).take(shape.cards);
             cards.map(|free| *free -= shape.memory).count() == shape.cards
         };
-        (0..by_cpu.min(by_units)).take_while(|_| (0..shape.containers).all(|_| take_cards())).count()
+        (0..without_cards.min(by_units)).take_while(|_| (0..shape.containers).all(|_| take_cards())).count()
     }
 }

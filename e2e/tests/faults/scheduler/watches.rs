@@ -1,9 +1,9 @@
 //! Lists and watches. Each kind's events keep their order, but one kind can be far behind the other.
 
-use std::collections::HashSet;
-
 use berth_engine::{Event, Watch};
 use berth_model::{Kind, Object};
+use berth_plugins::RESOURCE_CLAIM;
+use serde_json::Value;
 
 use crate::{
     cluster::{INTERRUPTED, lock_of},
@@ -36,25 +36,38 @@ fn describe(change: &Change) -> String {
             let [lock, interrupted] = [lock_of(node), node.annotations.get(INTERRUPTED)];
             format!("{} v{}{cordoned} lock {lock:?} interrupted {interrupted:?}", node.name, node.version)
         }
-        Change::Put(Object::Other(other)) => other.key.to_string(),
+        Change::Put(Object::Other(other)) => {
+            let claim: Value = other.decode().unwrap_or_default();
+            format!(
+                "{} v{} {} {}",
+                other.key.name, other.version, claim["metadata"]["finalizers"], claim["status"]
+            )
+        }
         Change::Removed(_, key) => format!("{} is gone", key.name),
     }
 }
 
 impl World {
-    /// Starts the watches that were waiting for the list of this kind. The model has only pods and nodes, so every
-    /// other kind is empty.
+    /// Starts the watches that were waiting for the list of this kind. Only pods, nodes and claims change.
     pub(super) fn open_watches_after(&mut self, listed: Option<Kind>) {
         let Some(process) = &mut self.process else { return };
         let due = process.unstarted.extract_if(.., |watch| watch.starts_after() == listed);
         for watch in due.collect::<Vec<_>>() {
-            if matches!(watch.kind, Kind::POD | Kind::NODE) {
+            if matches!(watch.kind, Kind::POD | Kind::NODE)
+                || (watch.kind == RESOURCE_CLAIM && self.plan.has_claims)
+            {
                 self.process
                     .iter_mut()
                     .for_each(|it| _ = it.watch_streams.insert(watch.kind, WatchStream::default()));
                 self.list_soon(watch.kind);
             } else {
-                self.send_to_engine(Event::Listed(watch, HashSet::new()));
+                let (objects, id) = (self.fixed_objects(watch.kind), self.processes_started);
+                let listed = Event::Listed(watch, objects.iter().map(Object::key).collect());
+                for event in objects.into_iter().map(Event::Applied).chain([listed]) {
+                    if self.live_process(id).is_some() {
+                        self.send_to_engine(event);
+                    }
+                }
             }
         }
     }
@@ -70,12 +83,14 @@ impl World {
                 self.stream_change(kind, change.clone());
             }
             self.stream_change(kind, change);
+            self.wake_claim_controller();
         }
     }
 
     /// Breaks a watch. The engine may be told at once, or only after a long silence.
     pub(crate) fn break_watch(&mut self) {
         let kind = if self.one_in(3) { Kind::NODE } else { Kind::POD };
+        let kind = if self.plan.has_claims && self.one_in(2) { RESOURCE_CLAIM } else { kind };
         let Some(watch_stream) = self.watch_stream(kind).filter(|watch_stream| watch_stream.is_open) else {
             return;
         };

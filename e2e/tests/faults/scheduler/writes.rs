@@ -23,7 +23,7 @@ fn describe(request: &Request) -> String {
         Request::MarkVictim { .. } => "mark as a victim".into(),
         Request::Delete { .. } => "delete".into(),
         Request::Evict { .. } => "evict".into(),
-        Request::Patch(patch) => patch.body["metadata"].to_string(),
+        Request::Patch(patch) => patch.body.to_string(),
     };
     format!("{} v{version} {what}", key.name)
 }
@@ -98,6 +98,11 @@ impl World {
         if let (Request::Bind { pod, node, .. }, Outcome::Done) = (&request, &outcome) {
             self.check_binding(&pod.key.name, node, sender);
         }
+        if let (Request::Patch(patch), Outcome::Done) = (&request, &outcome) {
+            self.tamper_with_claim(patch);
+            self.count_claim_write(patch);
+        }
+        self.check_claims();
         outcome
     }
 

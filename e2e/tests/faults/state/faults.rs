@@ -78,6 +78,7 @@ pub(crate) struct FaultPlan {
     pub(crate) actions_left: u32,
     pub(crate) has_priorities: bool,
     pub(crate) has_gangs: bool,
+    pub(crate) has_claims: bool,
     /// Whether the scheduler is set to hold room for pods that have waited.
     pub(crate) holds_room: bool,
     /// Whether the scheduler is set to move pods, and some pods have a controller that replaces them.
@@ -86,7 +87,7 @@ pub(crate) struct FaultPlan {
 }
 
 impl FaultPlan {
-    pub(crate) fn new(rng: &mut Rng, bug: Option<Bug>) -> Self {
+    pub(crate) fn new(seed: u64, rng: &mut Rng, bug: Option<Bug>) -> Self {
         let some = Fault::ALL.into_iter().filter(|_| rng.bool()).collect();
         Self {
             faults: bug.map_or(some, |bug| bug.exposed_by().to_vec()),
@@ -94,6 +95,8 @@ impl FaultPlan {
             actions_left: rng.u32(12..36),
             has_priorities: rng.bool(),
             has_gangs: rng.u8(..3) == 0,
+            has_claims: bug
+                .map_or(seed % 3 == 2, |bug| matches!(bug, Bug::RivalIsUnseen | Bug::FinalizerIsLost)),
             holds_room: rng.u8(..4) == 0,
             moves_pods: rng.u8(..3) == 0,
             names: 0,
@@ -118,6 +121,8 @@ pub(crate) enum Bug {
     RestartForgetsInterruption,
     MoveIsADeletion,
     ReplacementOutranksAll,
+    RivalIsUnseen,
+    FinalizerIsLost,
 }
 
 impl Bug {

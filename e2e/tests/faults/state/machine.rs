@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use super::{Millis, mig};
 
 pub(crate) const NODE_CPUS: u64 = 8;
+/// How many devices each node has for claims, in a run that has those.
+pub(crate) const NODE_DEVICES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hardware {

@@ -10,7 +10,7 @@ mod time;
 mod violation;
 
 pub(crate) use faults::{Bug, Fault, FaultPlan};
-pub(crate) use machine::{Hardware, Machine, NODE_CPUS, Robbery};
+pub(crate) use machine::{Hardware, Machine, NODE_CPUS, NODE_DEVICES, Robbery};
 pub(crate) use process::{Origin, Process, Sender, WatchStream};
 pub(crate) use server::{Change, Server};
 pub(crate) use shape::{Gang, Shape};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_engine::{Outcome, Patch};
 use berth_model::{Key, Kind, Labels, Node, Object, Pod, Text};
+use berth_plugins::RESOURCE_CLAIM;
 use serde_json::Value;
 
 #[derive(Default)]
@@ -11,6 +12,7 @@ pub(crate) struct Server {
     pub(crate) revision: u64,
     pub(crate) pods: BTreeMap<Text, Pod>,
     pub(crate) nodes: BTreeMap<Text, Node>,
+    pub(crate) claims: BTreeMap<Text, Value>,
     /// The changes that have not been sent to the watches yet.
     pub(crate) changes: Vec<Change>,
 }
@@ -37,6 +39,19 @@ impl Server {
         node.version = self.next_version();
         self.changes.push(Change::Put(Object::Node(Box::new(node.clone()))));
         self.nodes.insert(node.name.clone(), node);
+    }
+
+    pub(crate) fn put_claim(&mut self, mut claim: Value) {
+        claim["metadata"]["namespace"] = "default".into();
+        claim["metadata"]["resourceVersion"] = self.next_version().as_str().into();
+        let object = claim_object(&claim);
+        self.claims.insert(object.key().name, claim);
+        self.changes.push(Change::Put(object));
+    }
+
+    pub(crate) fn remove_claim(&mut self, name: &str) {
+        self.claims.remove(name);
+        self.changes.push(Change::Removed(RESOURCE_CLAIM, Key::new("default", name)));
     }
 
     /// The stored version of the pod with this UID.
@@ -75,11 +90,12 @@ impl Server {
         match kind {
             Kind::POD => self.pods.values().map(|pod| Object::Pod(Box::new(pod.clone()))).collect(),
             Kind::NODE => self.nodes.values().map(|node| Object::Node(Box::new(node.clone()))).collect(),
+            RESOURCE_CLAIM => self.claims.values().map(claim_object).collect(),
             _ => Vec::new(),
         }
     }
 
-    pub(crate) fn patch(&mut self, Patch { kind, key, body, .. }: &Patch) -> Outcome {
+    pub(crate) fn patch(&mut self, Patch { kind, key, subresource, body, .. }: &Patch) -> Outcome {
         let metadata = &body["metadata"];
         let differs =
             |field, actual: &Text| metadata.get(field).is_some_and(|given| given != actual.as_str());
@@ -105,11 +121,26 @@ impl Server {
                 pod.annotations = merge(&pod.annotations, &metadata["annotations"]);
                 pod.labels = merge(&pod.labels, &metadata["labels"]);
             });
+        } else if *kind == RESOURCE_CLAIM
+            && let Some(mut claim) = self.claims.get(&key.name).cloned()
+        {
+            if metadata["resourceVersion"] != claim["metadata"]["resourceVersion"] {
+                return conflict();
+            } else if [&claim, body].iter().all(|it| it["status"]["allocation"].is_object()) {
+                return Outcome::Refused("status.allocation: field is immutable (HTTP 422)".into());
+            }
+            let part = if subresource.is_empty() { "metadata" } else { "status" };
+            json_patch::merge(&mut claim[part], &body[part]);
+            self.put_claim(claim);
         } else {
             return not_found();
         }
         Outcome::Done
     }
+}
+
+fn claim_object(claim: &Value) -> Object {
+    Object::from_json(RESOURCE_CLAIM, &claim.to_string())
 }
 
 pub(crate) fn merge(labels: &Labels, patch: &Value) -> Labels {

@@ -20,6 +20,9 @@ pub(crate) struct Shape {
     pub(crate) cards: usize,
     /// The memory on each card.
     pub(crate) memory: u64,
+    /// Its ResourceClaims, each for one device, and whether the claim controller makes them.
+    pub(crate) claims: usize,
+    pub(crate) has_templates: bool,
     pub(crate) gang: Option<Gang>,
     /// The number of the ReplicaSet that replaces it once it is evicted.
     pub(crate) owner: Option<u32>,
@@ -52,7 +55,25 @@ impl Shape {
             (Hardware::Nvidia | Hardware::Mig, 1) => (1, 2),
             _ => (1, 1),
         };
-        Self { hardware, priority, cpus, containers, cards, memory, gang: None, owner: None }
+        Self {
+            hardware,
+            priority,
+            cpus,
+            containers,
+            cards,
+            memory,
+            claims: 0,
+            has_templates: false,
+            gang: None,
+            owner: None,
+        }
+    }
+
+    /// Gives most pods claims, and leaves some of those their cards too.
+    pub(crate) fn with_claims(self, rng: &mut Rng) -> Self {
+        let plain = Self { hardware: Hardware::Plain, cpus: rng.u64(1..=3), containers: 0, cards: 0, ..self };
+        let (claims, has_templates) = ([0, 1, 1, 1, 2][rng.usize(..5)], rng.bool());
+        Self { claims, has_templates, ..if rng.u8(..4) == 0 { self } else { plain } }
     }
 
     /// Makes it a gang member with at most one card, so that how many fit does not depend on the order of

@@ -29,6 +29,8 @@ pub(crate) enum Invariant {
     /// Room is held when it is due, and only for a pod that could use it.
     SoundHolds,
     NoLockLeft,
+    /// Only the claims of running pods are allocated.
+    NoDeviceLeaked,
     EqualsRebuild,
 }
 

@@ -17,7 +17,7 @@ const MINOR_VERSIONS: RangeInclusive<u32> = 20..=37;
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
 
 /// The permissions that the scheduler needs besides list and watch: group, resource and verb.
-const CALLS: [(&str, &str, &str); 14] = [
+const CALLS: [(&str, &str, &str); 17] = [
     ("", "pods", "get"),
     ("", "pods/binding", "create"),
     ("", "pods/eviction", "create"),
@@ -27,6 +27,9 @@ const CALLS: [(&str, &str, &str); 14] = [
     ("", "nodes", "patch"),
     ("", "persistentvolumes", "patch"),
     ("", "persistentvolumeclaims", "patch"),
+    ("resource.k8s.io", "resourceclaims", "patch"),
+    ("resource.k8s.io", "resourceclaims", "create"),
+    ("resource.k8s.io", "resourceclaims", "delete"),
     ("resource.k8s.io", "resourceclaims/status", "patch"),
     ("resource.k8s.io", "resourceclaims/binding", "patch"),
     ("scheduling.volcano.sh", "podgroups", "patch"),

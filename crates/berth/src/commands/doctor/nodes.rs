@@ -44,6 +44,14 @@ fn severity_and_cure(kind: &str) -> (&'static str, Status, &'static str) {
             Failed,
             "Delete one of its holders, whom berth top names, and let only one scheduler use the node",
         ),
+        "overallocated_device" => (
+            CARDS,
+            Failed,
+            "Delete the pods of one of those claims, and let only one scheduler allocate from the pool",
+        ),
+        "unusable_pool" => {
+            (CARDS, Warning, "See the log of its driver; a pool is incomplete while that publishes it")
+        }
         "registration_mismatch" => (
             CARDS,
             Warning,

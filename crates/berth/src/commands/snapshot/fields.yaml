@@ -71,6 +71,7 @@ Pod:
     startTime:
     nominatedNodeName:
     resourceClaimStatuses:
+    extendedResourceClaimStatus: {resourceClaimName}
     nodeAllocatableResourceClaimStatuses:
     allocatedResources:
     resources:
@@ -110,14 +111,24 @@ ResourceQuota:
 ConfigMap:
   data: {device-config.yaml, ascend-config.yaml, gpus}
 
+# A driver's configuration is left out everywhere: it may hold anything, and decides no placement.
 ResourceClaim:
+  metadata: {finalizers}
+  spec: &claim {devices: {requests, constraints}}
   status:
     reservedFor:
-    allocation:
-      nodeSelector:
-      devices:
-        results: {driver, pool, device, bindingConditions, bindingFailureConditions, skipNodeOperations}
-    devices: {driver, pool, device, conditions: {type, status}}
+    allocation: {nodeSelector, allocationTimestamp, devices: {results}}
+    devices: {driver, pool, device, shareID, conditions: {type, status}}
+
+ResourceClaimTemplate:
+  spec: {spec: *claim}
+
+ResourceSlice: {spec}
+
+DeviceClass:
+  spec: {selectors, extendedResourceName}
+
+DeviceTaintRule: {spec}
 
 PersistentVolumeClaim:
   metadata:

@@ -6,7 +6,7 @@ use berth_model::{
     Key, Kind, OtherObject, Pod,
     tree::{self, Fault},
 };
-use berth_plugins::{RESOURCE_QUOTA, ResourceQuota, in_namespace};
+use berth_plugins::{RESOURCE_CLAIM_TEMPLATE, RESOURCE_QUOTA, ResourceQuota, in_namespace};
 use serde_json::{Value, json};
 
 use super::{
@@ -32,6 +32,8 @@ pub(crate) struct AdmissionRules {
     priority_classes: Classes<PriorityClass>,
     runtime_classes: Classes<RuntimeClass>,
     pub(super) quotas: BTreeMap<Key, ResourceQuota>,
+    /// The claim controller reads these, just after admission.
+    pub(in crate::input) claim_templates: BTreeMap<Key, Value>,
 }
 
 /// A pod or a template after admission. It still has to pass the quotas, which depend on the pods before it.
@@ -45,8 +47,8 @@ pub(in crate::input) struct Admitted {
 }
 
 impl AdmissionRules {
-    /// The kinds that only admission reads. Scheduling reads the quotas too.
-    pub(crate) const KINDS: [Kind; 3] = [LIMIT_RANGE, PRIORITY_CLASS, RUNTIME_CLASS];
+    /// The kinds that matter only for new pods. Scheduling reads the quotas too.
+    pub(crate) const KINDS: [Kind; 4] = [LIMIT_RANGE, PRIORITY_CLASS, RUNTIME_CLASS, RESOURCE_CLAIM_TEMPLATE];
 
     /// Adds or replaces an object. One of another kind is ignored.
     pub(crate) fn add(&mut self, object: &OtherObject) -> Result<(), Fault> {
@@ -56,6 +58,7 @@ impl AdmissionRules {
             PRIORITY_CLASS => _ = self.priority_classes.by_name.insert(key.name, object.decode()?),
             RUNTIME_CLASS => _ = self.runtime_classes.by_name.insert(key.name, object.decode()?),
             RESOURCE_QUOTA => _ = self.quotas.insert(key, object.decode()?),
+            RESOURCE_CLAIM_TEMPLATE => _ = self.claim_templates.insert(key, object.decode()?),
             _ => {}
         }
         Ok(())

@@ -228,6 +228,7 @@ impl Workload {
         for (pod, key) in pods.iter_mut().zip(keys.filter(|key| around.taken.insert(key.clone()))) {
             pod.key = key;
             outcome.implied.extend(claims::ephemeral(&pod.key, &role.template["spec"]));
+            outcome.implied.extend(claims::from_templates(pod, &role.template["spec"], around.rules));
             outcome.implied.extend(claims::mount_own(pod, items(&self.spec["volumeClaimTemplates"])));
         }
         Ok(pods)

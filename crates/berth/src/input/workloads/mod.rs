@@ -132,7 +132,10 @@ impl Workload {
     pub(super) fn size(&self) -> Size {
         let own_claims = items(&self.spec["volumeClaimTemplates"]).len();
         let pods: i128 = self.roles.iter().map(|role| role.count as i128).sum();
-        let volumes = |role: &Role| role.count as i128 * (role.written.volumes.len() + own_claims) as i128;
+        let volumes = |role: &Role| {
+            let Pod { volumes, spec, .. } = &role.written;
+            role.count as i128 * (volumes.len() + spec.resource_claims.len() + own_claims) as i128
+        };
         let bytes = pods * self.spec.to_string().len() as i128;
         Size { pods, volumes: self.roles.iter().map(volumes).sum(), bytes }
     }

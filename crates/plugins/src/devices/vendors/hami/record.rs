@@ -1,6 +1,6 @@
 //! The annotations that record a pod's cards for HAMi's plugins.
 
-use berth_engine::{Assignment, CardShare, Patch, Stamp};
+use berth_engine::{Assignment, CardShare, Patch, Stamp, Verb};
 use berth_model::{Kind, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -87,7 +87,14 @@ pub(crate) fn read_list(pod: &Pod, key: &str, text: &str, family: Family) -> Opt
 /// The patch that sets the phase as a plugin does once it has served the pod.
 pub(crate) fn mark_served(pod: &Pod) -> Patch {
     let body = json!({"metadata": {"uid": pod.uid, "annotations": {PHASE: "success"}}});
-    Patch { kind: Kind::POD, key: pod.key.clone(), subresource: "", seen: pod.version.clone(), body }
+    Patch {
+        verb: Verb::Merge,
+        kind: Kind::POD,
+        key: pod.key.clone(),
+        subresource: "",
+        seen: pod.version.clone(),
+        body,
+    }
 }
 
 /// The patch that adds the label by which HAMi's monitor finds pods. A Binding cannot carry labels.
@@ -100,7 +107,14 @@ pub(crate) fn missing_label(pod: &Pod, now: Timestamp) -> Option<Patch> {
     (is_recent && !is_being_written() && pod.takes_annotations(0) && pod.labels.get(NODE) != Some(node)).then(
         || {
             let body = json!({"metadata": {"uid": pod.uid, "labels": {NODE: node}}});
-            Patch { kind: Kind::POD, key: pod.key.clone(), subresource: "", seen: pod.version.clone(), body }
+            Patch {
+                verb: Verb::Merge,
+                kind: Kind::POD,
+                key: pod.key.clone(),
+                subresource: "",
+                seen: pod.version.clone(),
+                body,
+            }
         },
     )
 }
