@@ -117,6 +117,8 @@ impl<'a> Run<'a> {
     fn play(mut self, hours: usize, seed: u64) -> [f64; 6] {
         let (mut rng, capacity) =
             (Rng::with_seed(seed), self.hosts.iter().map(Host::card_memory).sum::<i64>());
+        // Departures draw their own numbers, so that the same pods arrive with and without moves.
+        let mut departures = rng.fork();
         let (mut asked, arrivals, mut allocated) = (0, hours * 3600 / SECONDS_PER_ARRIVAL as usize, 0.0);
         while asked < capacity * LOAD / 100 {
             asked += self.arrive(&mut rng);
@@ -126,7 +128,7 @@ impl<'a> Run<'a> {
             self.berth.now += SignedDuration::from_secs(SECONDS_PER_ARRIVAL);
             asked += self.arrive(&mut rng);
             while asked > capacity * LOAD / 100 {
-                asked -= self.depart(&mut rng);
+                asked -= self.depart(&mut departures);
             }
             if arrival % ARRIVALS_PER_SEARCH == 0 {
                 self.defragment();
