@@ -52,7 +52,7 @@ impl Headline {
 
     fn of_nearest(cycle: &Cycle, state: &State, first: &[Rejection]) -> Self {
         let later = cycle.later_rejections(state, first);
-        let Nearest { misses, is_any_excluded } = nearest(cycle, state, first.iter().chain(&later));
+        let Nearest { misses, tie_matters } = nearest(cycle, state, first.iter().chain(&later));
         let Some(lead) = misses.first() else { return Self::default() };
         let distance = lead.reasons.first().map(|it| it.distance);
 
@@ -67,7 +67,7 @@ impl Headline {
         }
 
         let tie = tie(state, first.iter().chain(&later))
-            .filter(|_| is_any_excluded && distance != Some(Distance::Excluded));
+            .filter(|_| tie_matters && distance != Some(Distance::Excluded));
         let sentence = |miss: &Miss| {
             let names = names(state, &miss.nodes);
             let (text, has_names) = statement(&miss.reasons, &names, miss.nodes.len());

@@ -33,8 +33,8 @@ struct Rule<'a> {
 pub(super) struct Nearest {
     /// Those where the pod need only wait come first.
     pub(super) misses: Vec<Miss>,
-    /// Whether a node that is excluded might otherwise be as near.
-    pub(super) is_any_excluded: bool,
+    /// Whether another node would be as near, but for what ties the pod to some nodes.
+    pub(super) tie_matters: bool,
 }
 
 pub(super) fn nearest<'a>(
@@ -64,9 +64,12 @@ pub(super) fn nearest<'a>(
         misses.push(Miss { reasons: with_own_figures(cycle, state, &failed, &nodes), nodes });
     }
     misses.sort_by_key(|miss| (miss.reasons.iter().map(hardness).max(), Reverse(miss.nodes.len())));
-    let excluded = weight(Distance::Excluded);
-    let is_as_near = |node| distances[node] >= excluded && Some(distances[node] % excluded) <= least;
-    Nearest { misses, is_any_excluded: rejected.iter().any(is_as_near) }
+    let mut outside = NodeSet::default();
+    for Rule { reason, nodes, .. } in rules.iter().filter(|it| it.reason.tie.is_some()) {
+        nodes.iter().for_each(|node| distances[node] -= weight(reason.distance));
+        outside.add_all(nodes);
+    }
+    Nearest { misses, tie_matters: outside.iter().any(|node| Some(distances[node]) <= least) }
 }
 
 fn weight(distance: Distance) -> u64 {
