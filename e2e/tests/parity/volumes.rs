@@ -212,7 +212,7 @@ async fn a_claim_without_a_class_says_so_and_its_pod_binds_once_the_cure_is_appl
     cluster.create(default).await;
     eventually("the claim to wait for its provisioner", || async {
         let report = cluster.berth().output(&["explain", "a"]).await;
-        report.success().contains("Claim a has had no answer from the provisioner disks.example.com")
+        report.success().contains("claim a has had no answer from the provisioner disks.example.com")
     })
     .await;
     provision(&cluster, "a", "n1").await;

@@ -181,15 +181,17 @@ impl Filter for Coscheduling {
     fn filter(&self, cycle: &CycleContext, candidates: &mut Candidates) {
         for label in Reference::of(cycle.pod).into_iter().flat_map(|_| self.required_labels(cycle.pod)) {
             let (value_on, shown) = (|node| cycle.cluster.node(node)?.labels.get(label), abridged(label));
-            candidates.reject_if(
-                |node| value_on(node).is_none(),
-                |_| {
-                    Reason::new("node(s) didn't have the gang's topology label")
-                        .detail(format!("The pod needs a node with the label {shown}"))
-                        .other_kind()
-                },
-            );
-            let Some(value) = self.domain(cycle, label) else { continue };
+            let Some(value) = self.domain(cycle, label) else {
+                candidates.reject_if(
+                    |node| value_on(node).is_none(),
+                    |_| {
+                        Reason::new("node(s) didn't have the gang's topology label")
+                            .detail(format!("The pod needs a node with the label {shown}"))
+                            .other_kind()
+                    },
+                );
+                continue;
+            };
             candidates.reject_if(
                 |node| value_on(node) != Some(value),
                 |_| {
