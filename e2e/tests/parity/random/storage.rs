@@ -42,7 +42,9 @@ impl Generator {
         for namespace in NAMESPACES {
             let claims = (0..CLAIMS)
                 .map(|index| self.claim(&format!("claim-{index}"), &format!("{namespace}-{index}")));
-            for mut claim in claims.chain((0..RESOURCE_CLAIMS).map(|index| self.resource_claim(index))) {
+            for mut claim in
+                claims.chain((0..RESOURCE_CLAIMS).map(|index| self.resource_claim(namespace, index)))
+            {
                 claim["metadata"]["namespace"] = namespace.into();
                 objects.push(claim);
             }
@@ -209,11 +211,11 @@ impl Generator {
         json!({"name": name, "ephemeral": {"volumeClaimTemplate": template}})
     }
 
-    fn resource_claim(&self, index: usize) -> Value {
+    fn resource_claim(&self, pool: &str, index: usize) -> Value {
         let requests = json!([{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]);
         let spec = json!({"devices": {"requests": requests}});
         let mut claim = object("resource.k8s.io/v1", "ResourceClaim", &format!("gpu-{index}"), spec);
-        let results = json!([{"request": "gpu", "driver": "example.com", "pool": "pool", "device": format!("gpu-{index}")}]);
+        let results = json!([{"request": "gpu", "driver": "example.com", "pool": pool, "device": format!("gpu-{index}")}]);
         let nodes = self.maybe(80, json!({"nodeSelectorTerms": [self.node_term()]}));
         claim["status"] = json!({"allocation": {"devices": {"results": results}, "nodeSelector": nodes}});
         claim
