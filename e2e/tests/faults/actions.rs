@@ -4,7 +4,7 @@ use berth_model::{Key, Phase, Pod};
 
 use crate::{
     cluster::lock_holder,
-    state::{Fault, Gang, Shape},
+    state::{Fault, Gang, Hardware, NODE_CPUS, Shape},
     world::World,
 };
 
@@ -61,6 +61,10 @@ impl World {
     }
 
     fn random_shape(&mut self) -> Shape {
+        if self.plan.fragments_nodes {
+            let cpus = if self.plan.names.is_multiple_of(5) { NODE_CPUS } else { 1 };
+            return Shape { cpus, ..Shape::random(&mut self.rng, Hardware::Plain, false) };
+        }
         let hardware = self.machines[self.rng.usize(..self.machines.len())].hardware;
         let shape = Shape::random(&mut self.rng, hardware, self.plan.has_priorities);
         if self.plan.has_claims { shape.with_claims(&mut self.rng) } else { shape }

@@ -18,7 +18,7 @@ use crate::state::{
 pub(crate) type Counts = BTreeMap<String, u64>;
 
 /// Outcomes that must occur often, or the runs would prove nothing.
-pub(crate) const MILESTONES: [&str; 21] = [
+pub(crate) const MILESTONES: [&str; 22] = [
     "bound: Plain",
     "bound: Nvidia",
     "bound: Ascend",
@@ -37,6 +37,7 @@ pub(crate) const MILESTONES: [&str; 21] = [
     "evicting while a gang is nominated",
     "moved",
     "refused",
+    "refused by a budget",
     "stray Binding",
     "call for a lost pod",
     "robbed",

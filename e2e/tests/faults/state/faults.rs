@@ -83,12 +83,15 @@ pub(crate) struct FaultPlan {
     pub(crate) holds_room: bool,
     /// Whether the scheduler is set to move pods, and some pods have a controller that replaces them.
     pub(crate) moves_pods: bool,
+    /// Whether a few pods that need a whole node arrive among small ones. Other runs seldom call for a move.
+    pub(crate) fragments_nodes: bool,
     pub(crate) names: u32,
 }
 
 impl FaultPlan {
     pub(crate) fn new(seed: u64, rng: &mut Rng, bug: Option<Bug>) -> Self {
         let some = Fault::ALL.into_iter().filter(|_| rng.bool()).collect();
+        let fragments_nodes = bug.is_none() && seed % 12 == 0;
         Self {
             faults: bug.map_or(some, |bug| bug.exposed_by().to_vec()),
             intensity: if bug.is_some() { 3 } else { rng.u32(1..=3) },
@@ -98,7 +101,8 @@ impl FaultPlan {
             has_claims: bug
                 .map_or(seed % 3 == 2, |bug| matches!(bug, Bug::RivalIsUnseen | Bug::FinalizerIsLost)),
             holds_room: rng.u8(..4) == 0,
-            moves_pods: rng.u8(..3) == 0,
+            moves_pods: rng.u8(..3) == 0 || fragments_nodes,
+            fragments_nodes,
             names: 0,
         }
     }
