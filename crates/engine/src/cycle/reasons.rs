@@ -3,7 +3,7 @@
 use super::Cycle;
 use crate::{
     framework::{Candidates, Distance, Filter, Rejection},
-    nodes::NodeSet,
+    nodes::{NodeId, NodeSet},
     state::State,
 };
 
@@ -25,6 +25,12 @@ impl Cycle<'_> {
             later.append(&mut found);
         }
         later
+    }
+
+    /// What every filter says of one node, even if an earlier one excludes it.
+    pub(crate) fn all_rejections_on(&self, state: &State, node: NodeId) -> Vec<Rejection> {
+        let filters = self.enabled(state, |it| it.filter);
+        filters.flat_map(|(name, filter)| self.run_one(state, name, filter, node.into())).collect()
     }
 
     /// One plugin's reasons, with the figures of `nodes` alone.

@@ -13,6 +13,8 @@ use crate::{
 
 /// How many groups of equally near nodes are described.
 const MOST_MISSES: usize = 3;
+/// If more nodes than this seem as near but for a tie, one of them is taken to be.
+const MOST_RECHECKED: usize = 8;
 
 /// Nodes that fail the same rules.
 #[derive(Clone, Debug)]
@@ -69,7 +71,15 @@ pub(super) fn nearest<'a>(
         nodes.iter().for_each(|node| distances[node] -= weight(reason.distance));
         outside.add_all(nodes);
     }
-    Nearest { misses, tie_matters: outside.iter().any(|node| Some(distances[node]) <= least) }
+    // The filters after a tie have not seen these nodes, which may be further than they seem.
+    let is_as_near = |node| {
+        let reasons = cycle.all_rejections_on(state, node).into_iter().map(|it| it.reason);
+        Some(reasons.filter(|it| it.tie.is_none() && !it.is_wait).map(|it| weight(it.distance)).sum::<u64>())
+            <= least
+    };
+    let mut close = outside.iter().filter(|&node| Some(distances[node]) <= least);
+    let tie_matters = close.by_ref().take(MOST_RECHECKED).any(is_as_near) || close.next().is_some();
+    Nearest { misses, tie_matters }
 }
 
 fn weight(distance: Distance) -> u64 {
