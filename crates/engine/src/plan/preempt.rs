@@ -51,7 +51,7 @@ pub(super) fn preempt(
     // The search may end early, so it starts where nobody may have to be evicted.
     let (nominated, tie_break) = (state.nominated_node(&pod.key), cycle.tie_break(state));
     let mut order: Vec<_> = nodes.iter().collect();
-    order.sort_by_key(|&node| {
+    order.sort_by_cached_key(|&node| {
         (Some(node) != nominated, !state.cluster.has_terminating_pod(node), tie_break.of(node))
     });
     let found = keep_on_node(state, &members, &mut rule).or_else(|| {
