@@ -91,7 +91,7 @@ pub(crate) struct FaultPlan {
 impl FaultPlan {
     pub(crate) fn new(seed: u64, rng: &mut Rng, bug: Option<Bug>) -> Self {
         let some = Fault::ALL.into_iter().filter(|_| rng.bool()).collect();
-        let fragments_nodes = bug.is_none() && seed % 12 == 0;
+        let fragments_nodes = bug.is_none() && seed.is_multiple_of(12);
         Self {
             faults: bug.map_or(some, |bug| bug.exposed_by().to_vec()),
             intensity: if bug.is_some() { 3 } else { rng.u32(1..=3) },
