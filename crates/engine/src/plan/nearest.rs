@@ -66,16 +66,22 @@ pub(super) fn nearest<'a>(
         misses.push(Miss { reasons: with_own_figures(cycle, state, &failed, &nodes), nodes });
     }
     misses.sort_by_key(|miss| (miss.reasons.iter().map(hardness).max(), Reverse(miss.nodes.len())));
-    let mut outside = NodeSet::default();
+    let (mut outside, mut tying) = (NodeSet::default(), Vec::new());
     for Rule { reason, nodes, .. } in rules.iter().filter(|it| it.reason.tie.is_some()) {
         nodes.iter().for_each(|node| distances[node] -= weight(reason.distance));
         outside.add_all(nodes);
+        tying.push(reason.plugin);
     }
-    // The filters after a tie have not seen these nodes, which may be further than they seem.
+    // The filters after a tie have not seen these nodes, which may be further than they seem. A plugin that ties
+    // the pod may give the same rule again in other words, so it is left out.
     let is_as_near = |node| {
         let reasons = cycle.all_rejections_on(state, node).into_iter().map(|it| it.reason);
-        Some(reasons.filter(|it| it.tie.is_none() && !it.is_wait).map(|it| weight(it.distance)).sum::<u64>())
-            <= least
+        Some(
+            reasons
+                .filter(|it| !it.is_wait && it.tie.is_none() && !tying.contains(&it.plugin))
+                .map(|it| weight(it.distance))
+                .sum::<u64>(),
+        ) <= least
     };
     let mut close = outside.iter().filter(|&node| Some(distances[node]) <= least);
     let tie_matters = close.by_ref().take(MOST_RECHECKED).any(is_as_near) || close.next().is_some();
