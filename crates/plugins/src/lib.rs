@@ -26,7 +26,7 @@ mod volumes;
 mod words;
 
 pub use config::{ProfileConfig, ReadFile};
-pub use devices::{Admission, PinnedPod, hook_commands, plugins_with_expiring_tokens};
+pub use devices::{Admission, PinnedPod, exporters, hook_commands, plugins_with_expiring_tokens};
 pub use dra::{RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE};
 pub use registry::{Assembly, admission, assemble};
 pub use resource_quota::{

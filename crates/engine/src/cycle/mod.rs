@@ -59,7 +59,7 @@ impl<'a> Cycle<'a> {
     /// Starts a cycle that may filter and score.
     pub(crate) fn start(state: &mut State, pod: &'a Arc<Pod>, now: Timestamp) -> Self {
         let profile = state.profile_of(pod);
-        state.plugins.iter_mut().for_each(|named| named.plugin.prepare(&state.cluster, pod, profile));
+        state.plugins.iter_mut().for_each(|named| named.plugin.prepare(&state.cluster, pod, profile, now));
         Self::unprepared(state, pod, now)
     }
 

@@ -81,7 +81,7 @@ pub trait Plugin {
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {}
 
     /// Runs at the start of a cycle, so that the plugin can index what this pod's rules need.
-    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {}
+    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize, now: Timestamp) {}
 
     /// Adds what other plugins must know about the pod.
     fn classify(&self, pod: &Pod, profile: usize, class: &mut PodClass) {}

@@ -29,6 +29,8 @@ pub struct CardReport {
     /// The cards that one device plugin or driver serves. Amounts of two families are never added together.
     pub family: Text,
     pub id: Text,
+    /// What exporters call the card, if that is not its id.
+    pub uuid: Option<Text>,
     pub index: u32,
     /// Empty if the node does not say.
     pub model: Text,

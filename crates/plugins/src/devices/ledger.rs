@@ -206,6 +206,11 @@ impl Ledger {
         self.recount();
     }
 
+    pub(super) fn mark_busy(&mut self, is_busy: impl Fn(&str) -> bool) {
+        let cards = self.pools.iter_mut().flat_map(|(_, pool)| pool).flat_map(|pool| &mut pool.cards);
+        cards.for_each(|card| card.is_busy = is_busy(&card.id));
+    }
+
     pub(super) fn add(&mut self, holder: Holder) {
         let at = self.holders.partition_point(|other| other.key < holder.key);
         self.holders.insert(at, holder);

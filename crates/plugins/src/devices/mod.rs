@@ -37,4 +37,4 @@ mod warnings;
 pub use admission::{Admission, PinnedPod};
 pub(crate) use plugin::build;
 pub(crate) use vendors::{NAMES, REPLACED_EXTENDERS};
-pub use vendors::{hook_commands, plugins_with_expiring_tokens};
+pub use vendors::{exporters, hook_commands, plugins_with_expiring_tokens};

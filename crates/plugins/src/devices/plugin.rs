@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     config::{Args, per_profile},
+    load::{BusyCards, CARD_LOAD},
     resource_quota::RESOURCE_QUOTA,
 };
 
@@ -40,6 +41,7 @@ pub(crate) struct Devices {
     /// Whether a node has exactly the model that a request names.
     pub(super) has_model: ShapeCache<CardRequest, bool>,
     packing: Packing,
+    busy: BusyCards,
     /// The nodes with a lock, an interrupted hand-over, or a pod whose hand-over is not finished.
     pub(super) handing_over: NodeSet,
     /// The nodes with cards to which a request must be resized.
@@ -68,7 +70,7 @@ impl Plugin for Devices {
     }
 
     fn reads_annotation(&self, key: &str) -> bool {
-        vendors::reads_annotation(key)
+        vendors::reads_annotation(key) || key == CARD_LOAD
     }
 
     fn request_keys(&self) -> Vec<RequestKey> {
@@ -101,10 +103,11 @@ impl Plugin for Devices {
             let listed = Vec::from_iter(node.allocatable.names());
             (Vec::from_iter(annotations), &node.capacity, listed, node.labels.get(vendors::INSTANCE_TYPE))
         }
+        self.busy.node_changed(id, new, now);
         if old.map(inventory) != new.map(inventory) {
             self.register(id, new);
         }
-        self.shapes.invalidate(id);
+        self.mark_busy(id);
         let ledger = &mut self.ledgers[id];
         handover::node_changed(ledger, old, new, now);
         if new.is_none() {
@@ -183,8 +186,9 @@ impl Plugin for Devices {
         }
     }
 
-    fn prepare(&mut self, cluster: &Cluster, _: &Pod, profile: usize) {
+    fn prepare(&mut self, cluster: &Cluster, _: &Pod, profile: usize, now: Timestamp) {
         self.search_budget = SearchBudget::full();
+        self.busy.expire(now).into_iter().for_each(|node| self.mark_busy(node));
         self.shapes.refresh(cluster, &self.ledgers);
         if self.settings[profile].packs {
             self.packing.refresh(cluster, &self.ledgers);
@@ -208,7 +212,10 @@ impl Devices {
 
     /// The pod's requests. Empty for a pod that wants no cards, or that the prefilter refuses.
     pub(super) fn requests(&self, cycle: &CycleContext) -> Vec<CardRequest> {
-        self.vendors.requests(cycle.pod, &self.settings[cycle.profile]).unwrap_or_default()
+        let settings = &self.settings[cycle.profile];
+        let mut requests = self.vendors.requests(cycle.pod, settings).unwrap_or_default();
+        requests.iter_mut().for_each(|request| request.avoids_busy_cards = settings.avoids_busy_cards);
+        requests
     }
 
     pub(super) fn ranker<'a>(&'a self, cycle: &'a CycleContext<'a>) -> NodeRanker<'a> {
@@ -222,8 +229,14 @@ impl Devices {
         let resizes =
             self.ledgers[id].readable_pools().any(|(family, _)| family.spec().rules.resize.is_some());
         self.resizing.set(id, resizes);
-        self.shapes.invalidate(id);
+        self.mark_busy(id);
         self.packing.inventory_changed();
+    }
+
+    /// Marks the node's busy cards, which are a part of its shape.
+    fn mark_busy(&mut self, node: NodeId) {
+        self.ledgers[node].mark_busy(|card| self.busy.contains(node, card));
+        self.shapes.invalidate(node);
     }
 
     fn update_handing_over(&mut self, node: NodeId) {

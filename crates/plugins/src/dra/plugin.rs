@@ -167,7 +167,7 @@ impl Plugin for DynamicResources {
         }
     }
 
-    fn prepare(&mut self, _: &Cluster, _: &Pod, _: usize) {
+    fn prepare(&mut self, _: &Cluster, _: &Pod, _: usize, _: Timestamp) {
         self.budget = Budget::default();
         // Their claims count as staying again, so that pods are refused or preempt rather than wait once more.
         for name in self.stuck.take() {

@@ -158,6 +158,7 @@ impl DynamicResources {
             into.push(CardReport {
                 family: name.driver.clone(),
                 id: format!("{prefix}{}", card.name).into(),
+                uuid: text(&whole.device, &["parentUUID", "uuid"]),
                 index: index.try_into().unwrap_or(u32::MAX),
                 model: model_of(&whole.device),
                 in_mib: true,

@@ -15,7 +15,9 @@ const SHANGHAI: Second = 8 * HOUR;
 /// Every time zone's UTC offset is a multiple of this.
 const ZONE_STEP: Second = HOUR / 4;
 /// The allowance for clock skew and watch delay, when a timestamp is compared with the time it was seen.
-const CLOCK_SKEW: Second = 30;
+pub(super) const CLOCK_SKEW: Second = 30;
+/// A reading stays fresh for its sync period plus this long, as in crane.
+pub(super) const GRACE: Second = 300;
 
 /// Formats the annotation for a value that is written at `now`, by a writer in `zone`.
 pub fn format_reading(value: f64, now: Timestamp, zone: &TimeZone) -> String {

@@ -51,6 +51,11 @@ impl Settings {
     }
 }
 
+/// Whether LoadAware scores in this profile.
+pub(crate) fn scores_by_load(args: &Args) -> bool {
+    NAMES.iter().any(|name| args.scores_as(name))
+}
+
 fn read_policy(args: &Args, named: &str) -> Result<Policy, String> {
     let path = if named.is_empty() { CRANE_POLICY_PATH } else { named };
     match (args.read_file)(path)? {

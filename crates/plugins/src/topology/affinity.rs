@@ -256,7 +256,7 @@ impl Plugin for InterPodAffinity {
         Ok(if changed { Affects::Pods } else { Affects::Nothing })
     }
 
-    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, _: usize) {
+    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, _: usize, _: Timestamp) {
         if all_terms(pod).next().is_some() && limits::check_pod(pod).is_err() {
             return;
         }

@@ -278,7 +278,7 @@ impl Plugin for PodTopologySpread {
         Ok(if changed && defaults.any(SpreadConstraint::is_hard) { Affects::Pods } else { Affects::Nothing })
     }
 
-    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize) {
+    fn prepare(&mut self, cluster: &Cluster, pod: &Pod, profile: usize, _: Timestamp) {
         if !pod.spec.spread.is_empty() && limits::check_pod(pod).is_err() {
             return;
         }

@@ -38,10 +38,6 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn has_mutex_pod(&self) -> bool {
-        self.cards.iter().any(|card| card.has_mutex_pod)
-    }
-
     pub(crate) fn has_mig(&self) -> bool {
         self.cards.iter().any(|card| card.is_mig)
     }
@@ -104,6 +100,8 @@ pub(crate) struct Card {
     pub(crate) has_mutex_pod: bool,
     /// Whether a pod may hold more of it than `used` says, so that it takes no other.
     pub(crate) has_unknown_use: bool,
+    /// Whether a fresh reading shows a high load.
+    pub(crate) is_busy: bool,
 }
 
 impl Card {

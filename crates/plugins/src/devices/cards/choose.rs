@@ -40,8 +40,8 @@ pub(crate) fn fits(pool: &Pool, request: &CardRequest, budget: &SearchBudget) ->
     by_kind(pool, request, &|chooser| chooser.in_any_way(budget)).map(drop)
 }
 
-/// Chooses by `policy` where that works, and otherwise in any way. It takes the card of a `mutex` pod only if the
-/// other cards are not enough.
+/// Chooses by `policy` where that works, and otherwise in any way. It takes a busy card, and after that the card of
+/// a `mutex` pod, only if the other cards are not enough.
 pub(crate) fn choose(
     pool: &Pool,
     request: &CardRequest,
@@ -51,13 +51,14 @@ pub(crate) fn choose(
     let request = &*restate(pool, request).ok()?;
     let attempt =
         |chooser: Chooser, budget| chooser.in_order(policy, ranks).or_else(|_| chooser.in_any_way(&budget));
-    if pool.has_mutex_pod()
-        && let Ok(choice) =
-            by_kind(pool, request, &|it| attempt(it.avoiding_mutex_pods(), SearchBudget::default()))
-    {
-        return Some(choice);
-    }
-    by_kind(pool, request, &|chooser| attempt(chooser, SearchBudget::full())).ok()
+    let without = |avoids: &dyn Fn(&Card) -> bool| {
+        let keeps = |_, card: &Card| !(card.has_mutex_pod || avoids(card));
+        let on_others = |it: Chooser| attempt(it.only(keeps), SearchBudget::default());
+        pool.cards.iter().any(avoids).then(|| by_kind(pool, request, &on_others).ok())?
+    };
+    without(&|card| request.avoids(card))
+        .or_else(|| without(&|card| card.has_mutex_pod))
+        .or_else(|| by_kind(pool, request, &|chooser| attempt(chooser, SearchBudget::full())).ok())
 }
 
 type Attempt<'a> = &'a dyn Fn(Chooser) -> Result<CardChoice, Shortfall>;
@@ -120,15 +121,6 @@ impl<'a> Chooser<'a> {
         let selector = &request.selector;
         let allowed = |card| check_allowed(card, selector).map(|()| selector.names_exactly(card));
         Self { pool, request, allowed: pool.cards.iter().map(allowed).collect() }
-    }
-
-    fn avoiding_mutex_pods(mut self) -> Self {
-        for (card, allowed) in self.pool.cards.iter().zip(&mut self.allowed) {
-            if card.has_mutex_pod {
-                *allowed = Err(Lack::Idle);
-            }
-        }
-        self
     }
 
     /// A chooser to which the node has only some of its cards, given by position and card.

@@ -6,7 +6,7 @@ use berth_engine::{CardShare, Reason};
 use berth_model::Text;
 
 use super::{
-    card::{Family, Pool, Slicing},
+    card::{Card, Family, Pool, Slicing},
     container::{ContainerRequest, Memory},
     policy::Policy,
     rules::{NO_RULES, Rules},
@@ -27,6 +27,8 @@ pub(crate) struct CardRequest {
     pub(crate) policy: Policy,
     /// Whether it asks for more than a count. A plugin that serves whole devices would silently ignore the rest.
     pub(crate) is_slice: bool,
+    /// Whether it takes a busy card only if the others are not enough.
+    pub(crate) avoids_busy_cards: bool,
     /// Why the sharing plugin cannot serve it, though a plugin for whole devices could.
     pub(crate) unshareable: Option<Reason>,
     pub(crate) mismatches: &'static [Mismatch],
@@ -50,6 +52,11 @@ impl Mismatch {
 }
 
 impl CardRequest {
+    pub(crate) fn avoids(&self, card: &Card) -> bool {
+        // A reading outlasts the pods that caused it, and an instance has cores of its own.
+        self.avoids_busy_cards && card.is_busy && card.used.slots > 0 && card.profiles.is_empty()
+    }
+
     /// A request that has no containers yet, and accepts any card.
     pub(crate) fn new(family: &Family, resource: &Text, policy: Policy) -> Self {
         let (family, resource, containers, selector) =
@@ -62,6 +69,7 @@ impl CardRequest {
             policy,
             shared_count: None,
             is_slice: false,
+            avoids_busy_cards: false,
             unshareable: None,
             mismatches: &[],
             rules: &NO_RULES,

@@ -12,7 +12,7 @@ const PRECISION: f64 = 0.001;
 const MAX_ROUNDED: f64 = 1e6;
 const MAX_SIBLINGS: u32 = 99;
 
-/// More than any two results of [`Cost::rank`] differ by.
+/// More than twice what any two results of [`Cost::rank`] differ by.
 pub(super) const ABOVE_ANY_RANK: f64 = 1e11;
 
 /// A node's free capacity, measured in four ways. The unit is one card.

@@ -39,6 +39,10 @@ impl ChosenCards<'_> {
     fn joins_mutex_pod(&self) -> bool {
         self.held.iter().any(|&(at, _)| self.pool.cards[at].has_mutex_pod)
     }
+
+    fn has_busy_card(&self, request: &CardRequest) -> bool {
+        self.held.iter().any(|&(at, _)| request.avoids(&self.pool.cards[at]))
+    }
 }
 
 /// The free part of a card's memory. A card that registers none is measured by its cores, or else by its slots.
@@ -199,12 +203,14 @@ impl<'a> Packer<'a> {
         packing.totals.for_each(key, (shapes, &uncached), nodes, total, take);
     }
 
-    /// Scores nodes by the pod's node policy. Those where it would join a `mutex` pod come last.
+    /// Scores nodes by the pod's node policy. Those where it would get a busy card come after the others, and those
+    /// where it would join a `mutex` pod last.
     pub(crate) fn rank(&self, nodes: &NodeSet, scores: &mut Scores) {
         let (NodeRanker { packing, shapes, .. }, policy) = (self.ranker, &self.request.policy);
         let score = |node| {
             let (pool, packs) = (self.pool(node), policy.node == Some(NodePolicy::Packing));
-            let needs_cards = packs || pool.is_some_and(Pool::has_mutex_pod);
+            let is_avoided = |card: &Card| card.has_mutex_pod || self.request.avoids(card);
+            let needs_cards = packs || pool.is_some_and(|pool| pool.cards.iter().any(is_avoided));
             let chosen = if needs_cards { self.choose_without_links(node) } else { None };
             let score = match &chosen {
                 Some(chosen) if packs => {
@@ -213,7 +219,11 @@ impl<'a> Packer<'a> {
                 }
                 _ => policy.rank_node(pool),
             };
-            if chosen.is_some_and(|it| it.joins_mutex_pod()) { score - ABOVE_ANY_RANK } else { score }
+            match chosen {
+                Some(chosen) if chosen.joins_mutex_pod() => score - ABOVE_ANY_RANK,
+                Some(chosen) if chosen.has_busy_card(self.request) => score - ABOVE_ANY_RANK / 2.0,
+                _ => score,
+            }
         };
         let (key, uncached) = ((Some(self.request.clone()), self.room), self.uncached(nodes));
         packing.ranks.for_each(key, (shapes, &uncached), nodes, score, |node, score| scores.add(node, score));
@@ -229,12 +239,13 @@ impl<'a> Packer<'a> {
             String::new()
         };
         let mutex = if chosen.joins_mutex_pod() { ", beside a mutex pod" } else { "" };
+        let busy = if chosen.has_busy_card(self.request) { ", though its load is high" } else { "" };
         let verdict = match policy.node {
             Some(NodePolicy::Packing) => format!(", and {}", self.cost(node, &chosen)),
             Some(_) => format!(", and its node policy scores {:.1}", policy.rank_node(Some(chosen.pool))),
             None => String::new(),
         };
-        Some(format!("There is room on card {cards}{beside}{mutex}{verdict}"))
+        Some(format!("There is room on card {cards}{busy}{beside}{mutex}{verdict}"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the vendors do with a request, seen through the planner. Hand-overs are tested in `e2e/`.
 
 mod ascend;
+mod busy;
 mod configuration;
 mod gpushare;
 mod held;

@@ -55,6 +55,7 @@ pub(crate) fn read_settings(args: &Args) -> Result<Settings, Fault> {
     Ok(Settings {
         disabled: VENDORS.iter().enumerate().map(|(at, it)| u64::from(!args.filters_as(it.name)) << at).sum(),
         packs,
+        avoids_busy_cards: crate::load::scores_by_load(args),
         policy: Policy::new(hami.node_policy.or(default.node), hami.card_policy.unwrap_or(default.card)),
         exact_models: hami.exact_models,
         multiple_containers: gpushare.multiple_containers,

@@ -6,6 +6,7 @@
 mod ascend;
 mod config;
 mod container_patch;
+pub mod exporters;
 mod gpushare;
 pub(super) mod hami;
 mod nvidia;

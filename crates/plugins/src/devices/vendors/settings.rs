@@ -8,6 +8,8 @@ pub(crate) struct Settings {
     pub(super) disabled: u64,
     /// Whether `GPUPacking` is on.
     pub(crate) packs: bool,
+    /// Whether `LoadAware` scores.
+    pub(crate) avoids_busy_cards: bool,
     /// The policy for HAMi's vendors, unless a pod states its own.
     pub(super) policy: Policy,
     pub(super) exact_models: bool,

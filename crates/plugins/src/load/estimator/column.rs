@@ -5,13 +5,11 @@ use berth_model::{Amount, CPU, Key, MEMORY, Node, Text};
 use jiff::{Timestamp, civil::DateTime};
 
 use crate::load::{
-    annotation::{self, Second, WriterZone},
+    annotation::{self, GRACE, Second, WriterZone},
     footprint::{Footprint, Resource},
     policy::{HotRule, Seconds},
 };
 
-/// A reading stays fresh for its sync period plus this long, as in crane.
-const GRACE: Second = 300;
 /// The time that a [`Correction::Mean`] reading averages over.
 const MEAN_WINDOW: Second = 300;
 /// A cap on levels: far above any real one, and low enough to square and sum without overflow.
