@@ -58,7 +58,9 @@ pub(crate) enum Command {
     Run(Run),
     /// Place the unbound pods in some files, with no cluster
     #[command(after_help = "Examples:\n  berth simulate nodes.yaml job.yaml\n  \
-                            berth snapshot | berth simulate - new-node.yaml job.yaml")]
+                            berth snapshot | berth simulate - new-node.yaml job.yaml\n  \
+                            berth snapshot | berth simulate - --drain gpu-7 --evict\n  \
+                            berth snapshot | berth simulate - --fill job.yaml")]
     Simulate(Simulate),
     /// Say why a pod is Pending, and what would place it
     #[command(
@@ -127,6 +129,15 @@ pub(crate) struct Simulate {
     /// Nodes, pods and workloads: files, folders, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
+    /// Evict pods to make room, as the scheduler would, and place their replacements
+    #[arg(long)]
+    pub(crate) evict: bool,
+    /// First cordon this node, and place again what kubectl drain would evict; repeat it for several
+    #[arg(long, value_name = "NODE")]
+    pub(crate) drain: Vec<String>,
+    /// Last, add copies of this pod, workload replica or gang until one does not fit
+    #[arg(long, value_name = "FILE")]
+    pub(crate) fill: Option<PathBuf>,
 }
 
 #[derive(Args)]

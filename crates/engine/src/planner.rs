@@ -15,7 +15,7 @@ use crate::{
     },
     nodes::{NodeId, NodeSet},
     plan::{self, Attempt, Decision, Group, Placed, Plan, Refusal},
-    state::{Changes, Nomination, Profile, Purpose, State, Trial},
+    state::{Changes, Nomination, Profile, Purpose, State, Trial, replacement_of},
     usage::{self, Demand, IncompleteGang, Usage},
 };
 
@@ -111,6 +111,18 @@ impl Planner {
         }
     }
 
+    /// Removes at once the pods that a plan evicts or waits for. Its moves count against the hour's allowance.
+    pub fn evict(&mut self, plan: &Plan, now: Timestamp) {
+        plan.evictions.iter().chain(&plan.awaits).for_each(|pod| self.delete(Kind::POD, &pod.key, now));
+        plan.moves.iter().for_each(|_| self.state.moves.record(now));
+    }
+
+    /// The pod that a controller would create in place of this one, under the same name.
+    pub fn recreated(pod: &Pod) -> Pod {
+        let key = pod.key.clone();
+        Pod { key, deletion: None, nominated: None, preempted: false, unready: false, ..replacement_of(pod) }
+    }
+
     /// Judges a pod against the present state, less the room that a pod of its name already takes.
     pub fn explain(&mut self, pod: Pod, now: Timestamp) -> Explanation {
         let pod = self.state.intern(pod);
@@ -174,6 +186,11 @@ impl Planner {
     /// The gang that a pod belongs to, whether or not the planner has been shown that pod.
     pub fn gang_of(&self, pod: &Pod) -> Option<Key> {
         self.state.gang_named_by(pod)
+    }
+
+    /// How many members the pod's gang needs.
+    pub fn gang_minimum(&self, pod: &Pod) -> Option<usize> {
+        plan::minimum_of(&self.state, pod)
     }
 
     /// What keeps the missing members of the pod's gang from being created.

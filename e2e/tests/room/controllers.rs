@@ -9,11 +9,11 @@ fn member(rank: usize, size: usize) -> PodBuilder {
         .label("pod-group.scheduling.sigs.k8s.io/min-available", &size.to_string())
 }
 
-fn without_grace(pod: PodBuilder) -> PodBuilder {
+pub(crate) fn without_grace(pod: PodBuilder) -> PodBuilder {
     pod.with(json!({"spec": {"terminationGracePeriodSeconds": 0}}))
 }
 
-fn replica_set(name: &str, replicas: usize, cpu: &str) -> Value {
+pub(crate) fn replica_set(name: &str, replicas: usize, cpu: &str) -> Value {
     let spec = Value::from(without_grace(pod(name).cpu(cpu)))["spec"].take();
     json!({
         "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": name},
@@ -25,7 +25,7 @@ fn replica_set(name: &str, replicas: usize, cpu: &str) -> Value {
 }
 
 /// The names and nodes of an app's pods, once this many are bound.
-async fn replicas(cluster: &Cluster, app: &str, count: usize) -> Vec<(String, String)> {
+pub(crate) async fn replicas(cluster: &Cluster, app: &str, count: usize) -> Vec<(String, String)> {
     eventually(&format!("{count} pods of {app} to be bound"), || async {
         let pods = cluster.list("Pod").await.into_iter().filter(|it| it["metadata"]["labels"]["app"] == app);
         let place = |pod: Value| {

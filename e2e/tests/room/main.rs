@@ -1,5 +1,6 @@
-//! Making room: gangs that preempt, and pods that are moved.
+//! Making room: gangs that preempt, pods that are moved, and what `simulate` predicts of evictions.
 
 mod brute_force;
 mod controllers;
 mod model;
+mod planning;

@@ -38,7 +38,7 @@ pub(crate) struct LoadedCluster {
     pub(crate) live: Option<Live>,
     /// The files' pods that the API server would not create. The planner does not have them.
     pub(crate) rejected: BTreeMap<Key, Rejected>,
-    rules: AdmissionRules,
+    pub(crate) rules: AdmissionRules,
     /// The kinds that admission reads and the cluster's snapshot lacks.
     unsaved: Vec<Kind>,
     /// The objects other than pods and nodes that the planner has.
@@ -133,7 +133,7 @@ impl LoadedCluster {
 
     /// Works out what the files change, and does what the controllers would do at once.
     fn changes(&mut self, manifests: Manifests, namespace: &str) -> Result<Changes> {
-        let mut changes = manifests.changes(&self.planner, &mut self.rules, namespace)?;
+        let changes = manifests.changes(&self.planner, &mut self.rules, namespace)?;
         if changes.has_new_pods && !self.unsaved.is_empty() {
             let kinds: Vec<_> = self.unsaved.drain(..).map(|kind| kind.plural).collect();
             output::warn(format!(
@@ -142,9 +142,9 @@ impl LoadedCluster {
             ));
         }
         changes.removed.iter().for_each(|pod| self.planner.delete(Kind::POD, pod, self.now));
-        for object in changes.implied.drain(..) {
+        for object in &changes.implied {
             if !self.others.contains(&(object.kind(), object.key())) {
-                self.apply(object);
+                self.apply(object.clone());
             }
         }
         Ok(changes)

@@ -7,7 +7,7 @@ use berth_model::{Key, Node, Object, Pod};
 use serde_json::{Value, json};
 
 use super::{
-    admission::{AdmissionRules, Admitted, QuotaUsage},
+    admission::{AdmissionRules, Admitted, QuotaUsage, QuotaUse},
     claims,
     workloads::{LivePods, Outcome, Size, Surroundings, Workload},
 };
@@ -43,6 +43,7 @@ pub(crate) struct Changes {
     /// A pod of each workload that gets no new one: one that waits, if there is any.
     pub(crate) unchanged: Vec<Pod>,
     pub(crate) has_new_pods: bool,
+    pub(crate) quota_use: QuotaUse,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -87,6 +88,7 @@ impl Changes {
             });
         }
 
+        changes.quota_use = quotas.end();
         let removed: HashSet<_> = changes.removed.iter().cloned().collect();
         for (item, created) in items.into_iter().zip(created) {
             match item {
@@ -100,7 +102,11 @@ impl Changes {
     }
 
     /// Admits the pods of the files, and returns the new ones by position. The others become objects.
-    fn admit_pods(&mut self, items: &mut [Item], rules: &AdmissionRules) -> BTreeMap<usize, Admitted> {
+    pub(super) fn admit_pods(
+        &mut self,
+        items: &mut [Item],
+        rules: &AdmissionRules,
+    ) -> BTreeMap<usize, Admitted> {
         let mut new_pods = BTreeMap::new();
         for (at, item) in items.iter_mut().enumerate() {
             let Item::Pod { key, manifest, is_new } = item else { continue };
@@ -153,10 +159,9 @@ impl Changes {
     /// Returns the pod if the server accepts it.
     fn create(&mut self, pod: Pod, admitted: &Admitted, quotas: &mut QuotaUsage) -> Option<Pod> {
         self.has_new_pods = true;
-        match admitted.rejection.clone().map_or_else(|| quotas.charge(admitted), Err) {
+        match quotas.accept(admitted) {
             Ok(()) => Some(pod),
-            Err(cause) => {
-                let message = format!("The API server would reject it: {cause}.");
+            Err(message) => {
                 self.rejected.push(Rejected { pod, message });
                 None
             }

@@ -16,7 +16,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    AdmissionRules, Changes, Source,
+    AdmissionRules, Changes, Original, Source,
+    admission::QuotaUse,
     creation::Item,
     holds_anchors, schema,
     source::EMPTY,
@@ -74,6 +75,33 @@ impl Manifests {
         rules: &mut AdmissionRules,
         namespace: &str,
     ) -> Result<Changes> {
+        let Read { items, workloads_size, mut warnings, .. } = self.sort(planner, rules, namespace)?;
+        let mut changes = Changes::of(items, workloads_size, planner, rules);
+        warnings.extend(changes.warnings.drain(..));
+        warnings.iter().for_each(output::warn);
+        Ok(changes)
+    }
+
+    /// The files as something to make copies of, in a cluster whose quotas have this much `used`.
+    pub(crate) fn original<'a>(
+        self,
+        planner: &Planner,
+        rules: &'a mut AdmissionRules,
+        used: &QuotaUse,
+    ) -> Result<Original<'a>> {
+        let files = some_of(self.0.iter().map(|(source, _)| source.name()), 3);
+        let Read { items, mut warnings, .. } = self.sort(planner, rules, "default")?;
+        let refuse = |cause: &dyn std::fmt::Display| Failure::BadInput(format!("--fill {files}: {cause}"));
+        let mut original = Original::of(items, planner, rules, used).map_err(|fault| refuse(&fault))?;
+        warnings.extend(original.warnings.drain(..));
+        warnings.iter().for_each(output::warn);
+        if original.pods().next().is_none() {
+            return Err(refuse(&"found no pod, and no workload that makes one"));
+        }
+        Ok(original)
+    }
+
+    fn sort(self, planner: &Planner, rules: &mut AdmissionRules, namespace: &str) -> Result<Read> {
         let kinds =
             planner.watches().into_iter().map(|watch| watch.kind).chain(AdmissionRules::KINDS).collect();
         let mut reader = Reader { kinds, namespace, rules, read: Read::default() };
@@ -85,7 +113,7 @@ impl Manifests {
             }
             reader.read.end_file();
         }
-        Ok(reader.finish(planner))
+        Ok(reader.finish())
     }
 }
 
@@ -241,15 +269,12 @@ impl Reader<'_> {
         Ok(Key::new(if namespace.is_empty() { self.namespace } else { &namespace }, name))
     }
 
-    fn finish(self, planner: &Planner) -> Changes {
-        let Read { items, workloads_size, skipped, mut warnings, .. } = self.read;
-        warnings.extend(skipped.into_iter().map(|(kind, names)| {
+    fn finish(mut self) -> Read {
+        let Read { skipped, warnings, .. } = &mut self.read;
+        warnings.extend(skipped.iter().map(|(kind, names)| {
             format!("skipped {kind} {}: give its pods, or a Deployment or Job", some_of(names, 20))
         }));
-        let mut changes = Changes::of(items, workloads_size, planner, self.rules);
-        warnings.extend(changes.warnings.drain(..));
-        warnings.iter().for_each(output::warn);
-        changes
+        self.read
     }
 }
 

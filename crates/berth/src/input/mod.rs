@@ -7,6 +7,7 @@ mod admission;
 mod claims;
 mod creation;
 mod manifests;
+mod original;
 mod schema;
 mod source;
 mod workloads;
@@ -14,6 +15,7 @@ mod workloads;
 pub(crate) use admission::AdmissionRules;
 pub(crate) use creation::{Changes, Rejected};
 pub(crate) use manifests::Manifests;
+pub(crate) use original::Original;
 pub(crate) use source::Source;
 
 /// Whether a top-level key only holds YAML anchors, by the conventions of Compose and GitLab.

@@ -108,7 +108,7 @@ impl Source {
         format!("{}{}: {fault}", self.name(), line.unwrap_or_default())
     }
 
-    fn name(&self) -> String {
+    pub(super) fn name(&self) -> String {
         if self.path == Path::new("-") { "standard input".into() } else { self.path.display().to_string() }
     }
 

@@ -2,6 +2,7 @@
 
 mod explain;
 mod manual;
+mod planning;
 mod predictions;
 mod promises;
 mod terminal;

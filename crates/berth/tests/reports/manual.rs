@@ -14,6 +14,7 @@ fn each_console_example_is_the_commands_output() {
         "docs/commands.md",
         "docs/dra.md",
         "docs/packing.md",
+        "docs/planning.md",
         "docs/preemption.md",
         "docs/troubleshooting.md",
         "docs/volumes.md",

@@ -14,7 +14,7 @@ const FLAGS: [(&str, &str); 9] = [
         "run",
         "--scheduler-name --node-selector --leader-elect --shadow --allow-default-scheduler --listen --log-format",
     ),
-    ("simulate", ""),
+    ("simulate", "--evict --drain --fill"),
     ("explain", "-n --namespace -A --all-namespaces -l --selector -f --filename --from -v --verbose"),
     ("top", "-l --selector -n --namespace -A --all-namespaces -w --watch --from --model --summary"),
     ("doctor", "--scheduler-name -n --namespace"),
@@ -29,8 +29,18 @@ const FLAGS: [(&str, &str); 9] = [
 ];
 
 /// For each command, the path to each kind of object in its JSON, and that object's keys.
-const KEYS: [(&str, &[(&str, &str)]); 3] = [
+const KEYS: [(&str, &[(&str, &str)]); 4] = [
     ("simulate", &[("", "pods"), ("pods", "namespace name node annotations message")]),
+    (
+        "simulate --evict --drain gpu-1 --fill config/example/workers.yaml",
+        &[
+            ("", "pods evictions drain fill"),
+            ("evictions", "namespace name node cause for"),
+            ("drain", "nodes safe message findings"),
+            ("drain findings", "kind pods message"),
+            ("fill", "copies message nodes"),
+        ],
+    ),
     (
         "explain --from",
         &[

@@ -95,7 +95,7 @@ impl Refusal {
     }
 
     /// The preemption to carry out.
-    pub(crate) fn preemption_plan(&self) -> Option<&Plan> {
+    pub fn preemption_plan(&self) -> Option<&Plan> {
         match &self.preemption {
             Some(Preemption::Possible(plan, PreemptionMode::Evict)) => Some(plan),
             _ => None,

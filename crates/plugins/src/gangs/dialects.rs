@@ -1,5 +1,7 @@
 //! How a pod names its gang, in each project's dialect.
 
+use std::sync::Arc;
+
 use berth_engine::{Place, RequestKey};
 use berth_model::{Kind, Labels, Pod, SchedulingGroup, Text, WorkloadReference};
 
@@ -54,6 +56,24 @@ pub(super) fn stated_minimum(pod: &Pod) -> Option<(&'static str, &'static str, &
     labelled.or_else(|| {
         first(&pod.annotations, &KOORDINATOR_MINIMUM).map(|(key, value)| ("annotation", key, value))
     })
+}
+
+/// Puts the pod in another gang, whose name has this suffix. Returns the kind and name of the old gang's object.
+pub fn rename_gang(pod: &mut Pod, suffix: &str) -> Option<(Kind, Text)> {
+    let old = Reference::of(pod).map(|it| (it.kind, Text::from(it.object)))?;
+    let name = Text::from(format!("{}{suffix}", old.1));
+    let rename = |map: &mut Labels, keys: &[&str]| {
+        *map = map.merged(&keys.iter().filter(|key| map.has(key)).map(|&key| (key, name.clone())).collect());
+    };
+    rename(&mut pod.labels, &[&[GROUP_LABEL][..], &NAME_LABELS].concat());
+    rename(&mut pod.annotations, &[&KOORDINATOR_NAME[..], &VOLCANO_NAMES].concat());
+    match Arc::make_mut(&mut pod.spec).scheduling_group.as_deref_mut() {
+        Some(
+            SchedulingGroup::PodGroup(own) | SchedulingGroup::Workload(WorkloadReference { name: own, .. }),
+        ) => *own = name,
+        None => {}
+    }
+    Some(old)
 }
 
 /// Where a pod's gang is described.

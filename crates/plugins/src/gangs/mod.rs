@@ -15,6 +15,7 @@ use berth_engine::{
     Grouping, Patch, Plugin, Reason, RequestKey, Topology, Watch,
 };
 use berth_model::{Key, Kind, OtherObject, Pod, Text};
+pub use dialects::rename_gang;
 use dialects::{
     MINIMUM_LABELS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, Reference, VOLCANO_ROLE, first, stated_minimum,
 };

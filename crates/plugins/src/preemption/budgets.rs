@@ -10,7 +10,7 @@ use crate::{
     topology::{Namespaces, PodQuery, QueryIndex},
 };
 
-pub(super) const BUDGET: Kind =
+pub const BUDGET: Kind =
     Kind::grouped("policy", "PodDisruptionBudget", "poddisruptionbudgets").at(&["v1", "v1beta1"]);
 
 #[derive(Default, Deserialize)]

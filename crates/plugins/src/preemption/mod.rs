@@ -9,6 +9,7 @@ use berth_engine::{
     Affects, Cluster, Disruption, ExtensionPoints, Plugin, PreemptionMode, PreemptionSettings, Watch,
 };
 use berth_model::{Key, Kind, OtherObject, Pod};
+pub use budgets::BUDGET as DISRUPTION_BUDGET;
 use budgets::{BUDGET, Budgets, Reader};
 use jiff::SignedDuration;
 use serde::Deserialize;

@@ -20,6 +20,7 @@ use berth_engine::{
 use berth_model::{Key, Kind, Node, OtherObject, Pod, tree::Fault};
 use jiff::SignedDuration;
 use jiff::Timestamp;
+pub use objects::VOLUME as PERSISTENT_VOLUME;
 use objects::{ATTACHMENT, CAPACITY, CLASS, CSI_NODE, DRIVER, VOLUME};
 use serde::{Deserialize, de::IgnoredAny};
 use storage::{CHOICE_MEMO, Storage};

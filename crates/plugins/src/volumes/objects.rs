@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 const STORAGE: &str = "storage.k8s.io";
-pub(super) const VOLUME: Kind = Kind::core("PersistentVolume", "persistentvolumes").cluster_wide();
+pub const VOLUME: Kind = Kind::core("PersistentVolume", "persistentvolumes").cluster_wide();
 pub(super) const CLASS: Kind = Kind::grouped(STORAGE, "StorageClass", "storageclasses").cluster_wide();
 pub(super) const DRIVER: Kind = Kind::grouped(STORAGE, "CSIDriver", "csidrivers").cluster_wide();
 pub(super) const CSI_NODE: Kind = Kind::grouped(STORAGE, "CSINode", "csinodes").cluster_wide();

@@ -93,8 +93,8 @@ ReplicaSet: &workload
 StatefulSet: *workload
 
 PodDisruptionBudget:
-  spec: {selector}
-  status: {disruptionsAllowed, disruptedPods}
+  spec: {selector, unhealthyPodEvictionPolicy}
+  status: {disruptionsAllowed, disruptedPods, currentHealthy, desiredHealthy}
 
 LimitRange:
   spec: {limits}

@@ -7,5 +7,6 @@ mod requirements;
 mod rules;
 
 pub(super) use quota::QuotaUsage;
+pub(crate) use quota::QuotaUse;
 pub(crate) use rules::AdmissionRules;
 pub(super) use rules::{Admitted, TOLERATED};

@@ -7,6 +7,10 @@ use berth_plugins::{ResourceQuota, in_namespace, quota_charge, quota_resource};
 
 use super::rules::{AdmissionRules, Admitted};
 
+/// What a [`QuotaUsage`] has counted.
+#[derive(Default)]
+pub(crate) struct QuotaUse(BTreeMap<(Key, Text), Amount>);
+
 pub(in crate::input) struct QuotaUsage<'a> {
     quotas: &'a BTreeMap<Key, ResourceQuota>,
     /// By quota, and by key of its `spec.hard`.
@@ -25,13 +29,34 @@ impl<'a> QuotaUsage<'a> {
         usage
     }
 
+    /// Goes on from an earlier count, which has the new pods that a quota's status lacks.
+    pub(in crate::input) fn continuing(mut self, QuotaUse(earlier): &QuotaUse) -> Self {
+        for (name, quota) in self.quotas {
+            let used = |key: &'a Text| Some(((name, key), *earlier.get(&(name.clone(), key.clone()))?));
+            self.used.extend(quota.spec.hard.names().filter_map(used));
+        }
+        self
+    }
+
+    pub(in crate::input) fn end(self) -> QuotaUse {
+        QuotaUse(
+            self.used.into_iter().map(|((name, key), used)| ((name.clone(), key.clone()), used)).collect(),
+        )
+    }
+
+    /// Charges a pod that the API server accepts. Otherwise the error is the pod's message.
+    pub(in crate::input) fn accept(&mut self, admitted: &Admitted) -> Result<(), String> {
+        let verdict = admitted.rejection.clone().map_or_else(|| self.charge(admitted), Err);
+        verdict.map_err(|cause| format!("The API server would reject it: {cause}."))
+    }
+
     /// Takes off the charge of a pod that is deleted.
     pub(in crate::input) fn release(&mut self, pod: &Pod) {
         self.count(pod, -1);
     }
 
     /// Charges the pod, or says which quota rejects it.
-    pub(in crate::input) fn charge(&mut self, Admitted { pod, stated, .. }: &Admitted) -> Result<(), String> {
+    fn charge(&mut self, Admitted { pod, stated, .. }: &Admitted) -> Result<(), String> {
         for (name, quota, key) in self.entries(pod) {
             let (quota_name, resource) = (&name.name, quota_resource(key));
             let is_limit = key.starts_with("limits.");

@@ -46,6 +46,13 @@ pub(in crate::input) struct Admitted {
     pub(super) stated: Vec<Requirements>,
 }
 
+impl Admitted {
+    /// For a pod that a server has admitted.
+    pub(in crate::input) fn before(pod: Pod) -> Self {
+        Self { pod, rejection: None, doubts: Doubts::default(), stated: Vec::new() }
+    }
+}
+
 impl AdmissionRules {
     /// The kinds that matter only for new pods. Scheduling reads the quotas too.
     pub(crate) const KINDS: [Kind; 4] = [LIMIT_RANGE, PRIORITY_CLASS, RUNTIME_CLASS, RESOURCE_CLAIM_TEMPLATE];

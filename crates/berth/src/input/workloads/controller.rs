@@ -126,6 +126,20 @@ impl Workload {
         Ok(outcome)
     }
 
+    /// Leaves what one more of it would be: one replica, one group, or all the pods of a job that has roles or a gang.
+    pub(in crate::input) fn reduce_to_one(&mut self, planner: &Planner) -> Result<(), Fault> {
+        if self.is_daemon_set() {
+            return Err(Fault::new(format_args!("{self} has one pod for each node, so it has no copies")));
+        }
+        (self.is_suspended, self.is_stored) = (false, false);
+        for role in &mut self.roles {
+            let is_replica = self.kind.is_built_in() && planner.gang_of(&role.written).is_none();
+            role.count = if is_replica { 1 } else { role.count / self.groups };
+        }
+        self.groups = 1;
+        Ok(())
+    }
+
     fn is_daemon_set(&self) -> bool {
         self.kind.name == "DaemonSet"
     }

@@ -10,6 +10,8 @@ pub(in crate::input) struct WorkloadKind {
     /// The path to what `roles` and `gang` read.
     pub(super) spec: &'static str,
     pub(super) roles: &'static [RoleSpec],
+    /// The path to the number of equal groups that its pods form.
+    pub(super) groups: Option<&'static str>,
     /// The label that has the workload's name on each of its pods.
     pub(super) name_labels: &'static [&'static str],
     /// The path to the flag that keeps it from making pods.
@@ -42,6 +44,7 @@ const fn kind(group: &'static str, name: &'static str, roles: &'static [RoleSpec
         name,
         spec: "spec",
         roles,
+        groups: None,
         name_labels: &[],
         suspend: "spec.suspend",
         gang: |_, _, _| Ok(None),
@@ -95,6 +98,7 @@ pub(super) const KINDS: &[WorkloadKind] = &[
         )
     },
     WorkloadKind {
+        groups: Some("replicas"),
         name_labels: &["leaderworkerset.sigs.k8s.io/name"],
         ..kind(
             "leaderworkerset.x-k8s.io",

@@ -31,7 +31,9 @@ pub(super) struct Workload {
     /// Matches the pods that it already has, besides those that it owns directly.
     selector: Option<LabelSelector>,
     roles: Vec<Role>,
-    /// How many of its pods must start together.
+    /// How many equal groups its pods form. It is at least 1.
+    groups: usize,
+    /// How many pods of a group must start together.
     gang: Option<u32>,
     update: Update,
     is_suspended: bool,
@@ -121,6 +123,7 @@ impl Workload {
             metadata: object.at("metadata").read()?,
             selector: selector.filter(|it| !it.is_empty()),
             roles,
+            groups: kind.groups.map_or(Ok(1), |path| spec.count(path, 1))?.max(1) as usize,
             gang: (kind.gang)(&object, &spec, pods)?.filter(|&minimum| minimum > 0),
             update: Update::read(kind, &spec, pods)?,
             is_suspended: object.flag(kind.suspend)?,

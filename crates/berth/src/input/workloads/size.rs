@@ -1,6 +1,6 @@
 //! The limits on what workloads create.
 
-use berth_model::tree::Fault;
+use berth_model::{Pod, tree::Fault};
 
 /// The most pods that a supported cluster has.
 const MOST_PODS: i128 = 150_000;
@@ -18,6 +18,19 @@ pub(in crate::input) struct Size {
 }
 
 impl Size {
+    /// Copies of pods share their specs, so those count for nothing.
+    pub(in crate::input) fn of<'a>(pods: impl Iterator<Item = &'a Pod>) -> Self {
+        pods.fold(Self::default(), |sum, pod| Self {
+            pods: sum.pods + 1,
+            volumes: sum.volumes + (pod.volumes.len() + pod.spec.resource_claims.len()) as i128,
+            ..sum
+        })
+    }
+
+    pub(in crate::input) fn most_copies(self) -> usize {
+        (MOST_PODS / self.pods.max(1)).min(MOST_VOLUMES / self.volumes.max(1)).max(1) as usize
+    }
+
     /// Adds `other` for a `sign` of 1, and takes it away for -1.
     pub(in crate::input) fn add(&mut self, other: Self, sign: i128) {
         self.pods += sign * other.pods;
