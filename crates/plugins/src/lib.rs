@@ -28,7 +28,7 @@ mod words;
 pub use config::{ProfileConfig, ReadFile};
 pub use devices::{Admission, PinnedPod, exporters, hook_commands, plugins_with_expiring_tokens};
 pub use dra::{RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE};
-pub use gangs::rename_gang;
+pub use gangs::{VOLCANO_GROUP, rename_gang};
 pub use preemption::DISRUPTION_BUDGET;
 pub use registry::{Assembly, admission, assemble};
 pub use resource_quota::{

@@ -19,7 +19,9 @@ use super::{
     AdmissionRules, Changes, Original, Source,
     admission::QuotaUse,
     creation::Item,
-    holds_anchors, schema,
+    holds_anchors,
+    runtimes::Runtimes,
+    schema,
     source::EMPTY,
     workloads::{self, Size, Workload, WorkloadKind},
 };
@@ -104,6 +106,9 @@ impl Manifests {
     fn sort(self, planner: &Planner, rules: &mut AdmissionRules, namespace: &str) -> Result<Read> {
         let kinds =
             planner.watches().into_iter().map(|watch| watch.kind).chain(AdmissionRules::KINDS).collect();
+        // A runtime may come after the TrainJob that names it.
+        let documents = self.0.iter().flat_map(|(_, documents)| documents);
+        documents.for_each(|(_, document)| rules.runtimes.add(document, namespace));
         let mut reader = Reader { kinds, namespace, rules, read: Read::default() };
         for (source, documents) in self.0 {
             for (document, value) in documents {
@@ -136,8 +141,8 @@ struct Read {
     has_stored_pods: bool,
     /// What the workloads in `items` would create.
     workloads_size: Size,
-    /// By kind, the names of the objects that would make pods and are not read.
-    skipped: BTreeMap<String, BTreeSet<String>>,
+    /// By kind and cure, the names of the objects that would make pods and are not read.
+    skipped: BTreeMap<(String, String), BTreeSet<String>>,
     warnings: BTreeSet<String>,
 }
 
@@ -191,10 +196,17 @@ impl Reader<'_> {
             (Some(kind), _) => self.add_workload(kind, &value),
             (None, Some(kind)) => self.add_object(kind, value),
             (None, None) => {
-                // A ControllerRevision is only the history of a template.
-                if kind != "ControllerRevision" && workloads::makes_pods(&value) {
+                // A ControllerRevision is only the history of a template, and a runtime has no pods of its own.
+                if kind != "ControllerRevision"
+                    && !Runtimes::is_runtime(&value)
+                    && workloads::makes_pods(&value)
+                {
                     let names = ["name", "generateName"].map(|key| text(&value["metadata"][key]));
-                    self.read.skipped.entry(kind).or_default().insert(names.concat());
+                    let cure = WorkloadKind::nearest(&kind, &value)
+                        .map_or("give its pods, or a Deployment or Job".into(), |meant| {
+                            format!("did you mean {meant}?")
+                        });
+                    self.read.skipped.entry((kind, cure)).or_default().insert(names.concat());
                 }
                 Ok(())
             }
@@ -203,7 +215,7 @@ impl Reader<'_> {
 
     fn add_workload(&mut self, kind: &'static WorkloadKind, value: &Value) -> Result<(), Fault> {
         let key = self.key_of(value)?;
-        let workload = match Workload::read(kind, key.clone(), value) {
+        let workload = match Workload::read(kind, key.clone(), value, &self.rules.runtimes) {
             Ok(workload) => Box::new(workload),
             Err(fault) if kind.is_built_in() => return Err(fault),
             // Its version may be one that has other fields.
@@ -271,9 +283,11 @@ impl Reader<'_> {
 
     fn finish(mut self) -> Read {
         let Read { skipped, warnings, .. } = &mut self.read;
-        warnings.extend(skipped.iter().map(|(kind, names)| {
-            format!("skipped {kind} {}: give its pods, or a Deployment or Job", some_of(names, 20))
-        }));
+        warnings.extend(
+            skipped
+                .iter()
+                .map(|((kind, cure), names)| format!("skipped {kind} {}: {cure}", some_of(names, 20))),
+        );
         self.read
     }
 }

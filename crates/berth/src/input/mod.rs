@@ -8,6 +8,7 @@ mod claims;
 mod creation;
 mod manifests;
 mod original;
+mod runtimes;
 mod schema;
 mod source;
 mod workloads;

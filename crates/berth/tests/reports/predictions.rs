@@ -205,6 +205,25 @@ fn each_kind_of_workload_makes_its_pods() {
             "web-leader-0 web-leader-1 web-worker-0 web-worker-1",
         ),
         ("batch.volcano.sh/v1alpha1", "Job", json!({"tasks": [role(2)]}), "web-0-0 web-0-1"),
+        (
+            "batch.volcano.sh/v1alpha1",
+            "CronJob",
+            json!({"jobTemplate": {"spec": {"tasks": [role(1)]}}}),
+            "web-0-0",
+        ),
+        ("kubeflow.org/v1", "MXJob", json!({"mxReplicaSpecs": {"Server": role(1)}}), "web-server-0"),
+        (
+            "kubeflow.org/v2beta1",
+            "MPIJob",
+            json!({"mpiReplicaSpecs": {"Launcher": {"template": template}, "Worker": {"template": template}}}),
+            "web-launcher-0",
+        ),
+        (
+            "ray.io/v1",
+            "RayCronJob",
+            json!({"jobTemplate": {"rayClusterSpec": ray}}),
+            "web-head-0 web-gpu-0 web-gpu-1",
+        ),
         ("ray.io/v1", "RayJob", json!({"rayClusterSpec": ray}), "web-head-0 web-gpu-0 web-gpu-1"),
     ] {
         let tainted = with(node("n2"), "spec", json!({"taints": [{"key": "a", "effect": "NoSchedule"}]}));
@@ -223,7 +242,26 @@ fn a_workload_that_asks_for_a_gang_is_placed_whole_or_not_at_all() {
     let training =
         |policy| json!({"tfReplicaSpecs": {"Worker": role}, "runPolicy": {"schedulingPolicy": policy}});
     let ray = workload("ray.io/v1", "RayCluster", json!({"headGroupSpec": role, "workerGroupSpecs": [role]}));
+    let on_volcano = |scales: bool| {
+        let ray = with(ray.clone(), "metadata", json!({"labels": {"volcano.sh/queue-name": "a"}}));
+        with(ray, "spec", json!({"enableInTreeAutoscaling": scales}))
+    };
+    // The first task's pods would make the gang's minimum, but the second needs one too.
+    let tasks = json!([
+        {"name": "small", "replicas": 2, "minAvailable": 1, "template": template(1000)},
+        {"name": "large", "replicas": 1, "template": template(17000)},
+    ]);
+    let groups = |scheduler: &str| {
+        let template = with(template(5000), "spec", json!({"schedulerName": scheduler}));
+        let spec = json!({"replicas": 2, "leaderWorkerTemplate": {"size": 2, "workerTemplate": template}});
+        workload("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", spec)
+    };
     for (workload, placed) in [
+        (on_volcano(false), 0),
+        (on_volcano(true), 1),
+        (workload("batch.volcano.sh/v1alpha1", "Job", json!({"tasks": tasks})), 0),
+        (groups("volcano"), 2),
+        (groups("berth"), 3),
         (workload("batch.volcano.sh/v1alpha1", "Job", json!({"tasks": [role]})), 0),
         (workload("batch.volcano.sh/v1alpha1", "Job", json!({"tasks": [role], "minAvailable": 1})), 1),
         (workload("kubeflow.org/v1", "TFJob", training(json!({}))), 0),
@@ -240,6 +278,68 @@ fn a_workload_that_asks_for_a_gang_is_placed_whole_or_not_at_all() {
 }
 
 #[test]
+fn pods_have_the_labels_of_their_roles() {
+    let mut template = template(1000);
+    let term = json!({"topologyKey": "host", "labelSelector": {"matchLabels": {"training.kubeflow.org/replica-type": "worker"}}});
+    template["spec"]["affinity"] =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let job = workload(
+        "kubeflow.org/v1",
+        "TFJob",
+        json!({"tfReplicaSpecs": {"Worker": {"replicas": 2, "template": template}}}),
+    );
+    let node = with(node("n1"), "metadata", json!({"labels": {"host": "n1"}}));
+    assert_says(&simulate(&[node, job]).0, &["web-worker-0: n1", "web-worker-1: 0/1", "anti-affinity"]);
+}
+
+#[test]
+fn a_train_job_has_the_pods_of_its_runtime() {
+    let verdicts = |runtime: &str, first_step: &str, job: &str| {
+        let objects = yaml(&format!(
+            "
+- {{apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob, metadata: {{name: a}}, spec: {{runtimeRef: {{name: r}}, {job}}}}}
+- apiVersion: trainer.kubeflow.org/v1alpha1
+  kind: ClusterTrainingRuntime
+  metadata: {{name: r}}
+  spec:
+    {runtime}
+    template:
+      spec:
+        replicatedJobs:
+          - name: {first_step}
+            template:
+              metadata: {{labels: {{trainer.kubeflow.org/trainjob-ancestor-step: trainer}}}}
+              spec: &job {{template: {{spec: {{containers: [{{name: node, resources: {{requests: {{cpu: 1}}}}}}]}}}}}}
+          - {{name: {}, template: {{spec: *job}}}}
+",
+            if first_step == "node" { "other" } else { "node" }
+        ));
+        let (verdicts, warnings) = simulate(&[vec![node("n1")], objects].concat());
+        assert_eq!(warnings, "");
+        Vec::from_iter(verdicts.lines().filter_map(|line| line.strip_suffix(": n1"))).join(" ")
+    };
+    let (torch, large) = (
+        "mlPolicy: {numNodes: 2, torch: {}}",
+        "trainer: {numNodes: 3, resourcesPerNode: {requests: {cpu: 3}}}",
+    );
+    assert_eq!(verdicts(torch, "node", ""), "a-node-0 a-node-1 a-other-0");
+    assert_eq!(verdicts(torch, "node", large), "a-node-0 a-node-1 a-other-0");
+    assert_eq!(verdicts(torch, "node", "trainer: {numNodes: 3}"), "a-node-0 a-node-1 a-node-2 a-other-0");
+    assert_eq!(verdicts("podGroupPolicy: {coscheduling: {}}", "node", large), "");
+    let mpi = "mlPolicy: {mpi: {runLauncherAsNode: true}}";
+    assert_eq!(verdicts(mpi, "launcher", "trainer: {numNodes: 3}"), "a-launcher-0 a-node-0 a-node-1");
+    assert_eq!(verdicts(mpi, "launcher", large), "a-launcher-0 a-node-0");
+    for elsewhere in [
+        "podSpecOverrides: [{targetJobs: [{name: node}], nodeSelector: {a: b}}]",
+        "podTemplateOverrides: [{targetJobs: [{name: node}], spec: {nodeSelector: {a: b}}}]",
+        "runtimePatches: [{trainingRuntimeSpec: {template: {spec: {replicatedJobs:
+            [{name: node, template: {spec: {template: {spec: {nodeSelector: {a: b}}}}}}]}}}}]",
+    ] {
+        assert_eq!(verdicts(torch, "node", elsewhere), "a-other-0");
+    }
+}
+
+#[test]
 fn what_is_left_out_or_has_no_effect_is_named() {
     let suspended = workload("batch/v1", "Job", json!({"suspend": true, "template": template(1000)}));
     let misplaced = |sort: &str, key: &str| {
@@ -252,10 +352,18 @@ fn what_is_left_out_or_has_no_effect_is_named() {
             workload("argoproj.io/v1alpha1", "Rollout", json!({"template": template(1)})),
             "skipped Rollout web",
         ),
+        (
+            workload("kubeflow.org/v1", "PytorchJob", json!({"template": template(1)})),
+            "did you mean PyTorchJob?",
+        ),
         (workload("example.com/v1", "Job", json!({"template": template(1)})), "skipped Job web"),
         (
-            workload("trainer.kubeflow.org/v1alpha1", "TrainJob", json!({"runtimeRef": {}})),
-            "skipped TrainJob web",
+            workload("trainer.kubeflow.org/v1alpha1", "TrainJob", json!({"runtimeRef": {"name": "torch"}})),
+            "skipped TrainJob default/web: its pods are described by ClusterTrainingRuntime \"torch\", which is not in",
+        ),
+        (
+            workload("ray.io/v1", "RayJob", json!({"clusterSelector": {"ray.io/cluster": "a"}})),
+            "skipped RayJob default/web: it runs in a RayCluster that exists",
         ),
         (
             workload("ray.io/v1", "RayCluster", json!({})),

@@ -20,7 +20,8 @@ use dialects::{
     MINIMUM_LABELS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, Reference, VOLCANO_ROLE, first, stated_minimum,
 };
 use jiff::Timestamp;
-use objects::{GroupSpec, KINDS, POD_GROUP, VOLCANO_GROUP};
+pub use objects::VOLCANO_GROUP;
+use objects::{GroupSpec, KINDS, POD_GROUP};
 use phases::Phases;
 use quota::GangQuotas;
 use rustc_hash::FxHashMap;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 pub(super) const POD_GROUP: Kind =
     Kind::grouped("scheduling.x-k8s.io", "PodGroup", "podgroups").at(&["v1alpha1"]);
-pub(super) const VOLCANO_GROUP: Kind =
+pub const VOLCANO_GROUP: Kind =
     Kind::grouped("scheduling.volcano.sh", "PodGroup", "podgroups").at(&["v1beta1"]).optional();
 pub(super) const UPSTREAM_GROUP: Kind = Kind::grouped("scheduling.k8s.io", "PodGroup", "podgroups")
     .at(&["v1beta1", "v1alpha3", "v1alpha2"])

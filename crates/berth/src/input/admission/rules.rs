@@ -14,7 +14,10 @@ use super::{
     limit_range::LimitRange,
     requirements::Requirements,
 };
-use crate::json::{entry, items, push, text};
+use crate::{
+    input::runtimes::Runtimes,
+    json::{entry, items, push, text},
+};
 
 const LIMIT_RANGE: Kind = Kind::core("LimitRange", "limitranges");
 const PRIORITY_CLASS: Kind =
@@ -34,6 +37,8 @@ pub(crate) struct AdmissionRules {
     pub(super) quotas: BTreeMap<Key, ResourceQuota>,
     /// The claim controller reads these, just after admission.
     pub(in crate::input) claim_templates: BTreeMap<Key, Value>,
+    /// Kubeflow Trainer reads these. They are known only from files.
+    pub(in crate::input) runtimes: Runtimes,
 }
 
 /// A pod or a template after admission. It still has to pass the quotas, which depend on the pods before it.

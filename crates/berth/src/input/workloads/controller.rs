@@ -11,10 +11,13 @@ use berth_model::{
     Effect, Key, Kind, Labels, Node, Object, Owner, Pod, Text,
     tree::{self, Fault},
 };
+use berth_plugins::{VOLCANO_GROUP, rename_gang};
 use serde_json::{Value, json};
 
 use super::{
     LivePods, Role, Size, Workload,
+    gangs::Gang,
+    kinds::VOLCANO_TASK,
     update::{Update, difference},
 };
 use crate::{
@@ -27,6 +30,7 @@ use crate::{
 };
 
 const REVISION: &str = "pod-template-hash";
+const GROUP_INDEX: &str = "leaderworkerset.sigs.k8s.io/group-index";
 
 /// The `NoSchedule` taints that a DaemonSet's pods tolerate.
 const DAEMON_TOLERATES: [&str; 4] = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
@@ -105,7 +109,8 @@ impl Workload {
             if !is_dumped {
                 self.replace_changed([&role.written, &admitted.pod], role.count, around, &mut outcome);
             }
-            self.control(&mut admitted.pod, around.planner, &mut outcome);
+            self.control(role, &mut admitted.pod, around.planner, &mut outcome);
+            self.join_gang(role, &mut admitted.pod, around.planner, &mut outcome);
             let keys = around.planner.misplaced_keys(&self.to_string(), &self.metadata, &admitted.pod);
             misplaced.push(BTreeSet::from_iter(keys));
             let pods = self.missing_pods(role, &admitted.pod, around, &mut outcome)?;
@@ -191,14 +196,11 @@ impl Workload {
     }
 
     /// Gives the template the owner and the labels that the controller would.
-    fn control(&self, template: &mut Pod, planner: &Planner, outcome: &mut Outcome) {
+    fn control(&self, role: &Role, template: &mut Pod, planner: &Planner, outcome: &mut Outcome) {
         let (mut owner, mut selector) = (self.owner.clone(), self.spec["selector"].clone());
         let mut labels: Vec<_> =
             self.kind.name_labels.iter().map(|&key| (key, self.key.name.to_string())).collect();
-        if let (Some(minimum), None) = (self.gang, planner.gang_of(template)) {
-            labels.push(("pod-group.scheduling.x-k8s.io/name", self.key.name.to_string()));
-            labels.push(("pod-group.scheduling.x-k8s.io/min-available", minimum.to_string()));
-        }
+        labels.extend(self.kind.role_label.map(|key| (key, role.own_name.clone())));
         if owner.kind == "Deployment" {
             let newest =
                 outcome.kept.iter().max_by_key(|pod| pod.created).and_then(|pod| pod.labels.get(REVISION));
@@ -215,8 +217,34 @@ impl Workload {
         let metadata = json!({"namespace": self.key.namespace, "name": owner.name});
         let controller = json!({"metadata": metadata, "spec": {"selector": selector}}).to_string();
         outcome.implied.extend(watched.map(|watch| Object::from_json(watch.kind, &controller)));
-        template.labels = Labels::from_iter(labels).merged(&template.labels);
+        let labels = Labels::from_iter(labels).merged(&role.labels.iter().copied().collect());
+        template.labels = labels.merged(&template.labels);
         template.owner = Some(owner.into());
+    }
+
+    /// Makes the template a member of the workload's gang, unless it declares one itself.
+    fn join_gang(&self, role: &Role, template: &mut Pod, planner: &Planner, outcome: &mut Outcome) {
+        let name = self.key.name.as_str();
+        match self.gang.as_ref().filter(|_| planner.gang_of(template).is_none()) {
+            None => {}
+            Some(Gang::Of(minimum)) => {
+                let labels = [
+                    ("pod-group.scheduling.x-k8s.io/name", name),
+                    ("pod-group.scheduling.x-k8s.io/min-available", &minimum.to_string()),
+                ];
+                template.labels = Labels::from_iter(labels).merged(&template.labels);
+            }
+            Some(Gang::Volcano(spec)) => {
+                let annotations = [("scheduling.k8s.io/group-name", name), (VOLCANO_TASK, &role.own_name)];
+                template.annotations = template.annotations.merged(&Labels::from_iter(annotations));
+                // All roles share the one object.
+                if outcome.implied.iter().all(|it| it.kind() != VOLCANO_GROUP) {
+                    let group =
+                        json!({"metadata": {"namespace": self.key.namespace, "name": name}, "spec": spec});
+                    outcome.implied.push(Object::from_json(VOLCANO_GROUP, &group.to_string()));
+                }
+            }
+        }
     }
 
     fn revision(&self) -> String {
@@ -239,8 +267,17 @@ impl Workload {
             vec![template.clone(); role.count.saturating_sub(outcome.kept.len())]
         };
         let keys = (0..).map(|index| Key::new(self.key.namespace.clone(), format!("{}-{index}", role.name)));
-        for (pod, key) in pods.iter_mut().zip(keys.filter(|key| around.taken.insert(key.clone()))) {
+        let keys = keys.filter(|key| around.taken.insert(key.clone()));
+        let has_own_gang = around.planner.gang_of(&role.written).is_some();
+        for (at, (pod, key)) in pods.iter_mut().zip(keys).enumerate() {
             pod.key = key;
+            if self.kind.groups.is_some() {
+                let group = (at * self.groups / role.count).to_string();
+                pod.labels = pod.labels.merged(&Labels::from_iter([(GROUP_INDEX, group.as_str())]));
+                if !has_own_gang {
+                    rename_gang(pod, &format!("-{group}"));
+                }
+            }
             outcome.implied.extend(claims::ephemeral(&pod.key, &role.template["spec"]));
             outcome.implied.extend(claims::from_templates(pod, &role.template["spec"], around.rules));
             outcome.implied.extend(claims::mount_own(pod, items(&self.spec["volumeClaimTemplates"])));

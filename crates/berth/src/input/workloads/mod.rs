@@ -1,6 +1,7 @@
 //! Reads workloads, and works out what their controllers would do.
 
 mod controller;
+mod gangs;
 mod kinds;
 mod live_pods;
 mod part;
@@ -9,9 +10,10 @@ mod update;
 
 use berth_model::{
     Key, LabelSelector, Metadata, Owner, Pod,
-    tree::{self, Fault, Step},
+    tree::{self, Fault},
 };
 pub(super) use controller::{Outcome, Surroundings};
+use gangs::Gang;
 pub(super) use kinds::WorkloadKind;
 use kinds::{KINDS, RoleSpec};
 pub(super) use live_pods::LivePods;
@@ -20,7 +22,10 @@ use serde_json::{Value, json};
 pub(super) use size::Size;
 use update::Update;
 
-use super::schema;
+use super::{
+    runtimes::{self, Runtimes},
+    schema,
+};
 use crate::json::{entry, items, text};
 
 pub(super) struct Workload {
@@ -33,8 +38,8 @@ pub(super) struct Workload {
     roles: Vec<Role>,
     /// How many equal groups its pods form. It is at least 1.
     groups: usize,
-    /// How many pods of a group must start together.
-    gang: Option<u32>,
+    /// Each group is one.
+    gang: Option<Gang>,
     update: Update,
     is_suspended: bool,
     pub(super) is_stored: bool,
@@ -46,6 +51,9 @@ pub(super) struct Workload {
 struct Role {
     /// Their names, without the number.
     name: String,
+    /// What the controller calls the role.
+    own_name: String,
+    labels: &'static [(&'static str, &'static str)],
     template: Value,
     /// The template before admission.
     written: Pod,
@@ -56,6 +64,11 @@ impl WorkloadKind {
     /// Kubernetes' own kinds match whichever of its groups the object names, and the schema then checks that.
     pub(super) fn of(kind: &str, object: &Value) -> Option<&'static Self> {
         KINDS.iter().find(|row| row.name == kind && schema::is_same_group(row.group, schema::group(object)))
+    }
+
+    /// The kind of the object's group that `kind` looks like a slip for.
+    pub(super) fn nearest(kind: &str, object: &Value) -> Option<&'static str> {
+        tree::nearest(kind, KINDS.iter().filter(|row| row.group == schema::group(object)).map(|row| row.name))
     }
 
     pub(super) fn is_built_in(&self) -> bool {
@@ -82,9 +95,20 @@ pub(super) fn makes_pods(object: &Value) -> bool {
 }
 
 impl Workload {
-    pub(super) fn read(kind: &'static WorkloadKind, key: Key, value: &Value) -> Result<Self, Fault> {
+    pub(super) fn read(
+        kind: &'static WorkloadKind,
+        key: Key,
+        value: &Value,
+        runtimes: &Runtimes,
+    ) -> Result<Self, Fault> {
+        let completed =
+            (kind.group == runtimes::GROUP).then(|| runtimes.complete(&key, value)).transpose()?;
+        let value = completed.as_ref().unwrap_or(value);
         let object = Part::whole(value);
         let spec = object.at(kind.spec);
+        if !spec.exists() && object.at("spec.clusterSelector").exists() {
+            return Err(Fault::new("it runs in a RayCluster that exists, and starts none of its own"));
+        }
         let mut roles = Vec::new();
         for role in kind.roles {
             let parts =
@@ -110,6 +134,8 @@ impl Workload {
         roles.iter_mut().for_each(|role| role.count = role.count.min(most as usize));
         let pods = roles.iter().fold(0, |sum: u32, role| sum.saturating_add(role.count as u32));
 
+        let groups = kind.groups.map_or(Ok(1), |path| spec.count(path, 1))?.max(1);
+
         let selector: Option<LabelSelector> = match (kind.name, kind.name_labels) {
             ("ReplicationController", _) => tree::read(&json!({"matchLabels": spec.value["selector"]})).ok(),
             _ if kind.is_built_in() => spec.at("selector").read()?,
@@ -123,8 +149,8 @@ impl Workload {
             metadata: object.at("metadata").read()?,
             selector: selector.filter(|it| !it.is_empty()),
             roles,
-            groups: kind.groups.map_or(Ok(1), |path| spec.count(path, 1))?.max(1) as usize,
-            gang: (kind.gang)(&object, &spec, pods)?.filter(|&minimum| minimum > 0),
+            groups: groups as usize,
+            gang: (kind.gang)(&object, &spec, pods / groups)?.filter(|gang| !matches!(gang, Gang::Of(0))),
             update: Update::read(kind, &spec, pods)?,
             is_suspended: object.flag(kind.suspend)?,
             is_stored: schema::was_stored(value),
@@ -139,7 +165,8 @@ impl Workload {
             let Pod { volumes, spec, .. } = &role.written;
             role.count as i128 * (volumes.len() + spec.resource_claims.len() + own_claims) as i128
         };
-        let bytes = pods * self.spec.to_string().len() as i128;
+        // A TrainJob has a copy of its runtime even if it makes no pod.
+        let bytes = pods.max(1) * self.spec.to_string().len() as i128;
         Size { pods, volumes: self.roles.iter().map(volumes).sum(), bytes }
     }
 
@@ -169,17 +196,19 @@ impl Role {
                 *entry(entry(&mut template, "spec"), key) = spec.value[key].clone();
             }
         }
-        let own = ["name", "groupName"].iter().find_map(|key| part.value[key].as_str());
-        let infix = match part.path.last() {
-            Some(Step::Key(key)) if role.at.ends_with('*') => key.to_lowercase(),
-            Some(Step::Index(index)) => own.map_or_else(|| index.to_string(), String::from),
-            _ => role.name.into(),
-        };
+        let infix = if role.at.ends_with('*') { part.name() } else { role.name.into() };
         let name = if infix.is_empty() {
             workload.name.to_string()
         } else {
             format!("{}-{infix:.63}", workload.name)
         };
-        Ok(Self { name, template, written, count: (role.count)(part)? as usize })
+        Ok(Self {
+            name,
+            own_name: infix,
+            labels: role.labels,
+            template,
+            written,
+            count: (role.count)(part)? as usize,
+        })
     }
 }

@@ -35,6 +35,16 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// What a role is called in its pods' names and labels: its key in a map, or else its own name or its position.
+    pub(super) fn name(&self) -> String {
+        let own = ["name", "groupName"].iter().find_map(|key| self.value[key].as_str());
+        match self.path.last() {
+            Some(Step::Key(key)) => key.to_lowercase(),
+            Some(Step::Index(index)) => own.map_or_else(|| index.to_string(), String::from),
+            None => String::new(),
+        }
+    }
+
     pub(super) fn exists(&self) -> bool {
         !self.value.is_null()
     }
