@@ -337,6 +337,16 @@ fn copies_evict_only_when_asked_to() {
 fn copies_of_a_pod_that_asks_for_nothing_end() {
     let empty = with(pod("a", 0), "spec", json!({"containers": [{"name": "a"}]}));
     assert_eq!(fill(&empty, "", &[node("n1")])["fill"]["copies"], 110);
+
+    // The limit on claims is reached much sooner than that on pods.
+    let endless = with(node("n1"), "status", json!({"allocatable": {"pods": "1000000000"}}));
+    let claim =
+        yaml("{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: none}, spec: {}}");
+    let entries =
+        Vec::from_iter((0..250).map(|at| json!({"name": format!("c{at}"), "resourceClaimName": "none"})));
+    let report =
+        fill(&json!([claim, with(empty, "spec", json!({"resourceClaims": entries}))]), "", &[endless]);
+    assert_eq!(report["fill"]["message"], "It was not tried: Berth stops at 2400 copies.");
 }
 
 #[test]

@@ -53,7 +53,8 @@ pub(super) fn fill(simulation: &mut Simulation, mut original: Original) -> Fill 
         }
     }
 
-    // The replacement of a pod that a later copy evicted may have taken an earlier copy's place.
+    // The victims' replacements come last, since later copies would displace them again. One may displace a copy.
+    simulation.place_replacements();
     let (mut nodes, mut count) = (BTreeMap::new(), 0);
     for pods in copies {
         let placed: Vec<_> = pods.iter().filter_map(|pod| simulation.take_row(pod)?.node).collect();
@@ -71,7 +72,7 @@ fn add_copy(simulation: &mut Simulation, original: &Original, suffix: &str) -> R
         original.pods().map(|pod| simulation.objects.copy(pod, suffix)).unzip();
     objects.into_iter().flatten().for_each(|object| simulation.planner.apply(object, simulation.now));
     let keys: Vec<_> = pods.iter().map(|pod| pod.key.clone()).collect();
-    simulation.place(pods);
+    simulation.place_ahead(pods);
     let Some(message) = keys.iter().find_map(|pod| simulation.row(pod)?.message.clone()) else {
         return Ok(keys);
     };
@@ -89,7 +90,7 @@ fn subject(pod: &Pod) -> String {
 fn describe(original: &Original) -> String {
     let subjects = some_of(BTreeSet::from_iter(original.pods().map(subject)), 3);
     match original.pods().count() {
-        1 if original.pods().all(|pod| pod.owner.is_none()) => subjects,
+        _ if original.pods().all(|pod| pod.owner.is_none()) => subjects,
         pods => format!("{} of {subjects}", counted(pods, "pod")),
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Simulation<'a> {
     /// Each turn is one pod or the members of one gang. The last part of the key counts the turns.
     queue: BTreeMap<(Reverse<i32>, bool, usize), Vec<Pod>>,
     turns: usize,
+    /// The replacements of evicted pods that have no turn yet.
+    replacements: Vec<Pod>,
     decided: HashMap<Key, Decided>,
     /// The pods in the order of their turns. One that had several is there more than once.
     order: Vec<Key>,
@@ -62,6 +64,7 @@ impl<'a> Simulation<'a> {
             replaces,
             queue: BTreeMap::new(),
             turns: 0,
+            replacements: Vec::new(),
             decided: HashMap::new(),
             order: Vec::new(),
             evictions: Vec::new(),
@@ -86,12 +89,30 @@ impl<'a> Simulation<'a> {
     }
 
     /// Decides these pods, and the replacements of those that they evict.
-    pub(super) fn place(&mut self, pods: Vec<Pod>) {
+    fn place(&mut self, pods: Vec<Pod>) {
         self.enqueue(pods);
-        while let Some((_, pods)) = self.queue.pop_first() {
-            self.take_turn(pods);
-            self.progress.inc(1);
+        while self.take_next_turn() {
+            let replacements = std::mem::take(&mut self.replacements);
+            self.enqueue(replacements);
         }
+    }
+
+    /// Decides only these pods. The replacements of their victims wait for [`Self::place_replacements`].
+    pub(super) fn place_ahead(&mut self, pods: Vec<Pod>) {
+        self.enqueue(pods);
+        while self.take_next_turn() {}
+    }
+
+    pub(super) fn place_replacements(&mut self) {
+        let replacements = std::mem::take(&mut self.replacements);
+        self.place(replacements);
+    }
+
+    fn take_next_turn(&mut self) -> bool {
+        let Some((_, pods)) = self.queue.pop_first() else { return false };
+        self.take_turn(pods);
+        self.progress.inc(1);
+        true
     }
 
     pub(super) fn row(&self, pod: &Key) -> Option<&Row> {
@@ -201,12 +222,12 @@ impl<'a> Simulation<'a> {
         self.decided.insert(pod.key.clone(), Decided { pod, row });
     }
 
-    /// Removes a plan's victims, places its pods, and then moves or queues the replacements.
+    /// Removes a plan's victims, places its pods, and moves the replacements that have a place.
     fn make_room(&mut self, plan: &Plan) {
         self.beneficiaries.extend(plan.placements.iter().map(|placed| placed.pod.key.clone()));
         self.planner.evict(plan, self.now);
         plan.awaits.iter().for_each(|pod| self.objects.release_claims(pod, self.planner, self.now));
-        let (mut placements, mut replacements) = (plan.placements.clone(), Vec::new());
+        let mut placements = plan.placements.clone();
         for victim in &plan.evictions {
             let beside =
                 plan.placements.iter().find(|placed| victim.node.as_ref() == Some(&placed.node_name));
@@ -220,12 +241,11 @@ impl<'a> Simulation<'a> {
                 }
                 (_, replacement) => {
                     self.objects.release_claims(victim, self.planner, self.now);
-                    replacements.extend(replacement);
+                    self.replacements.extend(replacement);
                 }
             }
         }
         self.assume(Plan { placements, ..Plan::default() });
-        self.enqueue(replacements);
     }
 
     /// Records that a pod has left, and returns the pod that needs a node in its place.
