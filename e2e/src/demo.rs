@@ -1,6 +1,8 @@
 //! `cargo demo`: the examples in `e2e/demo/`, scheduled by the real `berth` on a real API server.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -18,7 +20,7 @@ const DEVICE_PODS: &str = include_str!("../demo/devices.yaml");
 const LOADS: [(&str, f64); 3] = [("cool", 0.1), ("warm", 0.3), ("hot", 0.9)];
 const BURST: usize = 8;
 
-pub async fn run(keep: bool) {
+pub async fn run(keep: bool, page: &Path) {
     eprintln!("Starting etcd and kube-apiserver on loopback");
     let cluster = Cluster::private().await;
     eprintln!("Starting berth");
@@ -27,6 +29,7 @@ pub async fn run(keep: bool) {
     plain_pods(&cluster).await;
     let _agents = shared_cards(&cluster).await;
     real_load(&cluster).await;
+    write_page(&cluster, page).await;
 
     if keep {
         println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
@@ -94,6 +97,15 @@ async fn real_load(cluster: &Cluster) {
         [name.to_owned(), format!("{:.0}%", load * 100.0), placed.get(name).unwrap_or(&0).to_string()]
     };
     table::print(["NODE", "CPU LOAD", "PODS"], LOADS.map(row));
+}
+
+async fn write_page(cluster: &Cluster, path: &Path) {
+    println!("\n== The cluster on one page, from berth top -o html\n");
+    let page = cluster.berth().output(&["top", "-o", "html"]).await;
+    let written =
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, page.success()));
+    written.unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
+    println!("Open {} in a browser.", path.display());
 }
 
 /// Creates each pod once the one before is bound or says why not.

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_e2e::{demo, measure, real_node};
@@ -11,6 +12,9 @@ enum Command {
         /// Keep the cluster and Berth running until Ctrl-C, and print a kubeconfig.
         #[arg(long)]
         keep: bool,
+        /// Where to write the page that shows the cluster.
+        #[arg(long, default_value = "target/demo.html")]
+        page: PathBuf,
     },
     /// Run a benchmark.
     #[command(subcommand)]
@@ -26,7 +30,7 @@ async fn main() -> ExitCode {
         tracing_subscriber::EnvFilter::builder().parse_lossy(std::env::var("RUST_LOG").unwrap_or_default());
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     match Command::parse() {
-        Command::Demo { keep } => demo::run(keep).await,
+        Command::Demo { keep, page } => demo::run(keep, &page).await,
         Command::Measure(benchmark) => benchmark.run().await,
         Command::RealNode(trial) => return trial.run().await,
     }

@@ -47,7 +47,7 @@ highAvailability:
 annotator:
   enabled: false
   prometheusAddress: http://prometheus-operated.monitoring.svc:9090
-  # More flags for `berth annotate`.
+  # More flags for `berth annotate`, such as --card-load, which keeps slices off busy cards.
   extraArgs: []
   # Added to the lists above for the annotator alone, so that only it gets Prometheus's credentials.
   env: []

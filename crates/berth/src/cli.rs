@@ -3,7 +3,9 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use berth_model::LabelSelector;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 /// A second scheduler for Kubernetes that shares GPUs and NPUs, and says why a pod waits.
 #[derive(Parser)]
@@ -46,6 +48,18 @@ pub(crate) struct Shared {
 pub(crate) enum Format {
     Table,
     Json,
+    /// Only the commands that declare [`output_with_html`] offer it.
+    #[value(hide = true)]
+    Html,
+}
+
+/// Takes the place of the shared `--output` in a command that can write a page.
+fn output_with_html() -> Arg {
+    let formats =
+        PossibleValuesParser::new(["table", "json", "html"]).try_map(|it| Format::from_str(&it, false));
+    (Arg::new("output").short('o').long("output").value_name("FORMAT").value_parser(formats))
+        .default_value("table")
+        .help("How to print results; html is a page in one file")
 }
 
 #[derive(Subcommand)]
@@ -61,6 +75,7 @@ pub(crate) enum Command {
                             berth snapshot | berth simulate - new-node.yaml job.yaml\n  \
                             berth snapshot | berth simulate - --drain gpu-7 --evict\n  \
                             berth snapshot | berth simulate - --fill job.yaml")]
+    #[command(arg = output_with_html())]
     Simulate(Simulate),
     /// Say why a pod is Pending, and what would place it
     #[command(
@@ -70,7 +85,10 @@ pub(crate) enum Command {
     Explain(Explain),
     /// Draw what is booked on each node and card, and who holds it
     #[command(after_help = "Examples:\n  berth top\n  berth top -l pool=a100 --watch\n  \
+                            berth top -o html > cluster.html\n  \
+                            berth top --prometheus-address http://localhost:9090 --idle-for 8h\n  \
                             berth top --from cluster.json -o json")]
+    #[command(arg = output_with_html())]
     Top(Top),
     /// Check a cluster, before or after installing Berth, and give each finding its cure
     #[command(after_help = "Examples:\n  berth doctor\n  berth doctor --scheduler-name hami-scheduler")]
@@ -165,7 +183,7 @@ pub(crate) struct Explain {
     pub(crate) verbose: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Top {
     /// The nodes to show [default: all]
     #[arg(value_name = "NODE")]
@@ -191,6 +209,14 @@ pub(crate) struct Top {
     /// Read the cluster from files instead of a server
     #[arg(long, value_name = "FILE")]
     pub(crate) from: Vec<PathBuf>,
+    /// Also show each card's measured load and the idle holders, from the Prometheus that scrapes the cards' exporter
+    #[arg(long, value_name = "URL")]
+    pub(crate) prometheus_address: Option<String>,
+    /// How long a holder must have been idle to be listed
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = window, requires = "prometheus_address")]
+    pub(crate) idle_for: SignedDuration,
+    #[command(flatten)]
+    pub(crate) prometheus: PrometheusAccess,
 }
 
 #[derive(Args)]
@@ -227,18 +253,11 @@ pub(crate) struct Annotate {
     /// The Prometheus that scrapes node-exporter
     #[arg(long, value_name = "URL")]
     pub(crate) prometheus_address: String,
-    /// The certificates to trust, in PEM [default: the system's]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) prometheus_ca_file: Option<PathBuf>,
-    /// A bearer token
-    #[arg(long, value_name = "FILE", conflicts_with = "prometheus_username")]
-    pub(crate) prometheus_token_file: Option<PathBuf>,
-    /// The user for basic authentication
-    #[arg(long, value_name = "NAME", requires = "prometheus_password_file")]
-    pub(crate) prometheus_username: Option<String>,
-    /// That user's password
-    #[arg(long, value_name = "FILE", requires = "prometheus_username")]
-    pub(crate) prometheus_password_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) prometheus: PrometheusAccess,
+    /// Also write each card's load, so that slices keep off busy cards
+    #[arg(long)]
+    pub(crate) card_load: bool,
     /// A DynamicSchedulerPolicy [default: /etc/kubernetes/policy.yaml if it exists, else crane's shipped policy]
     #[arg(long, value_name = "FILE")]
     pub(crate) policy_config_path: Option<PathBuf>,
@@ -251,6 +270,30 @@ pub(crate) struct Annotate {
     /// The format of the log on stderr; RUST_LOG sets its level
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: LogFormat,
+}
+
+#[derive(Args, Default)]
+#[group(requires = "prometheus_address")]
+pub(crate) struct PrometheusAccess {
+    /// The certificates to trust for Prometheus, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) prometheus_ca_file: Option<PathBuf>,
+    /// A bearer token for Prometheus
+    #[arg(long, value_name = "FILE", conflicts_with = "prometheus_username")]
+    pub(crate) prometheus_token_file: Option<PathBuf>,
+    /// The user for basic authentication
+    #[arg(long, value_name = "NAME", requires = "prometheus_password_file")]
+    pub(crate) prometheus_username: Option<String>,
+    /// That user's password
+    #[arg(long, value_name = "FILE", requires = "prometheus_username")]
+    pub(crate) prometheus_password_file: Option<PathBuf>,
+}
+
+/// Parses a duration such as `90m`, `1h30m` or `7d`.
+fn window(text: &str) -> Result<SignedDuration, String> {
+    let duration = text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    (duration.ok().filter(|it| (1..=365 * 86_400).contains(&it.as_secs())))
+        .ok_or_else(|| "expected a duration from 1s to 365d, such as 30m, 1h or 7d".into())
 }
 
 /// Parses an address and a port. It also accepts `:9395` and `localhost:9395`, as Go programs do.

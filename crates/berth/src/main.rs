@@ -10,6 +10,7 @@ mod input;
 mod json;
 mod logging;
 mod output;
+mod prometheus;
 mod runtime;
 mod server;
 mod views;

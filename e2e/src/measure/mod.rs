@@ -8,6 +8,7 @@ mod costly;
 mod engine;
 mod failover;
 mod packing;
+mod page;
 mod preempt;
 mod race;
 mod replay;
@@ -44,6 +45,8 @@ pub enum Benchmark {
     Claims(claims::Claims),
     /// Scrape the metrics of a large cluster, and time pods meanwhile.
     Scrape(scrape::Scrape),
+    /// Write the page of `top -o html` for a large cluster, and time Chromium as it opens that.
+    Page(page::Page),
     /// Simulate DRS's workloads, and compare how level each way of scoring keeps the nodes.
     Balance(balance::Balance),
     /// Fill a GPU cluster from the openb trace and other workloads, with Berth, FGD, best fit and at random.
@@ -70,6 +73,7 @@ impl Benchmark {
             Self::Slices(slices) => slices.run().await,
             Self::Claims(claims) => claims.run().await,
             Self::Scrape(scrape) => scrape.run().await,
+            Self::Page(page) => page.run().await,
             Self::Balance(balance) => balance.run(),
             Self::Packing(packing) => exit_on_error(packing.run()),
             Self::Defragment(defragment) => exit_on_error(defragment.run()),

@@ -1,5 +1,6 @@
 //! Finds `etcd` and the Kubernetes programs, and installs them on first use.
 
+mod browser;
 mod monitoring;
 mod releases;
 mod tools;
@@ -12,6 +13,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+pub use browser::Browser;
 pub use monitoring::{Daemon, Monitoring, Server};
 pub use releases::Releases;
 pub(crate) use releases::{architecture, sha256};

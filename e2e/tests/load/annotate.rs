@@ -16,7 +16,7 @@ const PASSWORD_HASH: &str = "$2b$04$w/lZp1hGjQ3kRx/cGpLtl.6m7ZrN7aD60QACAMi5NDKk
 const OLD: &str = "0.11000,2020-01-01T00:00:00Z";
 
 /// Installs the annotator's component, and runs as its account.
-async fn annotator(cluster: &Cluster) -> Launch<'_> {
+pub(crate) async fn annotator(cluster: &Cluster) -> Launch<'_> {
     let folder = repository().join("manifests/components/annotator");
     cluster
         .create_all(documents(cluster.kubectl(&["kustomize", folder.to_str().unwrap()]).await.success()))
@@ -24,7 +24,7 @@ async fn annotator(cluster: &Cluster) -> Launch<'_> {
     cluster.berth().account("berth-annotator")
 }
 
-async fn once(annotator: &Launch<'_>, url: &str, flags: &[&str]) -> Output {
+pub(crate) async fn once(annotator: &Launch<'_>, url: &str, flags: &[&str]) -> Output {
     annotator.clone().output(&[&["annotate", "--once", "--prometheus-address", url], flags].concat()).await
 }
 

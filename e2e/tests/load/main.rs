@@ -1,4 +1,5 @@
 //! Placing by measured load, and the annotator that measures it.
 
 mod annotate;
+mod cards;
 mod placement;

@@ -4,6 +4,7 @@ mod device_config;
 mod doctor;
 mod inspect;
 mod migration;
+mod page;
 mod predictions;
 mod quotas;
 mod webhook;

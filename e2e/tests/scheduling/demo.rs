@@ -2,7 +2,9 @@ use berth_e2e::programs;
 
 #[tokio::test]
 async fn it_shows_a_refusal_a_shared_card_and_a_burst_that_avoids_the_hot_node() {
-    let output = programs::output(env!("CARGO_BIN_EXE_berth-e2e").as_ref(), &["demo"]).await;
+    let page = tempfile::NamedTempFile::new().unwrap();
+    let args = ["demo", "--page", page.path().to_str().unwrap()];
+    let output = programs::output(env!("CARGO_BIN_EXE_berth-e2e").as_ref(), &args).await;
     let shown = output.success().split_whitespace().collect::<Vec<_>>().join(" ");
     for scene in [
         "report waits: 0/3 nodes are available",
@@ -14,4 +16,5 @@ async fn it_shows_a_refusal_a_shared_card_and_a_burst_that_avoids_the_hot_node()
     ] {
         assert!(shown.contains(scene), "{scene:?} is not in: {shown}");
     }
+    assert!(std::fs::read_to_string(page).unwrap().contains("GPU-gpu-0"));
 }

@@ -11,12 +11,15 @@ mod top;
 mod webhook;
 
 use crate::{
-    cli::{Cli, Command},
+    cli::{Cli, Command, Format},
     config::Config,
-    failure::Result,
+    failure::{Failure, Result},
 };
 
 pub(crate) fn execute(Cli { shared, command }: Cli) -> Result<()> {
+    if shared.output == Format::Html && !matches!(command, Command::Top(_) | Command::Simulate(_)) {
+        return Err(Failure::BadInput("only top and simulate write -o html; use table or json".into()));
+    }
     let config = Config::load(shared.config.as_deref())?;
     match command {
         Command::Run(args) => run::execute(&args, &shared, config),
@@ -26,7 +29,7 @@ pub(crate) fn execute(Cli { shared, command }: Cli) -> Result<()> {
         Command::Snapshot => snapshot::execute(&shared, config),
         Command::Doctor(args) => doctor::execute(&args, &shared, config),
         Command::Webhook(args) => webhook::execute(&args, &shared, config),
-        Command::Annotate(args) => annotate::execute(&args, &shared, &config),
+        Command::Annotate(args) => annotate::execute(&args, &shared, config),
         Command::Completion { shell } => completion::execute(shell),
     }
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use berth_engine::{Diagnosis, Move, Plan, Preemption, PreemptionMode, Refusal, Remedy, WaitVerdict};
 use berth_model::{Text, some_of};
 
+/// Opens the sentence with the first cure.
+pub(crate) const SMALLEST_CHANGE: &str = "Smallest change";
 const PODS_NAMED: usize = 8;
 
 pub(super) fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
@@ -25,7 +27,7 @@ pub(super) fn refused(refusal: &Refusal, diagnosis: &Diagnosis) -> Vec<String> {
         sentences.push(format!("Moving {} would make room on {}; {when}.", moves(plan), nodes(plan)));
     }
     for (at, Remedy { changes, node }) in diagnosis.remedies.iter().enumerate() {
-        let lead = if at == 0 { "Smallest change" } else { "Or" };
+        let lead = if at == 0 { SMALLEST_CHANGE } else { "Or" };
         let whose = if diagnosis.is_of_gang { ", in every member" } else { "" };
         sentences.push(format!("{lead}{whose}: {}; it then fits on {node}.", changes.join(" and ")));
     }

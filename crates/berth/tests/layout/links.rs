@@ -6,7 +6,8 @@ use std::{fs, path::Path};
 fn every_file_that_the_docs_link_to_exists() {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let (mut checked, mut broken) = (0, Vec::new());
-    for page in fs::read_dir(&docs).unwrap().map(|entry| entry.unwrap().path()) {
+    let files = fs::read_dir(&docs).unwrap().map(|entry| entry.unwrap().path());
+    for page in files.filter(|file| file.extension().is_some_and(|it| it == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for target in targets.filter(|target| !target.contains("://")) {

@@ -1,6 +1,7 @@
 //! What a release offers, and every later one must keep. Add to these lists; never take from them.
 //!
-//! The metrics are pinned by their reference, and `doctor`'s keys by its own tests, which need a cluster.
+//! The metrics are pinned by their reference, and the keys of `doctor` and of `idleHolders` by their own tests, which
+//! need a server.
 
 use std::collections::BTreeSet;
 
@@ -16,13 +17,17 @@ const FLAGS: [(&str, &str); 9] = [
     ),
     ("simulate", "--evict --drain --fill"),
     ("explain", "-n --namespace -A --all-namespaces -l --selector -f --filename --from -v --verbose"),
-    ("top", "-l --selector -n --namespace -A --all-namespaces -w --watch --from --model --summary"),
+    (
+        "top",
+        "-l --selector -n --namespace -A --all-namespaces -w --watch --from --model --summary --prometheus-address --idle-for --prometheus-ca-file --prometheus-token-file \
+         --prometheus-username --prometheus-password-file",
+    ),
     ("doctor", "--scheduler-name -n --namespace"),
     ("snapshot", ""),
     (
         "annotate",
         "--prometheus-address --prometheus-ca-file --prometheus-token-file --prometheus-username \
-         --prometheus-password-file --policy-config-path --time-zone --once --log-format",
+         --prometheus-password-file --policy-config-path --time-zone --once --log-format --card-load",
     ),
     ("webhook", "--tls-cert-file --tls-private-key-file --scheduler-name --listen --log-format"),
     ("completion", ""),
@@ -52,18 +57,20 @@ const KEYS: [(&str, &[(&str, &str)]); 4] = [
     (
         "top --from - --from",
         &[
-            ("", "nodes clusterCards models namespaces quotas pendingPods pendingCards"),
+            ("", "nodes clusterCards models namespaces quotas pendingPods pendingCards idleHolders"),
             ("nodes", "name cordoned blockedBy millicores memoryBytes load locks problems cards"),
             ("nodes millicores", "booked total"),
             ("nodes load", "metric value limit stale"),
             (
                 "nodes cards",
-                "id index model state unit memory cores slots available stranded strandedBy holders family blockedBy",
+                "id index model state unit memory cores slots available stranded strandedBy holders family blockedBy \
+                 load memoryUsed",
             ),
-            ("nodes cards holders", "namespace name memory cores recorded claim profile"),
+            ("nodes cards holders", "namespace name memory cores recorded claim profile idle"),
             (
                 "models",
-                "model unit cards memory cores stranded largestFree family bookedCards idleCards blockedCards",
+                "model unit cards memory cores stranded largestFree family bookedCards idleCards blockedCards \
+                 freeCards strandedCards",
             ),
             ("namespaces", "namespace unit pods memory cores family bookedCards"),
             ("quotas", "namespace name resource unit booked allowed"),

@@ -31,6 +31,31 @@ fn text_from_a_cluster_is_printed_as_text() {
 }
 
 #[test]
+fn only_the_commands_that_write_a_page_offer_html() {
+    for (name, offers) in
+        [("top", true), ("simulate", true), ("explain", false), ("doctor", false), ("snapshot", false)]
+    {
+        assert_eq!(berth(&format!("{name} --help"), &[]).contains("html"), offers, "{name}");
+    }
+    for words in ["-o html top --from", "top -o html --from", "simulate -o html"] {
+        assert!(berth(&format!("{words} {EXAMPLE}"), &[]).starts_with("<!DOCTYPE html>"), "{words}");
+    }
+    for (words, cause) in [
+        ("explain -o html --from -", "-o html; use table or json"),
+        ("-o html explain --from -", "-o html; use table or json"),
+        ("top -o html --watch --kubeconfig /dev/null", "cannot be used with --watch"),
+        ("top --from - --idle-for 5m", "--prometheus-address"),
+        ("top --from - --prometheus-ca-file ca.pem", "--prometheus-address"),
+        ("top --from - --prometheus-address nowhere --idle-for 5", "such as 30m, 1h or 7d"),
+        ("top --from - --prometheus-address nowhere --idle-for 7d", "expected a URL"),
+    ] {
+        let output = run(words, &[node("n")]);
+        assert_eq!(output.status.code(), Some(2), "{words}");
+        assert_says(&String::from_utf8_lossy(&output.stderr), &[cause]);
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_a_command_quietly() {
     for words in ["explain --from", "top --from", "simulate"] {
         let (_, closed) = io::pipe().unwrap();

@@ -1,15 +1,14 @@
 //! `berth annotate`
 
+mod cards;
 mod instances;
-mod prometheus;
 mod queries;
 mod round;
 
 use std::{path::Path, time::Duration};
 
-use berth_plugins::load::{Policy, time_zone};
+use berth_plugins::load::{CARD_LOAD, CARD_LOAD_PERIOD, Policy, time_zone};
 use jiff::tz::TimeZone;
-use prometheus::Prometheus;
 use round::Annotator;
 use tokio::time::{Instant, sleep_until};
 
@@ -18,7 +17,9 @@ use crate::{
     config::Config,
     failure::{Failure, Result},
     input::Source,
-    logging, runtime,
+    logging,
+    prometheus::Prometheus,
+    runtime,
 };
 
 // The defaults of crane's controller. crane's scheduler reads timestamps as Shanghai time by default.
@@ -28,27 +29,34 @@ const CRANE_ZONE: &str = "Asia/Shanghai";
 /// How soon a metric is tried again after a round in which it reached no node.
 const RETRY: Duration = Duration::from_secs(30);
 
-pub(super) fn execute(args: &Annotate, shared: &Shared, config: &Config) -> Result<()> {
+pub(super) fn execute(args: &Annotate, shared: &Shared, mut config: Config) -> Result<()> {
     let (policy, zone) = (read_policy(args.policy_config_path.as_deref())?, zone(args)?);
+    let mut schedule: Vec<_> = policy.schedule().collect();
+    let planner = args.card_load.then(|| config.planner()).transpose()?;
+    if args.card_load {
+        let period = schedule.iter().map(|&(_, period)| period).fold(CARD_LOAD_PERIOD, Duration::min);
+        schedule.push((CARD_LOAD, period));
+    }
     runtime::block_on(async {
-        let prometheus = Prometheus::new(args).map_err(Failure::BadInput)?;
+        let prometheus =
+            Prometheus::new(&args.prometheus_address, &args.prometheus).map_err(Failure::BadInput)?;
         let api = config.connection(shared).open().await?;
         logging::start(args.log_format);
-        let mut annotator = Annotator::new(api, args, prometheus, zone);
+        let mut annotator = Annotator::new(api, args, prometheus, planner, zone);
         if args.once {
-            return once(&mut annotator, &policy).await;
+            return once(&mut annotator, &schedule).await;
         }
         let stop = runtime::stop_signal()?;
         tokio::select! {
-            () = repeat(&mut annotator, &policy) => {}
+            () = repeat(&mut annotator, &schedule) => {}
             () = stop => {}
         }
         Ok(())
     })
 }
 
-async fn once(annotator: &mut Annotator<'_>, policy: &Policy) -> Result<()> {
-    let metrics: Vec<_> = policy.schedule().map(|(metric, _)| metric).collect();
+async fn once(annotator: &mut Annotator<'_>, schedule: &[(&str, Duration)]) -> Result<()> {
+    let metrics: Vec<_> = schedule.iter().map(|&(metric, _)| metric).collect();
     let round = annotator.round(&metrics).await;
     match (round.failed, round.written.is_empty()) {
         (false, false) => Ok(()),
@@ -57,9 +65,9 @@ async fn once(annotator: &mut Annotator<'_>, policy: &Policy) -> Result<()> {
     }
 }
 
-async fn repeat(annotator: &mut Annotator<'_>, policy: &Policy) {
+async fn repeat(annotator: &mut Annotator<'_>, schedule: &[(&str, Duration)]) {
     let start = Instant::now();
-    let mut timetable: Vec<_> = policy.schedule().map(|(metric, period)| (start, metric, period)).collect();
+    let mut timetable: Vec<_> = schedule.iter().map(|&(metric, period)| (start, metric, period)).collect();
     while let Some(next) = timetable.iter().map(|&(due, ..)| due).min() {
         sleep_until(next).await;
         let now = Instant::now();

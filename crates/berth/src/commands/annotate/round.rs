@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use berth_engine::Planner;
 use berth_kube::Api;
-use berth_model::{Key, Kind, some_of};
-use berth_plugins::load::format_reading;
+use berth_model::{Key, Kind, Text, some_of};
+use berth_plugins::load::{CARD_LOAD, format_card_load, format_reading};
 use futures::{StreamExt, future::join_all, stream};
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
 use super::{
+    cards::NodeCards,
     instances::{NodeHosts, Samples},
-    prometheus::Prometheus,
     queries,
 };
-use crate::cli::Annotate;
+use crate::{cli::Annotate, prometheus::Prometheus};
 
 const PATCHES_IN_FLIGHT: usize = 8;
 const NAMES_SHOWN: usize = 3;
@@ -23,6 +24,8 @@ pub(super) struct Annotator<'a> {
     api: Api,
     args: &'a Annotate,
     prometheus: Prometheus,
+    /// Reads the nodes' cards, if their load is written.
+    planner: Option<Planner>,
     zone: TimeZone,
     /// The last warning logged for each subject, so that it is not repeated.
     troubles: BTreeMap<String, String>,
@@ -36,33 +39,50 @@ pub(super) struct Round<'m> {
     pub(super) failed: bool,
 }
 
+/// What one annotation says.
+enum Reading {
+    Node(f64),
+    Cards(Vec<(Text, f64)>),
+}
+
+/// For one metric: each node that should have a reading, and that reading if Prometheus has it.
+type Answer<'n> = Result<Vec<(&'n str, Option<Reading>)>, String>;
+
 impl<'a> Annotator<'a> {
-    pub(super) fn new(api: Api, args: &'a Annotate, prometheus: Prometheus, zone: TimeZone) -> Self {
-        Self { api, args, prometheus, zone, troubles: BTreeMap::new() }
+    pub(super) fn new(
+        api: Api,
+        args: &'a Annotate,
+        prometheus: Prometheus,
+        planner: Option<Planner>,
+        zone: TimeZone,
+    ) -> Self {
+        Self { api, args, prometheus, planner, zone, troubles: BTreeMap::new() }
     }
 
     pub(super) async fn round<'m>(&mut self, metrics: &[&'m str]) -> Round<'m> {
         let mut nodes = Vec::new();
-        let listed =
-            berth_kube::list_json(&self.api, Kind::NODE, |node| nodes.push(NodeHosts::of(&node))).await;
+        let listed = berth_kube::list_json(&self.api, Kind::NODE, |node| {
+            let cards = self.planner.as_mut().map(|planner| NodeCards::of(&node, planner));
+            nodes.push((NodeHosts::of(&node), cards.unwrap_or_default()));
+        });
+        let listed = listed.await;
         let mut round = Round { failed: listed.is_err(), ..Round::default() };
         self.report("listing nodes", listed.err());
         if round.failed {
             return round;
         }
         self.reread_credentials();
-        let answers =
-            join_all(metrics.iter().map(|metric| self.prometheus.query(queries::query(metric)))).await;
+        let answers = join_all(metrics.iter().map(|metric| self.ask(metric, &nodes))).await;
 
-        let mut readings = BTreeMap::<&str, Vec<(&str, f64)>>::new();
+        let mut readings = BTreeMap::<&str, Vec<_>>::new();
         for (&metric, answer) in metrics.iter().zip(answers) {
             round.failed |= answer.is_err();
-            let trouble = answer.map_or_else(Some, |samples: Samples| {
+            let trouble = answer.map_or_else(Some, |answer| {
                 let mut without = Vec::new();
-                for node in &nodes {
-                    match samples.of(node) {
-                        Some(value) => readings.entry(&node.name).or_default().push((metric, value)),
-                        None => without.push(node.name.as_str()),
+                for (node, reading) in answer {
+                    match reading {
+                        Some(reading) => readings.entry(node).or_default().push((metric, reading)),
+                        None => without.push(node),
                     }
                 }
                 (!without.is_empty())
@@ -74,14 +94,33 @@ impl<'a> Annotator<'a> {
         round
     }
 
-    async fn write<'m>(&mut self, readings: &BTreeMap<&str, Vec<(&'m str, f64)>>, round: &mut Round<'m>) {
+    async fn ask<'n>(&self, metric: &str, nodes: &'n [(NodeHosts, NodeCards)]) -> Answer<'n> {
+        if metric == CARD_LOAD {
+            let keys: Vec<_> = nodes.iter().flat_map(|(_, cards)| cards.keys()).collect();
+            let loads = self.prometheus.card_loads(&keys).await?;
+            let with_cards =
+                nodes.iter().filter_map(|(node, cards)| Some((&*node.name, cards.loads(&loads)?)));
+            return Ok(with_cards
+                .map(|(node, it)| (node, (!it.is_empty()).then_some(Reading::Cards(it))))
+                .collect());
+        }
+        let samples = self.prometheus.query(queries::query(metric)).await?.into_iter();
+        let samples: Samples =
+            samples.filter_map(|it| Some((it.labels.get("instance")?.to_string(), it.value))).collect();
+        Ok(nodes.iter().map(|(node, _)| (&*node.name, samples.of(node).map(Reading::Node))).collect())
+    }
+
+    async fn write<'m>(&mut self, readings: &BTreeMap<&str, Vec<(&'m str, Reading)>>, round: &mut Round<'m>) {
         let (api, zone) = (&self.api, &self.zone);
         let patches = stream::iter(readings).map(|(&node, values)| async move {
             // The timestamp is taken just before the write, since the scheduler infers the time zone from a write
             // that it sees.
             let now = Timestamp::now();
-            let annotations: BTreeMap<_, _> =
-                values.iter().map(|&(metric, value)| (metric, format_reading(value, now, zone))).collect();
+            let text = |reading: &Reading| match reading {
+                Reading::Node(value) => format_reading(*value, now, zone),
+                Reading::Cards(loads) => format_card_load(loads, now),
+            };
+            let annotations: BTreeMap<_, _> = values.iter().map(|(metric, it)| (metric, text(it))).collect();
             let body = json!({"metadata": {"annotations": annotations}});
             (node, values, berth_kube::patch(api, Kind::NODE, Key::cluster_wide(node), body).await)
         });
@@ -111,7 +150,9 @@ impl<'a> Annotator<'a> {
 
     /// Reads the credentials again, since mounted Secrets rotate. If that fails, the old ones are kept.
     fn reread_credentials(&mut self) {
-        let trouble = Prometheus::new(self.args).map(|fresh| self.prometheus = fresh).err();
+        let trouble = Prometheus::new(&self.args.prometheus_address, &self.args.prometheus)
+            .map(|fresh| self.prometheus = fresh)
+            .err();
         self.report("reading credentials", trouble);
     }
 

@@ -1,7 +1,6 @@
 //! `berth explain`
 
 mod choose;
-mod groups;
 mod print;
 
 use berth_model::Pod;
@@ -15,7 +14,7 @@ use crate::{
     failure::{Failure, Result},
     input::Manifests,
     output::{self, Printer, Tone},
-    views::explanation::Explainer,
+    views::{explanation::Explainer, groups},
 };
 
 pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result<()> {
@@ -34,14 +33,12 @@ pub(super) fn execute(args: &Explain, shared: &Shared, config: Config) -> Result
             let reports = pods.map(|pod| explainer.report(pod));
             printer.json_list(&json!({"configuration": configuration}), "pods", reports)
         }
-        Format::Table if pods.is_empty() && !args.pods.is_empty() => {
+        _ if pods.is_empty() && !args.pods.is_empty() => {
             printer.line(format!("No pod of {} is Pending.", args.pods.join(" ")))
         }
-        Format::Table if pods.is_empty() && args.all_namespaces => printer.line("No unbound pods."),
-        Format::Table if pods.is_empty() => {
-            printer.line(format!("No unbound pods in namespace {namespace}."))
-        }
-        Format::Table => {
+        _ if pods.is_empty() && args.all_namespaces => printer.line("No unbound pods."),
+        _ if pods.is_empty() => printer.line(format!("No unbound pods in namespace {namespace}.")),
+        _ => {
             for workload in groups::by_workload(&pods, &explainer) {
                 for (report, others) in groups::by_answer(&workload, &mut explainer) {
                     print::pod(printer, &report, &others, args.verbose)?;

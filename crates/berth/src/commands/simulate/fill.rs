@@ -56,14 +56,14 @@ pub(super) fn fill(simulation: &mut Simulation, mut original: Original) -> Fill 
     // The victims' replacements come last, since later copies would displace them again. One may displace a copy.
     simulation.place_replacements();
     let (mut nodes, mut count) = (BTreeMap::new(), 0);
-    for pods in copies {
+    for pods in &copies {
         let placed: Vec<_> = pods.iter().filter_map(|pod| simulation.take_row(pod)?.node).collect();
         if placed.len() == pods.len() {
             count += 1;
             placed.into_iter().for_each(|node| *nodes.entry(node).or_default() += 1);
         }
     }
-    Fill { copies: count, message, nodes, original: describe(&original) }
+    Fill { copies: count, message, nodes, original: describe(&original), pods: copies.concat() }
 }
 
 /// Returns the copy's pods, or the message of the first that does not fit. Then none of them stays.

@@ -1,12 +1,13 @@
 //! `berth simulate`
 //!
 //! A `simulation` places and evicts pods. `drain` and `fill` put their questions to it. The result is a `report`, which
-//! `print` turns into text.
+//! `print` turns into text, and `page` into HTML.
 
 mod budgets;
 mod drain;
 mod fill;
 mod objects;
+mod page;
 mod print;
 mod report;
 mod simulation;
@@ -26,12 +27,13 @@ use crate::{
 };
 
 pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Result<()> {
-    let (_, report) = simulate(args, config)?;
+    let (loaded, report) = simulate(args, config)?;
     print::warnings(&report);
-    Ok(Printer::print(|printer| match shared.output {
-        Format::Json => print::json(printer, &report),
-        Format::Table => print::tables(printer, &report),
-    })?)
+    Ok(match shared.output {
+        Format::Table => Printer::print(|printer| print::tables(printer, &report)),
+        Format::Json => Printer::print(|printer| print::json(printer, &report)),
+        Format::Html => page::print(loaded, &report, &args.files),
+    }?)
 }
 
 /// Returns the cluster as it is afterwards, and what changed.
@@ -68,7 +70,8 @@ fn simulate(args: &Simulate, config: Config) -> Result<(LoadedCluster, Report)> 
     }
     let drain = draining.map(|draining| draining.finish(&simulation));
     let (mut pods, evictions) = simulation.finish();
-    pods.extend(rejected.into_iter().map(|it| report::Row::refused(&it.pod, it.message)));
+    pods.extend(rejected.iter().map(|it| report::Row::refused(&it.pod, it.message.clone())));
+    loaded.rejected.extend(rejected.into_iter().map(|it| (it.pod.key.clone(), it)));
     let evictions = (args.evict || drain.is_some()).then_some(evictions);
     Ok((loaded, Report { pods, evictions, drain, fill }))
 }

@@ -8,8 +8,8 @@ use std::{
 use berth_model::some_of;
 use serde_json::{Value, json};
 
-use super::report::{Drain, Eviction, Fate, Fill, NO_WORKLOAD, Report, Row};
-use crate::output::{self, Printer, Tone, counted};
+use super::report::{Drain, Eviction, Fill, NO_WORKLOAD, Report, Row};
+use crate::output::{self, Printer, Tone};
 
 /// Prints each warning once for a workload.
 pub(super) fn warnings(report: &Report) {
@@ -36,7 +36,7 @@ pub(super) fn json(
 /// The answer to a flag's question comes last, where a long list of pods does not hide it.
 pub(super) fn tables(
     printer: &mut Printer,
-    Report { pods, evictions, drain, fill }: &Report,
+    report @ Report { pods, evictions, drain, fill }: &Report,
 ) -> io::Result<()> {
     let mut is_first = true;
     let mut next_part =
@@ -45,8 +45,9 @@ pub(super) fn tables(
         next_part(printer)?;
         print_pods(printer, pods)?;
         print_summary(printer, pods)?;
+        printer.spans(&[(tone(pods.iter().all(|pod| pod.node.is_some())), &report.count())])?;
     } else if drain.is_none() && fill.is_none() {
-        printer.line("No unbound pods.")?;
+        printer.line(report.count())?;
     }
     match evictions.as_deref() {
         Some([]) if drain.is_none() => {
@@ -92,20 +93,13 @@ fn print_summary(printer: &mut Printer, pods: &[Row]) -> io::Result<()> {
         printer.table(&rows)?;
         printer.line("")?;
     }
-    let count = pods.iter().filter(|pod| pod.node.is_some()).count();
-    printer
-        .spans(&[(tone(count == pods.len()), &format!("{count} of {} placed.", counted(pods.len(), "pod")))])
+    Ok(())
 }
 
 fn print_evictions(printer: &mut Printer, evictions: &[Eviction]) -> io::Result<()> {
     let mut rows = vec![["EVICTED", "FROM", "CAUSE", "FOR", "THEN"].map(String::from)];
     for Eviction { namespace, name, node, cause, r#for, fate } in evictions {
-        let then = match fate {
-            Fate::PlacedOn(node) => format!("placed on {node}"),
-            Fate::Pending => "Pending".into(),
-            Fate::NotRecreated => "not recreated".into(),
-        };
-        let beneficiary = r#for.clone().unwrap_or("-".into());
+        let (beneficiary, then) = (r#for.clone().unwrap_or("-".into()), fate.to_string());
         rows.push([format!("{namespace}/{name}"), node.to_string(), cause.to_string(), beneficiary, then]);
     }
     printer.table(&rows)
@@ -116,16 +110,12 @@ fn print_drain(printer: &mut Printer, drain: &Drain) -> io::Result<()> {
     drain.findings.iter().try_for_each(|finding| printer.line(&finding.message))
 }
 
-fn print_fill(printer: &mut Printer, Fill { copies, message, nodes, original }: &Fill) -> io::Result<()> {
-    let count = match copies {
-        0 => "No copy fits".into(),
-        1 => "1 copy fits".into(),
-        _ => format!("{copies} copies fit"),
-    };
-    printer.spans(&[
-        (tone(*copies > 0), &format!("{count}.")),
-        (Tone::Plain, &format!(" A copy is {original}.")),
-    ])?;
+fn print_fill(
+    printer: &mut Printer,
+    fill @ Fill { copies, message, nodes, original, .. }: &Fill,
+) -> io::Result<()> {
+    printer
+        .spans(&[(tone(*copies > 0), &fill.count()), (Tone::Plain, &format!(" A copy is {original}."))])?;
     if !nodes.is_empty() {
         let nodes = nodes.iter().map(|(node, pods)| format!("{pods} on {node}"));
         printer.line(format!("Their pods: {}.", some_of(nodes, 8)))?;

@@ -1,11 +1,13 @@
 //! What a simulation found, as plain data. The fields that are not skipped are the keys of its JSON.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use berth_engine::{Assignment, Placed};
 use berth_model::{Key, Labels, Pod, Text};
 use jiff::Timestamp;
 use serde::Serialize;
+
+use crate::output::counted;
 
 /// The bind time in annotations, 2000-01-01. It is fixed so that every run prints the same bytes.
 const STAMPED_AT: Timestamp = Timestamp::constant(946_684_800, 0);
@@ -96,9 +98,47 @@ pub(super) struct Fill {
     /// What one copy is, in words.
     #[serde(skip)]
     pub(super) original: String,
+    #[serde(skip)]
+    pub(super) pods: Vec<Key>,
+}
+
+impl Report {
+    /// Such as `7 of 9 pods placed.`
+    pub(super) fn count(&self) -> String {
+        let placed = self.pods.iter().filter(|pod| pod.node.is_some()).count();
+        match self.pods.len() {
+            0 => "No unbound pods.".into(),
+            pods => format!("{placed} of {} placed.", counted(pods, "pod")),
+        }
+    }
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PlacedOn(node) => write!(f, "placed on {node}"),
+            Self::Pending => f.write_str("Pending"),
+            Self::NotRecreated => f.write_str("not recreated"),
+        }
+    }
+}
+
+impl Fill {
+    /// Such as `3 copies fit.`
+    pub(super) fn count(&self) -> String {
+        match self.copies {
+            0 => "No copy fits.".into(),
+            1 => "1 copy fits.".into(),
+            copies => format!("{copies} copies fit."),
+        }
+    }
 }
 
 impl Row {
+    pub(super) fn key(&self) -> Key {
+        Key::new(self.namespace.clone(), self.name.clone())
+    }
+
     pub(super) fn placed(Placed { pod, node_name, assignment, .. }: Placed) -> Self {
         let annotations = assignment.for_binding(STAMPED_AT);
         let Assignment { claims, warnings, .. } = assignment;

@@ -7,8 +7,12 @@ use berth_model::{Amount, Pod, Text};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::nodes::{Card, Gauge, Node, model_of, unit_of};
-use crate::cli::Top;
+use super::{
+    idle::{IdleHolders, IdleTally},
+    measured::Measured,
+    nodes::{Card, Gauge, Node, Unbooked, model_of, rounded, unit_of},
+};
+use crate::{cli::Top, output::counted};
 
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +26,8 @@ pub(super) struct Overview {
     pub(super) quotas: Vec<Quota>,
     pub(super) pending_pods: Vec<PendingPods>,
     pub(super) pending_cards: Vec<PendingCards>,
+    /// `None` without Prometheus.
+    pub(super) idle_holders: Option<IdleHolders>,
     /// How many nodes take pods, under `None`, and how many do not, by cause.
     #[serde(skip)]
     pub(super) node_counts: BTreeMap<Option<&'static str>, usize>,
@@ -38,6 +44,12 @@ pub(super) struct Model {
     pub(super) unit: &'static str,
     pub(super) cards: usize,
     pub(super) booked_cards: f64,
+    /// What pods could have now, whole or in slices.
+    pub(super) free_cards: f64,
+    pub(super) stranded_cards: f64,
+    /// What nobody has booked of the blocked cards.
+    #[serde(skip)]
+    pub(super) blocked_unbooked: f64,
     pub(super) idle_cards: usize,
     /// By cause.
     pub(super) blocked_cards: BTreeMap<&'static str, usize>,
@@ -91,6 +103,7 @@ pub(super) struct PendingCards {
 #[derive(Default)]
 struct Selection {
     usage: Usage,
+    unbooked: BTreeMap<ModelKey, Unbooked>,
     /// By namespace and family.
     pods: BTreeMap<(Text, Text), BTreeSet<Text>>,
 }
@@ -100,15 +113,45 @@ pub(super) fn is_of_model(card: &CardReport, wanted: &str) -> bool {
     [&card.model, &card.family].iter().any(|name| name.to_lowercase().contains(&wanted.trim().to_lowercase()))
 }
 
+fn namespace_of(args: &Top) -> Option<&str> {
+    args.namespace.as_deref().filter(|_| !args.all_namespaces)
+}
+
+/// The selected pods that need a node, by name.
+pub(super) fn pending_pods<'a>(planner: &'a Planner, args: &Top) -> Vec<&'a Pod> {
+    let is_selected = |pod: &Pod| namespace_of(args).is_none_or(|wanted| pod.key.namespace == wanted);
+    let pods = planner.cluster().pods().map(|pod| &**pod);
+    let mut pods: Vec<_> = pods.filter(|pod| pod.needs_node() && is_selected(pod)).collect();
+    pods.sort_by_key(|pod| &pod.key);
+    pods
+}
+
+/// Such as `2 cordoned, 1 unreachable`.
+pub(super) fn causes<'a>(counts: impl IntoIterator<Item = (&'a str, usize)>) -> String {
+    counts.into_iter().map(|(cause, count)| format!("{count} {cause}")).collect::<Vec<_>>().join(", ")
+}
+
 impl Overview {
-    pub(super) fn of(planner: &Planner, args: &Top, now: Timestamp) -> Self {
+    /// Such as `10 nodes (1 cordoned)`.
+    pub(super) fn node_count(&self) -> String {
+        let nodes = counted(self.node_counts.values().sum(), "node");
+        match causes(self.node_counts.iter().filter_map(|(&cause, &nodes)| Some((cause?, nodes)))) {
+            blocked if blocked.is_empty() => nodes,
+            blocked => format!("{nodes} ({blocked})"),
+        }
+    }
+
+    pub(super) fn of(planner: &Planner, args: &Top, measured: &Measured, now: Timestamp) -> Self {
         let (cluster, mut all, mut shown) = (planner.cluster(), Usage::default(), Selection::default());
-        let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
+        let namespace = namespace_of(args);
         let is_in_namespace = |name: &Text| namespace.is_none_or(|wanted| name == wanted);
+        let (mut idle, no_node) = (IdleTally::default(), Text::default());
         let mut select = |node: Option<NodeId>, is_selected: bool, cards: &mut Vec<CardReport>| {
             cards.iter().for_each(|card| all.add(node, card));
             cards.retain(|card| is_selected && args.model.iter().all(|wanted| is_of_model(card, wanted)));
             cards.iter().for_each(|card| shown.add(node, card));
+            let name = node.map_or(&no_node, |node| cluster.node_name(node));
+            cards.iter().for_each(|card| idle.add(measured, name, card, namespace));
         };
 
         let (mut nodes, mut node_counts) = (Vec::new(), BTreeMap::new());
@@ -119,25 +162,30 @@ impl Overview {
             select(Some(id), is_selected, &mut report.cards);
             if is_selected && (args.model.is_none() || !report.cards.is_empty()) {
                 *node_counts.entry(report.blocked_by).or_default() += 1;
-                nodes
-                    .extend((!args.summary).then(|| Node::of(planner, id, report, namespace, now)).flatten());
+                nodes.extend(
+                    (!args.summary)
+                        .then(|| Node::of(planner, id, report, namespace, measured, now))
+                        .flatten(),
+                );
             }
         }
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let mut of_cluster = planner.report_cluster(now);
         select(None, args.nodes.is_empty() && args.selector.is_none(), &mut of_cluster.cards);
 
-        let pending = cluster.pods().filter(|pod| pod.needs_node() && is_in_namespace(&pod.key.namespace));
-        let mut pending: Vec<&Pod> = pending.map(|pod| &**pod).collect();
-        pending.sort_by_key(|pod| &pod.key);
+        let pending = pending_pods(planner, args);
         let mut demand = Demand::default();
         pending.iter().for_each(|pod| planner.add_demand(pod, &all, &mut demand));
         let quotas = of_cluster.quotas.into_iter().filter(|it| is_in_namespace(&it.quota.namespace));
         Self {
             nodes,
             node_counts,
-            cluster_cards: if args.summary { Vec::new() } else { Card::all(of_cluster.cards, namespace) },
-            models: shown.usage.models.iter().map(Model::of).collect(),
+            cluster_cards: if args.summary {
+                Vec::new()
+            } else {
+                Card::all(&no_node, of_cluster.cards, namespace, measured)
+            },
+            models: shown.usage.models.iter().zip(shown.unbooked.values()).map(Model::of).collect(),
             namespaces: shown.namespaces().filter(|it| is_in_namespace(&it.namespace)).collect(),
             quotas: quotas.map(Quota::of).collect(),
             pending_pods: pending
@@ -145,19 +193,17 @@ impl Overview {
                 .map(PendingPods::of)
                 .collect(),
             pending_cards: demand.cards.into_iter().filter_map(|it| shown.pending_cards(it)).collect(),
+            idle_holders: measured.idle_for.map(|idle_for| idle.finish(idle_for)),
             outdated: false,
         }
     }
 }
 
-/// To hundredths, which also hides the order in which the parts were added.
-fn rounded(cards: f64) -> f64 {
-    if cards > 0.0 { (cards * 100.0).round().max(1.0) / 100.0 } else { 0.0 }
-}
-
 impl Selection {
     fn add(&mut self, node: Option<NodeId>, card: &CardReport) {
         self.usage.add(node, card);
+        let key = ModelKey { family: card.family.clone(), model: card.model.clone() };
+        self.unbooked.entry(key).or_default().add(card);
         for pod in card.holders.iter().map(|it| &it.pod).filter(|pod| !pod.name.is_empty()) {
             self.pods
                 .entry((pod.namespace.clone(), card.family.clone()))
@@ -200,13 +246,20 @@ impl Selection {
 }
 
 impl Model {
-    fn of((ModelKey { family, model }, sum): (&ModelKey, &ModelUsage)) -> Self {
+    pub(super) fn blocked(&self) -> usize {
+        self.blocked_cards.values().sum()
+    }
+
+    fn of(((ModelKey { family, model }, sum), unbooked): ((&ModelKey, &ModelUsage), &Unbooked)) -> Self {
         Self {
             family: family.clone(),
             model: model_of(family, model),
             unit: unit_of(&sum.largest),
             cards: sum.cards(),
             booked_cards: rounded(sum.booked.cards),
+            free_cards: rounded(unbooked.free),
+            stranded_cards: rounded(unbooked.stranded),
+            blocked_unbooked: rounded(unbooked.blocked),
             idle_cards: sum.idle,
             blocked_cards: sum.blocked.clone(),
             memory: Gauge { booked: sum.booked.share.memory, total: sum.total.memory },

@@ -2,40 +2,31 @@
 
 use std::io;
 
-use berth_model::{CPU, MEMORY, show_amount};
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{COLUMNS, model_name, wrapped};
 use crate::{
-    commands::top::nodes::{Card, Gauge, Holder, Load, Node},
+    commands::top::nodes::{Card, Gauge, Holder, Load, Node, by_model},
     output::{Printer, Tone, clipped},
 };
 
 const BAR: usize = 10;
 
 pub(super) fn node(printer: &mut Printer, node: &Node) -> io::Result<()> {
-    let show = |name, gauge: Gauge| {
-        format!("{name} {}/{}", show_amount(name, gauge.booked), show_amount(name, gauge.total))
-    };
     let groups: Vec<_> = by_model(&node.cards).collect();
     let only_group = groups.first().filter(|_| groups.len() == 1);
-    let facts = [
-        only_group.map(|cards| heading(cards)),
-        Some(show(CPU, node.millicores)),
-        Some(show(MEMORY, node.memory_bytes)),
-    ];
-    let facts: String = facts.iter().flatten().flat_map(|fact| ["   ", fact]).collect();
+    let facts = only_group.map(|cards| heading(cards)).into_iter().chain(node.requested());
+    let facts: String = facts.map(|fact| format!("   {fact}")).collect();
     let facts = clipped(&facts, COLUMNS - 12);
     printer.spans(&[(Tone::Bold, &clipped(&node.name, COLUMNS - facts.width())), (Tone::Plain, &facts)])?;
     if let Some(cause) = node.blocked_by {
         printer.spans(&[(Tone::Bad, &format!("  {cause}: takes no new pods"))])?;
     }
 
-    let is_over = |load: &Load| !load.stale && load.limit.is_some_and(|limit| load.value > limit);
     let readings = node.load.iter().map(|load| {
         let remark = if load.stale {
             "(stale)"
-        } else if is_over(load) {
+        } else if load.is_over() {
             "(over)"
         } else {
             ""
@@ -44,7 +35,7 @@ pub(super) fn node(printer: &mut Printer, node: &Node) -> io::Result<()> {
         format!("{}={:.decimals$}{remark}", load.metric, load.value)
     });
     if !node.load.is_empty() {
-        let tone = if node.load.iter().any(is_over) { Tone::Bad } else { Tone::Plain };
+        let tone = if node.load.iter().any(Load::is_over) { Tone::Bad } else { Tone::Plain };
         wrapped(printer, tone, "  ", &format!("load {}", readings.collect::<Vec<_>>().join(" ")))?;
     }
     node.locks
@@ -57,10 +48,6 @@ pub(super) fn node(printer: &mut Printer, node: &Node) -> io::Result<()> {
 pub(super) fn cluster_cards(printer: &mut Printer, cards: &[Card]) -> io::Result<()> {
     printer.spans(&[(Tone::Bold, "Reached by several nodes")])?;
     by_model(cards).try_for_each(|cards| group(printer, cards, true, None))
-}
-
-fn by_model(cards: &[Card]) -> impl Iterator<Item = &[Card]> {
-    cards.chunk_by(|a, b| (&a.family, &a.model) == (&b.family, &b.model))
 }
 
 fn heading(cards: &[Card]) -> String {
@@ -113,6 +100,9 @@ fn card(printer: &mut Printer, card: &Card, said: Option<&str>) -> io::Result<()
         printer.spans(&spans.iter().map(|(tone, text)| (*tone, text.as_str())).collect::<Vec<_>>())?;
     }
 
+    if let Some(used) = card.used() {
+        printer.line(format!("     {used}"))?;
+    }
     if let Some(cause) = card.blocked_by.filter(|_| card.blocked_by != said) {
         printer.spans(&[(Tone::Bad, &format!("     {cause}: takes no new pods"))])?;
     }
@@ -127,15 +117,7 @@ fn card(printer: &mut Printer, card: &Card, said: Option<&str>) -> io::Result<()
 }
 
 fn holder(printer: &mut Printer, holder: &Holder, unit: &str) -> io::Result<()> {
-    let Holder { namespace, name, claim, profile, memory, cores, recorded } = holder;
-    let facts = [
-        profile.as_ref().map(|profile| clipped(profile, 16)),
-        (*memory > 0).then(|| format!("{memory} {unit}")),
-        (*cores > 0).then(|| format!("{cores} cores")),
-        claim.as_ref().map(|claim| format!("claim {}", clipped(claim, 20))),
-        (!recorded).then(|| "assumed".into()),
-    ];
-    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let (Holder { namespace, name, .. }, facts) = (holder, holder.facts(unit, clipped));
     let facts = if facts.is_empty() { facts } else { clipped(&format!("  {facts}"), COLUMNS - 20) };
     let name = if name.is_empty() { format!("{namespace} (no pod)") } else { format!("{namespace}/{name}") };
     let name = clipped(&name, COLUMNS - 5 - facts.width());

@@ -7,11 +7,15 @@ use jiff::Timestamp;
 
 use super::text::{model_name, wrapped};
 use crate::{
-    commands::top::overview::{Model, Namespace, Overview, PendingPods, Quota},
+    commands::top::{
+        idle::IdleHolders,
+        measured::percent,
+        overview::{Model, Namespace, Overview, PendingPods, Quota, causes},
+    },
     output::{Printer, Tone, age, clipped, counted},
 };
 
-/// How many namespaces, and how many quotas, get a row.
+/// How many namespaces, quotas or idle holders get a row.
 const ROWS: usize = 6;
 const MODEL_COLUMNS: usize = 22;
 
@@ -22,21 +26,13 @@ pub(super) fn draw(printer: &mut Printer, overview: &Overview, now: Timestamp) -
     }
     models(printer, overview)?;
     namespaces(printer, &overview.namespaces)?;
-    quotas(printer, &overview.quotas)
+    quotas(printer, &overview.quotas)?;
+    overview.idle_holders.iter().try_for_each(|idle| idle_holders(printer, idle))
 }
 
-/// Such as `2 cordoned, 1 unreachable`.
-fn causes<'a>(counts: impl IntoIterator<Item = (&'a str, usize)>) -> String {
-    counts.into_iter().map(|(cause, count)| format!("{count} {cause}")).collect::<Vec<_>>().join(", ")
-}
-
-fn headline(Overview { node_counts, models, pending_pods, .. }: &Overview) -> String {
-    let blocked = causes(node_counts.iter().filter_map(|(&cause, &nodes)| Some((cause?, nodes))));
-    let mut text = match node_counts.values().sum() {
-        0 => "No nodes.".into(),
-        nodes if blocked.is_empty() => format!("{}.", counted(nodes, "node")),
-        nodes => format!("{} ({blocked}).", counted(nodes, "node")),
-    };
+fn headline(overview @ Overview { node_counts, models, pending_pods, .. }: &Overview) -> String {
+    let mut text =
+        if node_counts.is_empty() { "No nodes.".into() } else { format!("{}.", overview.node_count()) };
     let (cards, idle) =
         models.iter().fold((0, 0), |(cards, idle), it| (cards + it.cards, idle + it.idle_cards));
     if cards > 0 {
@@ -78,7 +74,7 @@ fn models(printer: &mut Printer, Overview { models, pending_cards, .. }: &Overvi
                 it.cards.to_string(),
                 it.booked_cards.to_string(),
                 it.idle_cards.to_string(),
-                it.blocked_cards.values().sum::<usize>().to_string(),
+                it.blocked().to_string(),
                 pending.get(&(&it.family, Some(&it.model))).unwrap_or(&0.0).to_string(),
                 if it.memory.total > 0 { format!("{} {}", it.largest_free, it.unit) } else { "-".into() },
             ]
@@ -124,6 +120,16 @@ fn quotas(printer: &mut Printer, quotas: &[Quota]) -> io::Result<()> {
         [clipped(&format!("{namespace}/{name}"), 24), clipped(resource, 28), amounts]
     });
     first_rows(printer, ["QUOTA", "RESOURCE", "BOOKED"], rows)
+}
+
+fn idle_holders(printer: &mut Printer, idle: &IdleHolders) -> io::Result<()> {
+    printer.line("")?;
+    wrapped(printer, if idle.pods.is_empty() { Tone::Plain } else { Tone::Warning }, "", &idle.headline())?;
+    let rows = idle.pods.iter().map(|it| {
+        let name = clipped(&format!("{}/{}", it.namespace, it.name), 36);
+        [name, clipped(&it.node, 20), it.booked_cards.to_string(), percent(it.peak_load)]
+    });
+    first_rows(printer, ["IDLE HOLDER", "NODE", "BOOKED", "PEAK LOAD"], rows)
 }
 
 /// Draws a table of the first few rows, and counts the others.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use berth_model::{Pod, Text};
 
-use crate::views::explanation::{Explainer, PodReport, Subject, are_alike};
+use super::explanation::{Explainer, PodReport, Subject, are_alike};
 
 /// Splits the pods by gang, or else by owner. The groups are in the order of their first pods.
-pub(super) fn by_workload<'a>(pods: &'a [Pod], explainer: &Explainer) -> Vec<Vec<&'a Pod>> {
+pub(crate) fn by_workload<'a>(pods: &'a [Pod], explainer: &Explainer) -> Vec<Vec<&'a Pod>> {
     let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
     for pod in pods {
         let gang = explainer.gang_of(pod);
@@ -23,7 +23,7 @@ pub(super) fn by_workload<'a>(pods: &'a [Pod], explainer: &Explainer) -> Vec<Vec
 }
 
 /// Each distinct report on one workload's pods, with the names of the other pods that it holds for.
-pub(super) fn by_answer(pods: &[&Pod], explainer: &mut Explainer) -> Vec<(PodReport, Vec<Text>)> {
+pub(crate) fn by_answer(pods: &[&Pod], explainer: &mut Explainer) -> Vec<(PodReport, Vec<Text>)> {
     let mut answers = Vec::<(&Pod, PodReport, Vec<Text>)>::new();
     for &pod in pods {
         let is_answered = |(first, report, _): &(&Pod, PodReport, _)| {

@@ -1,20 +1,30 @@
 //! Instant queries over Prometheus's HTTP API.
 
-use std::{fs, path::Path, time::Duration};
+use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 
 use berth_kube::{Access, Remote};
+use berth_model::Text;
 use http::StatusCode;
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::instances::Samples;
-use crate::cli::Annotate;
+use crate::cli::PrometheusAccess;
 
 /// Long because a day's peak over a large cluster's raw series is slow to compute.
 const DEADLINE: Duration = Duration::from_secs(60);
-const LARGEST_REPLY: usize = 16 << 20;
+const LARGEST_REPLY: usize = 64 << 20;
 
-pub(super) struct Prometheus(Remote);
+pub(crate) struct Prometheus {
+    remote: Remote,
+    /// The time to ask about. `None` is the server's present.
+    pub(crate) time: Option<Timestamp>,
+}
+
+pub(crate) struct Sample {
+    pub(crate) labels: BTreeMap<Text, Text>,
+    pub(crate) value: f64,
+}
 
 #[derive(Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
@@ -25,24 +35,18 @@ enum Reply {
 
 #[derive(Deserialize)]
 struct Vector {
-    result: Vec<Sample>,
+    result: Vec<Element>,
 }
 
 #[derive(Deserialize)]
-struct Sample {
-    metric: SampleLabels,
+struct Element {
+    metric: BTreeMap<Text, Text>,
     value: (f64, String),
-}
-
-#[derive(Deserialize)]
-struct SampleLabels {
-    #[serde(default)]
-    instance: String,
 }
 
 impl Prometheus {
     /// Reads the credentials and builds a client. It makes no request.
-    pub(super) fn new(args: &Annotate) -> Result<Self, String> {
+    pub(crate) fn new(address: &str, args: &PrometheusAccess) -> Result<Self, String> {
         let mut access = Access::default();
         if let Some(path) = &args.prometheus_ca_file {
             if !read(path)?.contains("-----BEGIN CERTIFICATE-----") {
@@ -61,13 +65,16 @@ impl Prometheus {
             access.user.insert("username".into(), json!(username));
             access.user.insert("password".into(), json!(read(path)?.trim_end_matches(['\r', '\n'])));
         }
-        let remote = Remote::new(&args.prometheus_address, access, DEADLINE, LARGEST_REPLY);
-        remote.map(Self).map_err(|cause| format!("--prometheus-address: {cause}"))
+        let remote = Remote::new(address, access, DEADLINE, LARGEST_REPLY);
+        remote
+            .map(|remote| Self { remote, time: None })
+            .map_err(|cause| format!("--prometheus-address: {cause}"))
     }
 
-    pub(super) async fn query(&self, query: String) -> Result<Samples, String> {
-        let form = form_urlencoded::Serializer::new(String::new()).append_pair("query", &query).finish();
-        let reply = self.0.post("/api/v1/query", "application/x-www-form-urlencoded", form).await;
+    pub(crate) async fn query(&self, query: String) -> Result<Vec<Sample>, String> {
+        let pairs = [("query", query)].into_iter().chain(self.time.map(|time| ("time", time.to_string())));
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let reply = self.remote.post("/api/v1/query", "application/x-www-form-urlencoded", form).await;
         let (status, body) = reply.map_err(|cause| format!("cannot reach Prometheus: {cause}"))?;
         decode(status, &body)
     }
@@ -75,7 +82,7 @@ impl Prometheus {
 
 /// Decodes a reply. A body that is not Prometheus's own is never quoted, since a proxy's error page may repeat our
 /// credentials.
-fn decode(status: StatusCode, body: &[u8]) -> Result<Samples, String> {
+fn decode(status: StatusCode, body: &[u8]) -> Result<Vec<Sample>, String> {
     match serde_json::from_slice(body) {
         Ok(Reply::Success { data, warnings }) => {
             // A warning means that data may be missing, so a busy node could look idle. Some releases of Prometheus
@@ -83,7 +90,8 @@ fn decode(status: StatusCode, body: &[u8]) -> Result<Samples, String> {
             if let Some(warning) = warnings.iter().flatten().find(|it| !it.starts_with("PromQL info:")) {
                 return Err(format!("Prometheus warns that its answer may be incomplete: {warning:.300}"));
             }
-            let sample = |Sample { metric, value }| Some((metric.instance, value.1.parse().ok()?));
+            let sample =
+                |Element { metric, value }| Some(Sample { labels: metric, value: value.1.parse().ok()? });
             Ok(data.result.into_iter().filter_map(sample).collect())
         }
         _ if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) => {

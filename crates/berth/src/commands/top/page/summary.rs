@@ -1,0 +1,134 @@
+//! The cluster at a glance. Amounts are in cards.
+
+use maud::{Markup, html};
+
+use super::{
+    nodes::NodeData,
+    tables::{finder, table},
+};
+use crate::commands::top::{
+    nodes::{in_words, rounded},
+    overview::{Model, Namespace, Overview, Quota},
+};
+
+pub(super) fn draw(overview: &Overview, data: &NodeData) -> Markup {
+    html! {
+        (totals(overview))
+        .tables {
+            @if !overview.models.is_empty() { (models(overview)) }
+            .stack {
+                @if !overview.namespaces.is_empty() { (namespaces(&overview.namespaces, data)) }
+                @if !overview.quotas.is_empty() { (quotas(&overview.quotas)) }
+            }
+        }
+    }
+}
+
+fn totals(
+    overview @ Overview { models, pending_pods, pending_cards, idle_holders, .. }: &Overview,
+) -> Markup {
+    let sum = |of: fn(&Model) -> f64| rounded(models.iter().map(of).sum());
+    let pending: usize = pending_pods.iter().map(|it| it.pods).sum();
+    let whole: usize = models.iter().map(|it| it.idle_cards).sum();
+    let asked = rounded(pending_cards.iter().map(|it| it.cards).sum());
+    let total = |kind: &str, name: &str, value: f64, remark: String| {
+        html! { div { dt { @if !kind.is_empty() { i.key.(kind) {} } (name) } dd { b { (value) } (remark) } } }
+    };
+    html! {
+        dl.totals {
+            (total("", "Cards", sum(|it| it.cards as f64), format!("on {}", overview.node_count())))
+            (total("booked", "Booked", sum(|it| it.booked_cards), match idle_holders {
+                Some(idle) => format!("{} idle for {}", idle.booked_cards(), idle.window()),
+                None => "promised to pods".into(),
+            }))
+            (total("free", "Free", sum(|it| it.free_cards), format!("{whole} of them whole")))
+            (total("stranded", "Stranded", sum(|it| it.stranded_cards), "memory out of reach".into()))
+            (total("blocked", "Blocked", sum(|it| it.blocked() as f64), "take no new pods".into()))
+            (total("", "Pending pods", pending as f64, format!("asking for {}", in_words(asked))))
+        }
+    }
+}
+
+fn models(Overview { models, pending_cards, .. }: &Overview) -> Markup {
+    let pending = |family, model| {
+        pending_cards.iter().find(|it| it.family == family && it.model.as_deref() == model).map(|it| it.cards)
+    };
+    let headings = ["Cards", "Booked", "Free", "Stranded", "Blocked", "Pending", "Most free"];
+    let rows = html! {
+        @for of_family in models.chunk_by(|a, b| a.family == b.family) {
+            @let family = of_family[0].family.as_str();
+            @for it in of_family {
+                tr {
+                    th scope="row" { (finder(&it.model)) (model_bar(it)) }
+                    @for cards in [it.cards as f64, it.booked_cards, it.free_cards, it.stranded_cards] { (number(cards)) }
+                    (number(it.blocked() as f64))
+                    (number(pending(family, Some(it.model.as_str())).unwrap_or(0.0)))
+                    td { @if it.memory.total > 0 { (it.largest_free) " " (it.unit) } }
+                }
+            }
+            @if let Some(cards) = pending(family, None) {
+                tr { th.dim scope="row" { "any " bdi { (family) } } td colspan="5" {} (number(cards)) td {} }
+            }
+        }
+    };
+    html! {
+        section.panel {
+            (table("Model", &headings, rows))
+            p.note {
+                "A slice counts as the larger of its shares of a card's memory and cores. So memory that is stranded "
+                "for lack of cores is also booked, and a blocked card may be too."
+            }
+        }
+    }
+}
+
+fn model_bar(it: &Model) -> Markup {
+    let others = [("stranded", it.stranded_cards), ("blocked", it.blocked_unbooked), ("free", it.free_cards)];
+    let booked = it.cards as f64 - others.iter().map(|(_, cards)| cards).sum::<f64>();
+    html! {
+        .meter aria-hidden="true" {
+            @for (kind, cards) in [("booked", booked)].into_iter().chain(others).filter(|(_, cards)| *cards >= 0.01) {
+                i.(kind) style=(width(cards, it.cards as f64)) {}
+            }
+        }
+    }
+}
+
+fn namespaces(namespaces: &[Namespace], data: &NodeData) -> Markup {
+    let mut largest: Vec<_> = namespaces.iter().collect();
+    largest.sort_by(|a, b| b.booked_cards.total_cmp(&a.booked_cards));
+    let rows = html! {
+        @for it in &largest {
+            tr {
+                th scope="row" {
+                    (finder(&it.namespace))
+                    .meter aria-hidden="true" {
+                        i.held data-hue=[data.position(&it.namespace)] style=(width(it.booked_cards, largest[0].booked_cards)) {}
+                    }
+                }
+                td { (it.family) } td { (it.pods) } (number(it.booked_cards))
+            }
+        }
+    };
+    html! { section.panel { (table("Namespace", &["Family", "Pods", "Booked"], rows)) } }
+}
+
+fn quotas(quotas: &[Quota]) -> Markup {
+    let rows = html! {
+        @for Quota { namespace, name, resource, unit, booked, allowed } in quotas {
+            tr {
+                th scope="row" { (namespace) "/" (name) br; small { (resource) } }
+                td { (booked) "/" (allowed) " " (unit) }
+            }
+        }
+    };
+    html! { section.panel { (table("Quota", &["Booked"], rows)) } }
+}
+
+fn number(cards: f64) -> Markup {
+    html! { td.dim[cards == 0.0] { (cards) } }
+}
+
+fn width(part: f64, all: f64) -> String {
+    format!("width:{:.1}%", if all > 0.0 { (100.0 * part / all).min(100.0) } else { 0.0 })
+}
