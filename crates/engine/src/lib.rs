@@ -5,12 +5,14 @@
 //! - `nodes`: node indexes, and sets and columns of them;
 //! - `cluster`: the nodes and pods that exist;
 //! - `framework`: the traits that a [`Plugin`] implements;
+//! - `teams`: what each team uses, and what its guarantee and max mean for a pod;
 //! - `state`: the cluster and the plugins' indexes of it, and trials on them;
 //! - `cycle`: filtering and scoring for one pod;
 //! - `plan`: placing a pod or a gang, and making room for it;
 //! - `explain`: each node's verdict, and what would cure a refusal;
 //! - `usage`: what is booked, free and asked for, as metrics, `top` and `doctor` show it;
 //! - `planner`: the [`Planner`], through which every command uses all of these;
+//! - `team_order`: the teams' turns, for the commands that have no live engine;
 //! - `queue`: the pending pods, and the work to do for them;
 //! - `run`: the live [`Engine`], which turns [`Event`]s into [`Action`]s.
 //!
@@ -26,6 +28,8 @@ mod planner;
 mod queue;
 mod run;
 mod state;
+mod team_order;
+mod teams;
 mod usage;
 
 pub use cluster::{Cluster, Placement};
@@ -39,4 +43,5 @@ pub use run::{
     Action, AttemptResult, Engine, Event, Eviction, KubeEvent, Outcome, PendingQuestion, Request, Write,
 };
 pub use state::Profile;
-pub use usage::{Booked, Demand, IncompleteGang, ModelKey, ModelUsage, Usage};
+pub use team_order::TeamOrder;
+pub use usage::{Booked, Demand, Figure, IncompleteGang, ModelKey, ModelUsage, TeamAmount, TeamUsage, Usage};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_model::{Key, Kind, LabelSelector, Metadata, Object, Phase, Pod};
+use berth_model::{Key, Kind, LabelSelector, Metadata, Object, Phase, Pod, Text};
 use jiff::Timestamp;
 
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     nodes::{NodeId, NodeSet},
     plan::{self, Attempt, Decision, Group, Placed, Plan, Refusal},
     state::{Changes, Nomination, Profile, Purpose, State, Trial, replacement_of},
-    usage::{self, Demand, IncompleteGang, Usage},
+    usage::{self, Demand, IncompleteGang, TeamUsage, Usage},
 };
 
 /// Answers where a pod should go in the cluster that it has been shown. Deciding books nothing.
@@ -249,6 +249,23 @@ impl Planner {
         usage::incomplete_gangs(&self.state)
     }
 
+    /// Empty if no profile has teams.
+    pub fn team_usage(&self) -> Vec<TeamUsage> {
+        usage::team_usage(&self.state)
+    }
+
+    /// The name of the pod's team, if it has one.
+    pub fn team_of(&self, pod: &Pod) -> Option<Text> {
+        let teams = self.state.teams()?;
+        let account = teams.account(teams.team_of(pod));
+        account.parent.map(|_| account.team.name.clone())
+    }
+
+    /// What is wrong or doubtful in the teams' settings. Each sentence names the place.
+    pub fn team_problems(&self) -> Vec<String> {
+        self.state.teams().iter().flat_map(usage::team_problems).map(|(_, text)| text).collect()
+    }
+
     /// The plugins' own gauges of a node that exists, or of the cluster.
     pub fn gauges(&self, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {
         self.describers().for_each(|plugin| plugin.gauges(self.cluster(), node, now, gauges));
@@ -285,11 +302,12 @@ impl Planner {
     }
 
     /// Whether a search for victims is known to be useless.
-    pub(crate) fn cannot_preempt(&mut self, pod: &Pod) -> bool {
+    pub(crate) fn cannot_preempt(&mut self, pod: &Arc<Pod>) -> bool {
         !self.state.is_preempting(&pod.key)
             && (pod.spec.never_preempts
-                || !self.cluster().has_lower_priority_than(pod)
-                || self.state.failed_searches.get(pod).is_some_and(|search| !search.may_succeed_later))
+                || !self.state.may_have_victims(pod)
+                || (self.state.failed_searches.get(pod).is_some_and(|search| !search.may_succeed_later)
+                    && !self.state.may_reclaim(pod)))
     }
 
     pub(crate) fn steps(&self) -> usize {
@@ -325,8 +343,12 @@ impl Planner {
         self.state.nominations.get(pod)
     }
 
-    pub(crate) fn nominations_on(&self, node: &str) -> impl Iterator<Item = &Nomination> {
-        self.state.nominations.on(node)
+    /// The pods that are nominated to a node, and whose room a nominated pod may take though they may not take its.
+    pub(crate) fn outranked_on(&self, node: &str, pod: &Arc<Pod>) -> Vec<Key> {
+        let Some(own) = self.nomination(&pod.key) else { return Vec::new() };
+        let is_outranked =
+            |it: &&Nomination| self.state.keeps_out(own, &it.pod) && !self.state.keeps_out(it, pod);
+        self.state.nominations.on(node).filter(is_outranked).map(|it| it.pod.key.clone()).collect()
     }
 
     /// Counts an unbound pod on a node, or with `None` stops counting it.

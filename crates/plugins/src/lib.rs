@@ -19,6 +19,7 @@ mod registry;
 mod resource_quota;
 mod resources;
 mod safeguards;
+mod teams;
 #[cfg(test)]
 mod tests;
 mod topology;

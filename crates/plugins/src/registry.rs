@@ -13,7 +13,7 @@ use crate::{
     nodes::{affinity, features, images, name, ports, taints, unschedulable},
     preemption,
     resources::{balance, fit},
-    safeguards, topology, volumes,
+    safeguards, teams, topology, volumes,
 };
 
 const REGISTRY: Registry = Registry { plugins: PLUGINS, built_in: BUILT_IN, absent: ABSENT };
@@ -37,11 +37,21 @@ const PLUGINS: &[Entry] = &[
     Entry::new(&["LoadAware"], load::aware::build).filters().scores(3).formerly(&["Dynamic"]),
     Entry::new(&["LoadBalance"], load::balance::build).scores(3).opt_in(),
     Entry::new(&["Coscheduling"], gangs::build).filters(),
+    Entry::new(&[teams::NAME], teams::build)
+        .filters()
+        .post_filters()
+        .scores_upstream()
+        .formerly(&[teams::FORMER_NAME])
+        .opt_in()
+        .in_every_profile(),
     // Last of the filters, so that a pod is said to wait for a lock or a quota only where it fits otherwise.
     Entry::new(devices::NAMES, build_devices).filters().scores(1),
     Entry::new(&["Extenders"], extenders::build).filters().always_on(),
     Entry::new(&["Advisor"], advisor::build).filters().formerly(&[advisor::DRS_NAME]).opt_in(),
-    Entry::new(&["DefaultPreemption"], preemption::build).post_filters(),
+    // scheduler-plugins' configurations put CapacityScheduling in its place.
+    Entry::new(&["DefaultPreemption"], preemption::build)
+        .post_filters()
+        .implied_by(&[teams::NAME, teams::FORMER_NAME]),
     Entry::new(&["Defragment"], preemption::defragment::build).post_filters().opt_in().explains_when_off(),
     Entry::new(&["NodeResourcesBalancedAllocation"], balance::build).scores(1),
     Entry::without_args::<images::ImageLocality>(&["ImageLocality"]).scores(1),
@@ -66,7 +76,6 @@ const ABSENT: &[Absent] = &[
     // It preempts for a pod's resize.
     Absent::new("DeferredPodScheduling"),
     // The rest are from scheduler-plugins.
-    Absent::new("CapacityScheduling").enforces("ElasticQuotas", "preFilter"),
     Absent::new("CrossNodePreemption"),
     Absent::new("LoadVariationRiskBalancing"),
     Absent::new("LowRiskOverCommitment"),
@@ -116,8 +125,9 @@ pub(crate) fn assemble_from(
         // Built even if unused, so that its arguments are checked.
         let plugin = entry.build(&args)?;
         let mut is_used = entry.explains_when_off;
+        let is_shared = entry.in_every_profile && args.iter().any(|args| entry.is_enabled_in(args));
         for (profile, args) in profiles.iter_mut().zip(&args) {
-            if entry.is_enabled_in(args) {
+            if is_shared || entry.is_enabled_in(args) {
                 profile.enabled.push(plugins.len());
                 is_used = true;
             }
@@ -158,7 +168,7 @@ mod tests {
                 (
                     filters,
                     points.score.is_some(),
-                    points.disruption.is_some() || points.defragmentation.is_some()
+                    points.disruption.is_some() || points.defragmentation.is_some() || points.teams.is_some()
                 ),
                 "(filter, score, postFilter) of {}",
                 entry.name()

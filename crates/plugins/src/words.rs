@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
+use berth_model::Kind;
+
 /// Lists the first three distinct items in sorted order, and says how many more there are.
 pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     berth_model::some_of(items.into_iter().map(|item| item.to_string()).collect::<BTreeSet<_>>(), 3)
@@ -15,4 +17,9 @@ pub(crate) fn abridged(text: impl Display) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }
+}
+
+/// For a kind whose watch has only the mark [`Key::FORBIDDEN`](berth_model::Key::FORBIDDEN).
+pub(crate) fn may_not_list(kind: Kind) -> String {
+    format!("Berth may not list {}.{}: apply the role of this release", kind.plural, kind.group)
 }

@@ -144,7 +144,7 @@ fn planner() -> Planner {
     berth_plugins::assemble(&[], &|_| Ok(None)).expect("defaults").planner
 }
 
-fn decode(pod: PodBuilder) -> Object {
+pub(super) fn decode(pod: PodBuilder) -> Object {
     Object::from_json(Kind::POD, &Value::from(pod).to_string())
 }
 
@@ -157,7 +157,7 @@ fn running(pod: PodBuilder, since: Timestamp) -> PodBuilder {
 }
 
 /// Returns how many pods were bound.
-fn drain(engine: &mut Engine, now: Timestamp) -> usize {
+pub(super) fn drain(engine: &mut Engine, now: Timestamp) -> usize {
     let mut bound = 0;
     while engine.step(now) {
         for action in engine.take_actions().collect::<Vec<_>>() {

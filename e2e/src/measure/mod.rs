@@ -18,6 +18,7 @@ mod slices;
 mod start;
 mod steady;
 mod stopwatch;
+mod team_rate;
 mod usage;
 mod workload;
 
@@ -53,6 +54,10 @@ pub enum Benchmark {
     Packing(packing::Packing),
     /// Let the openb trace's pods come and go, with and without Defragment.
     Defragment(packing::Defragment),
+    /// Deal the openb trace out to ten teams with bursts: with no teams, with static quotas and with guarantees.
+    Teams(packing::Teams),
+    /// Time the engine alone with many teams and a long queue, and without the teams.
+    TeamRate(team_rate::TeamRate),
     /// Let urgent pods preempt on full nodes, with kube-scheduler and with Berth.
     Preempt(preempt::Preempt),
     /// Time the search for a large gang's victims, with the engine alone.
@@ -77,6 +82,8 @@ impl Benchmark {
             Self::Balance(balance) => balance.run(),
             Self::Packing(packing) => exit_on_error(packing.run()),
             Self::Defragment(defragment) => exit_on_error(defragment.run()),
+            Self::Teams(teams) => exit_on_error(teams.run()),
+            Self::TeamRate(rate) => rate.run(),
             Self::Preempt(preempt) => preempt.run().await,
             Self::GangVictims(victims) => victims.run(),
         }

@@ -4,7 +4,7 @@ use berth_model::{Key, Phase, Pod};
 
 use crate::{
     cluster::lock_holder,
-    state::{Fault, Gang, Hardware, NODE_CPUS, Shape},
+    state::{Fault, Gang, Hardware, NODE_CPUS, Shape, TEAMS},
     world::World,
 };
 
@@ -61,6 +61,12 @@ impl World {
     }
 
     fn random_shape(&mut self) -> Shape {
+        let team =
+            self.plan.has_teams.then(|| self.rng.usize(..=TEAMS.len())).filter(|&team| team < TEAMS.len());
+        Shape { team, ..self.random_requests() }
+    }
+
+    fn random_requests(&mut self) -> Shape {
         if self.plan.fragments_nodes {
             let cpus = if self.plan.names.is_multiple_of(5) { NODE_CPUS } else { 1 };
             return Shape { cpus, ..Shape::random(&mut self.rng, Hardware::Plain, false) };

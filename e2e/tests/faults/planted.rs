@@ -38,6 +38,9 @@ impl World {
                 return Event::Deleted(it.kind, it.key.clone());
             }
             (Some(Bug::GangIsUnnoticed), Event::Applied(Object::Pod(pod))) => pod.labels = Default::default(),
+            (Some(Bug::TeamIsUnnoticed), Event::Applied(Object::Pod(pod))) if pod.node.is_some() => {
+                pod.annotations.retain(|key| !key.ends_with("queue-name"));
+            }
             (Some(Bug::RelistKeepsDeletedPods), Event::Listed(watch, keys)) if watch.kind == Kind::POD => {
                 let known = self.process.iter().flat_map(|process| process.engine.planner().cluster().pods());
                 keys.extend(known.map(|pod| pod.key.clone()));
@@ -71,6 +74,13 @@ impl World {
         } else {
             shape
         }
+    }
+
+    pub(crate) fn tamper_with_queues(&self, mut queues: Vec<Value>) -> Vec<Value> {
+        if self.bug == Some(Bug::GuaranteeIsUnseen) {
+            queues[0]["spec"]["deserved"].take();
+        }
+        queues
     }
 
     /// Takes the finalizer off a claim that has just been allocated.
@@ -126,6 +136,8 @@ fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
         (Bug::MoveIsADeletion, Invariant::MovesKeepBudgets),
         (Bug::RivalIsUnseen, Invariant::NoOverbooking),
         (Bug::FinalizerIsLost, Invariant::NoDeviceLeaked),
+        (Bug::TeamIsUnnoticed, Invariant::WithinMax),
+        (Bug::GuaranteeIsUnseen, Invariant::GuaranteesHold),
     ] {
         let breaks = |&seed: &u64| {
             World::new(seed, Some(bug), false)

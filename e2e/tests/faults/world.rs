@@ -18,7 +18,7 @@ use crate::state::{
 pub(crate) type Counts = BTreeMap<String, u64>;
 
 /// Outcomes that must occur often, or the runs would prove nothing.
-pub(crate) const MILESTONES: [&str; 22] = [
+pub(crate) const MILESTONES: [&str; 24] = [
     "bound: Plain",
     "bound: Nvidia",
     "bound: Ascend",
@@ -36,6 +36,8 @@ pub(crate) const MILESTONES: [&str; 22] = [
     "evicted",
     "evicting while a gang is nominated",
     "moved",
+    "reclaimed",
+    "refused at a max",
     "refused",
     "refused by a budget",
     "stray Binding",
@@ -62,6 +64,8 @@ pub(crate) struct World {
     pub(crate) origins: BTreeMap<Text, Origin>,
     /// Pairs of ReplicaSets: a pod of the first was evicted for one of the second.
     pub(crate) evicted_for: BTreeSet<(u32, u32)>,
+    /// When each team was last seen over its guarantee.
+    pub(crate) borrowed_at: BTreeMap<usize, Timestamp>,
     pub(crate) process: Option<Process>,
     pub(crate) processes_started: u32,
     pub(crate) is_claim_controller_due: bool,
@@ -91,6 +95,7 @@ impl World {
             shapes: BTreeMap::new(),
             origins: BTreeMap::new(),
             evicted_for: BTreeSet::new(),
+            borrowed_at: BTreeMap::new(),
             process: None,
             processes_started: 0,
             is_claim_controller_due: false,

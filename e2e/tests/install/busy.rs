@@ -62,9 +62,12 @@ pub(crate) async fn start(cluster: &Cluster) -> (Berth, Agents) {
 
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let advisor = json!({"url": format!("http://{}", silent.local_addr().unwrap()), "timeout": "50ms"});
+    let lab =
+        json!({"name": "lab", "namespaces": ["lab"], "guarantee": {"cards": 0.25}, "max": {"cards": 4}});
+    let teams = json!({"name": "Teams", "args": {"teams": [lab]}});
     let config = json!({
         "profiles": [
-            {"schedulerName": "berth", "pluginConfig": [{"name": "HAMi", "args": {"metrics": true}}]},
+            {"schedulerName": "berth", "pluginConfig": [{"name": "HAMi", "args": {"metrics": true}}, teams]},
             {"schedulerName": "advised", "pluginConfig": [{"name": "Advisor", "args": advisor}]},
             {"schedulerName": "careful", "pluginConfig": [{"name": "DefaultPreemption", "args": {"reportOnly": true}}]},
         ],

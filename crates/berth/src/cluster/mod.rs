@@ -194,6 +194,7 @@ impl LoadedCluster {
     pub(crate) fn warn(&mut self) {
         const SHOWN: usize = 5;
         let mut warnings = self.planner.take_warnings();
+        warnings.extend(self.planner.team_problems());
         let cluster = self.planner.cluster();
         for node in cluster.nodes().iter() {
             let problems = self.planner.reconcile(node, self.now).problems.into_iter();

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use berth_engine::{Diagnosis, Move, Plan, Preemption, PreemptionMode, Refusal, Remedy, WaitVerdict};
+use berth_engine::{
+    Diagnosis, EvictionCause, Move, Plan, Preemption, PreemptionMode, Refusal, Remedy, WaitVerdict,
+};
 use berth_model::{Text, some_of};
 
 /// Opens the sentence with the first cure.
@@ -44,6 +46,11 @@ fn preemption(refusal: &Refusal) -> Option<String> {
     let caveat = if *mode == PreemptionMode::Report { ", but is set to report only" } else { "" };
     Some(match plan.evictions.is_empty() {
         true => format!("It will fit on {nodes} once the pods that are terminating there are gone."),
+        false if plan.cause == EvictionCause::Guarantee => {
+            format!(
+                "Taking back what its team is guaranteed would evict {victims} to make room on {nodes}{caveat}."
+            )
+        }
         false if plan.moves.is_empty() => {
             format!("Preemption would evict {victims} to make room on {nodes}{caveat}.")
         }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{
     answer::refused,
     status::{describe_handover, skip_reason},
+    teams::Team,
     unserved::Schedulers,
 };
 use crate::{
@@ -101,6 +102,7 @@ pub(crate) fn are_alike(a: &Pod, b: &Pod) -> bool {
 pub(crate) struct Explainer<'a> {
     loaded: &'a mut LoadedCluster,
     schedulers: Schedulers,
+    teams: Vec<Team>,
     locks: BTreeMap<Text, Vec<String>>,
     /// The last diagnosis. Replicas reuse it, since making one may try emptying every node.
     last: Option<(Pod, Diagnosis)>,
@@ -113,7 +115,13 @@ impl<'a> Explainer<'a> {
             let handovers = loaded.planner.report(node, now).handovers;
             (cluster.node_name(node).clone(), handovers.iter().map(|it| describe_handover(it, now)).collect())
         });
-        Self { locks: locks.collect(), schedulers: Schedulers::of(loaded), loaded, last: None }
+        Self {
+            locks: locks.collect(),
+            teams: Team::all(&loaded.planner),
+            schedulers: Schedulers::of(loaded),
+            loaded,
+            last: None,
+        }
     }
 
     pub(crate) fn report(&mut self, original: &Pod) -> PodReport {
@@ -147,6 +155,7 @@ impl<'a> Explainer<'a> {
             }
             (None, _) => answer.push(fits(&nodes)),
         }
+        answer.extend(Team::of(&pod, &self.teams, &self.loaded.planner).map(|team| team.sentence() + "."));
         answer.extend(self.own_scheduler(original, diagnosis.is_none()));
         let mut warnings = self.loaded.planner.warnings(&pod);
         if let Some(best) = nodes.first().filter(|best| best.fits) {

@@ -4,6 +4,7 @@ mod answer;
 pub(crate) mod explanation;
 pub(crate) mod groups;
 pub(crate) mod status;
+pub(crate) mod teams;
 pub(crate) mod unserved;
 
 pub(crate) use answer::SMALLEST_CHANGE;

@@ -16,6 +16,7 @@ fn each_console_example_is_the_commands_output() {
         "docs/packing.md",
         "docs/planning.md",
         "docs/preemption.md",
+        "docs/teams.md",
         "docs/troubleshooting.md",
         "docs/volumes.md",
     ] {

@@ -33,8 +33,12 @@ const FLAGS: [(&str, &str); 9] = [
     ("completion", ""),
 ];
 
+const TEAM_KEYS: &str = "name parent weight guarantee max used borrowed waitingPods";
+
 /// For each command, the path to each kind of object in its JSON, and that object's keys.
-const KEYS: [(&str, &[(&str, &str)]); 4] = [
+const KEYS: [(&str, &[(&str, &str)]); 6] = [
+    ("simulate --config config/teams.yaml", &[("", "pods teams"), ("teams", TEAM_KEYS)]),
+    ("top --config config/teams.yaml --from", &[("teams", TEAM_KEYS)]),
     ("simulate", &[("", "pods"), ("pods", "namespace name node annotations message")]),
     (
         "simulate --evict --drain gpu-1 --fill config/example/workers.yaml",

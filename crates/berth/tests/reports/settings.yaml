@@ -20,6 +20,11 @@ profiles:
         args: {reportOnly: true, minRuntimeSeconds: 60}
       - name: Defragment
         args: {afterSeconds: 300, maxMovesPerHour: 20}
+      - name: Teams
+        args:
+          teams:
+            - {name: a, namespaces: [a], guarantee: {cards: 0}, max: {cards/A100: 8}, weight: 2, parent: b}
+            - {name: b, namespaceSelector: {matchLabels: {a: b}}}
       - name: LoadAware
         args:
           policyConfigPath: config/crane/policy.yaml
@@ -36,5 +41,6 @@ profiles:
     pluginConfig:
       - name: Dynamic
         args: {policyConfigPath: config/crane/policy.yaml, timeZone: Europe/Berlin}
+      - name: CapacityScheduling
       - name: dqn-plugin
         args: {url: "http://127.0.0.1:1"}

@@ -13,6 +13,7 @@ use berth_model::{Key, LabelSelector, Node, Pod, Text};
 use gangs::{GangIndex, Seniority};
 use jiff::Timestamp;
 pub use records::Placement;
+pub(crate) use records::given_up_at;
 use records::{Record, Records};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -123,9 +124,9 @@ impl Cluster {
         self.name_hashes.written()
     }
 
-    /// Whether any placed pod has a lower priority than this one.
-    pub(crate) fn has_lower_priority_than(&self, pod: &Pod) -> bool {
-        self.priorities.keys().next().is_some_and(|&lowest| lowest < pod.spec.priority)
+    /// Whether any placed pod has a lower priority than this.
+    pub(crate) fn has_priority_below(&self, priority: i32) -> bool {
+        self.priorities.keys().next().is_some_and(|&lowest| lowest < priority)
     }
 
     pub(crate) fn mark_sent(&mut self, key: &Key, now: Timestamp) {

@@ -4,10 +4,18 @@ use std::{hash::BuildHasher, sync::Arc};
 
 use berth_model::{Key, Pod};
 use hashbrown::{HashTable, hash_table::Entry};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxBuildHasher;
 
 use crate::nodes::NodeId;
+
+/// A pod that still exists this long after its grace period is not expected to go.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+/// When a terminating pod is no longer expected to go.
+pub(crate) fn given_up_at(pod: &Pod) -> Option<Timestamp> {
+    pod.deletion.map(|at| at.saturating_add(STUCK_AFTER).unwrap_or(at))
+}
 
 /// A pod that takes up room on a node, bound or only booked.
 #[derive(Clone, Debug)]

@@ -44,6 +44,7 @@ impl Cycle<'_> {
         }
         candidates.nodes = candidates.nodes.and(&self.refresh_cache(state));
         self.run_filters(state, Plugins::NotCacheable, &mut candidates);
+        self.reject_models_over_max(state, &mut candidates);
         self.apply_filter_results(state, &mut candidates);
         if let Some(within) = within {
             candidates.nodes = candidates.nodes.and(within);
@@ -69,7 +70,11 @@ impl Cycle<'_> {
     pub(crate) fn fits_where_booked(&self, state: &mut State, node: NodeId) -> bool {
         let mut trial = Trial::new(state);
         trial.remove(&self.pod.key);
-        trial.cluster.nodes().contains(node) && !self.passing(&trial, node.into()).is_empty()
+        if !trial.cluster.nodes().contains(node) {
+            return false;
+        }
+        let passing = self.passing(&trial, node.into());
+        !self.within_max(&mut trial, passing).is_empty()
     }
 
     /// Filters `nodes` and records why each is rejected, in the order of the filters.
@@ -90,8 +95,10 @@ impl Cycle<'_> {
     fn filter(&self, state: &mut State, candidates: &mut Candidates) {
         self.run_prefilters(state, candidates);
         self.run_filters(state, Plugins::All, candidates);
+        self.reject_models_over_max(state, candidates);
         self.keep_room_for_nominees(state, candidates);
         self.apply_filter_results(state, candidates);
+        self.reject_cards_over_max(state, candidates);
     }
 
     fn run_prefilters(&self, state: &State, candidates: &mut Candidates) {
@@ -104,6 +111,7 @@ impl Cycle<'_> {
         for (name, filter) in self.enabled(state, |it| it.filter) {
             candidates.run(name, |candidates| filter.prefilter(&self.context(state), candidates));
         }
+        self.refuse_over_max(state, candidates);
     }
 
     fn run_filters(&self, state: &State, plugins: Plugins, candidates: &mut Candidates) {

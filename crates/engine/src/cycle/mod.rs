@@ -7,11 +7,13 @@ mod nominees;
 mod ranking;
 mod reasons;
 mod score;
+mod team_max;
 
 use std::sync::Arc;
 
 use berth_model::Pod;
 use jiff::Timestamp;
+pub(crate) use team_max::over_max_anywhere;
 
 use crate::{
     framework::{Advice, CycleContext, ExtensionPoints, NamedPlugin, PodClass},

@@ -16,11 +16,16 @@ impl Cycle<'_> {
     /// The nominated pods on a node whose room this pod must leave alone.
     pub(super) fn nominees(&self, state: &State, node: NodeId) -> Vec<Placement> {
         (state.nominations.on(state.cluster.node_name(node)))
-            .filter(|it| self.respects_nominations && it.keeps_out(self.pod, &state.cluster))
+            .filter(|it| self.respects_nominations && state.keeps_out(it, self.pod))
             // A trial may have placed it already.
             .filter(|it| state.cluster.placement(&it.pod.key).is_none())
             .map(|it| Placement::new(it.pod.clone(), node))
             .collect()
+    }
+
+    /// Those of `nodes` that may have such a pod. With teams, its priority does not matter.
+    fn nominated_among(&self, state: &State, nodes: &NodeSet) -> NodeSet {
+        state.nominations.among(nodes, if state.has_teams() { i32::MIN } else { self.pod.spec.priority })
     }
 
     /// Rejects every candidate whose room is kept for a nominated pod.
@@ -28,7 +33,7 @@ impl Cycle<'_> {
         if state.nominations.is_empty() {
             return;
         }
-        let nodes = state.nominations.among(&candidates.nodes, self.pod.spec.priority);
+        let nodes = self.nominated_among(state, &candidates.nodes);
         let nominees: Vec<_> = nodes.iter().flat_map(|node| self.nominees(state, node)).collect();
         if nominees.is_empty() {
             return;
@@ -54,7 +59,7 @@ impl Cycle<'_> {
         nodes: &mut NodeSet,
         first: Option<NodeId>,
     ) {
-        let nominated = state.nominations.among(nodes, self.pod.spec.priority);
+        let nominated = self.nominated_among(state, nodes);
         nodes.remove_all(&nominated);
         let Some(any) = nominated.iter().next() else { return };
         // Different pods start at different nodes.

@@ -80,7 +80,7 @@ fn room_for_pod(state: &mut State, pod: &Arc<Pod>, now: Timestamp) -> Result<Roo
         if let Some(mut room) = on_one_node(&cycle, state, &order, &mut failure) {
             let nominees =
                 room.nodes.iter().flat_map(|node| state.nominations.on(state.cluster.node_name(node)));
-            let ahead = nominees.filter(|it| it.keeps_out(pod, &state.cluster));
+            let ahead = nominees.filter(|it| state.keeps_out(it, pod));
             room.departures.extend(ahead.map(|it| it.pod.key.clone()));
             return Ok(room);
         }

@@ -12,6 +12,7 @@ mod reason;
 mod report;
 mod request_key;
 mod scores;
+mod teams;
 mod vocabulary;
 
 pub use bind::{Assignment, BindStep, Patch, PodWarning, Problem, ReconcileResult, Stamp, Verb};
@@ -29,9 +30,10 @@ pub use plugin::{
 pub(crate) use reason::Distance;
 pub use reason::{ClusterEvents, Reason, RetryHint};
 pub use report::{
-    CardReport, CardShare, CardState, ClusterReport, Handover, Holding, LoadReading, NodeReport, QuotaReport,
-    StrandedBy,
+    CardReport, CardResource, CardShare, CardState, ClusterReport, Handover, Holding, LoadReading,
+    NodeReport, QuotaReport, StrandedBy, WholeDevices, names_model,
 };
 pub use request_key::{Place, RequestKey};
 pub use scores::{Scores, Tier};
+pub use teams::{CARDS, Team, Teams};
 pub use vocabulary::Vocabulary;

@@ -14,9 +14,10 @@ use super::{
     extender::{Question, Server},
     gauges::Gauges,
     grouping::Grouping,
-    report::{CardReport, ClusterReport, NodeReport},
+    report::{CardReport, CardResource, CardShare, ClusterReport, NodeReport, WholeDevices},
     request_key::RequestKey,
     scores::{Scores, Tier},
+    teams::Teams,
     vocabulary::Vocabulary,
 };
 use crate::{
@@ -74,6 +75,10 @@ pub trait Plugin {
         Ok(Affects::Nothing)
     }
 
+    /// Adds the nodes on which this object decides what cards there are, who holds them, or whose team a pod is in.
+    /// It is asked before and after the object changes, and only if there are teams.
+    fn nodes_affected_by(&self, cluster: &Cluster, kind: Kind, key: &Key, nodes: &mut NodeSet) {}
+
     /// Counts a pod on a node, which may not have been seen yet. A pod that is only booked has no `node` field.
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {}
 
@@ -96,6 +101,7 @@ pub struct ExtensionPoints<'a> {
     pub grouping: Option<&'a dyn Grouping>,
     pub disruption: Option<&'a dyn Disruption>,
     pub defragmentation: Option<&'a dyn Defragmentation>,
+    pub teams: Option<&'a dyn Teams>,
     pub pre_bind: Option<&'a dyn PreBind>,
     pub reconcile: Option<&'a dyn Reconcile>,
     pub describe: Option<&'a dyn Describe>,
@@ -191,8 +197,16 @@ pub trait Describe {
     /// Adds what belongs to no one node.
     fn report_cluster(&self, cluster: &Cluster, now: Timestamp, report: &mut ClusterReport) {}
 
-    /// `models` has one card of each model. For each that an unbound pod accepts, sets how many such cards it asks for.
-    fn demand(&self, pod: &Pod, profile: usize, models: &[&CardReport], cards: &mut [Option<f64>]) {}
+    /// `models` has one card of each model. For each that an unbound pod accepts, sets what it asks of such cards in all.
+    fn demand(&self, pod: &Pod, profile: usize, models: &[&CardReport], shares: &mut [Option<CardShare>]) {}
+
+    /// Adds the node's devices that its report has no cards for. Only teams count them.
+    fn whole_devices(&self, node: &Node, id: NodeId, devices: &mut Vec<WholeDevices>) {}
+
+    /// The resources that teams count as booked on cards, rather than as requested.
+    fn card_resources(&self) -> Vec<CardResource> {
+        Vec::new()
+    }
 
     /// Adds its own gauges to a scrape. Called once for each node, and once with `None` for the cluster.
     fn gauges(&self, cluster: &Cluster, node: Option<NodeId>, now: Timestamp, gauges: &mut Gauges) {}

@@ -1,5 +1,6 @@
 //! Why a pod cannot go to a node, and what could change that.
 
+use berth_model::Text;
 use jiff::Timestamp;
 
 bitflags::bitflags! {
@@ -40,6 +41,8 @@ pub struct Reason {
     pub is_shortage: bool,
     pub(crate) is_hidden_from_autoscalers: bool,
     pub(crate) is_node_local: bool,
+    /// The name of the unit in which the pod would pass its team's max.
+    pub(crate) over_max: Option<Text>,
     pub(crate) distance: Distance,
     /// What confines the pod to the other nodes, as the subject of a sentence.
     pub(crate) tie: Option<String>,
@@ -70,6 +73,7 @@ impl Reason {
             is_shortage: false,
             is_hidden_from_autoscalers: false,
             is_node_local: false,
+            over_max: None,
             distance: Distance::OneRule,
             tie: None,
         }

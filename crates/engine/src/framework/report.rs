@@ -105,6 +105,36 @@ impl CardReport {
     }
 }
 
+/// Whether `name` occurs in a card's model, ignoring case. With `exact`, only at word boundaries.
+pub fn names_model(name: &str, model: &str, exact: bool) -> bool {
+    let (model, name) = (model.as_bytes(), name.as_bytes());
+    let in_word = |at: Option<usize>| at.and_then(|at| model.get(at)).is_some_and(u8::is_ascii_alphanumeric);
+    model.windows(name.len().max(1)).enumerate().any(|(at, part)| {
+        part.eq_ignore_ascii_case(name)
+            && !(exact && (in_word(at.checked_sub(1)) || in_word(Some(at + name.len()))))
+    })
+}
+
+/// A node's devices of which only the number is known, since their plugin serves them whole and records nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WholeDevices {
+    /// The family and the model, with one slot.
+    pub card: CardReport,
+    /// A pod holds as many as it requests of this.
+    pub resource: Text,
+    pub count: Amount,
+}
+
+/// A resource by which pods ask for the memory or the cores of a family's cards.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CardResource {
+    pub name: Text,
+    pub family: Text,
+    pub is_cores: bool,
+    /// What one of it comes to in a [`CardShare`].
+    pub factor: Amount,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum CardState {
     #[default]
@@ -149,6 +179,10 @@ impl CardShare {
 
     pub fn plus(self, other: Self) -> Self {
         self.zip(other, Amount::saturating_add)
+    }
+
+    pub fn times(self, count: Amount) -> Self {
+        self.zip(self, |amount, _| amount.saturating_mul(count))
     }
 
     /// The difference. It is negative where `other` is larger, so an overbooked card never has room.

@@ -13,9 +13,10 @@ use super::{
     members::Members,
     moves::defragment,
     placed::{Placed, Plan},
-    preempt::{preempt, preempt_for_gang},
+    preempt::{preempt, preempt_across_nodes},
     refusal::{Preemption, Refusal},
     topology::beside_its_gang,
+    turn::turn_remark,
 };
 use crate::{cycle::Cycle, framework::Rejection, nodes::NodeSet, state::State};
 
@@ -29,16 +30,23 @@ pub enum Decision {
 
 /// The error is a question that an extender must answer first.
 pub(crate) fn decide<Q>(state: &mut State, group: &Group, attempt: &Attempt<Q>) -> Result<Decision, Q> {
-    match group {
-        Group::Pod(pod) => decide_pod(state, pod, attempt),
-        Group::Gang(gang) => Ok(match place_gang(state, gang, attempt)? {
+    let mut decision = match group {
+        Group::Pod(pod) => decide_pod(state, pod, attempt)?,
+        Group::Gang(gang) => match place_gang(state, gang, attempt)? {
             Ok(plan) => Decision::Place(plan),
             Err(refusal) => {
                 let members = Members::new(state, &gang.waiting, gang.need(), attempt.now);
                 with_evictions(state, &members, refusal, attempt.may_preempt)
             }
-        }),
+        },
+    };
+    if let Decision::Refuse(refusal) = &mut decision
+        && let Some(remark) = turn_remark(state, group, refusal)
+    {
+        refusal.headline =
+            std::mem::take(&mut refusal.headline).with_text(|text| format!("{text}. {remark}"));
     }
+    Ok(decision)
 }
 
 fn decide_pod<Q>(state: &mut State, pod: &Arc<Pod>, attempt: &Attempt<Q>) -> Result<Decision, Q> {
@@ -62,11 +70,12 @@ fn decide_pod<Q>(state: &mut State, pod: &Arc<Pod>, attempt: &Attempt<Q>) -> Res
         if let Some(Preemption::Possible(..)) = refusal.preemption {
             (attempt.ask)(0, &cycle, state, &refusal.preemptable_nodes(&nodes))?;
         }
-        if !state.defragments(cycle.profile) {
+        if !state.defragments(cycle.profile) && refusal.over_max().is_none() {
             return Ok(Decision::Refuse(refusal));
         }
     }
-    Ok(match with_other_missing(state, pod).filter(|_| !refusal.preemptable_nodes(&nodes).is_empty()) {
+    let may_help = refusal.over_max().is_some() || !refusal.preemptable_nodes(&nodes).is_empty();
+    Ok(match with_other_missing(state, pod).filter(|_| may_help) {
         Some((pods, need)) => with_evictions(
             state,
             &Members::new(state, &pods, need, attempt.now),
@@ -77,16 +86,20 @@ fn decide_pod<Q>(state: &mut State, pod: &Arc<Pod>, attempt: &Attempt<Q>) -> Res
     })
 }
 
-/// Adds a gang's preemption to a refusal, and moves if preemption does not help. An extender is not asked about either,
-/// so the pods that it filters get neither.
+/// Adds the preemption that may need victims on several nodes: a gang's, or that of a pod at its team's max. Adds moves
+/// if preemption does not help. An extender is not asked about either, so the pods that it filters get neither.
 fn with_evictions(state: &mut State, members: &Members, mut refusal: Refusal, may_search: bool) -> Decision {
-    if refusal.is_wait() || members.need_an_extender(state) {
+    if refusal.is_held_up() || members.need_an_extender(state) {
         return Decision::Refuse(refusal);
     }
-    if members.pods.first().is_some_and(|pod| state.gang_in_profile(pod).is_some()) {
-        refusal.preemption = preempt_for_gang(state, members, may_search);
+    let is_settled =
+        |it: &Refusal| matches!(it.preemption, Some(Preemption::Possible(..) | Preemption::AwaitsRollout(_)));
+    let is_gang = members.pods.first().is_some_and(|pod| state.gang_in_profile(pod).is_some());
+    if is_gang || (refusal.over_max().is_some() && !is_settled(&refusal)) {
+        refusal.preemption =
+            preempt_across_nodes(state, members, &refusal, may_search).or(refusal.preemption);
     }
-    if !matches!(refusal.preemption, Some(Preemption::Possible(..) | Preemption::AwaitsRollout(_))) {
+    if !is_settled(&refusal) && !refusal.is_wait() {
         defragment(state, members, &mut refusal, may_search);
     }
     match refusal.preemption {

@@ -8,7 +8,7 @@ use super::{
     arrange::{Entry, STEPS_FOR_BACKTRACKING, arrange},
     attempt::{Attempt, MOST_STEPS},
     domains::domains,
-    gang_refusal::{Shortfall, gang_refusal},
+    gang_refusal::{Shortfall, gang_refusal, refusal_over_max},
     group::{PendingGang, size},
     members::Members,
     placed::{Placed, Plan},
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::Placement,
-    cycle::Cycle,
+    cycle::{Cycle, over_max_anywhere},
     framework::BindStep,
     nodes::NodeSet,
     state::{State, Trial},
@@ -206,6 +206,10 @@ impl<'a, Q> GangSearch<'a, Q> {
         untried_domains: usize,
     ) -> Refusal {
         let (is_stopped, fit) = (self.is_stopped(state), placed.iter().flatten().count());
+        let over_max = over_max_anywhere(state, &self.members.fewest(), "gang", self.attempt.now);
+        if let Some(reason) = over_max.filter(|_| self.gang.is_complete()) {
+            return refusal_over_max(state, self.gang, reason);
+        }
         let state = &mut Trial::new(state);
         placed.iter().flatten().for_each(|member| state.add(member.placement()));
         let left_out = order.iter().find(|&&member| placed[member].is_none());

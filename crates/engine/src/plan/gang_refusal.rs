@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     group::{PendingGang, minimum_of},
-    headline::{Headline, joined},
+    headline::{Headline, in_full, joined},
     refusal::Refusal,
 };
 use crate::{
@@ -78,6 +78,7 @@ pub(super) fn gang_refusal(
         }
         reason.fingerprint += &refusal.fingerprint();
         reason.is_wait |= refusal.is_wait();
+        reason.over_max = refusal.over_max().cloned();
         reason.is_brief = refusal.reasons().any(|it| it.is_brief);
         reason.retry_on |= refusal.retry_hint().retry_on;
         reason.expires = refusal.retry_hint().expires.map(|at| at.max(now + SHORTEST_REFUSAL));
@@ -87,6 +88,14 @@ pub(super) fn gang_refusal(
     let headline = headline.with_text(|_| joined(&reason.summary, &detail));
     let rejections = vec![Rejection { reason: reason.detail(detail), nodes: None }];
     Refusal { considered: all.len(), rejections, preemption: None, headline, retry: RetryHint::default() }
+}
+
+/// For a gang that would pass its team's max, however much room there were.
+pub(super) fn refusal_over_max(state: &State, gang: &PendingGang, reason: Reason) -> Refusal {
+    let reason = Reason { summary: format!("gang {} would exceed its team's max", gang.name), ..reason };
+    let headline = Headline::default().with_text(|_| in_full(&reason));
+    let (considered, rejections) = (state.cluster.nodes().len(), vec![Rejection { reason, nodes: None }]);
+    Refusal { considered, rejections, preemption: None, headline, retry: RetryHint::default() }
 }
 
 /// For a member of a started gang that is below its minimum: a reason that says so. A booked member counts as placed,

@@ -109,7 +109,7 @@ fn names(state: &State, nodes: &NodeSet) -> String {
     names.join(", ")
 }
 
-fn in_full(Reason { summary, detail, .. }: &Reason) -> String {
+pub(super) fn in_full(Reason { summary, detail, .. }: &Reason) -> String {
     detail.as_ref().map_or_else(|| summary.clone(), |detail| joined(summary, detail))
 }
 

@@ -9,12 +9,13 @@ use super::{
     attempt::MOST_STEPS,
     domains::domains,
     group::{Group, size},
-    make_room::{Rule, Victim, given_up_at, make_room},
+    make_room::{Rule, Victim, make_room},
     placed::{Placed, Plan},
     refusal::Refusal,
     rollout::old_replica_in_the_way,
 };
 use crate::{
+    cluster::given_up_at,
     cycle::Cycle,
     framework::{ClusterEvents, RetryHint},
     nodes::{NodeId, NodeSet},
@@ -97,7 +98,7 @@ fn room_for(
     held: &NodeSet,
     failure: &mut FailedSearch,
 ) -> Option<Plan> {
-    let ahead = state.nominations.iter().filter(|it| it.is_hold() && it.keeps_out(cycle.pod, &state.cluster));
+    let ahead = state.nominations.iter().filter(|it| it.is_hold() && state.keeps_out(it, cycle.pod));
     let holders: BTreeSet<_> = ahead.map(|hold| state.cluster.seniority(&hold.pod.key)).collect();
     if holders.len() >= MOST_HOLDERS || old_replica_in_the_way(cycle, state).is_some() {
         return None;

@@ -23,8 +23,6 @@ use crate::{
 const ALTERNATIVES: usize = 16;
 /// The kubelet removes a pod within this time of the end of its grace period.
 const REMOVAL_DELAY: SignedDuration = SignedDuration::from_secs(3);
-/// A pod that still exists this long after its grace period is not expected to go.
-const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 /// Which pods may leave, and which of them had better stay.
 pub(crate) trait Rule {
@@ -40,6 +38,11 @@ pub(crate) trait Rule {
 
     fn cost(&self, victims: &[Victim]) -> Self::Cost;
 
+    /// Whether pods that may each leave may also leave together.
+    fn allows(&self, _state: &State, _victims: &[Victim]) -> bool {
+        true
+    }
+
     /// Whether to stop the search, with room `found` on this many nodes.
     fn is_enough(&self, found: usize, best: &Self::Cost) -> bool;
 }
@@ -51,6 +54,10 @@ pub(crate) struct Victim {
     pub(super) gang: Option<Key>,
     /// Whether its gang would be below its minimum without it and the members after it.
     pub(super) breaks_gang: bool,
+    /// Whether a guarantee would cover it once the pods after it are gone.
+    pub(super) breaks_guarantee: bool,
+    /// How far its team is over its guarantee, if the newcomers may take back what it borrows. Otherwise 0.
+    pub(super) borrowed: u64,
 }
 
 impl Victim {
@@ -62,7 +69,14 @@ impl Victim {
     }
 
     pub(super) fn new(placement: Placement) -> Self {
-        Self { placement, breaks_budget: false, gang: None, breaks_gang: false }
+        Self {
+            placement,
+            breaks_budget: false,
+            gang: None,
+            breaks_gang: false,
+            breaks_guarantee: false,
+            borrowed: 0,
+        }
     }
 
     pub(crate) fn pod(&self) -> &Pod {
@@ -73,11 +87,6 @@ impl Victim {
 /// When a terminating pod should be gone.
 pub(super) fn expected_gone(pod: &Pod) -> Option<Timestamp> {
     pod.deletion.map(|at| at.saturating_add(REMOVAL_DELAY).unwrap_or(at))
-}
-
-/// When a terminating pod is no longer expected to go.
-pub(super) fn given_up_at(pod: &Pod) -> Option<Timestamp> {
-    pod.deletion.map(|at| at.saturating_add(STUCK_AFTER).unwrap_or(at))
 }
 
 /// The cheapest room for the cycle's pod on `nodes`, which are tried in order. If there is none, `failure` says
@@ -154,21 +163,21 @@ impl<R: Rule> Search<'_, R> {
         let first_running = |victims: &[Victim]| {
             victims.iter().map(Victim::pod).find(|pod| pod.deletion.is_none()).map(|pod| pod.key.clone())
         };
-        let mut best = self.reprieve(&mut trial, node, &order);
+        let mut found = vec![self.reprieve(&mut trial, node, &order)];
         // Putting pods back in order clears the card whose pods come last, and another card may cost less. Putting
         // one of the last round's victims back first rules its card out, so each round tries a new card.
-        let mut last = first_running(&best.1);
+        let mut last = first_running(&found[0].1);
         for round in 0..if R::EVICTS && self.cycle.class.picks_devices { ALTERNATIVES } else { 0 } {
             let position = order.iter().position(|victim| Some(&victim.pod().key) == last.as_ref());
             let Some(position) = position.filter(|&position| position >= round) else { break };
             order[round..=position].rotate_right(1);
             let other = self.reprieve(&mut trial, node, &order);
             last = first_running(&other.1);
-            if other.0 < best.0 {
-                best = other;
-            }
+            found.push(other);
         }
-        Some(best)
+        drop(trial);
+        found.sort_by(|a, b| a.0.cmp(&b.0));
+        found.into_iter().find(|(_, victims)| self.rule.allows(state, victims))
     }
 
     /// Puts back a removed pod that ours needs beside it, as for pod affinity, and takes it out of `order`. Returns

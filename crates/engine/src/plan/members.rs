@@ -46,6 +46,13 @@ impl<'a> Members<'a> {
         self.pods.iter().chain(others.filter(|it| !it.is_finished() && it.deletion.is_none()))
     }
 
+    /// As many of them as must fit, with every one that is mandatory.
+    pub(super) fn fewest(&self) -> Vec<Arc<Pod>> {
+        let optional = (0..self.pods.len()).filter(|&member| !self.is_mandatory(member));
+        let members = self.need.mandatory.iter().copied().chain(optional).take(self.need.count);
+        members.map(|member| self.pods[member].clone()).collect()
+    }
+
     pub(super) fn need_an_extender(&self, state: &State) -> bool {
         self.pods.iter().any(|pod| state.is_filtered_by_extender(pod))
     }

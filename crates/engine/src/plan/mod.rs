@@ -20,6 +20,7 @@ mod preempt;
 mod refusal;
 mod rollout;
 mod topology;
+mod turn;
 
 pub(crate) use attempt::Attempt;
 pub use decide::Decision;

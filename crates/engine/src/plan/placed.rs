@@ -39,6 +39,8 @@ pub enum EvictionCause {
     /// The victim has a lower priority than the pod that needs its room.
     #[default]
     Priority,
+    /// The victim borrows what the newcomer's team was promised.
+    Guarantee,
     /// The victim fits elsewhere.
     Move,
     /// The victim's gang has stayed below its minimum for too long.
@@ -49,6 +51,7 @@ impl EvictionCause {
     pub fn name(self) -> &'static str {
         match self {
             Self::Priority => "priority",
+            Self::Guarantee => "guarantee",
             Self::Move => "move",
             Self::Release => "release",
         }
@@ -79,7 +82,12 @@ impl Placed {
 
     /// The cycle's pod on the best of the nodes from [`Cycle::feasible`].
     pub(super) fn best(cycle: &Cycle, state: &mut State, feasible: &NodeSet) -> Option<Self> {
-        cycle.select(state, feasible).map(|node| Self::on(cycle, state, node))
+        let mut node = cycle.select(state, feasible)?;
+        if state.has_teams() && cycle.within_max(state, node.into()).is_empty() {
+            let others = cycle.within_max(state, feasible.clone());
+            node = cycle.select(state, &others)?;
+        }
+        Some(Self::on(cycle, state, node))
     }
 
     /// The pod as plugins count it on the node.

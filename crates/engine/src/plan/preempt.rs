@@ -23,7 +23,7 @@ pub(super) fn preempt(
     may_search: bool,
 ) -> Option<Preemption> {
     let Cycle { pod, now, .. } = *cycle;
-    if !state.cluster.has_lower_priority_than(pod) {
+    if !state.may_have_victims(pod) {
         return None;
     }
     state.disruption(cycle.profile)?;
@@ -39,7 +39,8 @@ pub(super) fn preempt(
     let mut rule = Evicting::new(Permission::by_priority(state, &members), nodes.len());
     let mut failure =
         FailedSearch { hint: RetryHint::on(refusal.retry_hint().retry_on), ..FailedSearch::default() };
-    if let Some(last) = state.failed_searches.get(pod) {
+    let reclaims = rule.permission.may_reclaim();
+    if let Some(last) = state.failed_searches.get(pod).filter(|_| !reclaims) {
         nodes.remove_all(&last.too_small);
         failure.too_small = last.too_small.clone();
         failure.hint.retry_on |= last.hint.retry_on;
@@ -48,17 +49,17 @@ pub(super) fn preempt(
         return Some(Preemption::Queued);
     }
 
-    // The search may end early, so it starts where nobody may have to be evicted.
-    let (nominated, tie_break) = (state.nominated_node(&pod.key), cycle.tie_break(state));
-    let mut order: Vec<_> = nodes.iter().collect();
-    order.sort_by_cached_key(|&node| {
-        (Some(node) != nominated, !state.cluster.has_terminating_pod(node), tie_break.of(node))
-    });
     let found = keep_on_node(state, &members, &mut rule).or_else(|| {
+        // The search may end early, so it starts where nobody may have to be evicted.
+        let (nominated, tie_break) = (state.nominated_node(&pod.key), cycle.tie_break(state));
+        let mut order: Vec<_> = nodes.iter().collect();
+        order.sort_by_cached_key(|&node| {
+            (Some(node) != nominated, !state.cluster.has_terminating_pod(node), tie_break.of(node))
+        });
         let plan = make_room(cycle, state, &order, &rule, &mut failure)?;
         with_whole_gangs(state, &members, &mut rule, plan)
     });
-    let Some(mut plan) = found else {
+    let Some(mut plan) = found.and_then(|plan| rule.permission.confirm(state, plan)) else {
         note_nodes_without_victims(state, refusal, &nodes, &rule.permission, &mut failure);
         // A pod that was passed over may become a victim with no change on its node.
         if let Some(hint) = rule.permission.withheld() {
@@ -69,8 +70,11 @@ pub(super) fn preempt(
                 ..failure
             };
         }
-        let preemption =
-            if failure.was_stopped { Preemption::Stopped } else { Preemption::Useless(failure.hint) };
+        let preemption = match rule.permission.involves_guarantee() {
+            _ if failure.was_stopped => Preemption::Stopped,
+            true => Preemption::NoneAllowed(failure.hint),
+            false => Preemption::Useless(failure.hint),
+        };
         state.failed_searches.record(pod, failure);
         return Some(preemption);
     };
@@ -95,23 +99,39 @@ fn with_whole_gangs(state: &mut State, members: &Members, rule: &mut Evicting, p
     complete_on_node(state, members, rule, plan.placements.first()?.node, victims)
 }
 
-/// A gang preempts with the lowest priority among its members. Returns `None` if preemption does not apply to it.
-pub(super) fn preempt_for_gang(state: &mut State, members: &Members, may_search: bool) -> Option<Preemption> {
-    let lowest = members.with_their_gang(state).min_by_key(|pod| pod.spec.priority)?;
-    state.disruption(state.profile_of(members.pods.first()?))?;
-    if !state.cluster.has_lower_priority_than(lowest) {
+/// For a gang, which preempts with the lowest priority among its members, or for a pod at its team's max. Returns `None`
+/// if preemption does not apply.
+pub(super) fn preempt_across_nodes(
+    state: &mut State,
+    members: &Members,
+    refusal: &Refusal,
+    may_search: bool,
+) -> Option<Preemption> {
+    let (first, permission) = (members.pods.first()?, Permission::by_priority(state, members));
+    state.disruption(state.profile_of(first))?;
+    let has_victims = match refusal.over_max() {
+        Some(_) => permission.may_displace(state),
+        None => state.cluster.has_priority_below(permission.priority) || permission.may_reclaim(),
+    };
+    let awaits_victims = state.has_teams() && members.have_plan(state);
+    if !has_victims && !awaits_victims {
         return None;
     } else if members.with_their_gang(state).any(|pod| pod.spec.never_preempts) {
         return Some(Preemption::Forbidden);
     } else if !may_search {
         return Some(Preemption::Queued);
     }
-    let mut rule = Evicting::new(Permission::by_priority(state, members), state.cluster.nodes().len());
+    let mut rule = Evicting::new(permission, state.cluster.nodes().len());
     let mut failure = FailedSearch::default();
-    Some(match find_room(state, members, &mut rule, &mut failure) {
+    let plan =
+        find_room(state, members, &mut rule, &mut failure).and_then(|it| rule.permission.confirm(state, it));
+    let hint = failure.hint.or(rule.permission.withheld().unwrap_or_default());
+    Some(match plan {
         Some(plan) => Preemption::Possible(plan, rule.permission.mode),
         None if failure.was_stopped => Preemption::Stopped,
-        None => Preemption::NotFound(failure.hint.or(rule.permission.withheld().unwrap_or_default())),
+        None if rule.permission.involves_guarantee() => Preemption::NoneAllowed(hint),
+        None if state.gang_in_profile(first).is_some() => Preemption::NotFound(hint),
+        None => Preemption::Useless(hint),
     })
 }
 

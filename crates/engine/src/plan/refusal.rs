@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use berth_model::Text;
 use jiff::Timestamp;
 
 use super::{
@@ -36,6 +37,8 @@ pub enum Preemption {
     Useless(RetryHint),
     /// The same for a gang, whose search does not try every arrangement.
     NotFound(RetryHint),
+    /// The same where teams' guarantees decide who may be evicted.
+    NoneAllowed(RetryHint),
     /// Moving this many pods would make room, but that is more than is left of the hour's allowance.
     TooManyMoves(usize),
     /// The plan has no evictions if it is enough to wait for pods that are terminating already.
@@ -91,7 +94,7 @@ impl Refusal {
             }
         }
         // A pod that has room somewhere, and is only held up, evicts nobody.
-        if self.is_wait() { NodeSet::default() } else { nodes }
+        if self.is_held_up() { NodeSet::default() } else { nodes }
     }
 
     /// The preemption to carry out.
@@ -118,6 +121,9 @@ impl Refusal {
             Preemption::NotFound(_) => {
                 "no pods of lower priority were found whose eviction makes room for the whole gang".into()
             }
+            Preemption::NoneAllowed(_) => {
+                "evicting the pods that priorities and guarantees allow would not make room".into()
+            }
             Preemption::TooManyMoves(count) => {
                 format!("moving {count} pod(s) would make room, but that would exceed maxMovesPerHour")
             }
@@ -141,6 +147,11 @@ impl Refusal {
                     (PreemptionMode::Evict, true) => {
                         format!("there will be {room} once the pods that are moving or terminating are gone")
                     }
+                    (PreemptionMode::Evict, false) if plan.cause == EvictionCause::Guarantee => {
+                        format!(
+                            "there will be {room} once the pods that borrow its team's guarantee are gone"
+                        )
+                    }
                     _ if count == 0 && (awaits_peer || *mode == PreemptionMode::Report) => {
                         format!(
                             "not needed; there will be {room} once the pods that are terminating there are gone"
@@ -161,7 +172,9 @@ impl Refusal {
 
     pub(crate) fn retry_hint(&self) -> RetryHint {
         let of_preemption = match &self.preemption {
-            Some(Preemption::Useless(hint) | Preemption::NotFound(hint)) => *hint,
+            Some(Preemption::Useless(hint) | Preemption::NotFound(hint) | Preemption::NoneAllowed(hint)) => {
+                *hint
+            }
             // A plan stops being possible when its victims' budgets or its room are taken.
             Some(Preemption::Possible(plan, _)) if plan.cause == EvictionCause::Move => RetryHint {
                 retry_on: ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT,
@@ -186,6 +199,23 @@ impl Refusal {
     /// Whether the pod has room somewhere and is only being held up.
     pub(crate) fn is_wait(&self) -> bool {
         self.reasons().any(|reason| reason.is_wait)
+    }
+
+    /// Whether other pods' leaving may be all that it needs, and none is being evicted for it.
+    pub(crate) fn lacks_room(&self) -> bool {
+        !self.is_wait()
+            && self.preemption_plan().is_none()
+            && self.reasons().any(Reason::may_end_by_departure)
+    }
+
+    /// Whether it waits for something that no eviction can hasten. At its team's max, it may displace the team's own pods.
+    pub(super) fn is_held_up(&self) -> bool {
+        self.reasons().any(|reason| reason.is_wait && reason.over_max.is_none())
+    }
+
+    /// The name of a unit in which the pod would pass its team's max.
+    pub(super) fn over_max(&self) -> Option<&Text> {
+        self.reasons().find_map(|reason| reason.over_max.as_ref())
     }
 
     /// The last filter that rejected a node.

@@ -5,6 +5,7 @@ mod extender;
 mod pods;
 mod shadow;
 mod status;
+mod teams;
 mod throttle;
 mod work;
 
@@ -15,5 +16,6 @@ pub(crate) use pods::{PodQueue, SearchTurn};
 pub(crate) use shadow::Shadow;
 pub use status::Cause;
 pub(crate) use status::{Condition, REPORT_WAIT_AFTER, RETRY_ANYWAY, UPDATE_NUMBERS_EVERY};
+pub(crate) use teams::TeamQueue;
 pub(crate) use throttle::{Tenant, Throttle};
 pub(crate) use work::{QueueKey, Task, WorkQueue};

@@ -11,7 +11,11 @@ use super::{
     status::Status,
     work::{QueueKey, Task, WorkQueue},
 };
-use crate::{cycle::Answer, framework::ClusterEvents, plan::Plan};
+use crate::{
+    cycle::Answer,
+    framework::ClusterEvents,
+    plan::{EvictionCause, Plan},
+};
 
 /// The pause after a wake grows with the pods that it woke, so that pods which never fit cannot use up the
 /// CPU in a busy cluster. It stays under a second.
@@ -53,10 +57,14 @@ pub(crate) struct QueuedPod {
     pub(crate) is_asking: bool,
     /// Whether its last attempt ended in a refusal, which its message still gives.
     pub(crate) is_refused: bool,
+    /// Whether that refusal is one that freed room may end.
+    pub(crate) lacks_room: bool,
     pub(crate) turn: SearchTurn,
     /// The plan that is being carried out for it, with the victims that have not been seen terminating yet. Only the
     /// first of a plan's pods has it.
     pub(crate) plan: Option<Box<Plan>>,
+    /// That of its last plan that deleted pods. The reply to a deletion may come after the plan has ended.
+    pub(crate) cause: EvictionCause,
 }
 
 /// Where a pod stands in its tenant's line for searches.

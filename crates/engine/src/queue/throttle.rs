@@ -25,12 +25,14 @@ const LONGEST_DELAY: SignedDuration = SignedDuration::from_secs(40);
 /// If a pod whose turn has come is not decided within this time, the next in line gets its turn too.
 const TURN_TIMEOUT: SignedDuration = SignedDuration::from_secs(1);
 
-/// Priorities and gangs have their own share, so that a namespace's crowd does not delay its urgent pods or its jobs.
+/// Priorities, gangs and the pods within a guarantee have their own share, so that a namespace's crowd does not delay
+/// its urgent pods or its jobs.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Tenant {
     pub(crate) namespace: Text,
     pub(crate) priority: i32,
     pub(crate) is_gang: bool,
+    pub(crate) may_reclaim: bool,
 }
 
 #[derive(Default)]

@@ -54,6 +54,8 @@ pub(crate) struct WorkQueue {
     expedited: FxHashSet<QueueKey>,
     /// The expedited pods whose `Decide` task may be in `ready`.
     expedited_ready: BTreeSet<QueueKey>,
+    /// The pods whose `Decide` task has become ready, if somebody orders them otherwise.
+    newly_ready: Option<FxHashSet<QueueKey>>,
     by_time: BTreeSet<(Timestamp, Task)>,
     timers: FxHashMap<Task, Timer>,
     failures: FxHashMap<Task, u32>,
@@ -68,6 +70,14 @@ struct Timer {
 }
 
 impl WorkQueue {
+    pub(crate) fn new(has_teams: bool) -> Self {
+        Self { newly_ready: has_teams.then(FxHashSet::default), ..Self::default() }
+    }
+
+    pub(crate) fn take_newly_ready(&mut self) -> FxHashSet<QueueKey> {
+        self.newly_ready.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     /// Runs a task as soon as its turn comes, unless it is delayed.
     pub(crate) fn push(&mut self, task: Task) {
         if !self.is_delayed(task) {
@@ -112,6 +122,9 @@ impl WorkQueue {
 
     /// Removes a task, but keeps its count of failures.
     pub(crate) fn withdraw(&mut self, task: Task) {
+        if let (Task::Decide(key), Some(keys)) = (task, &mut self.newly_ready) {
+            keys.remove(&key);
+        }
         self.ready.remove(&task);
         self.clear_timer(task);
     }
@@ -131,19 +144,25 @@ impl WorkQueue {
         }
     }
 
-    pub(crate) fn pop(&mut self, now: Timestamp) -> Option<Task> {
+    /// The most urgent task that is due. It stays ready until it is taken.
+    pub(crate) fn next(&mut self, now: Timestamp) -> Option<Task> {
         while let Some(&(_, task)) = self.by_time.first().filter(|(due, _)| *due <= now) {
             self.make_ready(task);
         }
         self.turn = (self.turn + 1) % STATUS_EVERY;
         let front = QueueKey { priority: Reverse(i32::MAX), created: Timestamp::MIN, serial: 0 };
         let status = if self.turn == 0 { self.ready.range(Task::UpdateStatus(front)..).next() } else { None };
-        let task = *status.or(self.ready.first())?;
+        status.or(self.ready.first()).copied()
+    }
+
+    /// Takes a ready task, or in its place the decision on an expedited pod.
+    pub(crate) fn take(&mut self, task: Task) -> Option<Task> {
         while let Task::Decide(next) = task
             && let Some(&key) = self.expedited_ready.first().filter(|key| key.priority <= next.priority)
         {
             self.expedited_ready.remove(&key);
             if let Some(task) = self.ready.take(&Task::Decide(key)) {
+                self.newly_ready.iter_mut().for_each(|keys| _ = keys.insert(next));
                 return Some(task);
             }
         }
@@ -163,12 +182,12 @@ impl WorkQueue {
 
     fn make_ready(&mut self, task: Task) {
         self.clear_timer(task);
-        self.ready.insert(task);
-        if let Task::Decide(key) = task
-            && self.expedited.contains(&key)
-        {
+        let is_new = self.ready.insert(task);
+        let Task::Decide(key) = task else { return };
+        if self.expedited.contains(&key) {
             self.expedited_ready.insert(key);
         }
+        self.newly_ready.iter_mut().filter(|_| is_new).for_each(|keys| _ = keys.insert(key));
     }
 
     fn set_timer(&mut self, task: Task, timer: Timer) {

@@ -40,7 +40,8 @@ impl Engine {
         }
 
         let is_gang = matches!(group, Group::Gang(_));
-        let tenant = Tenant { namespace: pod.key.namespace.clone(), priority: pod.spec.priority, is_gang };
+        let (namespace, may_reclaim) = (pod.key.namespace.clone(), self.planner.state().may_reclaim(&pod));
+        let tenant = Tenant { namespace, priority: pod.spec.priority, is_gang, may_reclaim };
         let has_turn =
             keys.iter().any(|&key| self.queue.get(key).is_some_and(|it| it.turn == SearchTurn::Granted));
         // A preempting pod is never throttled: it would lose its nomination, and its search ends on that node.
@@ -68,9 +69,11 @@ impl Engine {
         if let (Group::Pod(_), Decision::Place(plan)) = (&group, &decision) {
             self.warn_if_advice_is_ignored(key, plan, now);
         }
+        let lacks_room = matches!(&decision, Decision::Refuse(refusal) if refusal.lacks_room());
         for &key in &keys {
             self.work.withdraw(Task::Decide(key));
             self.queue.unpark(key);
+            self.teams.set_lacks_room(&mut self.queue, key, lacks_room);
             if let Some(queued) = self.queue.get_mut(key) {
                 if queued.attempts == 0 {
                     let event = |note| KubeEvent::request_ignored(&queued.pod, note, now);

@@ -17,7 +17,8 @@ use crate::{
     framework::{PodWarning, Problem, Watch},
     nodes::NodeId,
     planner::Planner,
-    queue::{Backlog, Cause, ExtenderQueue, PodQueue, Shadow, Task, Throttle, WorkQueue},
+    queue::{Backlog, Cause, ExtenderQueue, PodQueue, Shadow, Task, TeamQueue, Throttle, WorkQueue},
+    usage::ReportedProblems,
 };
 
 const CLOCK_JITTER: SignedDuration = SignedDuration::from_secs(1);
@@ -32,6 +33,7 @@ pub struct Engine {
     pub(super) unlisted: BTreeSet<Watch>,
     pub(super) queue: PodQueue,
     pub(super) work: WorkQueue,
+    pub(super) teams: TeamQueue,
     pub(super) throttle: Throttle,
     pub(super) writes: Writes,
     /// By server.
@@ -43,19 +45,21 @@ pub struct Engine {
     pub(super) actions: Vec<Action>,
     /// What the log has last said of the plugins' configurations.
     configurations: Vec<String>,
+    team_problems: ReportedProblems,
     /// The time of the last call.
     clock: Timestamp,
 }
 
 impl Engine {
-    pub fn new(planner: Planner) -> Self {
+    pub fn new(mut planner: Planner) -> Self {
         Self {
+            work: WorkQueue::new(planner.state().has_teams()),
             unlisted: planner.watches().into_iter().collect(),
             planner,
             is_shadow: false,
             shadow: Shadow::default(),
             queue: PodQueue::default(),
-            work: WorkQueue::default(),
+            teams: TeamQueue::default(),
             throttle: Throttle::default(),
             writes: Writes::default(),
             extenders: FxHashMap::default(),
@@ -64,6 +68,7 @@ impl Engine {
             incomplete_since: BTreeMap::new(),
             actions: Vec::new(),
             configurations: Vec::new(),
+            team_problems: ReportedProblems::default(),
             clock: Timestamp::MIN,
         }
     }
@@ -120,11 +125,12 @@ impl Engine {
         }
         self.read_clock(now);
         self.requeue_for_changes(now);
-        let Some(task) = self.unlisted.is_empty().then(|| self.work.pop(now)).flatten() else {
-            return false;
-        };
+        let Some(task) = self.next_task(now) else { return false };
         match task {
-            Task::Wake => self.queue.wake(now, &mut self.work),
+            Task::Wake => {
+                self.teams.woken();
+                self.queue.wake(now, &mut self.work);
+            }
             Task::Advance(key) => self.advance(key, now),
             Task::Unreserve(key) => self.unreserve(key, now),
             Task::Reconcile(node) => self.reconcile(node, now),
@@ -137,6 +143,20 @@ impl Engine {
             Task::UpdateStatus(key) => self.update_status(key, now),
         }
         true
+    }
+
+    fn next_task(&mut self, now: Timestamp) -> Option<Task> {
+        if !self.unlisted.is_empty() {
+            return None;
+        }
+        self.actions.extend(self.team_problems.take_new(self.planner.state()).into_iter().map(Action::Warn));
+        let task = match self.work.next(now)? {
+            Task::Decide(first) => Task::Decide(
+                self.teams.pop(self.planner.state(), &self.queue, &mut self.work).unwrap_or(first),
+            ),
+            task => task,
+        };
+        self.work.take(task)
     }
 
     /// What to do after a call to `handle` or `step`.

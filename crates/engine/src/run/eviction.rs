@@ -44,11 +44,9 @@ impl Engine {
                     self.work.push(Task::Decide(key));
                 }
             }
-            // Pods of lower priority that are nominated to that node may have lost their room.
-            for other in self.planner.nominations_on(node_name) {
-                if other.pod.spec.priority < pod.spec.priority {
-                    self.queue.revisit(&other.pod.key, &mut self.work);
-                }
+            // The pods that are nominated to that node, and do not go before this one, may have lost their room.
+            for other in self.planner.outranked_on(node_name, pod) {
+                self.queue.revisit(&other, &mut self.work);
             }
         }
         self.keep_places(plan, now);
@@ -63,6 +61,9 @@ impl Engine {
             && let Some(queued) = self.queue.get_mut(key)
         {
             queued.plan = Some(Box::new(plan.clone()));
+            if plan.cause != EvictionCause::Move && !plan.evictions.is_empty() {
+                queued.cause = plan.cause;
+            }
             self.work.push(Task::Evict(key));
         }
     }
@@ -139,6 +140,11 @@ impl Engine {
         {
             let request = match cause {
                 EvictionCause::Move => Request::Evict { pod },
+                EvictionCause::Guarantee => deletion(
+                    pod,
+                    format!("{scheduler}: preempting to return what another team is guaranteed"),
+                    now,
+                ),
                 _ => deletion(
                     pod,
                     format!("{scheduler}: preempting to accommodate a higher priority pod"),
@@ -161,9 +167,14 @@ impl Engine {
         let whom = newcomer.as_ref().map_or("another pod".into(), |pod| format!("pod {}", pod.uid));
         match (request, outcome) {
             (Request::Delete { pod }, Outcome::Done) => {
-                let note = format!("Preempted by {whom} on node {}", pod.node.as_deref().unwrap_or_default());
+                let mut note =
+                    format!("Preempted by {whom} on node {}", pod.node.as_deref().unwrap_or_default());
+                let cause = self.queue.get(key).map(|queued| queued.cause).unwrap_or_default();
+                if cause == EvictionCause::Guarantee {
+                    note += ". It was borrowing what that pod's team is guaranteed";
+                }
                 let event = KubeEvent::new(&pod, "Preempted", "Preempting", note, now);
-                self.record_eviction(KubeEvent { related: newcomer, ..event }, EvictionCause::Priority);
+                self.record_eviction(KubeEvent { related: newcomer, ..event }, cause);
             }
             (Request::Evict { pod }, Outcome::Done) => {
                 self.planner.state().moves.record(now);

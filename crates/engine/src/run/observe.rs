@@ -33,7 +33,10 @@ impl Engine {
 
     /// Queues work for the nodes, bookings, refused pods and gangs that the latest changes concern.
     pub(super) fn requeue_for_changes(&mut self, now: Timestamp) {
-        let Changes { events, nodes, gangs, unbooked } = self.planner.take_changes();
+        let Changes { events, has_freed_room, nodes, gangs, unbooked } = self.planner.take_changes();
+        if has_freed_room {
+            self.teams.room_freed();
+        }
         if events.contains(ClusterEvents::OBJECT) {
             self.queue.booked().for_each(|key| self.work.push(Task::Advance(key)));
         }

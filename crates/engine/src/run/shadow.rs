@@ -37,12 +37,11 @@ impl Engine {
         let Some(key) = self.unlisted.is_empty().then(|| self.shadow.refused.pop_first()).flatten() else {
             return false;
         };
-        let cluster = self.planner.cluster();
-        let may_evict = |pod: &Pod| pod.needs_node() && cluster.has_lower_priority_than(pod);
-        if let Some(pod) =
-            cluster.pod(&key).filter(|pod| may_evict(pod) && !self.shadow.reported.contains(&key))
+        let pod = self.planner.cluster().pod(&key).filter(|pod| pod.needs_node()).cloned();
+        if let Some(pod) = pod
+            .filter(|pod| !self.shadow.reported.contains(&key) && self.planner.state().may_have_victims(pod))
         {
-            let group = self.planner.group_of(pod);
+            let group = self.planner.group_of(&pod);
             if let Decision::Refuse(refusal) = self.planner.decide(&group, now) {
                 self.report_victims(&group, &refusal);
             }

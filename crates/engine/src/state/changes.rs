@@ -10,6 +10,8 @@ use crate::{cluster::Placement, framework::ClusterEvents, nodes::NodeSet};
 #[derive(Default)]
 pub(crate) struct Changes {
     pub(crate) events: ClusterEvents,
+    /// Whether a pod has left its node altogether.
+    pub(crate) has_freed_room: bool,
     pub(crate) nodes: NodeSet,
     /// Gangs in which a member was added or removed, or gained or lost its room.
     pub(crate) gangs: BTreeSet<Key>,

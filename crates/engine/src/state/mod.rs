@@ -10,6 +10,7 @@ mod nominations;
 mod observe;
 mod profile;
 mod request_keys;
+mod teams;
 mod trial;
 
 use std::{cell::Cell, collections::BTreeSet};
@@ -38,6 +39,7 @@ use crate::{
         NamedPlugin, PodClass, PreemptionSettings, ReconcileResult, Topology,
     },
     nodes::NodeId,
+    teams::TeamState,
 };
 
 #[derive(Default)]
@@ -51,6 +53,7 @@ pub(crate) struct State {
     pub(crate) failed_searches: FailedSearches,
     /// For the operator's log.
     pub(crate) warnings: Vec<String>,
+    teams: Option<TeamState>,
     request_keys: RequestKeys,
     workload_keys: WorkloadKeys,
     changes: Changes,
@@ -64,8 +67,8 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(plugins: Vec<NamedPlugin>, profiles: Vec<Profile>) -> Self {
-        let mut state =
-            Self { request_keys: RequestKeys::of(&plugins), plugins, profiles, ..Self::default() };
+        let (request_keys, teams) = (RequestKeys::of(&plugins), TeamState::of(&plugins));
+        let mut state = Self { request_keys, teams, plugins, profiles, ..Self::default() };
         state.cluster.scheduler_names = state.profiles.iter().map(|profile| profile.name.clone()).collect();
         state
     }
@@ -89,6 +92,7 @@ impl State {
         let old = self.remove_pod(key);
         let events = pod_events(old.as_ref(), new.as_ref());
         self.changes.events |= events;
+        self.changes.has_freed_room |= old.is_some() && new.is_none();
         if old.is_some() != new.is_some() {
             self.changes.gangs.extend(self.cluster.gang_of(key).cloned());
         }
@@ -112,6 +116,11 @@ impl State {
         let room = |it: &Nomination| (it.node.clone(), it.is_hold().then(|| it.pod.annotations.clone()));
         let new_room = new.as_ref().map(room);
         let old = self.nominations.set(key, new, &self.cluster);
+        if old.is_some() || new_room.is_some() {
+            let [old, new] =
+                [old.as_ref(), self.nominations.get(key)].map(|it| it.and_then(Nomination::evictions));
+            self.tell_ledger(|ledger, sources| ledger.nominate(sources, key, old, new));
+        }
         if old.is_some_and(|old| Some(room(&old)) != new_room) {
             self.changes.events |= ClusterEvents::POD_REMOVED;
         }
@@ -137,6 +146,7 @@ impl State {
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             plugin.remove_pod(&placement.pod, placement.node);
         }
+        self.tell_ledger(|ledger, _| ledger.remove_pod(key, placement.node));
         Some(placement)
     }
 
@@ -146,6 +156,7 @@ impl State {
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             plugin.add_pod(&placement.pod, placement.node);
         }
+        self.tell_ledger(|ledger, sources| ledger.add_pod(sources, &placement.pod, placement.node));
         self.cluster.add_placement(placement);
     }
 }

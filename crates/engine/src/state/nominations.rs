@@ -51,14 +51,23 @@ impl Nomination {
         self.purpose == Purpose::Hold
     }
 
-    pub(crate) fn is_kept_for_owner_of(&self, pod: &Pod) -> bool {
+    pub(super) fn is_for_replacement(&self) -> bool {
         matches!(self.purpose, Purpose::Replacement(_))
+    }
+
+    /// The victims, if it is one for which pods are evicted.
+    pub(super) fn evictions(&self) -> Option<&[Key]> {
+        (!self.is_hold() && !self.is_for_replacement()).then_some(&self.victims)
+    }
+
+    pub(crate) fn is_kept_for_owner_of(&self, pod: &Pod) -> bool {
+        self.is_for_replacement()
             && (&self.pod.key.namespace, &self.pod.owner) == (&pod.key.namespace, &pod.owner)
     }
 
     /// Whether `other` must leave this room alone. A gang's members share their room, and a hold does not keep out
     /// a pod of equal priority that has waited longer.
-    pub(crate) fn keeps_out(&self, other: &Pod, cluster: &Cluster) -> bool {
+    pub(super) fn keeps_out(&self, other: &Pod, cluster: &Cluster) -> bool {
         let (own, theirs) = (&self.pod.key, &other.key);
         match self.pod.spec.priority.cmp(&other.spec.priority) {
             Ordering::Less => false,

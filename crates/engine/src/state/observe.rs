@@ -9,6 +9,7 @@ use super::{State, changes::node_events, nominations::Nomination, request_keys::
 use crate::{
     cluster::Placement,
     framework::{Affects, ClusterEvents, NamedPlugin, Watch},
+    nodes::NodeSet,
 };
 
 impl State {
@@ -178,6 +179,7 @@ impl State {
         let events = node_events(old, new);
         if !events.is_empty() || old.map(|node| &node.images) != new.map(|node| &node.images) {
             self.plugins.iter_mut().for_each(|named| named.plugin.node_changed(id, old, new, now));
+            self.tell_ledger(|ledger, _| ledger.node_changed(id, old, new));
             self.cache.invalidate(id);
             self.failed_searches.node_changed(id);
             self.nominations.index(name, &self.cluster);
@@ -189,6 +191,7 @@ impl State {
 
     fn set_other(&mut self, kind: Kind, key: &Key, object: Option<&OtherObject>) {
         self.workload_keys.set(kind, key, object, &self.request_keys);
+        self.recount_teams_for(kind, key);
         let mut is_reconfigured = false;
         for NamedPlugin { plugin, .. } in &mut self.plugins {
             let affects = plugin.object_changed(&self.cluster, kind, key, object).unwrap_or_else(|cause| {
@@ -210,7 +213,19 @@ impl State {
         }
         if is_reconfigured {
             self.request_keys = RequestKeys::of(&self.plugins);
+            self.tell_ledger(|ledger, _| ledger.teams_changed());
         }
+        self.recount_teams_for(kind, key);
+    }
+
+    fn recount_teams_for(&self, kind: Kind, key: &Key) {
+        self.tell_ledger(|ledger, _| {
+            let mut nodes = NodeSet::default();
+            self.plugins
+                .iter()
+                .for_each(|it| it.plugin.nodes_affected_by(&self.cluster, kind, key, &mut nodes));
+            ledger.recount(&nodes);
+        });
     }
 
     fn warn_if_unreadable(

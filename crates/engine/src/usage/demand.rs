@@ -23,17 +23,18 @@ impl Demand {
     /// A pod that accepts no model which exists adds nothing.
     pub(crate) fn add(&mut self, state: &State, usage: &Usage, pod: &Pod) {
         let models: Vec<_> = usage.models.values().map(|it| &it.largest).collect();
-        let (profile, mut cards) = (state.profile_of(pod), vec![None; models.len()]);
+        let (profile, mut shares) = (state.profile_of(pod), vec![None; models.len()]);
         for plugin in state.enabled(profile).filter_map(|named| named.plugin.extension_points().describe) {
-            plugin.demand(pod, profile, &models, &mut cards);
+            plugin.demand(pod, profile, &models, &mut shares);
         }
-        if cards.iter().all(Option::is_none) {
+        if shares.iter().all(Option::is_none) {
             return;
         }
         let selected = self.selected(&state.cluster, usage, pod);
         let mut families = BTreeMap::<&Text, (Text, f64)>::new();
-        for (at, (card, cards)) in models.iter().zip(cards).enumerate() {
-            if let Some(cards) = cards.filter(|_| selected.is_none_or(|selected| selected[at])) {
+        for (at, (card, share)) in models.iter().zip(shares).enumerate() {
+            if let Some(share) = share.filter(|_| selected.is_none_or(|selected| selected[at])) {
+                let cards = card.in_cards(share);
                 families
                     .entry(&card.family)
                     .and_modify(|(model, least)| (*model, *least) = (Text::default(), least.min(cards)))

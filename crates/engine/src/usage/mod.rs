@@ -3,10 +3,15 @@
 mod availability;
 mod demand;
 mod gangs;
+mod team_problems;
+mod teams;
 mod totals;
 
 pub(crate) use availability::{complete_cluster, complete_node};
 pub use demand::Demand;
 pub use gangs::IncompleteGang;
 pub(crate) use gangs::incomplete_gangs;
+pub(crate) use team_problems::{ReportedProblems, team_problems};
+pub(crate) use teams::team_usage;
+pub use teams::{Figure, TeamAmount, TeamUsage};
 pub use totals::{Booked, ModelKey, ModelUsage, Usage};

@@ -10,6 +10,7 @@ mod nodes;
 mod process;
 mod queue;
 mod scrape;
+mod teams;
 
 use std::time::Duration;
 

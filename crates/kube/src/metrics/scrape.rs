@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::{
     Exposition, Metrics, cards,
     nodes::{self, Totals},
-    process, queue,
+    process, queue, teams,
 };
 
 const TIME_SLICE: Duration = Duration::from_millis(1);
@@ -76,6 +76,7 @@ impl ClusterScrape {
     fn begin(engine: &Engine, now: Timestamp, gauges: &mut Gauges) -> Self {
         let (planner, cluster) = (engine.planner(), engine.planner().cluster());
         queue::write(engine, now, gauges);
+        teams::write(planner, gauges);
         nodes::write_problems(engine, gauges);
         planner.gauges(None, now, gauges);
         let waiting = engine.pending().map(|(_, pod)| pod);

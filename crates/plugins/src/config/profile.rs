@@ -326,12 +326,12 @@ mod tests {
     #[test]
     fn absent_plugins_whose_hard_rules_are_on_are_one_error() {
         let chart =
-            ["Coscheduling", "CapacityScheduling", "NodeResourceTopologyMatch", "NodeResourcesAllocatable"];
+            ["Coscheduling", "NetworkOverhead", "NodeResourceTopologyMatch", "NodeResourcesAllocatable"];
         let error = fault(json!({"plugins": {"multiPoint": enabled(&chart)}}));
         assert!(
             error.starts_with(
-                "profiles[1].plugins.multiPoint.enabled[1]: Berth lacks the plugins CapacityScheduling \
-                 (ElasticQuotas), NodeResourceTopologyMatch (NUMA alignment), and ignores no hard rule."
+                "profiles[1].plugins.multiPoint.enabled[1]: Berth lacks the plugins NetworkOverhead \
+                 (limits on network cost), NodeResourceTopologyMatch (NUMA alignment), and ignores no hard rule."
             ),
             "{error}"
         );

@@ -51,6 +51,10 @@ pub(crate) struct Entry {
     pub(super) opt_in: bool,
     /// Whether it follows the cluster even if no profile enables it, for `explain`.
     pub(crate) explains_when_off: bool,
+    /// Whether it runs in every profile if one enables it, so that no pod can choose a profile without it.
+    pub(crate) in_every_profile: bool,
+    /// The plugins that turn it on when they are enabled at `postFilter`.
+    implied_by: &'static [&'static str],
     /// Builds the one instance that all profiles share, from the configuration of each.
     build: fn(&[Args]) -> Built,
     takes_args: bool,
@@ -68,6 +72,8 @@ impl Entry {
             always_on: false,
             opt_in: false,
             explains_when_off: false,
+            in_every_profile: false,
+            implied_by: &[],
             build,
             takes_args: true,
         }
@@ -109,6 +115,14 @@ impl Entry {
         Self { explains_when_off: true, ..self }
     }
 
+    pub(crate) const fn in_every_profile(self) -> Self {
+        Self { in_every_profile: true, ..self }
+    }
+
+    pub(crate) const fn implied_by(self, implied_by: &'static [&'static str]) -> Self {
+        Self { implied_by, ..self }
+    }
+
     /// Keeps it on in every profile. A configuration cannot name it.
     pub(crate) const fn always_on(self) -> Self {
         Self { always_on: true, ..self }
@@ -127,6 +141,7 @@ impl Entry {
         self.always_on
             || (self.filters && is_on(&enabled.filters))
             || (self.post_filters && is_on(&enabled.post_filters))
+            || self.implied_by.iter().any(|name| enabled.post_filters.contains_key(name))
     }
 
     /// Its weight in a profile, if it scores there.

@@ -186,6 +186,12 @@ impl Plugin for Devices {
         }
     }
 
+    fn nodes_affected_by(&self, cluster: &Cluster, kind: Kind, key: &Key, nodes: &mut NodeSet) {
+        if kind == CONFIG_MAP && self.config.config_map() == Some(key) {
+            nodes.add_all(cluster.nodes());
+        }
+    }
+
     fn prepare(&mut self, cluster: &Cluster, _: &Pod, profile: usize, now: Timestamp) {
         self.search_budget = SearchBudget::full();
         self.busy.expire(now).into_iter().for_each(|node| self.mark_busy(node));

@@ -3,8 +3,9 @@
 use std::{borrow::Cow, collections::BTreeSet};
 
 use berth_engine::{
-    CardReport, CardState, Cluster, ClusterReport, CycleContext, Describe, Gauges, Holding, NodeId,
-    NodeReport, PodWarning, Problem, Proposal, QuotaReport, Reconcile, ReconcileResult, Vocabulary,
+    CardReport, CardResource, CardShare, CardState, Cluster, ClusterReport, CycleContext, Describe, Gauges,
+    Holding, NodeId, NodeReport, PodWarning, Problem, Proposal, QuotaReport, Reconcile, ReconcileResult,
+    Vocabulary, WholeDevices,
 };
 use berth_model::{Amount, Node, Pod};
 use jiff::Timestamp;
@@ -140,10 +141,10 @@ impl Describe for Devices {
         }));
     }
 
-    fn demand(&self, pod: &Pod, profile: usize, models: &[&CardReport], cards: &mut [Option<f64>]) {
+    fn demand(&self, pod: &Pod, profile: usize, models: &[&CardReport], shares: &mut [Option<CardShare>]) {
         for request in self.vendors.requests(pod, &self.settings[profile]).unwrap_or_default() {
-            for (model, cards) in
-                models.iter().zip(&mut *cards).filter(|it| it.0.family == request.family.chip)
+            for (model, share) in
+                models.iter().zip(&mut *shares).filter(|it| it.0.family == request.family.chip)
             {
                 let (total, core_unit) = (model.total, request.family.spec().core_unit);
                 let card = Card { total, core_unit, model: model.model.clone(), ..Card::default() };
@@ -153,10 +154,41 @@ impl Describe for Devices {
                     let shares = request.containers.iter();
                     let peak =
                         peak_by_card(shares.map(|it| (it.role, (), it.on_all_cards(it.share_of(&card)))));
-                    *cards = Some(model.in_cards(peak.into_iter().map(|((), slice)| slice.share).sum()));
+                    *share = Some(peak.into_iter().map(|((), slice)| slice.share).sum());
                 }
             }
         }
+    }
+
+    fn whole_devices(&self, node: &Node, id: NodeId, devices: &mut Vec<WholeDevices>) {
+        for spec in
+            self.vendors.families().filter(|spec| matches!(self.ledgers[id].pool(&spec.family), Ok(None)))
+        {
+            for resource in &spec.counts {
+                let count = node.allocatable.amount(resource);
+                if count > 0 && devices.iter().all(|it| it.resource != *resource) {
+                    let model = spec.family.spec().model_label.and_then(|label| node.labels.get(label));
+                    let card = CardReport {
+                        family: spec.family.chip.clone(),
+                        model: model.unwrap_or(&spec.family.chip).into(),
+                        total: CardShare { slots: 1, ..CardShare::default() },
+                        ..CardReport::default()
+                    };
+                    devices.push(WholeDevices { card, resource: resource.clone(), count });
+                }
+            }
+        }
+    }
+
+    fn card_resources(&self) -> Vec<CardResource> {
+        (self.vendors.quota_resources().iter())
+            .map(|it| CardResource {
+                name: it.name.clone(),
+                family: it.family.chip.clone(),
+                is_cores: it.unit == Unit::Cores,
+                factor: it.factor(),
+            })
+            .collect()
     }
 
     fn gauges(&self, cluster: &Cluster, node: Option<NodeId>, now: Timestamp, into: &mut Gauges) {
@@ -230,7 +262,7 @@ fn warn_of_failed_cards(ledger: &Ledger, node: &Node, result: &mut ReconcileResu
 
 #[cfg(test)]
 mod tests {
-    use berth_engine::{CardShare, Handover};
+    use berth_engine::Handover;
     use berth_model::Key;
     use serde_json::json;
 

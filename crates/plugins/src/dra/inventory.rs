@@ -31,6 +31,10 @@ impl Inventory {
         self.pools.get(name)
     }
 
+    pub(super) fn pool_of(&self, slice: &Text) -> Option<&Pool> {
+        self.pool(self.pool_of_slice.get(slice)?)
+    }
+
     /// In order of name.
     pub(super) fn pools_on(&self, node: NodeId) -> impl Iterator<Item = &Pool> {
         self.on_node[node].iter().filter_map(|name| self.pool(name))

@@ -5,7 +5,9 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use berth_engine::{Affects, Cluster, CycleContext, ExtensionPoints, NodeId, Plugin, PodClass, Watch};
+use berth_engine::{
+    Affects, Cluster, CycleContext, ExtensionPoints, NodeId, NodeSet, Plugin, PodClass, Watch,
+};
 use berth_model::{Key, Kind, Node, OtherObject, Pod, Text, tree::Fault};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, de::IgnoredAny};
@@ -152,6 +154,19 @@ impl Plugin for DynamicResources {
                 Ok(pods_if(has_changed))
             }
             _ => Ok(Affects::Nothing),
+        }
+    }
+
+    fn nodes_affected_by(&self, cluster: &Cluster, kind: Kind, key: &Key, nodes: &mut NodeSet) {
+        match kind {
+            CLAIM => {
+                let users = self.claims.get(key).into_iter().flat_map(|entry| &entry.users);
+                let placed = users
+                    .filter_map(|it| cluster.placement(&Key::new(key.namespace.clone(), it.name.clone())));
+                placed.for_each(|placement| nodes.insert(placement.node));
+            }
+            SLICE => self.inventory.pool_of(&key.name).iter().for_each(|pool| nodes.add_all(&pool.nodes)),
+            _ => {}
         }
     }
 

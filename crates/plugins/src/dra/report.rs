@@ -83,7 +83,7 @@ impl Describe for DynamicResources {
     }
 
     /// Counts each request's first choice, on one card of the model.
-    fn demand(&self, pod: &Pod, _: usize, models: &[&CardReport], cards: &mut [Option<f64>]) {
+    fn demand(&self, pod: &Pod, _: usize, models: &[&CardReport], shares: &mut [Option<CardShare>]) {
         let claims = named_by(pod).filter_map(|name| self.claims.claim(&key_of(pod, name)));
         let specs = claims.filter(|it| it.allocation.is_none()).filter_map(|it| it.spec.as_ref().ok());
         let mut requests: Vec<_> =
@@ -99,7 +99,7 @@ impl Describe for DynamicResources {
             return;
         }
         let budget = Budget::default();
-        for (model, cards) in models.iter().zip(cards) {
+        for (model, total) in models.iter().zip(shares) {
             let Some((layout, card)) = self.example_of(model) else { continue };
             let sizes = requests.iter().filter_map(|request| {
                 let class = self.catalog.classes.get(&request.class)?;
@@ -111,12 +111,13 @@ impl Describe for DynamicResources {
                 };
                 let size = |&at: &usize| {
                     let share = allocator::share_of(&layout.members[at].device, request).ok()?;
-                    Some(model.in_cards(share_of(layout, at, &share)))
+                    Some(share_of(layout, at, &share))
                 };
-                let smallest = card.members.iter().filter(passes).filter_map(size).reduce(f64::min)?;
-                Some(smallest * request.count.unwrap_or(1) as f64)
+                let sizes = card.members.iter().filter(passes).filter_map(size);
+                let smallest = sizes.min_by(|&a, &b| model.in_cards(a).total_cmp(&model.in_cards(b)))?;
+                Some(smallest.times(request.count.unwrap_or(1).try_into().unwrap_or(Amount::MAX)))
             });
-            *cards = sizes.reduce(|a, b| a + b).or(*cards);
+            *total = sizes.reduce(CardShare::plus).or(*total);
         }
     }
 }

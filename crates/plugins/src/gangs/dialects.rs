@@ -15,7 +15,8 @@ pub(super) const MINIMUM_LABELS: [&str; 2] =
     ["pod-group.scheduling.sigs.k8s.io/min-available", "pod-group.scheduling.x-k8s.io/min-available"];
 const KOORDINATOR_NAME: [&str; 1] = ["gang.scheduling.koordinator.sh/name"];
 const KOORDINATOR_MINIMUM: [&str; 1] = ["gang.scheduling.koordinator.sh/min-available"];
-const VOLCANO_NAMES: [&str; 2] = ["scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name"];
+pub(crate) const VOLCANO_NAMES: [&str; 2] =
+    ["scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name"];
 pub(super) const VOLCANO_ROLE: &str = "volcano.sh/task-spec";
 pub(super) const REQUIRED_TOPOLOGY: [&str; 2] =
     ["kueue.x-k8s.io/podset-required-topology", "kai.scheduler/topology-required-placement"];
@@ -76,6 +77,11 @@ pub fn rename_gang(pod: &mut Pod, suffix: &str) -> Option<(Kind, Text)> {
     Some(old)
 }
 
+/// The name of the pod's PodGroup in Volcano's dialect.
+pub(crate) fn volcano_group_of(pod: &Pod) -> Option<&str> {
+    first(&pod.annotations, &VOLCANO_NAMES).map(|(_, name)| name)
+}
+
 /// Where a pod's gang is described.
 pub(super) struct Reference<'a> {
     pub(super) kind: Kind,
@@ -98,7 +104,7 @@ impl<'a> Reference<'a> {
             .or_else(|| first(&pod.labels, &NAME_LABELS).map(|it| stated("label", it)))
             .or_else(upstream)
             .or_else(|| first(&pod.annotations, &KOORDINATOR_NAME).map(|it| stated("annotation", it)))
-            .or_else(|| first(&pod.annotations, &VOLCANO_NAMES).map(|(_, name)| to(VOLCANO_GROUP, name)))
+            .or_else(|| volcano_group_of(pod).map(|name| to(VOLCANO_GROUP, name)))
     }
 
     pub(super) fn gang_name(&self) -> Text {

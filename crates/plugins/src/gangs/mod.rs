@@ -19,6 +19,7 @@ pub use dialects::rename_gang;
 use dialects::{
     MINIMUM_LABELS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, Reference, VOLCANO_ROLE, first, stated_minimum,
 };
+pub(crate) use dialects::{VOLCANO_NAMES, volcano_group_of};
 use jiff::Timestamp;
 pub use objects::VOLCANO_GROUP;
 use objects::{GroupSpec, KINDS, POD_GROUP};
@@ -31,7 +32,7 @@ use crate::{
     config::{Args, Built, per_profile},
     index::replace,
     resource_quota::RESOURCE_QUOTA,
-    words::abridged,
+    words::{abridged, may_not_list},
 };
 
 #[derive(Default)]
@@ -93,9 +94,7 @@ impl Coscheduling {
     fn cure_for_absent(&self, &Reference { kind, part, .. }: &Reference) -> String {
         let create = format!("Create it with apiVersion {}/{}", kind.group, kind.versions[0]);
         match part {
-            _ if self.groups.contains_key(&(kind, Key::FORBIDDEN)) => {
-                format!("Berth may not list {}.{}: apply the role of this release", kind.plural, kind.group)
-            }
+            _ if self.groups.contains_key(&(kind, Key::FORBIDDEN)) => may_not_list(kind),
             Some(part) => format!("{create}, and with the pod group {}", abridged(&part.pod_group)),
             None if kind == POD_GROUP => format!("{create}, or give the pod the label {}", MINIMUM_LABELS[0]),
             None => create,

@@ -26,7 +26,7 @@ use crate::{
 };
 
 const NAME: &str = "InterPodAffinity";
-const NAMESPACE: Kind = Kind::core("Namespace", "namespaces").cluster_wide();
+pub(crate) const NAMESPACE: Kind = Kind::core("Namespace", "namespaces").cluster_wide();
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -7,6 +7,7 @@ mod outcome;
 mod plot;
 mod protocol;
 mod synthetic;
+mod teams;
 mod trace;
 mod world;
 
@@ -18,6 +19,7 @@ pub(super) use berth::submit;
 pub(super) use defragment::Defragment;
 use outcome::Outcome;
 use protocol::{FINAL_LOAD, Order, Workload};
+pub(super) use teams::Teams;
 
 use crate::table;
 

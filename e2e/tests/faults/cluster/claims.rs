@@ -23,6 +23,7 @@ impl World {
     /// The objects of a kind that never changes in a run.
     pub(crate) fn fixed_objects(&self, kind: Kind) -> Vec<Object> {
         let objects = match kind.name {
+            "Queue" => self.tamper_with_queues(crate::state::queues()),
             _ if !self.plan.has_claims => Vec::new(),
             "DeviceClass" => vec![class()],
             "ResourceSlice" => {

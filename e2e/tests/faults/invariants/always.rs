@@ -85,6 +85,7 @@ impl World {
         let (shape, machine) = (self.shapes[&uid], self.machine_named(node));
         let origin = Origin { process: sender.process, is_stray: sender.process < self.processes_started };
         self.origins.insert(uid.clone(), origin);
+        self.check_max(&self.server.pods[name].clone());
         self.count(format_args!("bound: {:?}", shape.hardware));
         if shape.gang.is_some() {
             self.count("bound in a gang");

@@ -41,13 +41,23 @@ impl World {
             unbound.iter().filter(is_rival).filter_map(|other| other.nominated.as_ref()).collect();
         // A started gang preempts only for all the members that it lacks.
         let preempts = needed != Some(1) || shape.gang.is_none();
-        let stays = |other: &Pod| !preempts || self.shapes[&other.uid].priority >= shape.priority;
-        if needed.is_some_and(|needed| self.room_for(shape, &held, stays) >= needed) {
+        let (is_covered, is_within_max) = self.is_within(shape, needed.unwrap_or(1));
+        // Of other teams' pods, only those that have no guarantee at all are counted on here.
+        let stays = |other: &Pod| match self.shapes[&other.uid] {
+            _ if !preempts => true,
+            Shape { team: None, .. } if is_covered => false,
+            Shape { team: Some(team), .. } if Some(team) != shape.team => true,
+            other => other.priority >= shape.priority,
+        };
+        if is_within_max && needed.is_some_and(|needed| self.room_for(shape, &held, stays) >= needed) {
             self.violate(Invariant::BoundIfItFits, shows.clone());
         }
 
         // An error, a wait for a lock or a preemption is out of date by now.
-        let reason = if needed.is_some() { "Unschedulable" } else { "Waiting" };
+        if !is_within_max {
+            self.count("refused at a max");
+        }
+        let reason = if needed.is_some() && is_within_max { "Unschedulable" } else { "Waiting" };
         let told = pod
             .scheduled
             .as_ref()
@@ -64,7 +74,7 @@ impl World {
         } else {
             // A gang's hold is not required: it cannot use room that its own members occupy, which `room_for`
             // counts as free here.
-            !deserves_hold || shape.gang.is_some() || !held.is_empty()
+            !deserves_hold || !is_within_max || shape.gang.is_some() || !held.is_empty()
         };
         if !is_sound {
             self.violate(Invariant::SoundHolds, shows);
@@ -93,7 +103,7 @@ impl World {
     }
 }
 
-/// Compares the pods, where they count, the nodes, and the plugins' accounts of each.
+/// Compares the pods, where they count, the nodes, the plugins' accounts of each, and the teams.
 fn difference(live: &Planner, rebuilt: &Planner, now: Timestamp) -> Option<String> {
     let pods = |planner: &Planner| {
         let cluster = planner.cluster();
@@ -112,7 +122,9 @@ fn difference(live: &Planner, rebuilt: &Planner, now: Timestamp) -> Option<Strin
         nodes.sort_by(|a, b| a.0.cmp(&b.0));
         nodes
     };
-    first_difference(&pods(live), &pods(rebuilt)).or_else(|| first_difference(&nodes(live), &nodes(rebuilt)))
+    first_difference(&pods(live), &pods(rebuilt))
+        .or_else(|| first_difference(&nodes(live), &nodes(rebuilt)))
+        .or_else(|| first_difference(&live.team_usage(), &rebuilt.team_usage()))
 }
 
 fn first_difference<T: PartialEq + std::fmt::Debug>(live: &[T], rebuilt: &[T]) -> Option<String> {

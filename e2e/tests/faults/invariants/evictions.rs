@@ -1,6 +1,6 @@
 //! The checks of each eviction.
 
-use berth_engine::{Eviction, Request};
+use berth_engine::{Eviction, EvictionCause, Request};
 use berth_model::{Phase, Pod};
 
 use crate::{state::Invariant, world::World};
@@ -25,9 +25,15 @@ impl World {
             })
         };
         let is_nominated = |pod: &Pod| pod.node.is_none() && pod.nominated.is_some();
+        let may_reclaim = |pod: &Pod| {
+            let [team, of_victim] = [&pod.uid, &victim.uid].map(|uid| self.shapes[uid].team);
+            team.is_some() && team != of_victim && !matches!(request, Request::Evict { .. })
+        };
         let newcomer = shown
             .pods()
-            .find(|pod| is_nominated(pod) && pod.spec.priority >= least && is_complete(pod))
+            .find(|pod| {
+                is_nominated(pod) && (pod.spec.priority >= least || may_reclaim(pod)) && is_complete(pod)
+            })
             .map(|pod| self.shapes[&pod.uid]);
         match newcomer {
             Some(shape) if shape.gang.is_some() => self.count("evicting while a gang is nominated"),
@@ -36,7 +42,11 @@ impl World {
         }
     }
 
-    pub(crate) fn check_turns(&mut self, Eviction { victim, beneficiary, .. }: Eviction) {
+    pub(crate) fn check_turns(&mut self, Eviction { victim, beneficiary, cause, .. }: Eviction) {
+        self.check_guarantee(&victim, beneficiary.as_ref());
+        if cause == EvictionCause::Guarantee {
+            self.count("reclaimed");
+        }
         let newcomer =
             beneficiary.and_then(|key| self.server.pods.get(&key.name)).map(|pod| self.shapes[&pod.uid]);
         if let Some((loser, winner)) =

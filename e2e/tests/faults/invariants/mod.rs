@@ -6,3 +6,4 @@ mod claims;
 mod evictions;
 mod gangs;
 mod room;
+mod teams;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl World {
-    /// A planner with the default plugins, and with holds and moves if this run uses them.
+    /// A planner with the default plugins, and with holds, moves and teams if this run uses them.
     pub(crate) fn planner(&self) -> Planner {
         let holds = self.plan.holds_room && self.bug != Some(Bug::RoomIsNeverHeld);
         let args = json!({"holdAfterSeconds": holds.then_some(5)});
@@ -27,6 +27,7 @@ impl World {
         let mut plugins = vec![json!({"name": "Coscheduling", "args": args}), devices];
         plugins
             .extend(self.plan.moves_pods.then(|| json!({"name": "Defragment", "args": {"afterSeconds": 2}})));
+        plugins.extend(self.plan.has_teams.then(|| json!({"name": "Teams"})));
         let profile = tree::read_strictly(&json!({"pluginConfig": plugins}));
         let read = |path: &str| Ok((path == "device-config.yaml").then(mig::device_config));
         berth_plugins::assemble(&[profile.unwrap()], &read).unwrap().planner
@@ -93,6 +94,7 @@ impl World {
     }
 
     fn carry_out_actions(&mut self) {
+        self.note_borrowers();
         let actions = self.process.iter_mut().flat_map(|process| process.engine.take_actions());
         let mut writes = Vec::new();
         for action in actions.collect::<Vec<_>>() {

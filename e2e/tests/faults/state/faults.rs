@@ -79,6 +79,7 @@ pub(crate) struct FaultPlan {
     pub(crate) has_priorities: bool,
     pub(crate) has_gangs: bool,
     pub(crate) has_claims: bool,
+    pub(crate) has_teams: bool,
     /// Whether the scheduler is set to hold room for pods that have waited.
     pub(crate) holds_room: bool,
     /// Whether the scheduler is set to move pods, and some pods have a controller that replaces them.
@@ -100,6 +101,8 @@ impl FaultPlan {
             has_gangs: rng.u8(..3) == 0,
             has_claims: bug
                 .map_or(seed % 3 == 2, |bug| matches!(bug, Bug::RivalIsUnseen | Bug::FinalizerIsLost)),
+            has_teams: bug
+                .map_or(seed % 5 < 2, |bug| matches!(bug, Bug::TeamIsUnnoticed | Bug::GuaranteeIsUnseen)),
             holds_room: rng.u8(..4) == 0,
             moves_pods: rng.u8(..3) == 0 || fragments_nodes,
             fragments_nodes,
@@ -127,6 +130,8 @@ pub(crate) enum Bug {
     ReplacementOutranksAll,
     RivalIsUnseen,
     FinalizerIsLost,
+    TeamIsUnnoticed,
+    GuaranteeIsUnseen,
 }
 
 impl Bug {

@@ -26,6 +26,8 @@ pub(crate) struct Shape {
     pub(crate) gang: Option<Gang>,
     /// The number of the ReplicaSet that replaces it once it is evicted.
     pub(crate) owner: Option<u32>,
+    /// An index into [`TEAMS`](super::TEAMS).
+    pub(crate) team: Option<usize>,
 }
 
 /// A gang, whose members all have the same shape.
@@ -66,6 +68,7 @@ impl Shape {
             has_templates: false,
             gang: None,
             owner: None,
+            team: None,
         }
     }
 
@@ -109,6 +112,9 @@ impl Shape {
             base = base
                 .label("pod-group.scheduling.sigs.k8s.io/name", &format!("g{number}"))
                 .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string());
+        }
+        if let Some(team) = self.team {
+            base = base.annotation("scheduling.volcano.sh/queue-name", &format!("q{team}"));
         }
         if let Some(number) = self.owner {
             let owner = json!({"kind": "ReplicaSet", "name": format!("rs{number}"), "controller": true});

@@ -19,6 +19,9 @@ pub(crate) enum Invariant {
     /// No two workloads evict each other in turn.
     NoEvictionCycle,
     MovesKeepBudgets,
+    WithinMax,
+    /// No pod is evicted for another team while its own is within its guarantee.
+    GuaranteesHold,
     OneWriteAtATime,
     /// A gang's first Binding is sent only while its minimum has room.
     GangsStartWhole,

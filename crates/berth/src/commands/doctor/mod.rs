@@ -11,6 +11,7 @@ mod leases;
 mod nodes;
 mod objects;
 mod schedulers;
+mod teams;
 mod webhooks;
 
 use berth_model::{Kind, Object};
@@ -58,6 +59,7 @@ pub(super) fn execute(args: &Doctor, shared: &Shared, config: Config) -> Result<
             nodes::problems(&context, &mut findings);
             cards::check(&context, &mut findings);
             gangs::check(&context, &mut findings);
+            teams::check(&context, &mut findings);
             claims::check(&mut context, &mut findings);
             for plugin in berth_plugins::plugins_with_expiring_tokens() {
                 nodes::token_age(&context, plugin, &mut findings);

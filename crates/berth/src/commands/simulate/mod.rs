@@ -24,6 +24,7 @@ use crate::{
     failure::Result,
     input::{Changes, Manifests},
     output::Printer,
+    views::teams::Team,
 };
 
 pub(super) fn execute(args: &Simulate, shared: &Shared, config: Config) -> Result<()> {
@@ -73,5 +74,6 @@ fn simulate(args: &Simulate, config: Config) -> Result<(LoadedCluster, Report)> 
     pods.extend(rejected.iter().map(|it| report::Row::refused(&it.pod, it.message.clone())));
     loaded.rejected.extend(rejected.into_iter().map(|it| (it.pod.key.clone(), it)));
     let evictions = (args.evict || drain.is_some()).then_some(evictions);
-    Ok((loaded, Report { pods, evictions, drain, fill }))
+    let teams = Team::all(&loaded.planner);
+    Ok((loaded, Report { pods, teams, evictions, drain, fill }))
 }

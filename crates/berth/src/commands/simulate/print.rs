@@ -9,7 +9,10 @@ use berth_model::some_of;
 use serde_json::{Value, json};
 
 use super::report::{Drain, Eviction, Fill, NO_WORKLOAD, Report, Row};
-use crate::output::{self, Printer, Tone};
+use crate::{
+    output::{self, Printer, Tone},
+    views::teams,
+};
 
 /// Prints each warning once for a workload.
 pub(super) fn warnings(report: &Report) {
@@ -26,9 +29,11 @@ pub(super) fn warnings(report: &Report) {
 
 pub(super) fn json(
     printer: &mut Printer,
-    Report { pods, evictions, drain, fill }: &Report,
+    Report { pods, teams, evictions, drain, fill }: &Report,
 ) -> io::Result<()> {
-    let parts = [("evictions", json!(evictions)), ("drain", json!(drain)), ("fill", json!(fill))];
+    let teams = json!((!teams.is_empty()).then_some(teams));
+    let parts =
+        [("evictions", json!(evictions)), ("drain", json!(drain)), ("fill", json!(fill)), ("teams", teams)];
     let head: Value = parts.into_iter().filter(|(_, part)| !part.is_null()).collect();
     printer.json_list(&head, "pods", pods.iter())
 }
@@ -36,7 +41,7 @@ pub(super) fn json(
 /// The answer to a flag's question comes last, where a long list of pods does not hide it.
 pub(super) fn tables(
     printer: &mut Printer,
-    report @ Report { pods, evictions, drain, fill }: &Report,
+    report @ Report { pods, teams, evictions, drain, fill }: &Report,
 ) -> io::Result<()> {
     let mut is_first = true;
     let mut next_part =
@@ -49,6 +54,7 @@ pub(super) fn tables(
     } else if drain.is_none() && fill.is_none() {
         printer.line(report.count())?;
     }
+    teams::table(printer, teams)?;
     match evictions.as_deref() {
         Some([]) if drain.is_none() => {
             next_part(printer).and_then(|()| printer.line("No pod is evicted."))?

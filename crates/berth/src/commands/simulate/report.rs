@@ -7,7 +7,7 @@ use berth_model::{Key, Labels, Pod, Text};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::output::counted;
+use crate::{output::counted, views::teams::Team};
 
 /// The bind time in annotations, 2000-01-01. It is fixed so that every run prints the same bytes.
 const STAMPED_AT: Timestamp = Timestamp::constant(946_684_800, 0);
@@ -18,6 +18,8 @@ pub(super) const NO_WORKLOAD: &str = "single pods";
 pub(super) struct Report {
     /// The pods that needed a node, with the replacements of evicted pods and without the copies of `--fill`.
     pub(super) pods: Vec<Row>,
+    /// As they stand afterwards.
+    pub(super) teams: Vec<Team>,
     pub(super) evictions: Option<Vec<Eviction>>,
     pub(super) drain: Option<Drain>,
     pub(super) fill: Option<Fill>,

@@ -2,11 +2,11 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
-use berth_engine::{Decision, Group, Move, Placed, Plan, Planner};
+use berth_engine::{Decision, Group, Move, Placed, Plan, Planner, TeamOrder};
 use berth_model::{Key, Kind, Object, Pod};
 use indicatif::ProgressBar;
 use jiff::Timestamp;
@@ -27,7 +27,7 @@ pub(super) struct Simulation<'a> {
     /// Those old pods. Nothing recreates one that is evicted first.
     outgoing: HashSet<Key>,
     /// Each turn is one pod or the members of one gang. The last part of the key counts the turns.
-    queue: BTreeMap<(Reverse<i32>, bool, usize), Vec<Pod>>,
+    queue: TeamOrder<(Reverse<i32>, bool, usize)>,
     turns: usize,
     /// The replacements of evicted pods that have no turn yet.
     replacements: Vec<Pod>,
@@ -62,7 +62,7 @@ impl<'a> Simulation<'a> {
             may_evict,
             outgoing: replaces.values().cloned().collect(),
             replaces,
-            queue: BTreeMap::new(),
+            queue: TeamOrder::default(),
             turns: 0,
             replacements: Vec::new(),
             decided: HashMap::new(),
@@ -109,8 +109,8 @@ impl<'a> Simulation<'a> {
     }
 
     fn take_next_turn(&mut self) -> bool {
-        let Some((_, pods)) = self.queue.pop_first() else { return false };
-        self.take_turn(pods);
+        let Some(pods) = self.queue.pop(self.planner) else { return false };
+        self.take_turn(pods.into_iter().map(Arc::unwrap_or_clone).collect());
         self.progress.inc(1);
         true
     }
@@ -152,7 +152,7 @@ impl<'a> Simulation<'a> {
         for pod in pods {
             let own = (Reverse(pod.spec.priority), !self.planner.is_needed_by_started_gang(&pod), self.turns);
             let turn = self.planner.gang_of(&pod).map_or(own, |gang| *of_gang.entry(gang).or_insert(own));
-            self.queue.entry(turn).or_default().push(pod);
+            self.queue.push(turn, Arc::new(pod));
             self.turns += usize::from(turn == own);
         }
         self.progress.set_length(self.turns as u64);

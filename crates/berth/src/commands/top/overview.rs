@@ -12,7 +12,7 @@ use super::{
     measured::Measured,
     nodes::{Card, Gauge, Node, Unbooked, model_of, rounded, unit_of},
 };
-use crate::{cli::Top, output::counted};
+use crate::{cli::Top, output::counted, views::teams::Team};
 
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +24,8 @@ pub(super) struct Overview {
     pub(super) models: Vec<Model>,
     pub(super) namespaces: Vec<Namespace>,
     pub(super) quotas: Vec<Quota>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) teams: Vec<Team>,
     pub(super) pending_pods: Vec<PendingPods>,
     pub(super) pending_cards: Vec<PendingCards>,
     /// `None` without Prometheus.
@@ -188,6 +190,7 @@ impl Overview {
             models: shown.usage.models.iter().zip(shown.unbooked.values()).map(Model::of).collect(),
             namespaces: shown.namespaces().filter(|it| is_in_namespace(&it.namespace)).collect(),
             quotas: quotas.map(Quota::of).collect(),
+            teams: Team::all(planner),
             pending_pods: pending
                 .chunk_by(|a, b| a.key.namespace == b.key.namespace)
                 .map(PendingPods::of)

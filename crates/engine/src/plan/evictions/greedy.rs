@@ -7,6 +7,7 @@ use super::{
     rule::{Cost, Evicting},
 };
 use crate::{
+    cycle::Cycle,
     nodes::{NodeId, NodeSet},
     plan::{
         arrange::{Entry, arrange},
@@ -69,7 +70,11 @@ impl Greedy<'_> {
             }
             let nodes = scope.nodes_for(&trial.cluster, &members.topologies[member]);
             let cycle = members.cycle(trial, member);
-            let free = cycle.feasible_within(trial, &nodes);
+            let mut free = cycle.feasible_within(trial, &nodes);
+            if self.rule.permission.may_displace(trial) && Placed::best(&cycle, trial, &free).is_none() {
+                self.displace(trial, &cycle, &nodes);
+                free = cycle.feasible_within(trial, &nodes);
+            }
             let mut placed = Placed::best(&cycle, trial, &free);
             if let Some(placed) = &placed {
                 trial.add(placed.placement());
@@ -86,6 +91,24 @@ impl Greedy<'_> {
             self.entries[position[member]].placed = placed;
         }
         true
+    }
+
+    /// Takes pods of the member's own team, wherever they run, until it is within the team's max.
+    fn displace(&mut self, trial: &mut Trial, cycle: &Cycle, nodes: &NodeSet) {
+        let mut candidates = BTreeMap::new();
+        while trial.steps() <= self.terms.until
+            && let Some(unit) = Refusal::among(cycle, trial, nodes.clone()).over_max()
+            && let Some(victim) =
+                candidates.entry(unit.clone()).or_insert_with(|| self.rule.displaceable(trial, unit)).pop()
+        {
+            let mut victims = vec![victim];
+            victims.extend(self.rule.companions(&victims));
+            let is_placed = trial.cluster.placement(&victims[0].pod().key).is_some();
+            if is_placed && self.rule.first_forbidden(trial, &victims).is_none() {
+                victims.iter().for_each(|victim| trial.remove(&victim.pod().key));
+                self.rule.taken.extend(victims);
+            }
+        }
     }
 
     fn survey(&mut self, state: &mut State, member: usize, nodes: NodeSet, kinds: usize) -> Survey {

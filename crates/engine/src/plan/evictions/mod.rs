@@ -2,6 +2,7 @@
 //!
 //! There is one search, and causes differ only in their [`Permission`]. From the bottom up:
 //!
+//! - `claimant`: what teams' guarantees allow and forbid;
 //! - `permission`: which pods a cause may take;
 //! - `gang_losses`: what a victim costs its gang;
 //! - `rule`: the order and the cost of the victims on one node, for [`make_room`](super::make_room);
@@ -9,6 +10,7 @@
 //! - `greedy`: building a draft, member by member;
 //! - `search`: the cheapest of several drafts.
 
+mod claimant;
 mod draft;
 mod gang_losses;
 mod greedy;

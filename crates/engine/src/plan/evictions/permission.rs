@@ -6,18 +6,21 @@ use berth_model::{Key, Pod};
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashSet;
 
+use super::claimant::{Claimant, Standing};
 use crate::{
-    framework::{PreemptionMode, PreemptionSettings, RetryHint},
+    cluster::given_up_at,
+    framework::{ClusterEvents, PreemptionMode, PreemptionSettings, RetryHint},
     plan::{
-        make_room::{expected_gone, given_up_at},
+        make_room::expected_gone,
         members::Members,
-        placed::EvictionCause,
+        placed::{EvictionCause, Plan},
     },
     state::State,
 };
 
 pub(in crate::plan) struct Permission {
     grounds: Grounds,
+    pub(super) claimant: Option<Claimant>,
     /// The newcomers' profile, and the lowest priority in their gang.
     profile: usize,
     pub(in crate::plan) priority: i32,
@@ -29,10 +32,12 @@ pub(in crate::plan) struct Permission {
     pub(super) now: Timestamp,
     /// Set once a pod was passed over that the cause alone would allow. It says when that may change.
     withheld: Cell<Option<RetryHint>>,
+    /// Whether such a pod was passed over because a guarantee covers it.
+    has_met_guarantee: Cell<bool>,
 }
 
 enum Grounds {
-    /// The victim's priority is lower.
+    /// The victim's priority is lower, or it borrows what the newcomers' team was promised.
     Priority,
     /// The victim is movable, and gets another place.
     Move {
@@ -49,8 +54,9 @@ impl Permission {
         let profile = members.pods.first().map_or(0, |pod| state.profile_of(pod));
         let PreemptionSettings { mode, min_runtime } = state.preemption_settings(profile);
         let nominations = members.pods.iter().filter_map(|pod| state.nominations.get(&pod.key));
-        Self {
+        let permission = Self {
             grounds: Grounds::Priority,
+            claimant: Claimant::of(state, members),
             profile,
             priority: members.with_their_gang(state).map(|pod| pod.spec.priority).min().unwrap_or(i32::MIN),
             mode,
@@ -59,7 +65,12 @@ impl Permission {
             min_runtime,
             now: members.now,
             withheld: Cell::default(),
+            has_met_guarantee: Cell::default(),
+        };
+        if permission.may_reclaim() {
+            permission.note_guarantee();
         }
+        permission
     }
 
     pub(in crate::plan) fn by_move(state: &State, members: &Members, after: SignedDuration) -> Self {
@@ -91,8 +102,13 @@ impl Permission {
     }
 
     fn has_grounds(&self, state: &State, pod: &Pod) -> bool {
+        let is_outranked = pod.spec.priority < self.priority;
         let Grounds::Move { created, after, underway } = &self.grounds else {
-            return pod.spec.priority < self.priority;
+            return (is_outranked || self.may_reclaim())
+                && match self.standing(state, pod) {
+                    Standing::ByPriority => is_outranked,
+                    standing => standing == Standing::Borrower,
+                };
         };
         // It may have been let in by moving the pod that the newcomer replaces, which must not take that room back.
         let bound = pod.scheduled.as_ref().and_then(|it| it.since);
@@ -104,10 +120,57 @@ impl Permission {
             && state.cluster.gang_of(&pod.key).is_none()
             && state.defragmentation().is_some_and(|it| it.is_movable(pod))
             && !was_let_in
+            && self.standing(state, pod) != Standing::Covered
             && underway.iter().all(|other| other.key != pod.key)
             // An extender cannot be asked about a replacement that does not exist yet.
             && !state.is_filtered_by_extender(pod)
             && state.moves.refused_until(pod, self.now).inspect(|&at| self.withhold(RetryHint::at(Some(at)))).is_none()
+    }
+
+    pub(super) fn standing(&self, state: &State, pod: &Pod) -> Standing {
+        let Some(claimant) = &self.claimant else { return Standing::ByPriority };
+        let standing = claimant.standing(state, pod, self.known_victims.contains(&pod.key));
+        if standing == Standing::Covered {
+            self.note_guarantee();
+        }
+        standing
+    }
+
+    /// Whom a guarantee covers changes with any pod of a team, on any node.
+    pub(super) fn note_guarantee(&self) {
+        self.has_met_guarantee.set(true);
+        self.withhold(RetryHint::on(ClusterEvents::POD_ADDED | ClusterEvents::POD_REMOVED));
+    }
+
+    /// Whether a guarantee has allowed or forbidden anything so far.
+    pub(in crate::plan) fn involves_guarantee(&self) -> bool {
+        self.has_met_guarantee.get()
+    }
+
+    /// Whether a guarantee would cover the newcomers, so that they may take back what other teams borrow.
+    pub(in crate::plan) fn may_reclaim(&self) -> bool {
+        !self.is_move() && self.claimant.as_ref().is_some_and(Claimant::may_reclaim)
+    }
+
+    /// Whether the newcomers' own team has a pod of lower priority.
+    pub(in crate::plan) fn may_displace(&self, state: &State) -> bool {
+        let team = self.claimant.as_ref().filter(|_| !self.is_move()).map(|it| it.team);
+        team.zip(state.teams())
+            .is_some_and(|(team, teams)| teams.account(team).has_priority_below(self.priority))
+    }
+
+    /// Sets the cause of a plan that takes back what was borrowed. It is void if its pods turn out not to be covered.
+    pub(in crate::plan) fn confirm(&self, state: &mut State, mut plan: Plan) -> Option<Plan> {
+        let Some(claimant) = self.claimant.as_ref().filter(|_| self.may_reclaim()) else { return Some(plan) };
+        let victims = plan.evictions.iter().chain(plan.awaits.iter().filter(|pod| pod.preempted));
+        let borrowers = victims.filter(|pod| claimant.standing(state, pod, true) == Standing::Borrower);
+        let borrowers: Vec<_> = borrowers.cloned().collect();
+        if !borrowers.is_empty() && claimant.confirms(state, &plan, &borrowers) {
+            plan.cause = EvictionCause::Guarantee;
+        } else if plan.evictions.iter().any(|pod| pod.spec.priority >= self.priority) {
+            return None;
+        }
+        Some(plan)
     }
 
     /// A pod that is only booked has done no work, so it may lose its booking.
@@ -123,8 +186,9 @@ impl Permission {
     /// When a terminating pod's room is no longer counted on. A pod that may have been evicted for the newcomers is
     /// awaited longer, since giving up on it means evicting twice.
     pub(in crate::plan) fn stuck_at(&self, pod: &Pod) -> Option<Timestamp> {
-        let may_be_ours =
-            pod.spec.priority < self.priority || (self.is_move() && pod.spec.priority == self.priority);
+        let may_be_ours = pod.spec.priority < self.priority
+            || (self.is_move() && pod.spec.priority == self.priority)
+            || (self.may_reclaim() && pod.preempted);
         if may_be_ours { given_up_at(pod) } else { expected_gone(pod) }
     }
 

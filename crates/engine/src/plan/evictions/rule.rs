@@ -7,18 +7,24 @@ use berth_model::{Amount, Key, Pod};
 use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 
-use super::{gang_losses::GangLosses, permission::Permission};
+use super::{claimant::Standing, gang_losses::GangLosses, permission::Permission};
 use crate::{
+    framework::{ClusterEvents, RetryHint},
     nodes::NodeId,
     plan::{
         group::size,
         make_room::{Rule, Victim},
     },
     state::State,
+    teams::{Sum, Unit},
 };
 
 /// As upstream, the search ends once it has found room on this many nodes, or on a tenth of them if that is more.
 const ENOUGH_NODES: usize = 100;
+/// How many of its own team's pods are considered for a pod at the team's max.
+const MOST_DISPLACED: usize = 256;
+/// Looking at the priority of this many pods counts as one step of work.
+const PODS_PER_STEP: usize = 50;
 
 pub(in crate::plan) struct Evicting {
     pub(in crate::plan) permission: Permission,
@@ -50,6 +56,8 @@ pub(super) struct Harm {
     broken_gangs: usize,
     /// Those, and the gangs that lose a member while they are below it already.
     short_gangs: usize,
+    /// Of the victim whose team borrows least.
+    borrowed: Reverse<u64>,
     top_priority: Option<i32>,
     priority_sum: i64,
     pub(super) evictions: usize,
@@ -89,15 +97,25 @@ impl Evicting {
         self.taken.iter().filter(|it| it.gang.as_ref() == Some(gang)).map(|it| &it.pod().key).collect()
     }
 
-    /// Sorts victims in the order in which they are put back: pods under a budget, then the members that a gang needs,
-    /// then the others by priority and age.
+    /// Sorts victims in the order in which they are put back: the pods that a guarantee would come to cover, those under
+    /// a budget, the members that a gang needs, and then the others by their team's borrowing, priority and age.
     pub(super) fn sort(&self, state: &State, victims: &mut [Victim]) {
+        if let Some((claimant, teams)) = self.permission.claimant.as_ref().zip(state.teams())
+            && self.permission.may_reclaim()
+        {
+            for victim in victims.iter_mut() {
+                let borrows = self.permission.standing(state, victim.pod()) == Standing::Borrower;
+                victim.borrowed =
+                    if borrows { teams.borrowed_share(&victim.pod().key, claimant.team).max(1) } else { 0 };
+            }
+        }
         victims.sort_by_cached_key(|victim| {
             let pod = victim.pod();
             let age = (pod.started.unwrap_or(self.permission.now), pod.node.is_none());
             let size = self.takes_largest.then(|| size(pod));
             (
                 pod.deletion.is_some(),
+                victim.borrowed,
                 Reverse(self.priority(pod)),
                 !pod.belongs_to_node(),
                 size,
@@ -134,6 +152,78 @@ impl Evicting {
             (victim.breaks_budget, (victim.gang, victim.breaks_gang)) = (protected, mark);
         }
         victims.sort_by_key(|victim| (!victim.breaks_budget, !victim.breaks_gang));
+
+        if let Some(claimant) = &self.permission.claimant {
+            let in_turn: Vec<_> = victims.iter().rev().map(|it| self.to_judge([it])).collect();
+            let covered = claimant.covered_in_turn(state, &in_turn);
+            victims
+                .iter_mut()
+                .rev()
+                .zip(covered)
+                .for_each(|(victim, covered)| victim.breaks_guarantee = covered);
+            victims.sort_by_key(|victim| !victim.breaks_guarantee);
+        }
+    }
+
+    /// Those of the victims that a guarantee could still save.
+    fn to_judge<'a>(&self, victims: impl IntoIterator<Item = &'a Victim>) -> Vec<&'a Key> {
+        let running = victims.into_iter().map(Victim::pod).filter(|pod| pod.deletion.is_none());
+        running.map(|pod| &pod.key).filter(|key| !self.permission.known_victims.contains(key)).collect()
+    }
+
+    /// A victim that a guarantee covers once the others are gone. The smallest are judged first, since a team may fall
+    /// below its guarantee by its last victim. A gang that goes whole counts as one victim.
+    fn first_covered<'a>(&self, state: &State, victims: &'a [Victim]) -> Option<&'a Victim> {
+        let (claimant, teams) = (self.permission.claimant.as_ref()?, state.teams()?);
+        let mut whole = self.gangs_broken_by(victims);
+        whole.retain(|gang| !self.losses.of(gang).whole.is_empty());
+        let mut units = BTreeMap::<_, Vec<_>>::new();
+        for victim in victims {
+            let gang = victim.gang.as_ref().filter(|gang| whole.contains(gang));
+            units.entry((gang.is_some(), gang.unwrap_or(&victim.pod().key))).or_default().push(victim);
+        }
+        let mut units: Vec<_> = units.into_values().collect();
+        units.sort_by_cached_key(|unit| {
+            let charges = unit.iter().filter_map(|it| teams.charge_of(&it.pod().key));
+            (
+                charges.map(|(_, charge)| charge.amount(&Unit::Cards(None))).sum::<Sum>(),
+                unit.len(),
+                size(unit[0].pod()),
+            )
+        });
+        let in_turn: Vec<_> = units.iter().map(|unit| self.to_judge(unit.iter().copied())).collect();
+        let at = claimant.covered_in_turn(state, &in_turn).into_iter().position(|covered| covered)?;
+        self.permission.note_guarantee();
+        Some(units[at][0])
+    }
+
+    /// The least important running pods of the newcomers' own team that hold some of a unit, in the order of `sort`.
+    pub(super) fn displaceable(&self, state: &State, unit: &str) -> Vec<Victim> {
+        let Some((claimant, teams)) = self.permission.claimant.as_ref().zip(state.teams()) else {
+            return Vec::new();
+        };
+        let mut limits = teams.path(claimant.team).flat_map(|team| &teams.account(team).limits);
+        let Some(unit) = limits.find(|it| it.unit.name() == unit).map(|it| &it.unit) else {
+            return Vec::new();
+        };
+        let holds = |pod: &Pod| {
+            teams.charge_of(&pod.key).is_some_and(|it| it.0 == claimant.team && it.1.amount(unit) > 0)
+        };
+        let outranked = state.cluster.pods().filter(|pod| pod.spec.priority < self.permission.priority);
+        let own = outranked
+            .filter(|pod| pod.deletion.is_none() && holds(pod) && self.permission.may_remove(state, pod));
+        let mut own: Vec<_> = own.filter_map(|pod| state.cluster.placement(&pod.key)).collect();
+        state.count_steps(state.cluster.pods().len() / PODS_PER_STEP + own.len());
+        if own.iter().any(|it| it.sent().is_some()) {
+            self.permission.withhold(RetryHint::on(ClusterEvents::POD_STATUS));
+        }
+        own.retain(|it| it.sent().is_none());
+        own.sort_by_key(|it| {
+            (it.pod.spec.priority, Reverse(it.pod.started.unwrap_or(self.permission.now)), &it.pod.key)
+        });
+        let mut victims: Vec<_> = own.into_iter().take(MOST_DISPLACED).cloned().map(Victim::new).collect();
+        self.sort(state, &mut victims);
+        victims
     }
 
     /// The gangs that are below their minimum with these victims gone, and that the draft has not broken before.
@@ -170,8 +260,10 @@ impl Evicting {
             let protected = self.permission.over_budget(state, self.taken.iter().map(Victim::pod), &pods);
             return victims.iter().zip(protected).find_map(|(victim, protected)| protected.then_some(victim));
         }
-        let gang = self.gangs_broken_by(victims).into_iter().find(|gang| self.losses.of(gang).must_stay)?;
-        victims.iter().find(|victim| victim.gang.as_ref() == Some(gang))
+        match self.gangs_broken_by(victims).into_iter().find(|gang| self.losses.of(gang).must_stay) {
+            Some(gang) => victims.iter().find(|victim| victim.gang.as_ref() == Some(gang)),
+            None => self.first_covered(state, victims),
+        }
     }
 }
 
@@ -207,6 +299,14 @@ impl Rule for Evicting {
                 .count(),
             broken_gangs: short.iter().filter(|gang| !self.losses.of(gang).is_broken_by(&[])).count(),
             short_gangs: short.len(),
+            borrowed: Reverse(
+                victims
+                    .iter()
+                    .filter(|it| it.pod().deletion.is_none())
+                    .map(|it| it.borrowed)
+                    .min()
+                    .unwrap_or(u64::MAX),
+            ),
             top_priority,
             // Shifted, so that one more victim costs more even if its priority is negative.
             priority_sum: evicted().map(|pod| i64::from(self.priority(pod)) + (1 << 31)).sum(),
@@ -218,6 +318,10 @@ impl Rule for Evicting {
             freed: Reverse(evicted().filter(|_| self.takes_largest).map(size).max().unwrap_or_default()),
             start: Reverse(at_top.map(|pod| pod.started.unwrap_or(now)).min().unwrap_or(now)),
         }
+    }
+
+    fn allows(&self, state: &State, victims: &[Victim]) -> bool {
+        self.permission.is_move() || self.first_covered(state, victims).is_none()
     }
 
     fn is_enough(&self, found: usize, Cost { harm, .. }: &Cost) -> bool {

@@ -59,7 +59,6 @@ impl ContainerRequest {
 
     /// The total of taking `share` of each of its cards.
     pub(crate) fn on_all_cards(&self, share: CardShare) -> CardShare {
-        let all = |amount: Amount| amount.saturating_mul(self.cards.try_into().unwrap_or(Amount::MAX));
-        CardShare { slots: all(share.slots), memory: all(share.memory), cores: all(share.cores) }
+        share.times(self.cards.try_into().unwrap_or(Amount::MAX))
     }
 }

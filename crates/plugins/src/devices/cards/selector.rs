@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use berth_engine::names_model;
 use berth_model::Text;
 
 use super::card::Card;
@@ -45,11 +46,11 @@ impl CardSelector {
 
     pub(crate) fn allows_model(&self, card: &Card) -> bool {
         (self.models.is_empty() || self.asks_for_model(card))
-            && !self.barred_models.iter().any(|name| names_model(name, card, self.exact_models))
+            && !self.barred_models.iter().any(|name| names_model(name, &card.model, self.exact_models))
     }
 
     pub(crate) fn asks_for_model(&self, card: &Card) -> bool {
-        self.models.iter().any(|name| names_model(name, card, self.exact_models))
+        self.models.iter().any(|name| names_model(name, &card.model, self.exact_models))
     }
 
     pub(super) fn allows_id(&self, card: &Card) -> bool {
@@ -62,16 +63,6 @@ impl CardSelector {
 
     /// Whether a requested model matches whole words of the card's model, not just a substring.
     pub(crate) fn names_exactly(&self, card: &Card) -> bool {
-        self.models.iter().any(|name| names_model(name, card, true))
+        self.models.iter().any(|name| names_model(name, &card.model, true))
     }
-}
-
-/// Whether `name` occurs in the card's model, ignoring case. With `exact`, only at word boundaries.
-fn names_model(name: &str, card: &Card, exact: bool) -> bool {
-    let (model, name) = (card.model.as_bytes(), name.as_bytes());
-    let in_word = |at: Option<usize>| at.and_then(|at| model.get(at)).is_some_and(u8::is_ascii_alphanumeric);
-    model.windows(name.len().max(1)).enumerate().any(|(at, part)| {
-        part.eq_ignore_ascii_case(name)
-            && !(exact && (in_word(at.checked_sub(1)) || in_word(Some(at + name.len()))))
-    })
 }

@@ -22,6 +22,7 @@ use crate::devices::cards::{CardRequest, CardSelector, ContainerRequest, Family,
 pub(super) const SPEC: VendorSpec = VendorSpec {
     annotations: &[MODELS, BARRED_MODELS, IDS, BARRED_IDS, NUMA, MODES],
     plugin_label: Some("hami-device-plugin"),
+    model_label: Some("nvidia.com/gpu.product"),
     hami_section: Some("nvidia"),
     ..VendorSpec::new(build)
 };

@@ -119,6 +119,8 @@ pub(crate) struct VendorSpec {
     pub(crate) has_bare_lock: bool,
     /// The `app.kubernetes.io/component` label of a plugin that advertises its count before it registers cards.
     pub(crate) plugin_label: Option<&'static str>,
+    /// The node label that names the model, where a plugin for whole devices registers none.
+    pub(crate) model_label: Option<&'static str>,
     /// The namespace and name prefix of the ConfigMaps that list, for one node each, card numbers to leave alone.
     pub(crate) exclusions: Option<(&'static str, &'static str)>,
     /// A command that it looks for in `postStart` hooks, which snapshots must therefore keep.
@@ -147,6 +149,7 @@ impl VendorSpec {
             handover: HandoverKind::NodeLock,
             has_bare_lock: false,
             plugin_label: None,
+            model_label: None,
             exclusions: None,
             hook_command: None,
             expiring_token: None,

@@ -13,6 +13,7 @@ use crate::{
         overview::{Model, Namespace, Overview, PendingPods, Quota, causes},
     },
     output::{Printer, Tone, age, clipped, counted},
+    views::teams,
 };
 
 /// How many namespaces, quotas or idle holders get a row.
@@ -25,6 +26,7 @@ pub(super) fn draw(printer: &mut Printer, overview: &Overview, now: Timestamp) -
         wrapped(printer, Tone::Warning, "", &pending(&overview.pending_pods, now))?;
     }
     models(printer, overview)?;
+    teams::table(printer, &overview.teams)?;
     namespaces(printer, &overview.namespaces)?;
     quotas(printer, &overview.quotas)?;
     overview.idle_holders.iter().try_for_each(|idle| idle_holders(printer, idle))

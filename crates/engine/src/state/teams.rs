@@ -1,0 +1,86 @@
+//! The teams' ledger as a part of the state. With no plugin for teams there is none, and it costs nothing.
+
+use std::{slice, sync::Arc};
+
+use berth_model::Pod;
+
+use super::{State, nominations::Nomination};
+use crate::{
+    nodes::NodeId,
+    teams::{Ledger, Sources, TeamId, TeamState, TeamView},
+};
+
+impl State {
+    pub(crate) fn has_teams(&self) -> bool {
+        self.teams.is_some()
+    }
+
+    pub(crate) fn teams(&self) -> Option<TeamView<'_>> {
+        let TeamState { plugin, ledger } = self.teams.as_ref()?;
+        let sources = self.team_sources(*plugin)?;
+        // Only a change of the state makes it stale, so no other view exists now.
+        if ledger.borrow().is_stale() {
+            let nominated = |pod: &_| Some((&self.nominations.get(pod)?.pod, self.nominated_node(pod)));
+            ledger.borrow_mut().refresh(sources, nominated);
+        }
+        Some(TeamView { ledger: ledger.borrow(), sources, plugin: self.plugins[*plugin].name })
+    }
+
+    /// The teams whose use has changed since the last call.
+    pub(crate) fn take_changed_teams(&mut self) -> Vec<TeamId> {
+        drop(self.teams());
+        self.teams.iter_mut().flat_map(|it| std::mem::take(&mut it.ledger.get_mut().changed)).collect()
+    }
+
+    /// Whether a guarantee would cover the pod, so that it may take back what other teams borrow.
+    pub(crate) fn may_reclaim(&self, pod: &Arc<Pod>) -> bool {
+        self.teams().is_some_and(|teams| !teams.covers(slice::from_ref(pod)).is_empty())
+    }
+
+    /// Whether some placed pod might be evicted for this one, or be awaited by it.
+    pub(crate) fn may_have_victims(&self, pod: &Arc<Pod>) -> bool {
+        self.cluster.has_priority_below(pod.spec.priority)
+            || (self.has_teams() && (self.is_preempting(&pod.key) || self.may_reclaim(pod)))
+    }
+
+    /// Whether `other` must leave a nominated pod's room alone. Between teams a guarantee goes before priority, so that
+    /// the replacement of a victim cannot take the room back.
+    pub(crate) fn keeps_out(&self, nomination: &Nomination, other: &Arc<Pod>) -> bool {
+        let by_guarantee = self.teams().filter(|_| !nomination.is_for_replacement()).and_then(|teams| {
+            let (own, theirs) = (teams.team_of(&nomination.pod), teams.team_of(other));
+            if own == theirs {
+                return None;
+            }
+            let covers = |pod, against, node: Option<NodeId>| {
+                let mut covers = teams.covers(slice::from_ref(pod)).into_iter();
+                covers.any(|(it, cover)| {
+                    node.is_some_and(|node| it.is_on(node)) && !teams.is_within(against, cover)
+                })
+            };
+            let node = self.cluster.node_id(&nomination.node);
+            match teams.nominee(&nomination.pod.key) {
+                Some(nominee) if nominee.cover.is_some_and(|cover| !teams.is_within(theirs, cover)) => {
+                    Some(true)
+                }
+                // A hold evicts nobody, so it gains nothing by a guarantee. It only does not lose to another.
+                None if covers(&nomination.pod, theirs, node) => None,
+                _ => covers(other, own, node).then_some(false),
+            }
+        });
+        by_guarantee.unwrap_or_else(|| nomination.keeps_out(other, &self.cluster))
+    }
+
+    /// Tells the ledger of a change, if there is one.
+    pub(super) fn tell_ledger(&self, change: impl FnOnce(&mut Ledger, Sources)) {
+        if let Some(TeamState { plugin, ledger }) = &self.teams
+            && let Some(sources) = self.team_sources(*plugin)
+        {
+            change(&mut ledger.borrow_mut(), sources);
+        }
+    }
+
+    fn team_sources(&self, plugin: usize) -> Option<Sources<'_>> {
+        let teams = self.plugins[plugin].plugin.extension_points().teams?;
+        Some(Sources { cluster: &self.cluster, plugins: &self.plugins, teams })
+    }
+}

@@ -1,0 +1,67 @@
+//! The ledger together with the plugins that it asks.
+
+use std::{
+    cell::{Ref, RefCell},
+    ops::Deref,
+    sync::Arc,
+};
+
+use berth_model::Pod;
+
+use super::{
+    account::TeamId,
+    ledger::{Ledger, Sources},
+    rules::Choice,
+};
+use crate::framework::NamedPlugin;
+
+pub(crate) struct TeamState {
+    /// The index of the plugin.
+    pub(crate) plugin: usize,
+    /// It catches up when it is read.
+    pub(crate) ledger: RefCell<Ledger>,
+}
+
+impl TeamState {
+    pub(crate) fn of(plugins: &[NamedPlugin]) -> Option<Self> {
+        let plugin = plugins.iter().position(|named| named.plugin.extension_points().teams.is_some())?;
+        Some(Self { plugin, ledger: RefCell::default() })
+    }
+}
+
+/// The ledger, up to date.
+pub(crate) struct TeamView<'a> {
+    pub(crate) ledger: Ref<'a, Ledger>,
+    pub(crate) sources: Sources<'a>,
+    /// The name of the plugin.
+    pub(crate) plugin: &'static str,
+}
+
+impl Deref for TeamView<'_> {
+    type Target = Ledger;
+
+    fn deref(&self) -> &Ledger {
+        &self.ledger
+    }
+}
+
+impl TeamView<'_> {
+    pub(crate) fn team_of(&self, pod: &Pod) -> TeamId {
+        self.sources.team_of(pod)
+    }
+
+    pub(crate) fn choices(&self, pods: &[Arc<Pod>]) -> Vec<Choice<'_>> {
+        self.ledger.choices(self.sources, pods)
+    }
+
+    /// The choices with which a guarantee would cover these unplaced pods of one team, each with the covering team.
+    pub(crate) fn covers(&self, pods: &[Arc<Pod>]) -> Vec<(Choice<'_>, TeamId)> {
+        let team = pods.first().map(|pod| self.team_of(pod));
+        let Some(team) = team.filter(|&team| self.account(team).has_guarantee) else { return Vec::new() };
+        let with_cover = |choice| {
+            let Choice { charges, .. } = &choice;
+            self.would_cover(team, pods, charges).map(|cover| (choice, cover))
+        };
+        self.choices(pods).into_iter().filter_map(with_cover).collect()
+    }
+}

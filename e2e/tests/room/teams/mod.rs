@@ -1,0 +1,5 @@
+//! Sharing the cluster between teams.
+
+mod model;
+mod properties;
+mod server;
