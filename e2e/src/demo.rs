@@ -77,12 +77,21 @@ async fn shared_cards(cluster: &Cluster) -> Agents {
 async fn real_load(cluster: &Cluster) {
     println!("\n== A burst of {BURST} one-CPU pods onto ten-CPU nodes, whose load readings stay frozen\n");
     let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ");
+    let readings = |cpu: f64| {
+        let of_window = |window| {
+            [("cpu", cpu), ("mem", 0.1)]
+                .map(|(name, load)| (format!("{name}_usage_{window}"), format!("{load},{now}")))
+        };
+        let annotations =
+            Value::from_iter(["avg_5m", "max_avg_1h", "max_avg_1d"].into_iter().flat_map(of_window));
+        json!({"metadata": {"annotations": annotations}})
+    };
+    // Once some nodes have readings, a node without them is reported as a problem.
+    for earlier in cluster.list("Node").await {
+        cluster.patch("Node", &text(&earlier["metadata"]["name"]), readings(0.1)).await;
+    }
     let loaded = |(name, load): (&str, f64)| {
-        let node = node(name).cpu("10").label("pool", "web").taint("pool=web:NoSchedule");
-        ["avg_5m", "max_avg_1h", "max_avg_1d"].iter().fold(node, |node, window| {
-            node.annotation(&format!("cpu_usage_{window}"), &format!("{load},{now}"))
-                .annotation(&format!("mem_usage_{window}"), &format!("0.1,{now}"))
-        })
+        node(name).cpu("10").label("pool", "web").taint("pool=web:NoSchedule").with(readings(load))
     };
     cluster.create_all(LOADS.map(loaded)).await;
     let names: Vec<_> = (0..BURST).map(|index| format!("burst-{index}")).collect();

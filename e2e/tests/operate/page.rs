@@ -69,7 +69,7 @@ async fn a_simulation_shows_what_changed_and_what_would_place_the_rest() {
     browser.open(berth("simulate running.yaml --drain gpu-2 -o html").await.success()).await;
     assert!(browser.texts(".answer").await[0].starts_with("Draining gpu-2 would evict 2 pods"));
     assert_eq!(
-        browser.texts("#evicted .entry > *, #placed .entry > *").await.join(" "),
+        browser.texts(".lists tbody tr > *").await.join(" "),
         "research/train-0 drain gpu-2 Pending serving/embed-0 drain gpu-2 placed on gpu-3 serving/embed-0 gpu-3"
     );
     assert_eq!(browser.texts(".node h3").await, ["gpu-2 cordoned changed", "gpu-3 changed", "gpu-1"]);

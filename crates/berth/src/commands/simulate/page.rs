@@ -1,46 +1,47 @@
 //! Prints `top`'s page for the cluster as it is afterwards, with what changed.
 
-use std::{io, path::PathBuf};
+use std::{collections::HashSet, io, path::PathBuf};
 
-use berth_model::Key;
 use maud::{Markup, html};
 
 use super::report::{Eviction, Report};
 use crate::{
     cluster::LoadedCluster,
-    commands::top::{Changes, Page, finder, first_rows},
+    commands::top::{Changes, Page, finder, table},
 };
 
 pub(super) fn print(mut loaded: LoadedCluster, report: &Report, files: &[PathBuf]) -> io::Result<()> {
-    let (placed, refused): (Vec<_>, Vec<_>) = report.pods.iter().partition(|row| row.node.is_some());
-    let pending = refused.iter().filter_map(|row| {
+    let cluster = loaded.planner.cluster();
+    let pending = report.pods.iter().filter(|row| row.node.is_none()).filter_map(|row| {
         let rejected = loaded.rejected.get(&row.key()).map(|it| &it.pod);
-        rejected.or_else(|| Some(loaded.planner.cluster().pod(&row.key())?)).cloned()
+        rejected.or_else(|| Some(cluster.pod(&row.key())?)).cloned()
     });
-    let copies = report.fill.iter().flat_map(|fill| &fill.pods).cloned();
-    let placed: Vec<_> = placed.iter().map(|row| row.key()).chain(copies).collect();
-    let node_of = |pod: &Key| loaded.planner.cluster().pod(pod).and_then(|pod| pod.node.clone());
+    let copies = report.fill.iter().flat_map(|fill| &fill.pods);
+    let copies = copies.filter_map(|pod| Some((pod.clone(), cluster.pod(pod)?.node.clone()?)));
+    let placed: Vec<_> =
+        report.pods.iter().filter_map(|row| Some((row.key(), row.node.clone()?))).chain(copies).collect();
     let evictions = report.evictions.as_deref().unwrap_or_default();
 
-    let placements = placed.iter().map(|pod| {
-        html! { th scope="row" { (finder(&pod.to_string())) } td { (finder(&node_of(pod).unwrap_or_default())) } }
-    });
+    let placements = placed
+        .iter()
+        .map(|(pod, node)| html! { th scope="row" { (finder(&pod.to_string())) } td { (finder(node)) } });
     let lists = html! {
         @if !evictions.is_empty() {
             section #evicted {
                 h2 { "Evicted " small { (evictions.len()) } }
-                .panel { (first_rows("Pod", &["From", "Then"], evictions.iter().map(eviction))) }
+                .panel { (table("Pod", &["From", "Then"], evictions.iter().map(eviction))) }
             }
         }
         @if !placed.is_empty() {
             section #placed {
                 h2 { "Placed " small { (placed.len()) ", marked + on their cards" } }
-                .panel { (first_rows("Pod", &["Node"], placements)) }
+                .panel { (table("Pod", &["Node"], placements)) }
             }
         }
     };
-    let nodes = placed.iter().filter_map(node_of).chain(evictions.iter().map(|it| it.node.clone())).collect();
-    let changes = Changes { answers: answers(report), lists, nodes, pods: placed.into_iter().collect() };
+    let (pods, mut nodes): (_, HashSet<_>) = placed.into_iter().unzip();
+    nodes.extend(evictions.iter().map(|it| it.node.clone()));
+    let changes = Changes { answers: answers(report), lists, pods, nodes };
     Page::of_simulation(&loaded, files, pending.collect(), changes).print(&mut loaded)
 }
 

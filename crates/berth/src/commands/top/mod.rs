@@ -15,7 +15,7 @@ use berth_model::{some_of, tree};
 use jiff::{SignedDuration, Timestamp};
 use measured::Measured;
 use overview::{Overview, is_of_model};
-pub(super) use page::{Changes, Page, finder, first_rows};
+pub(super) use page::{Changes, Page, finder, table};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{

@@ -134,6 +134,12 @@ pub(super) fn causes<'a>(counts: impl IntoIterator<Item = (&'a str, usize)>) -> 
 }
 
 impl Overview {
+    pub(super) fn largest_namespaces(&self) -> Vec<&Namespace> {
+        let mut largest: Vec<_> = self.namespaces.iter().collect();
+        largest.sort_by(|a, b| b.booked_cards.total_cmp(&a.booked_cards));
+        largest
+    }
+
     /// Such as `10 nodes (1 cordoned)`.
     pub(super) fn node_count(&self) -> String {
         let nodes = counted(self.node_counts.values().sum(), "node");

@@ -27,7 +27,7 @@ pub(super) fn draw(printer: &mut Printer, overview: &Overview, now: Timestamp) -
     }
     models(printer, overview)?;
     teams::table(printer, &overview.teams)?;
-    namespaces(printer, &overview.namespaces)?;
+    namespaces(printer, &overview.largest_namespaces())?;
     quotas(printer, &overview.quotas)?;
     overview.idle_holders.iter().try_for_each(|idle| idle_holders(printer, idle))
 }
@@ -102,9 +102,7 @@ fn models(printer: &mut Printer, Overview { models, pending_cards, .. }: &Overvi
     Ok(())
 }
 
-fn namespaces(printer: &mut Printer, namespaces: &[Namespace]) -> io::Result<()> {
-    let mut largest: Vec<_> = namespaces.iter().collect();
-    largest.sort_by(|a, b| b.booked_cards.total_cmp(&a.booked_cards));
+fn namespaces(printer: &mut Printer, largest: &[&Namespace]) -> io::Result<()> {
     let rows = largest.iter().map(|it| {
         let memory = if it.memory > 0 { format!("{} {}", it.memory, it.unit) } else { "-".into() };
         let (namespace, family) = (clipped(&it.namespace, 24), clipped(&it.family, 16));

@@ -1,11 +1,11 @@
-//! The lists beside the nodes. The search hides each entry of class `entry` that it does not match.
+//! The lists beside the nodes. The search hides each row, and each element of class `entry`, that it does not match.
 
 use berth_model::{Pod, Text};
 use indicatif::ProgressIterator;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::tables::{finder, first_rows};
+use super::tables::{finder, table};
 use crate::{
     cluster::LoadedCluster,
     commands::top::{idle::IdleHolders, measured::percent},
@@ -109,7 +109,10 @@ pub(super) fn idle_holders(idle: &IdleHolders) -> Markup {
     html! {
         section #idle {
             h2 { "Idle holders" }
-            .panel { p { (idle.headline()) } (first_rows("Pod", &["Node", "Booked", "Peak load"], rows)) }
+            .panel {
+                p { (idle.headline()) }
+                @if !idle.pods.is_empty() { (table("Pod", &["Node", "Booked", "Peak load"], rows)) }
+            }
         }
     }
 }

@@ -18,7 +18,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub(crate) use nodes::Changes;
 use nodes::NodeData;
 use ring::digest::{SHA256, digest};
-pub(crate) use tables::{finder, first_rows};
+pub(crate) use tables::{finder, table};
 
 use super::{
     measured::Measured,

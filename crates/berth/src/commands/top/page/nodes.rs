@@ -123,9 +123,7 @@ impl<'a> NodeData<'a> {
     pub(super) fn of(overview: &'a Overview, changes: &'a Changes) -> Self {
         let (nodes, namespaces, states, shares) = Default::default();
         let mut data = Self { changes, nodes, namespaces, states, shares };
-        let mut largest: Vec<_> = overview.namespaces.iter().collect();
-        largest.sort_by(|a, b| b.booked_cards.total_cmp(&a.booked_cards));
-        largest.iter().for_each(|it| _ = data.namespaces.add(&it.namespace));
+        overview.largest_namespaces().iter().for_each(|it| _ = data.namespaces.add(&it.namespace));
 
         overview.nodes.iter().for_each(|node| data.add_node(node));
         if !overview.cluster_cards.is_empty() {

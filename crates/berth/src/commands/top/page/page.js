@@ -125,7 +125,7 @@ function refresh() {
   /** @type {(text: () => string) => boolean} */
   const matches = (text) => words.every((word) => text().includes(word));
   found = nodes.filter((it, at) => (!tag || it.tags.includes(tag)) && matches(() => (texts ??= nodes.map(textOf))[at]));
-  for (const entry of document.querySelectorAll(".entry")) {
+  for (const entry of document.querySelectorAll(".entry, .lists tbody tr")) {
     entry.toggleAttribute("hidden", !matches(() => (entry.textContent ?? "").toLowerCase()));
   }
   grid?.replaceChildren();

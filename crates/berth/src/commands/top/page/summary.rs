@@ -1,5 +1,6 @@
 //! The cluster at a glance. Amounts are in cards.
 
+use berth_model::Text;
 use maud::{Markup, html};
 
 use super::{
@@ -17,7 +18,7 @@ pub(super) fn draw(overview: &Overview, data: &NodeData) -> Markup {
         .tables {
             @if !overview.models.is_empty() { (models(overview)) }
             .stack {
-                @if !overview.namespaces.is_empty() { (namespaces(&overview.namespaces, data)) }
+                @if !overview.namespaces.is_empty() { (namespaces(&overview.largest_namespaces(), data)) }
                 @if !overview.quotas.is_empty() { (quotas(&overview.quotas)) }
             }
         }
@@ -32,45 +33,44 @@ fn totals(
     let whole: usize = models.iter().map(|it| it.idle_cards).sum();
     let asked = rounded(pending_cards.iter().map(|it| it.cards).sum());
     let total = |kind: &str, name: &str, value: f64, remark: String| {
-        html! { div { dt { @if !kind.is_empty() { i.key.(kind) {} } (name) } dd { b { (value) } (remark) } } }
+        html! { div { dt { @if !kind.is_empty() { i.key.(kind) {} } (name) } dd { b { (short(value)) } (remark) } } }
     };
     html! {
         dl.totals {
             (total("", "Cards", sum(|it| it.cards as f64), format!("on {}", overview.node_count())))
             (total("booked", "Booked", sum(|it| it.booked_cards), match idle_holders {
-                Some(idle) => format!("{} idle for {}", idle.booked_cards(), idle.window()),
+                Some(idle) => format!("{} seen idle for {}", short(idle.booked_cards()), idle.window()),
                 None => "promised to pods".into(),
             }))
             (total("free", "Free", sum(|it| it.free_cards), format!("{whole} of them whole")))
             (total("stranded", "Stranded", sum(|it| it.stranded_cards), "memory out of reach".into()))
             (total("blocked", "Blocked", sum(|it| it.blocked() as f64), "take no new pods".into()))
-            (total("", "Pending pods", pending as f64, format!("asking for {}", in_words(asked))))
+            (total("", "Pending pods", pending as f64, format!("asking for {}", in_words(short(asked)))))
         }
     }
 }
 
 fn models(Overview { models, pending_cards, .. }: &Overview) -> Markup {
-    let pending = |family, model| {
-        pending_cards.iter().find(|it| it.family == family && it.model.as_deref() == model).map(|it| it.cards)
+    let pending = |family: &Text, model: Option<&Text>| {
+        pending_cards.iter().find(|it| it.family == *family && it.model.as_ref() == model).map(|it| it.cards)
     };
     let headings = ["Cards", "Booked", "Free", "Stranded", "Blocked", "Pending", "Most free"];
-    let rows = html! {
-        @for of_family in models.chunk_by(|a, b| a.family == b.family) {
-            @let family = of_family[0].family.as_str();
-            @for it in of_family {
-                tr {
-                    th scope="row" { (finder(&it.model)) (model_bar(it)) }
-                    @for cards in [it.cards as f64, it.booked_cards, it.free_cards, it.stranded_cards] { (number(cards)) }
-                    (number(it.blocked() as f64))
-                    (number(pending(family, Some(it.model.as_str())).unwrap_or(0.0)))
-                    td { @if it.memory.total > 0 { (it.largest_free) " " (it.unit) } }
-                }
-            }
-            @if let Some(cards) = pending(family, None) {
-                tr { th.dim scope="row" { "any " bdi { (family) } } td colspan="5" {} (number(cards)) td {} }
-            }
+    let row = |it: &Model| {
+        let asked = pending(&it.family, Some(&it.model)).unwrap_or(0.0);
+        let amounts =
+            [it.cards as f64, it.booked_cards, it.free_cards, it.stranded_cards, it.blocked() as f64, asked];
+        html! {
+            th scope="row" { (finder(&it.model)) (model_bar(it)) }
+            @for cards in amounts { (cell(cards)) }
+            td { @if it.memory.total > 0 { (it.largest_free) " " (it.unit) } }
         }
     };
+    let rows = models.chunk_by(|a, b| a.family == b.family).flat_map(|of_family| {
+        let family = &of_family[0].family;
+        let any =
+            |cards| html! { th.dim scope="row" { "any " (family) } td colspan="5" {} (cell(cards)) td {} };
+        of_family.iter().map(row).chain(pending(family, None).map(any))
+    });
     html! {
         section.panel {
             (table("Model", &headings, rows))
@@ -94,39 +94,37 @@ fn model_bar(it: &Model) -> Markup {
     }
 }
 
-fn namespaces(namespaces: &[Namespace], data: &NodeData) -> Markup {
-    let mut largest: Vec<_> = namespaces.iter().collect();
-    largest.sort_by(|a, b| b.booked_cards.total_cmp(&a.booked_cards));
-    let rows = html! {
-        @for it in &largest {
-            tr {
-                th scope="row" {
-                    (finder(&it.namespace))
-                    .meter aria-hidden="true" {
-                        i.held data-hue=[data.position(&it.namespace)] style=(width(it.booked_cards, largest[0].booked_cards)) {}
-                    }
-                }
-                td { (it.family) } td { (it.pods) } (number(it.booked_cards))
+fn namespaces(namespaces: &[&Namespace], data: &NodeData) -> Markup {
+    let rows = namespaces.iter().map(|it| {
+        let share = width(it.booked_cards, namespaces[0].booked_cards);
+        html! {
+            th scope="row" {
+                (finder(&it.namespace))
+                .meter aria-hidden="true" { i.held data-hue=[data.position(&it.namespace)] style=(share) {} }
             }
+            td { (it.family) } td { (it.pods) } (cell(it.booked_cards))
         }
-    };
+    });
     html! { section.panel { (table("Namespace", &["Family", "Pods", "Booked"], rows)) } }
 }
 
 fn quotas(quotas: &[Quota]) -> Markup {
-    let rows = html! {
-        @for Quota { namespace, name, resource, unit, booked, allowed } in quotas {
-            tr {
-                th scope="row" { (namespace) "/" (name) br; small { (resource) } }
-                td { (booked) "/" (allowed) " " (unit) }
-            }
+    let rows = quotas.iter().map(|Quota { namespace, name, resource, unit, booked, allowed }| {
+        html! {
+            th scope="row" { (namespace) "/" (name) " " br; small { (resource) } }
+            td { (booked) "/" (allowed) " " (unit) }
         }
-    };
+    });
     html! { section.panel { (table("Quota", &["Booked"], rows)) } }
 }
 
-fn number(cards: f64) -> Markup {
-    html! { td.dim[cards == 0.0] { (cards) } }
+/// Hundredths only clutter a large amount.
+fn short(cards: f64) -> f64 {
+    if cards >= 100.0 { cards.round() } else { cards }
+}
+
+fn cell(cards: f64) -> Markup {
+    html! { td.dim[cards == 0.0] { (short(cards)) } }
 }
 
 fn width(part: f64, all: f64) -> String {
