@@ -103,7 +103,8 @@ impl Page {
                     holders += 1;
                 }
                 cards.push(json!({
-                    "id": id, "index": index, "count": 10, "devmem": memory, "devcore": 100, "type": model, "health": true,
+                    "id": id, "index": index, "count": 10, "devmem": memory, "devcore": 100,
+                    "type": model, "health": true,
                 }));
             }
             let machine = node(&name).resource("nvidia.com/gpu", &(10 * CARDS).to_string());

@@ -81,6 +81,15 @@ async fn a_simulation_shows_what_changed_and_what_would_place_the_rest() {
 }
 
 #[tokio::test]
+async fn teams_are_shown_with_what_they_borrow() {
+    let browser = Browser::start().await;
+    browser.open(berth("top --from teams.yaml --config ../teams.yaml -o html").await.success()).await;
+    let cells = browser.texts("#teams tbody tr > *").await.join(" ");
+    assert_eq!(cells, "product 2 - 0 0 1 research 2 4 4 2 0 <none> - - 0 0 0");
+    assert_eq!(browser.texts("#teams .meter .borrowed").await.len(), 1);
+}
+
+#[tokio::test]
 async fn it_follows_the_colour_scheme_and_fits_a_narrow_window() {
     let browser = Browser::start().await;
     browser.open(berth("top --from messy.yaml -o html").await.success()).await;

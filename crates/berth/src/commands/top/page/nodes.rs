@@ -225,7 +225,7 @@ pub(super) fn draw(data: &NodeData) -> Markup {
                     label { input type="radio" name="tag" value=(name); (name) " " span.dim { (count) } }
                 }
             }
-            noscript { p { "The nodes are drawn by a script, which this viewer does not run. Open the file in a browser." } }
+            noscript { p { "This viewer does not run the script that draws the nodes. Open the file in a browser." } }
             #grid {}
             button #more type="button" hidden { "Show more nodes" }
         }

@@ -1,5 +1,6 @@
 //! The cluster at a glance. Amounts are in cards.
 
+use berth_engine::{Figure, TeamAmount, TeamUsage};
 use berth_model::Text;
 use maud::{Markup, html};
 
@@ -11,12 +12,16 @@ use crate::commands::top::{
     nodes::{in_words, rounded},
     overview::{Model, Namespace, Overview, Quota},
 };
+use crate::views::teams::Team;
 
 pub(super) fn draw(overview: &Overview, data: &NodeData) -> Markup {
     html! {
         (totals(overview))
         .tables {
-            @if !overview.models.is_empty() { (models(overview)) }
+            .stack.wide {
+                @if !overview.models.is_empty() { (models(overview)) }
+                @if !overview.teams.is_empty() { (teams(&overview.teams)) }
+            }
             .stack {
                 @if !overview.namespaces.is_empty() { (namespaces(&overview.largest_namespaces(), data)) }
                 @if !overview.quotas.is_empty() { (quotas(&overview.quotas)) }
@@ -85,10 +90,47 @@ fn models(Overview { models, pending_cards, .. }: &Overview) -> Markup {
 fn model_bar(it: &Model) -> Markup {
     let others = [("stranded", it.stranded_cards), ("blocked", it.blocked_unbooked), ("free", it.free_cards)];
     let booked = it.cards as f64 - others.iter().map(|(_, cards)| cards).sum::<f64>();
+    meter([("booked", booked)].into_iter().chain(others), it.cards as f64)
+}
+
+/// A bar of which each part has a class and an amount. The figures beside it say the same.
+fn meter(parts: impl IntoIterator<Item = (&'static str, f64)>, all: f64) -> Markup {
     html! {
         .meter aria-hidden="true" {
-            @for (kind, cards) in [("booked", booked)].into_iter().chain(others).filter(|(_, cards)| *cards >= 0.01) {
-                i.(kind) style=(width(cards, it.cards as f64)) {}
+            @for (kind, cards) in parts { @if cards >= 0.01 { i.(kind) style=(width(cards, all)) {} } }
+        }
+    }
+}
+
+/// A row for each team's cards, and one for each other resource that it names.
+fn teams(teams: &[Team]) -> Markup {
+    let value = |it: &Option<Figure>| it.as_ref().map_or(0.0, |it| it.value);
+    let cards = teams.iter().filter_map(|team| team.0.amounts.first());
+    let most = cards.map(|it| it.used.value.max(value(&it.guarantee))).fold(0.0, f64::max);
+    let row = |TeamUsage { name, depth, waiting_pods, .. }: &TeamUsage, is_cards: bool, it: &TeamAmount| {
+        let (used, borrowed) = (it.used.value, value(&it.borrowed));
+        let parts =
+            [("booked", used - borrowed), ("borrowed", borrowed), ("free", value(&it.guarantee) - used)];
+        let figures = [it.guarantee.as_ref(), it.max.as_ref(), Some(&it.used), it.borrowed.as_ref()];
+        html! {
+            th scope="row" style=(format!("padding-left:{depth}em")) {
+                @if is_cards { (name) (meter(parts, most)) } @else { small { (name) ": " (it.name) } }
+            }
+            @for figure in figures {
+                td.dim[figure.is_none_or(|it| it.value == 0.0)] { (figure.map_or("-", |it| &it.text)) }
+            }
+            td { @if is_cards { (waiting_pods) } }
+        }
+    };
+    let rows = teams
+        .iter()
+        .flat_map(|Team(team)| team.amounts.iter().enumerate().map(move |(at, it)| row(team, at == 0, it)));
+    html! {
+        section.panel #teams {
+            (table("Team", &["Guarantee", "Max", "Used", "Borrowed", "Waiting pods"], rows))
+            p.note {
+                "Cards: " i.key.booked {} "used within the guarantee, " i.key.borrowed {} "borrowed, "
+                i.key.free {} "guaranteed and not used."
             }
         }
     }
