@@ -6,7 +6,6 @@
 mod advisors;
 mod api;
 mod client;
-mod compact;
 mod driver;
 mod election;
 mod events;

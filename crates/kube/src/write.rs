@@ -7,14 +7,12 @@ use berth_model::{Key, Kind, Pod};
 use bytes::Bytes;
 use http::{Method, header::CONTENT_TYPE};
 use jiff::Timestamp;
-use kube::Resource;
 use serde_json::{Value, json};
 
 use crate::{
     Api, ApiError,
-    api::{EVICTION, JSON},
+    api::{EVICTION, JSON, collection},
     client::body::SendIf,
-    compact::{Compact, Others},
     election::Leadership,
     health::Health,
 };
@@ -124,8 +122,7 @@ impl Call {
 
     fn path(&self, served: Kind) -> String {
         let Key { namespace, name } = &self.key;
-        let collection =
-            Compact::<Others>::url_path(&served, Some(namespace.as_str()).filter(|it| !it.is_empty()));
+        let collection = collection(served, Some(namespace.as_str()).filter(|it| !it.is_empty()));
         match (self.verb, self.subresource) {
             (Verb::Create, "") => collection,
             (_, subresource) => format!("{collection}/{name}{subresource}"),

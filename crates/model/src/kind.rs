@@ -1,5 +1,7 @@
 //! Kinds of objects.
 
+use crate::protobuf::schema::{self, Shape};
+
 /// A kind of object and where the API serves it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
@@ -28,6 +30,15 @@ impl Kind {
     /// A namespaced kind at version `v1`.
     pub const fn grouped(group: &'static str, name: &'static str, plural: &'static str) -> Self {
         Self { name, group, versions: &["v1"], plural, namespaced: true, is_optional: false }
+    }
+
+    /// The fields that are read of it, if it can be read from protobuf.
+    pub fn protobuf(self) -> Option<&'static Shape> {
+        match self {
+            Self::POD => Some(&schema::POD),
+            Self::NODE => Some(&schema::NODE),
+            _ => None,
+        }
     }
 
     #[must_use]

@@ -1,4 +1,4 @@
-//! Kubernetes objects reduced to what scheduling reads, and their decoding from JSON.
+//! Kubernetes objects reduced to what scheduling reads, and their decoding from JSON and protobuf.
 //!
 //! This crate is internal to Berth: its interface may change in any release.
 
@@ -9,6 +9,7 @@ mod metadata;
 mod node;
 mod object;
 mod pod;
+pub mod protobuf;
 mod quantity;
 mod resources;
 mod selector;

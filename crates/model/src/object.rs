@@ -1,9 +1,13 @@
-//! Objects of any kind, and their decoding from JSON.
+//! Objects of any kind, and their decoding.
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Key, Kind, Metadata, Node, Pod, Text, tree};
+use crate::{
+    Key, Kind, Metadata, Node, Pod, Text,
+    protobuf::{Malformed, Message},
+    tree,
+};
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -49,11 +53,22 @@ impl Object {
             Kind::NODE => serde_json::from_str(json).map(Self::Node),
             _ => Ok(Self::other(kind, json)),
         };
-        decoded.unwrap_or_else(|_| {
-            // `tree::read` is slower, but it accepts null lists and its errors name the field.
-            let value = serde_json::from_str(json).unwrap_or_default();
-            Self::from_value(kind, &value).unwrap_or_else(|fault| Self::unreadable(kind, &value, &fault))
-        })
+        decoded.unwrap_or_else(|_| Self::salvage(kind, &serde_json::from_str(json).unwrap_or_default()))
+    }
+
+    /// As [`Object::from_json`], for a pod or a node. It fails only if the encoding itself is broken.
+    pub fn from_protobuf(kind: Kind, bytes: &[u8]) -> Result<Self, Malformed> {
+        let message = Message::new(bytes, kind.protobuf().ok_or(Malformed)?);
+        let decoded = match kind {
+            Kind::POD => Deserialize::deserialize(message).map(Self::Pod),
+            _ => Deserialize::deserialize(message).map(Self::Node),
+        };
+        decoded.or_else(|_| Ok(Self::salvage(kind, &Value::deserialize(message).map_err(|_| Malformed)?)))
+    }
+
+    /// `tree::read` is slower, but it accepts null lists and its errors name the field.
+    fn salvage(kind: Kind, value: &Value) -> Self {
+        Self::from_value(kind, value).unwrap_or_else(|fault| Self::unreadable(kind, value, &fault))
     }
 
     /// Decodes an object from a file.

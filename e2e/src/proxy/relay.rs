@@ -4,7 +4,9 @@ use anyhow::{Result, bail};
 use bytes::Bytes;
 use futures::io::AsyncBufReadExt;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, TRANSFER_ENCODING};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER, TRANSFER_ENCODING,
+};
 use http::{Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -62,6 +64,14 @@ async fn relay(request: Request<Incoming>, upstream: Client, state: Shared) -> R
 
     head.headers.remove(HOST);
     head.headers.remove(ACCEPT_ENCODING);
+    // The rules work on text, so the server is left to answer in JSON.
+    if head
+        .headers
+        .get(ACCEPT)
+        .is_some_and(|it| it.as_bytes().starts_with(b"application/vnd.kubernetes.protobuf"))
+    {
+        head.headers.remove(ACCEPT);
+    }
     let (mut head, body) = upstream.send(Request::from_parts(head, body.into())).await?.into_parts();
     if let Some((_, Fault::DropReply)) = rule {
         bail!("the reply is dropped");

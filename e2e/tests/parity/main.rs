@@ -14,3 +14,4 @@ mod random;
 mod scenarios;
 mod victims;
 mod volumes;
+mod wire;

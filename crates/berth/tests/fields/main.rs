@@ -7,7 +7,7 @@ mod probe;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_model::{tree, yaml};
+use berth_model::{Kind, tree, yaml};
 use k8s_openapi::api::core::v1 as core;
 use probe::struct_at;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -91,6 +91,17 @@ fn every_field_is_listed_as_read_or_irrelevant() {
         missing.is_empty() && wrong.is_empty(),
         "pod_and_node.yaml must say, if it is so: {missing:#?}\nIt must not say: {wrong:#?}"
     );
+}
+
+#[test]
+fn every_field_that_is_read_has_a_protobuf_number() {
+    let has_number = |field: &Field| {
+        let kind = [Kind::POD, Kind::NODE].into_iter().find(|kind| kind.name == field.kind).unwrap();
+        field.path.iter().try_fold(kind.protobuf().unwrap(), |shape, name| shape.field(name)).is_some()
+    };
+    let lost = fields().into_iter().filter(|field| field.is_read && !has_number(field));
+    let lost: Vec<_> = lost.map(|field| format!("{}.{}", field.kind, field.path.join("."))).collect();
+    assert!(lost.is_empty(), "add these to protobuf/schema.rs: {lost:#?}");
 }
 
 #[test]

@@ -27,6 +27,9 @@ use tokio::time::{Instant, timeout};
 use crate::{client::errors::describe, metrics::Requests};
 
 pub(crate) const JSON: &str = "application/json";
+pub(crate) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+/// A server that has no protobuf for a kind answers in JSON.
+pub(crate) const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
 pub(crate) const EVICTION: &str = "/eviction";
 
 /// Longer than an admission webhook's default timeout of ten seconds, so that the server can report a dead webhook.
@@ -67,6 +70,14 @@ impl Connection {
 /// The server's host and port, without any password that the URL contains.
 fn host(server: &Uri) -> String {
     server.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default().into()
+}
+
+/// The path of a kind's objects, at its first version.
+pub(crate) fn collection(kind: Kind, namespace: Option<&str>) -> String {
+    let root = if kind.group.is_empty() { "api" } else { "apis/" };
+    let version = kind.versions.first().unwrap_or(&"");
+    let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+    format!("/{root}{}/{version}/{scope}{}", kind.group, kind.plural)
 }
 
 impl Api {

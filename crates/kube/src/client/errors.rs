@@ -23,7 +23,6 @@ const CERTIFICATE_CURES: [(&str, &str); 3] = [
 
 pub(crate) fn describe(error: &kube::Error) -> String {
     match error {
-        kube::Error::Api(status) => format!("{} (HTTP {})", status.message.trim(), status.code),
         kube::Error::Service(cause) => causes(&**cause),
         kube::Error::HyperError(cause) => causes(cause),
         other => causes(other),

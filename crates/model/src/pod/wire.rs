@@ -1,5 +1,5 @@
-//! Decodes a pod from the API's JSON. It applies the server's defaults, so that a manifest that was never applied
-//! gives the same pod.
+//! Decodes a pod from JSON or protobuf. It applies the server's defaults, so that a manifest that was never applied
+//! gives the same pod. A new field also needs its number in `protobuf/schema.rs`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,6 +1,7 @@
 //! Random clusters. Each is small and uses few names, so that its rules interact.
 
 mod generator;
+mod oddities;
 mod pods;
 mod storage;
 
@@ -32,6 +33,13 @@ impl RandomCluster {
     /// A cluster without storage, so that no pod needs a controller before it can be bound.
     pub(crate) fn without_storage(seed: u64) -> Self {
         Self::new(seed, false)
+    }
+
+    /// A cluster with storage, and this many more pods that have the fields which the others lack.
+    pub(crate) fn with_oddities(seed: u64, pods: usize) -> Self {
+        let (mut cluster, generator) = (Self::with_storage(seed), Generator(Rng::with_seed(!seed).into()));
+        cluster.objects.extend((0..pods).map(|index| generator.odd_pod(index)));
+        cluster
     }
 
     fn new(seed: u64, has_storage: bool) -> Self {
