@@ -91,6 +91,30 @@ impl NodeSet {
         }
         Self(selected)
     }
+
+    /// The members whose entry in `column` passes `test`. A test without branches is vectorised, so it may also be
+    /// called for nodes outside the set.
+    #[inline]
+    #[must_use]
+    pub fn select_from<T: Copy>(&self, column: &PerNode<T>, test: impl Fn(T) -> bool) -> NodeSet {
+        let mut selected = FixedBitSet::with_capacity(self.0.len());
+        for stride in self.strides() {
+            let mut passed = 0;
+            if let (Some(values), true) = (column.stride(stride), stride.is_dense()) {
+                // Sixteen at a time is what the compiler vectorises best.
+                for (index, values) in values.as_chunks::<16>().0.iter().enumerate() {
+                    let bits = (0..16).fold(0, |bits, at| bits | u16::from(test(values[at])) << at);
+                    passed |= Block::from(bits) << (16 * index);
+                }
+            } else {
+                stride
+                    .members()
+                    .for_each(|node| passed |= Block::from(test(column[node])) << (node.0 % STRIDE));
+            }
+            selected.as_mut_slice()[stride.first / STRIDE] = passed & stride.block;
+        }
+        Self(selected)
+    }
 }
 
 pub(crate) const STRIDE: usize = Block::BITS as usize;
@@ -103,8 +127,15 @@ pub(crate) struct Stride {
 }
 
 impl Stride {
-    pub(crate) fn len(self) -> usize {
-        self.block.count_ones() as usize
+    #[inline]
+    pub(crate) fn is_full(self) -> bool {
+        self.block == Block::MAX
+    }
+
+    /// Whether working on all its indexes is quicker than picking out its members.
+    #[inline]
+    pub(crate) fn is_dense(self) -> bool {
+        self.is_full() || self.block.count_ones() as usize > STRIDE / 4
     }
 
     pub(crate) fn members(self) -> impl Iterator<Item = NodeId> {
@@ -227,5 +258,17 @@ mod tests {
         let selected = set(&members).select(|node| node.0 % 3 != 2);
         members.retain(|member| member % 3 != 2);
         assert_eq!(ids(&selected), members);
+    }
+
+    #[test]
+    fn selecting_from_a_column_equals_testing_each_member() {
+        // Strides that are sparse, full and dense, and then one that the column does not reach.
+        let members = set(&Vec::from_iter([3, 5].into_iter().chain(64..170).chain(640..700)));
+        let mut column = PerNode::<usize>::default();
+        (0..200).for_each(|index| column[NodeId(index)] = index % 3);
+        for wanted in 0..3 {
+            let plainly = members.select(|node| column[node] == wanted);
+            assert_eq!(ids(&members.select_from(&column, |value| value == wanted)), ids(&plainly));
+        }
     }
 }

@@ -42,6 +42,8 @@ struct Slot {
     name: Text,
     node: Option<Box<Node>>,
     pods: Vec<Arc<Pod>>,
+    /// Those of `pods` that are not bound yet.
+    booked: Vec<Key>,
     terminating_pods: usize,
 }
 
@@ -66,6 +68,10 @@ impl Cluster {
     /// The pods that are bound or booked there and have not finished. Every trial may change their order.
     pub fn pods_on(&self, id: NodeId) -> &[Arc<Pod>] {
         &self.slots[id].pods
+    }
+
+    pub(crate) fn booked_on(&self, id: NodeId) -> &[Key] {
+        &self.slots[id].booked
     }
 
     pub(crate) fn has_terminating_pod(&self, id: NodeId) -> bool {
@@ -171,6 +177,9 @@ impl Cluster {
     pub(crate) fn remove_placement(&mut self, key: &Key) -> Option<Placement> {
         let placement = self.pods.get_mut(key)?.placement.take()?;
         self.slots[placement.node].pods.retain(|pod| !Arc::ptr_eq(pod, &placement.pod));
+        if placement.pod.node.is_none() {
+            self.slots[placement.node].booked.retain(|booked| booked != key);
+        }
         self.slots[placement.node].terminating_pods -= usize::from(placement.pod.deletion.is_some());
         let priority = placement.pod.spec.priority;
         if *self.priorities.entry(priority).and_modify(|count| *count -= 1).or_default() == 0 {
@@ -182,6 +191,9 @@ impl Cluster {
     pub(crate) fn add_placement(&mut self, placement: Placement) {
         if let Some(record) = self.pods.get_mut(&placement.pod.key) {
             self.slots[placement.node].pods.push(placement.pod.clone());
+            if placement.pod.node.is_none() {
+                self.slots[placement.node].booked.push(placement.pod.key.clone());
+            }
             self.slots[placement.node].terminating_pods += usize::from(placement.pod.deletion.is_some());
             *self.priorities.entry(placement.pod.spec.priority).or_default() += 1;
             record.placement = Some(placement);

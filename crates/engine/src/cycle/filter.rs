@@ -124,7 +124,7 @@ impl Cycle<'_> {
         state.count_steps(std::mem::take(&mut candidates.steps));
     }
 
-    /// Runs the cacheable plugins on the nodes that have changed. Returns the nodes that pass their filters.
+    /// Runs the cacheable filters on the nodes that have changed. Returns the nodes that pass them.
     fn refresh_cache(&self, state: &mut State) -> NodeSet {
         let mut entry = state.cache.take(&self.pod.spec, self.profile, &self.class, state.cluster.nodes());
         let stale = std::mem::take(&mut entry.stale);
@@ -132,8 +132,6 @@ impl Cycle<'_> {
         self.run_filters(state, Plugins::Cacheable, &mut candidates);
         entry.passed.remove_all(&stale);
         entry.passed.add_all(&candidates.nodes);
-        entry.scores.reset(&candidates.nodes);
-        self.score(state, Plugins::Cacheable, &candidates.nodes, &mut entry.scores);
         let passed = entry.passed.clone();
         state.cache.put(entry);
         passed

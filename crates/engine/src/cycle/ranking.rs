@@ -44,6 +44,14 @@ impl Ranking {
         self.highest = Some(highest.into_iter().fold(OUT, f64::max));
     }
 
+    /// Those of `nodes` that are still candidates. They must all have been at first.
+    pub(super) fn leading(&self, nodes: NodeSet) -> NodeSet {
+        match self.highest {
+            Some(highest) => nodes.select(|node| self.sums[node.0] == highest),
+            None => nodes,
+        }
+    }
+
     pub(super) fn best(&self, tie_break: &TieBreak) -> Option<NodeId> {
         let (highest, mut best_node, mut best_value) = (self.highest?, None, 0);
         for (index, (&sum, &name)) in self.sums.iter().zip(tie_break.cluster.name_hashes()).enumerate() {

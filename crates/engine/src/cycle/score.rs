@@ -11,8 +11,8 @@ use crate::{
 };
 
 impl Cycle<'_> {
-    /// The node to take. `feasible` must come from the last call of [`Cycle::feasible`], whose cached scores it uses.
-    pub(crate) fn select(&self, state: &State, feasible: &NodeSet) -> Option<NodeId> {
+    /// The node to take.
+    pub(crate) fn select(&self, state: &mut State, feasible: &NodeSet) -> Option<NodeId> {
         if feasible.len() < 2 {
             return feasible.iter().next();
         }
@@ -28,7 +28,17 @@ impl Cycle<'_> {
         }
         let mut ranking = Ranking::among(feasible);
         self.tiers(state, feasible).iter().for_each(|tier| ranking.keep_highest(&[tier]));
-        ranking.keep_highest(&[&state.cache.latest()?.scores, &fresh]);
+
+        // A cacheable score does not depend on the other nodes, so only those that the tiers have left need one.
+        let mut entry = state.cache.take(&self.pod.spec, self.profile, &self.class, state.cluster.nodes());
+        let mut unscored = feasible.clone();
+        unscored.remove_all(&entry.scored);
+        let unscored = ranking.leading(unscored);
+        entry.scores.reset(&unscored);
+        self.score(state, Plugins::Cacheable, &unscored, &mut entry.scores);
+        entry.scored.add_all(&unscored);
+        ranking.keep_highest(&[&entry.scores, &fresh]);
+        state.cache.put(entry);
         ranking.best(&self.tie_break(state))
     }
 

@@ -2,9 +2,6 @@
 
 use crate::nodes::{NodeId, NodeSet, PerNode, STRIDE};
 
-/// With more members than this, scoring a whole stride is quicker than picking them out.
-const WORTH_A_STRIDE: usize = STRIDE / 4;
-
 /// What decides for a tiered pod before the weighted sum does, most important first.
 ///
 /// Differences in packing are too small to survive being added to other scores.
@@ -45,8 +42,7 @@ impl Scores {
         score: impl Fn(T, T) -> f64,
     ) {
         for stride in nodes.strides() {
-            let (Some(a), Some(b), true) =
-                (first.stride(stride), second.stride(stride), stride.len() > WORTH_A_STRIDE)
+            let (Some(a), Some(b), true) = (first.stride(stride), second.stride(stride), stride.is_dense())
             else {
                 stride.members().for_each(|node| self.add(node, score(first[node], second[node])));
                 continue;
@@ -54,7 +50,7 @@ impl Scores {
             let mut scores = [0.0; STRIDE];
             (0..STRIDE).for_each(|at| scores[at] = self.weight * score(a[at], b[at]));
             let totals = self.per_node.stride_mut(stride);
-            if stride.len() == STRIDE {
+            if stride.is_full() {
                 totals.iter_mut().zip(&scores).for_each(|(total, score)| *total += score);
             } else {
                 stride.members().for_each(|node| totals[node.0 % STRIDE] += scores[node.0 % STRIDE]);

@@ -80,7 +80,7 @@ impl Placed {
         Self { pod: cycle.pod.clone(), node, node_name: state.cluster.node_name(node).clone(), assignment }
     }
 
-    /// The cycle's pod on the best of the nodes from [`Cycle::feasible`].
+    /// The cycle's pod on the best of the nodes where it fits.
     pub(super) fn best(cycle: &Cycle, state: &mut State, feasible: &NodeSet) -> Option<Self> {
         let mut node = cycle.select(state, feasible)?;
         if state.has_teams() && cycle.within_max(state, node.into()).is_empty() {

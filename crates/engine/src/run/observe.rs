@@ -42,8 +42,8 @@ impl Engine {
         }
         for node in nodes.iter() {
             self.work.push(Task::Reconcile(node));
-            for booked in self.planner.cluster().pods_on(node).iter().filter(|pod| pod.node.is_none()) {
-                self.queue.revisit(&booked.key, &mut self.work);
+            for booked in self.planner.cluster().booked_on(node) {
+                self.queue.revisit(booked, &mut self.work);
             }
         }
         // A pod that has had no attempt yet may still use what is reserved for it.

@@ -25,9 +25,11 @@ pub(crate) struct CacheEntry {
     spec: Arc<PodSpec>,
     profile: usize,
     class: PodClass,
-    /// The nodes for which `passed` and `scores` are out of date.
+    /// The nodes for which `passed` is out of date.
     pub(crate) stale: NodeSet,
     pub(crate) passed: NodeSet,
+    /// The nodes for which `scores` is up to date.
+    pub(crate) scored: NodeSet,
     pub(crate) scores: Scores,
 }
 
@@ -45,17 +47,24 @@ impl ReplicaCache {
         all: &NodeSet,
     ) -> CacheEntry {
         let changed = std::mem::take(&mut self.changed);
-        self.entries.iter_mut().for_each(|entry| entry.stale.add_all(&changed));
+        if !changed.is_empty() {
+            self.entries.iter_mut().for_each(|entry| entry.stale.add_all(&changed));
+        }
         let is_same =
             |it: &CacheEntry| Arc::ptr_eq(&it.spec, spec) && (it.profile, &it.class) == (profile, class);
         match self.entries.iter().rposition(is_same) {
-            Some(at) => self.entries.remove(at),
+            Some(at) => {
+                let mut entry = self.entries.remove(at);
+                entry.scored.remove_all(&entry.stale);
+                entry
+            }
             None => CacheEntry {
                 spec: spec.clone(),
                 profile,
                 class: class.clone(),
                 stale: all.clone(),
                 passed: NodeSet::default(),
+                scored: NodeSet::default(),
                 scores: Scores::default(),
             },
         }

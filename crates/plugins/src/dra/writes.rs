@@ -88,7 +88,8 @@ impl DynamicResources {
         let mut claims = self.usable_claims(pod).map_err(|reason| BindStep::Abort(reason.summary))?;
         if !claims.iter().any(|(name, ..)| extended::recorded(pod) == Some(name)) {
             let served = extended::served(pod, &self.catalog);
-            let wanted = booked.cluster.node(node).and_then(|node| ExtendedClaim::on(pod, node, &served));
+            let node = (!served.is_empty()).then(|| booked.cluster.node(node)).flatten();
+            let wanted = node.and_then(|node| ExtendedClaim::on(pod, node, &served));
             claims.extend(self.prepare_extended(booked, pod, wanted)?);
         }
         // Nothing is written until all the claims can be.

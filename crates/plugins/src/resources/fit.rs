@@ -107,7 +107,7 @@ impl Filter for NodeResourcesFit {
         // A node reports every resource that it lacks, so each is checked on all the nodes that came in.
         let nodes = candidates.nodes().clone();
         let pods = &self.requests.column(PODS).usage;
-        candidates.reject(nodes.select(|node| pods[node].free() < 1), |_| {
+        candidates.reject(nodes.select_from(pods, |usage| usage.lacks(1)), |_| {
             Reason::new("Too many pods")
                 .detail("The pod needs a node that is below its limit on pods")
                 .retry_on(ClusterEvents::POD_REMOVED)
@@ -117,7 +117,7 @@ impl Filter for NodeResourcesFit {
         let is_counted = |name| !settings.ignores(name) && !cycle.class.ignored_resources.contains(name);
         for (resource, need) in cycle.pod.spec.requests.amounts().filter(|(name, _)| is_counted(name)) {
             let column = self.requests.column(resource);
-            let mut short = nodes.select(|node| column.usage[node].free() < need);
+            let mut short = nodes.select_from(&column.usage, |usage| usage.lacks(need));
             if cycle.class.supplied_resources.contains(resource) {
                 short = short.select(|node| column.usage[node].allocatable > 0);
             }

@@ -18,9 +18,9 @@ pub(super) struct Column {
     pub(super) float_usage: PerNode<FloatUsage>,
     /// The nodes whose allocatable lists the resource, even as zero.
     pub(super) listed: NodeSet,
-    /// The sum of requests on each node that has any, in a type that cannot overflow, so that removing a pod exactly
-    /// undoes adding it.
-    exact_used: FxHashMap<NodeId, i128>,
+    /// The requests that `usage` leaves out: all on a node that does not list the resource, and what would overflow
+    /// on one that does. With them, removing a pod exactly undoes adding it.
+    excess: FxHashMap<NodeId, i128>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,6 +33,14 @@ impl Usage {
     /// What is left, which is negative on an overcommitted node. Neither term is negative, so this cannot overflow.
     pub(super) fn free(self) -> Amount {
         self.allocatable - self.used
+    }
+
+    /// Whether less than `need` is free. It tests signs, since baseline x86-64 cannot compare these in a vector. The
+    /// second difference can wrap only if the first is negative.
+    #[inline]
+    pub(super) fn lacks(self, need: Amount) -> bool {
+        let spare = self.allocatable - need;
+        (spare | spare.wrapping_sub(self.used)) < 0
     }
 }
 
@@ -67,9 +75,8 @@ impl ResourceTable {
         for name in old.into_iter().chain(new).flat_map(|node| node.allocatable.names()) {
             let listing = new.filter(|node| node.allocatable.get(name).is_some());
             self.update(name, |column| {
-                let allocatable = listing.map_or(0, |node| node.allocatable.amount(name));
-                column.write(id, allocatable, column.exact_used.get(&id).copied().unwrap_or(0));
                 column.listed.set(id, listing.is_some());
+                column.write(id, listing.map_or(0, |node| node.allocatable.amount(name)), 0);
             });
         }
     }
@@ -82,33 +89,36 @@ impl ResourceTable {
         sign: i128,
     ) {
         for (name, amount) in requests {
-            self.update(name, |column| {
-                let sum = column.exact_used.entry(node).or_default();
-                *sum += sign * i128::from(amount);
-                let used = *sum;
-                if used == 0 {
-                    column.exact_used.remove(&node);
-                }
-                if column.listed.contains(node) {
-                    column.write(node, column.usage[node].allocatable, used);
-                }
-            });
+            let change = sign * i128::from(amount);
+            self.update(name, |column| column.write(node, column.usage[node].allocatable, change));
         }
     }
 
     fn update(&mut self, resource: &Text, change: impl FnOnce(&mut Column)) {
-        let column = self.columns.entry(resource.clone()).or_default();
+        let column = match self.columns.get_mut(resource) {
+            Some(column) => column,
+            None => self.columns.entry(resource.clone()).or_default(),
+        };
         change(column);
-        if column.exact_used.is_empty() && column.listed.is_empty() {
+        if column.excess.is_empty() && column.listed.is_empty() {
             self.columns.remove(resource);
         }
     }
 }
 
 impl Column {
-    fn write(&mut self, node: NodeId, allocatable: Amount, used: i128) {
-        let used = used.try_into().unwrap_or(Amount::MAX);
-        self.usage[node] = Usage { allocatable, used };
-        self.float_usage[node] = FloatUsage { allocatable: allocatable as f64, used: used as f64 };
+    /// Sets what a node has, and adds `change` to its requests.
+    fn write(&mut self, node: NodeId, allocatable: Amount, change: i128) {
+        let old = self.usage[node];
+        let excess = if self.excess.is_empty() { None } else { self.excess.remove(&node) };
+        let total = i128::from(old.used) + excess.unwrap_or(0) + change;
+        let used = if self.listed.contains(node) { total.try_into().unwrap_or(Amount::MAX) } else { 0 };
+        if total != used.into() {
+            self.excess.insert(node, total - i128::from(used));
+        }
+        if (old.allocatable, old.used) != (allocatable, used) {
+            self.usage[node] = Usage { allocatable, used };
+            self.float_usage[node] = FloatUsage { allocatable: allocatable as f64, used: used as f64 };
+        }
     }
 }
