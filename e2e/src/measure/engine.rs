@@ -63,7 +63,7 @@ impl EngineAlone {
     }
 
     /// Measures pods per second for GPU slices, on nodes with eight cards.
-    fn slice_rates(&self) -> [(&'static str, f64); 3] {
+    fn slice_rates(&self) -> [(&'static str, f64); 4] {
         let (mut planner, now) = (planner(), Timestamp::now());
         let machine = |index| {
             let machine = nvidia(&workload::node_name(index), NvidiaVersion::V2_9).cards(8, 16000);
@@ -72,7 +72,8 @@ impl EngineAlone {
         self.fill(machine, |object| planner.apply(object, now));
         let replica = |index| SLICES[index / REPLICAS % SLICES.len()];
         let alike = self.slice_rate(&mut planner, replica);
-        let unique = self.slice_rate(&mut planner, |index| 1000 + index * 7919 % 15000);
+        let differing = |index| 1000 + index * 7919 % 15000;
+        let unique = self.slice_rate(&mut planner, differing);
         for index in 0..self.nodes.get() {
             let oddity = pod(&format!("oddity-{index}")).cpu(&format!("{}m", 1 + index % 8000));
             planner.apply(decode(oddity.on(&workload::node_name(index))), now);
@@ -81,6 +82,7 @@ impl EngineAlone {
             ("GPU slices, 100 of each", alike),
             ("GPU slices, every pod differs", unique),
             ("GPU slices, every node differs", self.slice_rate(&mut planner, replica)),
+            ("GPU slices, every node and pod differs", self.slice_rate(&mut planner, differing)),
         ]
     }
 

@@ -11,7 +11,6 @@ use crate::binary;
 use crate::wait::within;
 use crate::{Cluster, table};
 
-const ANSWER_DELAY: Duration = Duration::from_millis(50);
 const SLICES_ON_ONE_NODE: usize = 40;
 const LIMIT: Duration = Duration::from_secs(300);
 
@@ -22,6 +21,9 @@ pub struct Slices {
     nodes: NonZeroUsize,
     #[arg(long, default_value = "1000")]
     pods: NonZeroUsize,
+    /// How many milliseconds a plugin takes for a pod. The default is the real plugin's time in a burst.
+    #[arg(long, default_value = "400")]
+    handover_ms: u64,
 }
 
 struct Measurement {
@@ -38,16 +40,20 @@ impl Slices {
     pub(super) async fn run(self) {
         binary::path().await;
         let (nodes, pods) = (self.nodes.get(), self.pods.get());
+        let delay = Duration::from_millis(self.handover_ms);
         let berth = async |cluster: &Cluster| cluster.berth().spawn().await;
-        let many = measure("berth", nodes, pods, berth).await;
-        let bare =
-            measure("bare replay", nodes, pods, async |cluster| replay::run(cluster, &many.placements).await)
-                .await;
-        let one = measure("berth, one node", 1, SLICES_ON_ONE_NODE, berth).await;
+        let many = measure("berth", nodes, pods, delay, berth).await;
+        let bare = measure("bare replay", nodes, pods, delay, async |cluster| {
+            replay::run(cluster, &many.placements).await
+        })
+        .await;
+        let one = measure("berth, one node", 1, SLICES_ON_ONE_NODE, delay, berth).await;
 
-        println!("\nSlices onto eight-card nodes whose plugins answer in {ANSWER_DELAY:?}\n");
+        println!("\nSlices onto eight-card nodes whose plugins answer in {delay:?}\n");
         let laps = [("bare replay", &bare), ("berth", &many), ("berth, one node", &one)];
-        table::print(["CONTENDER", "SLICES", "NODES USED", "SECONDS", "SLICES/S", "EVENTS"], laps.map(row));
+        let columns =
+            ["CONTENDER", "SLICES", "NODES USED", "MOST ON A NODE", "SECONDS", "SLICES/S", "EVENTS"];
+        table::print(columns, laps.map(row));
         println!(
             "\nBerth hands over at {:.0}% of the rate of the bare replay.",
             100.0 * bare.seconds / many.seconds
@@ -65,13 +71,14 @@ async fn measure<T>(
     name: &str,
     nodes: usize,
     pods: usize,
+    delay: Duration,
     launch: impl AsyncFnOnce(&Cluster) -> T,
 ) -> Measurement {
     eprintln!("{name}: creating {nodes} nodes and {pods} pods");
     let cluster = Cluster::private().await;
     let machine = |index| {
         let machine = nvidia(&workload::node_name(index), NvidiaVersion::V2_9).cards(8, 16000);
-        machine.node(|_| workload::worker(index)).answer_delay(ANSWER_DELAY)
+        machine.node(|_| workload::worker(index)).answer_delay(delay)
     };
     let agents = Agents::start(&cluster, (0..nodes).map(machine)).await;
     let slice = |index| {
@@ -97,11 +104,12 @@ async fn measure<T>(
     }
 }
 
-fn row((name, measure): (&str, &Measurement)) -> [String; 6] {
+fn row((name, measure): (&str, &Measurement)) -> [String; 7] {
     [
         name.to_owned(),
         measure.pods.to_string(),
         measure.placements.len().to_string(),
+        measure.placements.values().map(Vec::len).max().unwrap_or(0).to_string(),
         format!("{:.2}", measure.seconds),
         format!("{:.0}", measure.pods as f64 / measure.seconds),
         measure.events.to_string(),

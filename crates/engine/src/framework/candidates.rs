@@ -45,6 +45,11 @@ impl Candidates {
         &self.nodes
     }
 
+    /// The nodes for a filter to narrow by itself, if no reasons are recorded in this pass.
+    pub fn without_reasons(&mut self) -> Option<&mut NodeSet> {
+        self.rejections.is_none().then_some(&mut self.nodes)
+    }
+
     /// Counts a filter's own search towards the limits on work. A step takes about a microsecond.
     pub fn count_steps(&mut self, steps: usize) {
         self.steps += steps;

@@ -36,6 +36,12 @@ pub trait Plugin {
         false
     }
 
+    /// Whether this key of a node or a placed pod only tracks the hand-over of devices, and so frees no room. Each pod
+    /// of a burst changes several, and only the refused pods that wait for a hand-over are retried for that.
+    fn tracks_handover(&self, key: &str) -> bool {
+        false
+    }
+
     /// The keys that a pod's author may write for it. A pod with a key that only resembles one gets a warning.
     /// They are read again after [`Affects::PodsAndNodes`].
     fn request_keys(&self) -> Vec<RequestKey> {

@@ -13,7 +13,7 @@ bitflags::bitflags! {
         /// A pod came to a node. A change of a pod's size, labels or annotations is a removal and an addition.
         const POD_ADDED = 1 << 2;
         const POD_REMOVED = 1 << 3;
-        /// A placed pod's status changed.
+        /// A placed pod's status changed, or a [hand-over](crate::Plugin::tracks_handover) took a step.
         const POD_STATUS = 1 << 4;
         /// An object of some plugin's watch changed.
         const OBJECT = 1 << 5;

@@ -65,6 +65,18 @@ impl Engine {
         if (booking.checked..due).contains(&now) && cluster.gang_of(&pod.key).is_none() {
             match cluster.placement(&pod.key).map(|booked| self.planner.pre_bind(booked, now)) {
                 Some(BindStep::Wait { .. }) => return self.work.push_by(Task::Advance(key), due),
+                // When a node's lock comes free, all that wait there want it, and the first one's write takes it.
+                Some(BindStep::Write(patch))
+                    if !self.writes.is_free(
+                        patch.kind,
+                        &patch.key,
+                        Task::Advance(key),
+                        now,
+                        &mut self.work,
+                    ) =>
+                {
+                    return self.work.push_by(Task::Advance(key), due);
+                }
                 Some(BindStep::Abort(cause)) => return self.fail(key, "Preparing", &cause, false, now),
                 _ => {}
             }

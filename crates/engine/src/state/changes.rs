@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use berth_model::{Container, Key, Node, Pod, Role, is_extended};
+use berth_model::{Container, Key, Labels, Node, Role, is_extended};
 
-use crate::{cluster::Placement, framework::ClusterEvents, nodes::NodeSet};
+use crate::{
+    cluster::Placement,
+    framework::{ClusterEvents, NamedPlugin},
+    nodes::NodeSet,
+};
 
 /// What has changed since the engine last looked.
 #[derive(Default)]
@@ -19,37 +23,55 @@ pub(crate) struct Changes {
     pub(crate) unbooked: BTreeSet<Key>,
 }
 
-pub(super) fn pod_events(old: Option<&Placement>, new: Option<&Placement>) -> ClusterEvents {
-    fn room(pod: &Pod) -> impl PartialEq {
+/// Whether they are equal but for the keys that track a hand-over.
+fn are_alike(a: &Labels, b: &Labels, plugins: &[NamedPlugin]) -> bool {
+    let counts = |(key, _): &(&str, &str)| !plugins.iter().any(|named| named.plugin.tracks_handover(key));
+    a == b || a.iter().filter(counts).eq(b.iter().filter(counts))
+}
+
+pub(super) fn pod_events(
+    old: Option<&Placement>,
+    new: Option<&Placement>,
+    plugins: &[NamedPlugin],
+) -> ClusterEvents {
+    fn room(Placement { pod, node, .. }: &Placement) -> impl PartialEq {
         // An init container that has finished frees its share of a device.
         let asks_for_device = |it: &Container| it.requests.names().any(|name| is_extended(name));
         let has_freed = pod.initialized
             && pod.spec.containers.iter().any(|it| it.role == Role::Init && asks_for_device(it));
-        (&pod.spec, &pod.labels, &pod.annotations, pod.deletion, &pod.unreadable, has_freed)
+        (node, &pod.spec, pod.deletion, &pod.unreadable, has_freed)
     }
-    match (old, new) {
-        (None, None) => ClusterEvents::empty(),
-        (None, Some(_)) => ClusterEvents::POD_ADDED,
-        (Some(_), None) => ClusterEvents::POD_REMOVED,
-        (Some(old), Some(new)) if old.node == new.node && room(&old.pod) == room(&new.pod) => {
-            ClusterEvents::POD_STATUS
-        }
-        (Some(_), Some(_)) => ClusterEvents::POD_ADDED | ClusterEvents::POD_REMOVED,
+    let (old, new) = match (old, new) {
+        (None, None) => return ClusterEvents::empty(),
+        (None, Some(_)) => return ClusterEvents::POD_ADDED,
+        (Some(_), None) => return ClusterEvents::POD_REMOVED,
+        (Some(old), Some(new)) => (old, new),
+    };
+    if room(old) != room(new)
+        || !are_alike(&old.pod.labels, &new.pod.labels, plugins)
+        || !are_alike(&old.pod.annotations, &new.pod.annotations, plugins)
+    {
+        ClusterEvents::POD_ADDED | ClusterEvents::POD_REMOVED
+    } else if old.pod.labels != new.pod.labels {
+        // Another pod's affinity may select any label.
+        ClusterEvents::POD_ADDED | ClusterEvents::POD_STATUS
+    } else {
+        ClusterEvents::POD_STATUS
     }
 }
 
-pub(super) fn node_events(old: Option<&Node>, new: Option<&Node>) -> ClusterEvents {
+pub(super) fn node_events(old: Option<&Node>, new: Option<&Node>, plugins: &[NamedPlugin]) -> ClusterEvents {
     fn shape(node: &Node) -> impl PartialEq {
         let Node {
             labels, taints, unschedulable, capacity, allocatable, declared_features, unreadable, ..
         } = node;
         (labels, taints, unschedulable, capacity, allocatable, declared_features, unreadable)
     }
-    let mut events = ClusterEvents::empty();
+    let mut events = match (old.map(|node| &node.annotations), new.map(|node| &node.annotations)) {
+        (old, new) if old == new => ClusterEvents::empty(),
+        (Some(old), Some(new)) if are_alike(old, new, plugins) => ClusterEvents::POD_STATUS,
+        _ => ClusterEvents::NODE_ANNOTATIONS,
+    };
     events.set(ClusterEvents::NODE, old.map(shape) != new.map(shape));
-    events.set(
-        ClusterEvents::NODE_ANNOTATIONS,
-        old.map(|node| &node.annotations) != new.map(|node| &node.annotations),
-    );
     events
 }

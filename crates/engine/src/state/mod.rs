@@ -90,7 +90,7 @@ impl State {
     /// Sets where a pod counts, and records that as a change.
     pub(crate) fn place(&mut self, key: &Key, new: Option<Placement>) {
         let old = self.remove_pod(key);
-        let events = pod_events(old.as_ref(), new.as_ref());
+        let events = pod_events(old.as_ref(), new.as_ref(), &self.plugins);
         self.changes.events |= events;
         self.changes.has_freed_room |= old.is_some() && new.is_none();
         if old.is_some() != new.is_some() {

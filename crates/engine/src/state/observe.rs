@@ -176,7 +176,7 @@ impl State {
         }
         let old = self.cluster.replace_node(id, new);
         let (old, new) = (old.as_deref(), self.cluster.node(id));
-        let events = node_events(old, new);
+        let events = node_events(old, new, &self.plugins);
         if !events.is_empty() || old.map(|node| &node.images) != new.map(|node| &node.images) {
             self.plugins.iter_mut().for_each(|named| named.plugin.node_changed(id, old, new, now));
             self.tell_ledger(|ledger, _| ledger.node_changed(id, old, new));

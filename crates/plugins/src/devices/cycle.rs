@@ -7,7 +7,7 @@ use berth_engine::{
 use berth_model::is_extended;
 
 use super::{
-    cards::{CardRequest, Lack, Shortfall, fits},
+    cards::{CardRequest, Lack, Shortfall, fits, is_too_full},
     handover, pause,
     plugin::Devices,
     quota::NamespaceQuota,
@@ -50,10 +50,15 @@ impl Score for Devices {
                         })
                     };
                     let add = |node, has_model| scores.add(node, if has_model { 100.0 } else { 0.0 });
-                    let shapes = (&self.shapes, &NodeSet::default());
-                    self.has_model.for_each(request.clone(), shapes, nodes, has_model, add);
+                    let sharing = self.shapes.by_cards(NodeSet::default());
+                    self.has_model.for_each(request.clone(), &sharing, nodes, has_model, add);
                 }
-                Tier::Packing => self.ranker(cycle).for_request(&request).rank(nodes, scores),
+                Tier::Packing => {
+                    let Self { ledgers, handing_over, .. } = self;
+                    let crowded =
+                        handover::crowded(cycle.cluster, ledgers, &request.family, nodes, handing_over);
+                    self.ranker(cycle).for_request(&request).rank(nodes, &crowded, scores);
+                }
                 _ => {}
             }
         }
@@ -151,7 +156,8 @@ impl Devices {
             candidates.reject(over, |_| quota.reason(summary, least.unwrap_or_default()));
         }
         let paused = |node| self.ledgers[node].pause.until_for(cycle.pod, cycle.now);
-        candidates.reject_if(
+        candidates.reject_among(
+            &self.ever_paused,
             |node| paused(node).is_some(),
             |nodes| pause::reason(nodes.iter().filter_map(paused).min().unwrap_or(cycle.now)),
         );
@@ -164,6 +170,23 @@ impl Devices {
     }
 
     fn filter_by_room(&self, cycle: &CycleContext, request: &CardRequest, candidates: &mut Candidates) {
+        let sharing = self.shapes.by_cards(with_listed_cards(request, &self.ledgers, candidates.nodes()));
+        let has_room = |node| self.has_room(cycle, request, node);
+        // The search for several containers has a budget, which a second pass for the reasons must not spend again.
+        if let (Some(nodes), [_]) = (candidates.without_reasons(), &request.containers[..]) {
+            let is_full = |node| match self.ledgers[node].pool(&request.family) {
+                Ok(Some(pool)) if !pool.takes_plain_counts && is_too_full(pool, request) => true,
+                _ => has_room(node).is_err(),
+            };
+            let mut full = NodeSet::default();
+            let note = |node, is_full| {
+                if is_full {
+                    full.insert(node);
+                }
+            };
+            self.is_full.for_each(request.clone(), &sharing, nodes, is_full, note);
+            return nodes.remove_all(&full);
+        }
         let mut misses = Vec::<(Shortfall, NodeSet)>::new();
         let kind = |miss: &Shortfall| (miss.lack, miss.container);
         let note = |node, result: Result<(), Shortfall>| {
@@ -176,9 +199,7 @@ impl Devices {
                 None => misses.push((miss, [node].into_iter().collect())),
             }
         };
-        let uncached = &with_listed_cards(request, &self.ledgers, candidates.nodes());
-        let has_room = |node| self.has_room(cycle, request, node);
-        self.fits.for_each(request.clone(), (&self.shapes, uncached), candidates.nodes(), has_room, note);
+        self.fits.for_each(request.clone(), &sharing, candidates.nodes(), has_room, note);
         misses.sort_by_key(|(miss, _)| kind(miss));
         let unit = if request.family.spec().in_mib { "MiB" } else { &request.resource };
         misses.into_iter().for_each(|(miss, nodes)| candidates.reject(nodes, |_| miss.reason(request, unit)));

@@ -36,6 +36,8 @@ pub(crate) struct Devices {
     pub(super) shapes: Shapes,
     /// Whether a node has room for a request.
     pub(super) fits: ShapeCache<CardRequest, Result<(), Shortfall>>,
+    /// Whether it has none, without the reason.
+    pub(super) is_full: ShapeCache<CardRequest, bool>,
     /// What the current cycle may still spend on pods with several containers.
     pub(super) search_budget: SearchBudget,
     /// Whether a node has exactly the model that a request names.
@@ -44,6 +46,8 @@ pub(crate) struct Devices {
     busy: BusyCards,
     /// The nodes with a lock, an interrupted hand-over, or a pod whose hand-over is not finished.
     pub(super) handing_over: NodeSet,
+    /// The nodes that are paused, and some that have been.
+    pub(super) ever_paused: NodeSet,
     /// The nodes with cards to which a request must be resized.
     pub(super) resizing: NodeSet,
     pub(super) quotas: Quotas,
@@ -71,6 +75,10 @@ impl Plugin for Devices {
 
     fn reads_annotation(&self, key: &str) -> bool {
         vendors::reads_annotation(key) || key == CARD_LOAD
+    }
+
+    fn tracks_handover(&self, key: &str) -> bool {
+        vendors::tracks_handover(key)
     }
 
     fn request_keys(&self) -> Vec<RequestKey> {
@@ -151,6 +159,9 @@ impl Plugin for Devices {
             && Holder::of(pod, &self.vendors).is_some()
         {
             self.ledgers[node].pause.observe(pod, now);
+            if self.ledgers[node].pause.until(now).is_some() {
+                self.ever_paused.insert(node);
+            }
         }
         if let Some(node) = node {
             handover::pod_changed(&mut self.ledgers[node], &self.vendors, old, pod, now);

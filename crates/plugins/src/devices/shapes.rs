@@ -1,20 +1,21 @@
 //! Caches results by node shape, so that nodes which look alike are evaluated once.
 //!
 //! A node's *shape* is its cards with their use, and the CPU and memory that it has left. Most nodes of a large
-//! cluster share a shape with others, and a placement changes the shape of only one.
+//! cluster share a shape with others, and a placement changes the shape of only one. Where CPU and memory are ample,
+//! the cards alone decide.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, hash::Hash};
 
 use berth_engine::{Cluster, NodeId, NodeSet, PerNode};
 use berth_model::{Amount, CPU, MEMORY, Pod, Text, is_extended};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     cards::CardRequest,
     ledger::{Ledger, LedgerShape},
 };
 
-/// How many shapes may be out of use before all are renumbered.
+/// How many shapes may be out of use before their numbers are freed.
 const SPARE_SHAPES: usize = 1024;
 /// How many keys a cache keeps: enough for the workloads that are scaling at one time.
 const MAX_KEYS: usize = 64;
@@ -30,14 +31,26 @@ impl CpuAndMemory {
     /// With less than this left, a node has no room for a pod that could keep a card busy.
     pub(super) const LEAST: Self = Self { cpu: 1000, memory: 1 << 30 };
 
+    /// More than any node has left.
+    pub(super) const MAX: Self = Self { cpu: Amount::MAX, memory: Amount::MAX };
+
     pub(super) fn taken_by(pod: &Pod) -> Self {
         Self { cpu: pod.spec.requests.amount(CPU), memory: pod.spec.requests.amount(MEMORY) }
     }
 
-    pub(super) fn left_on(cluster: &Cluster, id: NodeId) -> Self {
+    fn left_on(cluster: &Cluster, id: NodeId) -> Self {
         let allocatable = |resource| cluster.node(id).map_or(0, |node| node.allocatable.amount(resource));
         let all = Self { cpu: allocatable(CPU), memory: allocatable(MEMORY) };
         cluster.pods_on(id).iter().fold(all, |left, pod| left.minus(Self::taken_by(pod)))
+    }
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self { cpu: self.cpu.saturating_add(other.cpu), memory: self.memory.saturating_add(other.memory) }
+    }
+
+    /// The larger amount of each.
+    pub(super) fn at_least(self, other: Self) -> Self {
+        Self { cpu: self.cpu.max(other.cpu), memory: self.memory.max(other.memory) }
     }
 
     /// Subtracts, stopping at zero.
@@ -48,25 +61,57 @@ impl CpuAndMemory {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Shape {
+struct Cards {
     ledger: LedgerShape,
-    room: CpuAndMemory,
     /// The extended resources of which some is allocatable.
     offers: Vec<Text>,
 }
 
+/// Gives equal values the same small number.
+struct Numbering<T> {
+    numbers: FxHashMap<T, u32>,
+    unused: Vec<u32>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { numbers: FxHashMap::default(), unused: Vec::new() }
+    }
+}
+
+impl<T: Eq + Hash> Numbering<T> {
+    fn of(&mut self, value: T) -> u32 {
+        let next = self.numbers.len() as u32;
+        *self.numbers.entry(value).or_insert_with(|| self.unused.pop().unwrap_or(next))
+    }
+
+    /// Frees every other number for a new value.
+    fn keep(&mut self, in_use: impl Iterator<Item = u32>) {
+        let in_use: FxHashSet<_> = in_use.collect();
+        let unused = self.numbers.extract_if(|_, number| !in_use.contains(number));
+        self.unused.extend(unused.map(|(_, number)| number));
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    /// The number of its cards alone.
+    cards: u32,
+    /// The number of its cards and its room together.
+    whole: u32,
+    room: CpuAndMemory,
+}
+
 #[derive(Default)]
 pub(super) struct Shapes {
-    /// Each node's shape number. `None` if the node has changed since [`Shapes::refresh`], as in a trial; its
-    /// results are then not cached.
-    by_node: PerNode<Option<usize>>,
+    /// `None` if the node has changed since [`Shapes::refresh`], as in a trial; its results are then not cached.
+    by_node: PerNode<Option<Shape>>,
     changed: NodeSet,
-    numbers: FxHashMap<Shape, usize>,
-    /// The CPU and memory left, by shape number.
-    rooms: Vec<CpuAndMemory>,
-    /// How many shapes there were just after the last renumbering.
+    cards: Numbering<Cards>,
+    wholes: Numbering<(u32, CpuAndMemory)>,
+    /// How many shapes there were just after numbers were last freed.
     in_use: usize,
-    /// Rises with each renumbering, which invalidates every cache.
+    /// Rises whenever numbers are freed, which invalidates every cache.
     generation: u64,
 }
 
@@ -77,33 +122,54 @@ impl Shapes {
     }
 
     pub(super) fn refresh(&mut self, cluster: &Cluster, ledgers: &PerNode<Ledger>) {
-        if self.rooms.len() > 2 * self.in_use + SPARE_SHAPES {
-            *self =
-                Self { changed: cluster.nodes().clone(), generation: self.generation + 1, ..Self::default() };
-        }
-        let is_renumbered = self.rooms.is_empty();
         for id in std::mem::take(&mut self.changed).iter() {
-            let mut shape =
-                Shape { ledger: ledgers[id].shape(), room: CpuAndMemory::default(), offers: Vec::new() };
-            if let Some(node) = cluster.node(id).filter(|_| ledgers[id].readable_pools().next().is_some()) {
+            let (mut offers, mut room) = (Vec::new(), CpuAndMemory::default());
+            if ledgers[id].readable_pools().next().is_some()
+                && let Some(node) = cluster.node(id)
+            {
                 let offered = node.allocatable.amounts().map(|(name, _)| name);
-                shape.offers.extend(offered.filter(|name| is_extended(name)).cloned());
-                shape.room = CpuAndMemory::left_on(cluster, id);
+                offers.extend(offered.filter(|name| is_extended(name)).cloned());
+                room = CpuAndMemory::left_on(cluster, id);
             }
-            let room = shape.room;
-            self.by_node[id] = Some(*self.numbers.entry(shape).or_insert_with(|| {
-                self.rooms.push(room);
-                self.rooms.len() - 1
-            }));
+            let cards = self.cards.of(Cards { ledger: ledgers[id].shape(), offers });
+            let shape = Shape { cards, whole: self.wholes.of((cards, room)), room };
+            self.by_node[id] = cluster.nodes().contains(id).then_some(shape);
         }
-        if is_renumbered {
-            self.in_use = self.rooms.len();
+        if self.wholes.numbers.len() > 2 * self.in_use + SPARE_SHAPES {
+            let shapes = || cluster.nodes().iter().filter_map(|node| self.by_node[node]);
+            self.cards.keep(shapes().map(|shape| shape.cards));
+            self.wholes.keep(shapes().map(|shape| shape.whole));
+            (self.in_use, self.generation) = (self.wholes.numbers.len(), self.generation + 1);
         }
     }
 
     /// The CPU and memory left on a node that has cards.
     pub(super) fn room(&self, cluster: &Cluster, node: NodeId) -> CpuAndMemory {
-        self.by_node[node].map_or_else(|| CpuAndMemory::left_on(cluster, node), |number| self.rooms[number])
+        self.by_node[node].map_or_else(|| CpuAndMemory::left_on(cluster, node), |shape| shape.room)
+    }
+
+    /// For a result that depends on a node's cards alone, except on the `uncached` nodes.
+    pub(super) fn by_cards(&self, uncached: NodeSet) -> Sharing<'_> {
+        Sharing { shapes: self, uncached, ample: CpuAndMemory::default() }
+    }
+}
+
+/// Which nodes share a result.
+pub(super) struct Sharing<'a> {
+    pub(super) shapes: &'a Shapes,
+    /// The nodes whose result depends on more than their shape.
+    pub(super) uncached: NodeSet,
+    /// With this much left, more makes no difference to the result.
+    pub(super) ample: CpuAndMemory,
+}
+
+impl Sharing<'_> {
+    /// Where the node's result is kept.
+    #[inline]
+    fn slot(&self, node: NodeId) -> Option<(bool, usize)> {
+        let Shape { cards, whole, room } = self.shapes.by_node[node]?;
+        let is_ample = room.cpu >= self.ample.cpu && room.memory >= self.ample.memory;
+        (!self.uncached.contains(node)).then_some((is_ample, if is_ample { cards } else { whole } as usize))
     }
 }
 
@@ -128,7 +194,8 @@ pub(super) struct ShapeCache<K, V>(RefCell<Vec<Entry<K, V>>>);
 struct Entry<K, V> {
     key: K,
     generation: u64,
-    by_shape: Vec<Option<V>>,
+    /// By the number of a whole shape, and by that of the cards of nodes with ample room.
+    results: [Vec<Option<V>>; 2],
 }
 
 impl<K, V> Default for ShapeCache<K, V> {
@@ -142,25 +209,35 @@ impl<K: PartialEq, V: Copy> ShapeCache<K, V> {
         self.0.get_mut().clear();
     }
 
-    /// Passes each node's result to `take`. Except on the `uncached` nodes, `compute` must depend only on the key
-    /// and the node's shape.
+    /// Passes each node's result to `take`. `compute` must depend only on the key and on what `sharing` says.
     pub(super) fn for_each(
         &self,
         key: K,
-        (shapes, uncached): (&Shapes, &NodeSet),
+        sharing: &Sharing,
         nodes: &NodeSet,
         compute: impl Fn(NodeId) -> V,
         mut take: impl FnMut(NodeId, V),
     ) {
-        let mut entries = self.0.borrow_mut();
-        entries.retain(|entry| entry.generation == shapes.generation);
+        let (mut entries, generation) = (self.0.borrow_mut(), sharing.shapes.generation);
+        entries.retain(|entry| entry.generation == generation);
         let known = entries.iter().rposition(|entry| entry.key == key).map(|at| entries.remove(at));
-        let mut entry = known.unwrap_or(Entry { key, generation: shapes.generation, by_shape: Vec::new() });
-        entry.by_shape.resize(shapes.rooms.len(), None);
-        nodes.iter().for_each(|node| match shapes.by_node[node].filter(|_| !uncached.contains(node)) {
-            Some(number) => take(node, *entry.by_shape[number].get_or_insert_with(|| compute(node))),
-            None => take(node, compute(node)),
-        });
+        let mut entry = known.unwrap_or(Entry { key, generation, results: Default::default() });
+        for node in nodes.iter() {
+            let slot = sharing.slot(node);
+            let known =
+                slot.and_then(|(is_ample, number)| *entry.results[usize::from(is_ample)].get(number)?);
+            let result = known.unwrap_or_else(|| {
+                std::hint::cold_path();
+                let result = compute(node);
+                if let Some((is_ample, number)) = slot {
+                    let results = &mut entry.results[usize::from(is_ample)];
+                    results.resize(results.len().max(number + 1), None);
+                    results[number] = Some(result);
+                }
+                result
+            });
+            take(node, result);
+        }
         if entries.len() == MAX_KEYS {
             entries.remove(0);
         }

@@ -12,6 +12,8 @@ pub(crate) struct Live {
     now: Timestamp,
     /// The pods for which a Binding was sent, in order.
     pub(crate) bound: Vec<String>,
+    /// How many times a pod or a gang was decided.
+    pub(crate) decisions: usize,
     /// Each pod's latest message and nominated node.
     pub(crate) told: BTreeMap<String, (String, Option<String>)>,
 }
@@ -23,7 +25,7 @@ impl Live {
         for watch in engine.planner().watches() {
             engine.handle(Event::Listed(watch, Default::default()), now);
         }
-        Self { engine, now, bound: Vec::new(), told: BTreeMap::new() }
+        Self { engine, now, bound: Vec::new(), decisions: 0, told: BTreeMap::new() }
     }
 
     /// Shows the engine these objects, and does all the work that is due.
@@ -31,6 +33,7 @@ impl Live {
         objects.into_iter().for_each(|object| self.engine.handle(Event::Applied(object.decode()), self.now));
         while self.engine.step(self.now) {
             for action in self.engine.take_actions().collect::<Vec<_>>() {
+                self.decisions += usize::from(matches!(action, Action::Decided));
                 let Action::Write(write) = action else { continue };
                 match &write.request {
                     Request::Bind { pod, .. } => self.bound.push(pod.key.name.to_string()),

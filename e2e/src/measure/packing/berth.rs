@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
+use super::handovers::Handovers;
 use super::world::{CORES, Contender, Host, Placement, Request};
 use crate::{node, pod};
 
@@ -20,17 +21,21 @@ const OTHER_REAL_SIZE: i64 = 40960;
 
 /// Decides a pod, and if it fits, counts it as running on its node.
 pub(in crate::measure) fn submit(planner: &mut Planner, pod: Object, now: Timestamp) -> Decision {
+    let decision = decide(planner, pod, now);
+    if let Decision::Place(plan) = &decision {
+        planner.assume(plan, now);
+    }
+    decision
+}
+
+fn decide(planner: &mut Planner, pod: Object, now: Timestamp) -> Decision {
     let key = match &pod {
         Object::Pod(pod) => pod.key.clone(),
         _ => panic!("only pods are submitted"),
     };
     planner.apply(pod, now);
     let pod = planner.cluster().pod(&key).expect("it was just applied").clone();
-    let decision = planner.decide(&planner.group_of(&pod), now);
-    if let Decision::Place(plan) = &decision {
-        planner.assume(plan, now);
-    }
-    decision
+    planner.decide(&planner.group_of(&pod), now)
 }
 
 pub(super) struct Berth {
@@ -39,6 +44,8 @@ pub(super) struct Berth {
     in_percent: bool,
     /// A number for each distinct request, to name its ReplicaSet.
     owners: FxHashMap<Request, usize>,
+    /// `None` if pods start at once.
+    pub(super) handovers: Option<Handovers>,
     pub(super) decisions: usize,
     /// The time spent in the planner, without writing and reading JSON.
     pub(super) spent: Duration,
@@ -55,7 +62,15 @@ impl Berth {
         for (number, host) in hosts.iter().enumerate() {
             planner.apply(Object::from_json(Kind::NODE, &as_node(number, host, in_percent).to_string()), now);
         }
-        Self { planner, now, in_percent, owners: FxHashMap::default(), decisions: 0, spent: Duration::ZERO }
+        Self {
+            planner,
+            now,
+            in_percent,
+            owners: FxHashMap::default(),
+            handovers: None,
+            decisions: 0,
+            spent: Duration::ZERO,
+        }
     }
 
     pub(super) fn as_pod(&mut self, number: usize, request: &Request) -> Value {
@@ -113,7 +128,17 @@ impl Contender for Berth {
     fn place(&mut self, number: usize, request: &Request, _: &[Host]) -> Option<Placement> {
         let pod = Object::from_json(Kind::POD, &self.as_pod(number, request).to_string());
         let started = Instant::now();
-        let decision = submit(&mut self.planner, pod, self.now);
+        let decision = match &mut self.handovers {
+            None => submit(&mut self.planner, pod, self.now),
+            Some(handovers) => {
+                handovers.advance(number, &mut self.planner, self.now);
+                let decision = decide(&mut self.planner, pod, self.now);
+                if let Decision::Place(plan) = &decision {
+                    handovers.join(number, plan, &mut self.planner, self.now);
+                }
+                decision
+            }
+        };
         self.spent += started.elapsed();
         self.decisions += 1;
 

@@ -3,6 +3,7 @@
 mod baselines;
 mod berth;
 mod defragment;
+mod handovers;
 mod outcome;
 mod plot;
 mod protocol;
@@ -33,6 +34,9 @@ pub struct Packing {
     trace: PathBuf,
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=1000))]
     seeds: u64,
+    /// Let the pods arrive in one burst, a millisecond apart, at nodes whose plugins take this many for each pod.
+    #[arg(long, default_value_t = 0)]
+    handover_ms: usize,
     /// Draw the allocation curves into this SVG file.
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -47,6 +51,10 @@ impl Packing {
             self.seeds
         );
         print_trace(&on_trace);
+        if self.handover_ms > 0 {
+            let longest = on_trace.iter().map(|outcome| outcome.longest_queue).max().unwrap_or(0);
+            println!("The longest queue on a node had {longest} pods.");
+        }
         if let Some(path) = &self.plot {
             let svg = plot::draw(&on_trace, self.seeds);
             fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))?;
@@ -72,7 +80,7 @@ impl Packing {
 
     fn measure(&self, name: &str, workload: impl Fn(u64) -> Workload) -> Outcome {
         eprintln!("{name}: running {} seeds", self.seeds);
-        let mut outcome = Outcome { name: name.into(), ..Outcome::default() };
+        let mut outcome = Outcome { name: name.into(), handover_ms: self.handover_ms, ..Outcome::default() };
         (FIRST_SEED..FIRST_SEED + self.seeds).for_each(|seed| outcome.add_run(&workload(seed), seed));
         outcome
     }

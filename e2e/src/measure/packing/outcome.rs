@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::{
     baselines::{BestFit, Fgd, Random},
     berth::Berth,
+    handovers::Handovers,
     protocol::{Curve, Workload},
 };
 
@@ -25,6 +26,8 @@ pub(super) const PUBLISHED: [(&str, f64); 5] = [
 #[derive(Default)]
 pub(super) struct Outcome {
     pub(super) name: String,
+    pub(super) handover_ms: usize,
+    pub(super) longest_queue: usize,
     /// For each seed, in the order of [`CONTENDERS`].
     pub(super) curves: Vec<[Curve; 4]>,
     pub(super) decisions: usize,
@@ -35,6 +38,7 @@ impl Outcome {
     pub(super) fn add_run(&mut self, workload: &Workload, seed: u64) {
         let run = workload.run(seed);
         let mut berth = Berth::new(&run.hosts, workload.in_percent);
+        berth.handovers = (self.handover_ms > 0).then(|| Handovers::taking(self.handover_ms));
         let baselines = || {
             let fgd = run.play(&mut Fgd::new(&run.hosts, &workload.pods));
             [fgd, run.play(&mut BestFit::new(&run.hosts)), run.play(&mut Random(Rng::with_seed(seed)))]
@@ -47,6 +51,7 @@ impl Outcome {
         });
         self.decisions += berth.decisions;
         self.spent += berth.spent;
+        self.longest_queue = self.longest_queue.max(berth.handovers.map_or(0, |it| it.longest_queue));
     }
 
     pub(super) fn mean(&self, contender: usize, value: impl Fn(&Curve) -> f64) -> f64 {

@@ -25,19 +25,26 @@ pub(crate) type Ranks<'a> = &'a dyn Fn(&ContainerRequest, &[CardShare]) -> Vec<f
 /// Checks that the pod fits. If it does, [`choose`] succeeds with any policy and ranks.
 pub(crate) fn fits(pool: &Pool, request: &CardRequest, budget: &SearchBudget) -> Result<(), Shortfall> {
     let request = &*restate(pool, request)?;
-    let selector = &request.selector;
-    if let [container] = request.containers.as_slice()
-        && !(selector.one_numa_node || selector.pairs || request.rules.needs_group())
-    {
-        let takes = |card: &&Card| {
-            check_allowed(card, selector).is_ok()
-                && check_room(card, card.usage(), container, selector).is_ok()
-        };
-        if pool.cards.iter().filter(takes).nth(container.cards - 1).is_some() {
-            return Ok(());
-        }
+    if has_enough_cards(pool, request) == Some(true) {
+        return Ok(());
     }
     by_kind(pool, request, &|chooser| chooser.in_any_way(budget)).map(drop)
+}
+
+/// Whether [`fits`] is sure to fail. That is much quicker to tell than what the pool lacks.
+pub(crate) fn is_too_full(pool: &Pool, request: &CardRequest) -> bool {
+    // One MIG card can serve several of a container's instances.
+    !pool.has_mig() && restate(pool, request).is_ok_and(|it| has_enough_cards(pool, &it) == Some(false))
+}
+
+/// Whether enough cards can take the request's container. `None` if it has several, or if its cards must go together.
+fn has_enough_cards(pool: &Pool, request: &CardRequest) -> Option<bool> {
+    let (selector, [container]) = (&request.selector, request.containers.as_slice()) else { return None };
+    let takes = |card: &&Card| {
+        check_allowed(card, selector).is_ok() && check_room(card, card.usage(), container, selector).is_ok()
+    };
+    (!(selector.one_numa_node || selector.pairs || request.rules.needs_group()))
+        .then(|| pool.cards.iter().filter(takes).nth(container.cards - 1).is_some())
 }
 
 /// Chooses by `policy` where that works, and otherwise in any way. It takes a busy card, and after that the card of

@@ -16,7 +16,7 @@ mod shortfall;
 mod slice;
 
 pub(super) use card::{Card, CoreUnit, Family, Pool, Slicing};
-pub(super) use choose::{choose, fits};
+pub(super) use choose::{choose, fits, is_too_full};
 pub(super) use container::{ContainerRequest, Memory};
 pub(super) use instances::largest_instance;
 pub(super) use policy::{CardPolicy, NodePolicy, Policy};

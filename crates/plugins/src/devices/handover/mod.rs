@@ -5,10 +5,12 @@
 
 mod annotation_room;
 mod interruptions;
+mod queue;
 mod repair;
 mod wait;
 
 pub(super) use annotation_room::check_annotation_room;
 pub(super) use interruptions::{node_changed, pod_changed, pod_deleted, pods_listed};
+pub(super) use queue::crowded;
 pub(super) use repair::{reconcile, unfinished};
 pub(super) use wait::{is_serialized, pre_bind, stuck_reason, stuck_since};

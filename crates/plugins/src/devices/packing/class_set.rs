@@ -24,6 +24,10 @@ impl Thresholds {
         Self(steps)
     }
 
+    pub(super) fn highest(&self) -> Amount {
+        self.0.last().map_or(0, |&(need, _)| need)
+    }
+
     /// The classes that need no more than `free`.
     pub(super) fn within(&self, free: Amount) -> ClassSet {
         let reached = self.0.partition_point(|&(need, _)| need <= free);

@@ -12,6 +12,8 @@ const PRECISION: f64 = 0.001;
 const MAX_ROUNDED: f64 = 1e6;
 const MAX_SIBLINGS: u32 = 99;
 
+/// More than costs make two results of [`Cost::rank`] differ by, and less than a member of the pod's gang does.
+pub(super) const ABOVE_ANY_COST: f64 = 3.0 * MAX_ROUNDED * (MAX_SIBLINGS + 1) as f64;
 /// More than twice what any two results of [`Cost::rank`] differ by.
 pub(super) const ABOVE_ANY_RANK: f64 = 1e11;
 

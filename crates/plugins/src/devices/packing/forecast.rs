@@ -192,6 +192,19 @@ impl Forecast {
         FreeCapacity { starved: (open - supported).max(0.0), ..capacity }
     }
 
+    /// The room from which more adds nothing to [`Forecast::free_capacity`] on a node with up to this many cards: every
+    /// class fits, and no card is starved.
+    pub(super) fn ample_room(&self, cards: usize) -> CpuAndMemory {
+        // One card more covers any error of rounding.
+        let ample = |needs: &Thresholds, per_card: f64| {
+            needs.highest().max(((cards + 1) as f64 * per_card).ceil() as Amount)
+        };
+        CpuAndMemory {
+            cpu: ample(&self.cpu, self.cpu_per_card),
+            memory: ample(&self.memory, self.memory_per_card),
+        }
+    }
+
     /// The price of a container's request on the card type where it is lowest.
     pub(super) fn least_price(&self, container: &ContainerRequest) -> f64 {
         let on =

@@ -4,7 +4,7 @@ use berth_engine::{CardShare, CycleContext, NodeId, NodeSet, PerNode, Scores};
 use berth_model::{Amount, Role};
 
 use super::{
-    cost::{ABOVE_ANY_RANK, Cost},
+    cost::{ABOVE_ANY_COST, ABOVE_ANY_RANK, Cost},
     forecast::{Forecast, FreeCard, part, same_type},
     siblings::Siblings,
     state::Packing,
@@ -16,7 +16,7 @@ use crate::{
             Slice, choose, peak_by_card,
         },
         ledger::Ledger,
-        shapes::{CpuAndMemory, Shapes, with_listed_cards},
+        shapes::{CpuAndMemory, Shapes, Sharing, with_listed_cards},
     },
     words::some_of,
 };
@@ -157,11 +157,11 @@ impl<'a> Packer<'a> {
             .unwrap_or_default()
     }
 
-    /// The nodes whose result depends on more than their shape.
-    fn uncached(&self, nodes: &NodeSet) -> NodeSet {
-        let mut uncached = with_listed_cards(self.request, self.ranker.ledgers, nodes);
+    fn sharing(&self, nodes: &NodeSet) -> Sharing<'a> {
+        let NodeRanker { packing, shapes, ledgers, .. } = self.ranker;
+        let mut uncached = with_listed_cards(self.request, ledgers, nodes);
         uncached.add_all(&self.siblings.nodes);
-        uncached
+        Sharing { shapes, uncached, ample: packing.ample_room.plus(self.room) }
     }
 
     fn pool(&self, node: NodeId) -> Option<&'a Pool> {
@@ -197,18 +197,18 @@ impl<'a> Packer<'a> {
             }
             total
         };
-        let NodeRanker { packing, shapes, .. } = self.ranker;
-        let (key, mut uncached) = ((self.request.clone(), self.room), self.uncached(nodes));
-        uncached.add_all(&by_links);
-        packing.totals.for_each(key, (shapes, &uncached), nodes, total, take);
+        let (key, mut sharing) = ((self.request.clone(), self.room), self.sharing(nodes));
+        sharing.uncached.add_all(&by_links);
+        self.ranker.packing.totals.for_each(key, &sharing, nodes, total, take);
     }
 
-    /// Scores nodes by the pod's node policy. Those where it would get a busy card come after the others, and those
-    /// where it would join a `mutex` pod last.
-    pub(crate) fn rank(&self, nodes: &NodeSet, scores: &mut Scores) {
-        let (NodeRanker { packing, shapes, .. }, policy) = (self.ranker, &self.request.policy);
+    /// Scores nodes by the pod's node policy, where packing puts the `crowded` ones after the others. Then come those
+    /// where it would get a busy card, and last those where it would join a `mutex` pod.
+    pub(crate) fn rank(&self, nodes: &NodeSet, crowded: &NodeSet, scores: &mut Scores) {
+        let policy = &self.request.policy;
+        let packs = policy.node == Some(NodePolicy::Packing);
         let score = |node| {
-            let (pool, packs) = (self.pool(node), policy.node == Some(NodePolicy::Packing));
+            let pool = self.pool(node);
             let is_avoided = |card: &Card| card.has_mutex_pod || self.request.avoids(card);
             let needs_cards = packs || pool.is_some_and(|pool| pool.cards.iter().any(is_avoided));
             let chosen = if needs_cards { self.choose_without_links(node) } else { None };
@@ -225,8 +225,12 @@ impl<'a> Packer<'a> {
                 _ => score,
             }
         };
-        let (key, uncached) = ((Some(self.request.clone()), self.room), self.uncached(nodes));
-        packing.ranks.for_each(key, (shapes, &uncached), nodes, score, |node, score| scores.add(node, score));
+        let (key, sharing) = ((Some(self.request.clone()), self.room), self.sharing(nodes));
+        let add = |node, score| scores.add(node, score);
+        self.ranker.packing.ranks.for_each(key, &sharing, nodes, score, add);
+        if packs {
+            crowded.iter().for_each(|node| scores.add(node, -ABOVE_ANY_COST));
+        }
     }
 
     pub(crate) fn remark(&self, node: NodeId) -> Option<String> {
@@ -277,15 +281,17 @@ impl<'a> NodeRanker<'a> {
 
     pub(crate) fn rank_cardless(&self, nodes: &NodeSet, scores: &mut Scores) {
         let room = CpuAndMemory::taken_by(self.cycle.pod);
+        let is_large = room.cpu >= LARGE_POD;
         let score = |node| {
             self.cardless_cost(node).map_or(0.0, |(cost, cpu)| {
-                -cost.rank(0, false, if room.cpu >= LARGE_POD { 1.0 + cpu as f64 / 1000.0 } else { 0.0 })
+                -cost.rank(0, false, if is_large { 1.0 + cpu as f64 / 1000.0 } else { 0.0 })
             })
         };
-        let shapes = (self.shapes, &NodeSet::default());
+        let ample = if is_large { CpuAndMemory::MAX } else { self.packing.ample_room.plus(room) };
+        let sharing = Sharing { shapes: self.shapes, uncached: NodeSet::default(), ample };
         self.packing
             .ranks
-            .for_each((None, room), shapes, nodes, score, |node, score| scores.add(node, score));
+            .for_each((None, room), &sharing, nodes, score, |node, score| scores.add(node, score));
     }
 
     pub(crate) fn remark_cardless(&self, node: NodeId) -> Option<String> {

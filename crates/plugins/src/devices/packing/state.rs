@@ -26,6 +26,8 @@ pub(crate) struct Packing {
     /// One for each family of which some node has cards.
     forecasts: Vec<(Family, Forecast)>,
     has_new_inventory: bool,
+    /// A node that keeps this much is packed by its cards alone.
+    pub(super) ample_room: CpuAndMemory,
     /// Node scores. The request is `None` for a pod that wants no cards.
     pub(super) ranks: ShapeCache<(Option<CardRequest>, CpuAndMemory), f64>,
     /// What a pod would hold over all its cards, for quotas.
@@ -53,6 +55,10 @@ impl Packing {
             (family.clone(), Forecast::new(&supplies, self.mix.classes(family)))
         };
         self.forecasts = supplies(cluster, ledgers).into_iter().map(forecast).collect();
+        let pools = cluster.nodes().iter().flat_map(|node| ledgers[node].readable_pools());
+        let widest = pools.map(|(_, pool)| pool.cards.len()).max().unwrap_or(0);
+        let rooms = self.forecasts.iter().map(|(_, forecast)| forecast.ample_room(widest));
+        self.ample_room = rooms.fold(CpuAndMemory::default(), CpuAndMemory::at_least);
         self.ranks.clear();
         self.totals.clear();
     }

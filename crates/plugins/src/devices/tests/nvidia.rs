@@ -2,7 +2,10 @@ use berth_model::Kind;
 use serde_json::{Value, json};
 
 use super::{ALLOCATED, REGISTRATION, card, container, gpu_node, running, sidecar, slice, world};
-use crate::testing::{Manifest, World, node, object, pod};
+use crate::{
+    testing::{Manifest, World, node, object, pod},
+    tests::live::Live,
+};
 
 const CARD_POLICY: &str = "hami.io/gpu-scheduler-policy";
 
@@ -288,4 +291,27 @@ fn a_config_map_that_cannot_be_read_leaves_the_last_good_one_in_force() {
     assert!(world.planner.take_warnings()[0].contains("nvidia.defaultMemory"));
     let pod = pod("a").resource("nvidia.com/gpu", "1").resource("nvidia.com/gpucores", "5");
     assert_eq!(world.binding(pod, ALLOCATED), "GPU-a,NVIDIA,2000,5:;");
+}
+
+#[test]
+fn a_refused_pod_is_not_retried_for_the_steps_of_another_pods_hand_over() {
+    let (node, list) = (gpu_node("n1", [card("GPU-0", Value::Null)]), "GPU-0,NVIDIA,10000,0:;");
+    let first = |phase, to_allocate| {
+        running(slice("first", 10000), "n1")
+            .annotation(ALLOCATED, list)
+            .annotation("hami.io/vgpu-devices-to-allocate", to_allocate)
+            .annotation("hami.io/bind-phase", phase)
+    };
+    let mut live = Live::new(World::new([]));
+    let locked = node.clone().annotation("hami.io/mutex.lock", "2030-01-01T00:00:00Z,default,first");
+    live.apply([locked, first("allocating", list), slice("second", 10000)]);
+    live.wait(2);
+    let decisions = live.decisions;
+    live.apply([first("success", ";").label("hami.io/vgpu-node", "n1"), node]);
+    live.wait(2);
+    assert_eq!(live.decisions, decisions);
+
+    live.apply([first("success", ";").status("phase", "Succeeded")]);
+    live.wait(2);
+    assert!(live.decisions > decisions);
 }

@@ -269,3 +269,55 @@ fn absurd_requests_in_the_mix_do_no_harm() {
         World::new(absurd.into_iter().chain([machine("n1", 2, Value::Null), holder("n1-1", 12000)]));
     assert_eq!(world.card(slice("a", 4000)), "n1-1");
 }
+
+#[test]
+fn nodes_that_share_a_result_rank_as_if_each_were_worked_out() {
+    // A request that lists one of a node's cards is worked out for that node alone. This card takes no pod.
+    let listed = || card("listed", json!({"health": false}));
+    let (mut placed, mut refused) = (0, 0);
+    for seed in 0..12 {
+        let mut rng = Rng::with_seed(seed);
+        let nodes = (0..10).map(|index| {
+            let cards = (0..2).map(|at| card(&format!("n{index}-{at}"), Value::Null)).chain([listed()]);
+            let (cpu, memory) = (1000 * rng.u32(2..30) + index, rng.u32(4..60));
+            gpu_node(&format!("n{index}"), cards).cpu(&format!("{cpu}m")).memory(&format!("{memory}Gi"))
+        });
+        let nodes: Vec<_> = nodes.collect();
+        let (mut shared, mut plain) = (World::new(nodes.clone()), World::new(nodes));
+        for step in 0..50 {
+            let pod = slice(&format!("p{step}"), 4000 * rng.u32(1..4))
+                .cpu(&format!("{}m", 500 << rng.u32(..4)))
+                .memory(&format!("{}Gi", 1 << rng.u32(..4)));
+            let expected = plain.try_place(pod.clone().annotation("nvidia.com/nouse-gpuuuid", "listed")).ok();
+            assert_eq!(shared.try_place(pod).ok(), expected, "seed {seed}, step {step}");
+            *if expected.is_some() { &mut placed } else { &mut refused } += 1;
+        }
+    }
+    assert!(placed > 300 && refused > 30, "too easy or too hard: {placed} placed, {refused} refused");
+}
+
+#[test]
+fn results_stay_right_when_the_numbers_of_old_shapes_go_to_new_ones() {
+    let mut world = World::new([machine("n1", 1, Value::Null), machine("n2", 1, Value::Null)]);
+    for mib in (0..1200).map(|step| 1 + step * 7919 % 15999) {
+        world.apply(holder("n1-0", mib));
+        assert_eq!(world.feasible(slice("a", 8000)).len(), if mib <= 8000 { 2 } else { 1 }, "{mib}");
+    }
+}
+
+#[test]
+fn a_long_queue_for_the_hand_over_opens_another_node_while_enough_stay_idle() {
+    let place = |nodes: usize, queued: usize, is_running: bool| {
+        let nodes = (0..nodes).map(|index| machine(&format!("n{index}"), 2, json!({"count": 20})));
+        let mut world = World::new(nodes);
+        for index in 0..queued {
+            let mut pod = holder("n0-0", 100).annotation("hami.io/bind-phase", "allocating");
+            pod.json["metadata"]["name"] = format!("queued-{index}").into();
+            pod.json["metadata"]["creationTimestamp"] = json!(world.now);
+            world.apply(if is_running { pod } else { pod.status("phase", "Pending") });
+        }
+        world.place(slice("a", 100))
+    };
+    assert_ne!(place(3, 16, false), "n0");
+    assert_eq!([place(3, 15, false), place(3, 16, true), place(2, 16, false)], ["n0"; 3]);
+}

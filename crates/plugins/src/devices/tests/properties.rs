@@ -92,11 +92,14 @@ fn no_card_is_overbooked_and_a_ledger_rebuilt_from_annotations_judges_as_the_liv
             };
             assert_eq!(verdicts(&mut world), verdicts(&mut rebuilt), "{at}");
 
+            let fitting = world.feasible(pod.clone());
             let Ok((node, annotations)) = world.try_place(pod.clone()) else {
+                assert!(fitting.is_empty(), "{at}: the pass without reasons missed {fitting:?}");
                 world.delete_pod(&name);
                 refused += 1;
                 continue;
             };
+            assert!(fitting.contains(&node), "{at}");
             placed += 1;
             residents.insert(name, (pod, node.clone(), annotations));
             let mut left = BTreeMap::new();

@@ -23,6 +23,6 @@ pub(super) use container_patch::ContainerPatch;
 pub(super) use quota_resource::{QuotaResource, Unit};
 pub(super) use rows::INSTANCE_TYPE;
 pub(super) use settings::Settings;
-pub(super) use table::{VENDORS, Vendors, blank_stale_records, reads_annotation};
+pub(super) use table::{VENDORS, Vendors, blank_stale_records, reads_annotation, tracks_handover};
 pub use table::{hook_commands, plugins_with_expiring_tokens};
 pub(super) use vendor::{Allocation, FamilySpec, HandoverKind, Record, Unrecorded, entries};

@@ -61,6 +61,11 @@ pub(crate) fn reads_annotation(key: &str) -> bool {
     hami::reads_annotation(key) || has_record_prefix(key) || NAMED.contains(key)
 }
 
+/// One plugin leaves its list of devices to allocate intact, so that list counts as a record.
+pub(crate) fn tracks_handover(key: &str) -> bool {
+    hami::tracks_handover(key) && key != rows::LASTING_COPY
+}
+
 fn has_record_prefix(key: &str) -> bool {
     VENDORS.iter().filter_map(|spec| spec.record_prefix).any(|prefix| key.starts_with(prefix))
 }

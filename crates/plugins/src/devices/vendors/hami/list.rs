@@ -34,8 +34,12 @@ pub(crate) fn stem_of(key: &str) -> Option<&str> {
     key.strip_prefix(PREFIX)?.strip_suffix(ALLOCATED)
 }
 
+pub(crate) fn is_to_allocate(key: &str) -> bool {
+    key.starts_with(PREFIX) && key.ends_with(TO_ALLOCATE)
+}
+
 pub(crate) fn is_list(key: &str) -> bool {
-    key.starts_with(PREFIX) && (key.ends_with(ALLOCATED) || key.ends_with(TO_ALLOCATE))
+    stem_of(key).is_some() || is_to_allocate(key)
 }
 
 /// One device of a list: its id, its type and its amounts.

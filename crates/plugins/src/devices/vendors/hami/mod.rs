@@ -7,7 +7,9 @@ mod record;
 pub(super) mod registration;
 mod request;
 
-pub(super) use record::{UNCONFIRMED, held, is_record, read_list, reads_annotation, write, write_lists};
+pub(super) use record::{
+    UNCONFIRMED, held, is_record, read_list, reads_annotation, tracks_handover, write, write_lists,
+};
 pub(crate) use record::{is_allocating, is_unconfirmed, mark_served, missing_label};
 pub(crate) use request::is_mutex;
 pub(super) use request::{

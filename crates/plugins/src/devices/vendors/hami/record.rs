@@ -29,6 +29,10 @@ pub(crate) fn reads_annotation(key: &str) -> bool {
         || lock::is_key(key)
 }
 
+pub(crate) fn tracks_handover(key: &str) -> bool {
+    matches!(key, PHASE | NODE) || list::is_to_allocate(key) || lock::is_key(key)
+}
+
 pub(crate) fn is_record(key: &str) -> bool {
     list::is_list(key) || matches!(key, PHASE | UNCONFIRMED | mig::RESERVATIONS)
 }

@@ -8,7 +8,7 @@ use crate::devices::vendors::{
     vendor::{FamilySpec, Record},
 };
 
-pub(super) const COPY: &str = "hami.io/Biren-devices-to-allocate";
+pub(crate) const COPY: &str = "hami.io/Biren-devices-to-allocate";
 
 pub(super) struct Biren;
 

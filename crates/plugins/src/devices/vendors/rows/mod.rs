@@ -14,6 +14,7 @@ mod served;
 mod table;
 mod vastai;
 
+pub(super) use biren::COPY as LASTING_COPY;
 pub(crate) use neuron::INSTANCE_TYPE;
 
 use super::vendor::VendorSpec;
