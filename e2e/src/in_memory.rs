@@ -43,7 +43,9 @@ impl InMemory {
 
     pub fn create(&mut self, pod: impl Into<Value>) {
         let Object::Pod(pod) = Object::from_json(Kind::POD, &pod.into().to_string()) else { unreachable!() };
-        self.put_pod(Pod { uid: pod.key.to_string().into(), created: self.now, ..*pod });
+        // The server keeps whole seconds, and a node's lock relies on that.
+        let created = Timestamp::constant(self.now.as_second(), 0);
+        self.put_pod(Pod { uid: pod.key.to_string().into(), created, ..*pod });
     }
 
     /// Ends a pod with no grace period.

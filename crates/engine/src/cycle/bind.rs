@@ -8,12 +8,17 @@ use crate::{
 };
 
 impl Cycle<'_> {
-    /// Has the plugins choose the pod's cards and volumes. They avoid those kept for nominated pods, if they can.
+    /// Has the plugins choose the pod's cards and volumes. They avoid those kept for nominated pods if they can, even
+    /// where the pod may take that room: a nominated pod that loses its card for no need evicts twice.
     pub(crate) fn assign(&self, state: &mut State, node: NodeId) -> Assignment {
         let mut trial = Trial::new(state);
         self.nominees(&trial, node).into_iter().for_each(|nominee| trial.add(nominee));
-        if !trial.is_empty() && self.passing(&trial, node.into()).is_empty() {
-            trial.undo_all();
+        let ahead = trial.len();
+        self.outranked_nominees(&trial, node).into_iter().for_each(|nominee| trial.add(nominee));
+        for kept in [ahead, 0] {
+            if trial.len() > kept && self.passing(&trial, node.into()).is_empty() {
+                trial.undo_to(kept);
+            }
         }
         let mut assignment = Assignment::default();
         for (_, plugin) in self.enabled(&trial, |it| it.pre_bind) {

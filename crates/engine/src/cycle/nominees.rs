@@ -23,7 +23,19 @@ impl Cycle<'_> {
             .collect()
     }
 
-    /// Those of `nodes` that may have such a pod. With teams, its priority does not matter.
+    /// The pods outside its gang for which others are evicted on a node, and which a trial has not placed.
+    pub(super) fn outranked_nominees(&self, state: &State, node: NodeId) -> Vec<Placement> {
+        let (cluster, own) = (&state.cluster, &self.pod.key);
+        (state.nominations.on(cluster.node_name(node)))
+            .filter(|it| {
+                it.evictions().is_some() && it.pod.key != *own && !cluster.in_same_gang(&it.pod.key, own)
+            })
+            .filter(|it| cluster.placement(&it.pod.key).is_none())
+            .map(|it| Placement::new(it.pod.clone(), node))
+            .collect()
+    }
+
+    /// Those of `nodes` that may have a pod whose room this one must leave alone. With teams, its priority does not matter.
     fn nominated_among(&self, state: &State, nodes: &NodeSet) -> NodeSet {
         state.nominations.among(nodes, if state.has_teams() { i32::MIN } else { self.pod.spec.priority })
     }

@@ -16,7 +16,7 @@ use super::{
     preempt::{preempt, preempt_across_nodes},
     refusal::{Preemption, Refusal},
     topology::beside_its_gang,
-    turn::turn_remark,
+    turn::add_team,
 };
 use crate::{cycle::Cycle, framework::Rejection, nodes::NodeSet, state::State};
 
@@ -40,11 +40,8 @@ pub(crate) fn decide<Q>(state: &mut State, group: &Group, attempt: &Attempt<Q>) 
             }
         },
     };
-    if let Decision::Refuse(refusal) = &mut decision
-        && let Some(remark) = turn_remark(state, group, refusal)
-    {
-        refusal.headline =
-            std::mem::take(&mut refusal.headline).with_text(|text| format!("{text}. {remark}"));
+    if let Decision::Refuse(refusal) = &mut decision {
+        add_team(state, group, refusal);
     }
     Ok(decision)
 }

@@ -24,7 +24,7 @@ pub struct Refusal {
     pub preemption: Option<Preemption>,
     /// Empty in the refusals that a search makes for itself.
     pub(crate) headline: Headline,
-    /// When moving other pods may become possible.
+    /// When to retry besides, as when moving other pods may become possible.
     pub(super) retry: RetryHint,
 }
 

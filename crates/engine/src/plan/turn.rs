@@ -1,10 +1,31 @@
 //! Telling a pod that no guarantee covers that it waits its turn.
 
+use std::sync::Arc;
+
+use berth_model::Pod;
+
 use super::{group::Group, refusal::Refusal};
-use crate::{state::State, teams::TeamId};
+use crate::{
+    framework::{ClusterEvents, RetryHint},
+    state::State,
+    teams::{TeamId, TeamView},
+};
+
+/// Adds what the pods' team means for their refusal.
+pub(super) fn add_team(state: &State, group: &Group, refusal: &mut Refusal) {
+    if let Some(remark) = turn_remark(state, group, refusal) {
+        refusal.headline =
+            std::mem::take(&mut refusal.headline).with_text(|text| format!("{text}. {remark}"));
+    }
+    // Once the team has reached its max, no autoscaler must buy a node for these pods.
+    let has_max = |(teams, pod): (TeamView, &Arc<Pod>)| teams.account(teams.team_of(pod)).has_max;
+    if refusal.lacks_room() && state.teams().zip(group.pods().first()).is_some_and(has_max) {
+        refusal.retry = refusal.retry.or(RetryHint::on(ClusterEvents::POD_ADDED));
+    }
+}
 
 /// A sentence for a refusal that other pods' leaving could end. It names no other team and no other pod.
-pub(super) fn turn_remark(state: &State, group: &Group, refusal: &Refusal) -> Option<String> {
+fn turn_remark(state: &State, group: &Group, refusal: &Refusal) -> Option<String> {
     let teams = state.teams().filter(|teams| teams.accounts.len() > 1)?;
     let pods = group.pods().get(..group.needed())?;
     let mut nearest = refusal.headline.misses.first()?.reasons.iter();

@@ -56,7 +56,7 @@ impl Nomination {
     }
 
     /// The victims, if it is one for which pods are evicted.
-    pub(super) fn evictions(&self) -> Option<&[Key]> {
+    pub(crate) fn evictions(&self) -> Option<&[Key]> {
         (!self.is_hold() && !self.is_for_replacement()).then_some(&self.victims)
     }
 

@@ -5,10 +5,7 @@ use std::{slice, sync::Arc};
 use berth_model::Pod;
 
 use super::{State, nominations::Nomination};
-use crate::{
-    nodes::NodeId,
-    teams::{Ledger, Sources, TeamId, TeamState, TeamView},
-};
+use crate::teams::{Ledger, Sources, TeamId, TeamState, TeamView};
 
 impl State {
     pub(crate) fn has_teams(&self) -> bool {
@@ -43,28 +40,27 @@ impl State {
             || (self.has_teams() && (self.is_preempting(&pod.key) || self.may_reclaim(pod)))
     }
 
-    /// Whether `other` must leave a nominated pod's room alone. Between teams a guarantee goes before priority, so that
-    /// the replacement of a victim cannot take the room back.
+    /// Whether `other` must leave a nominated pod's room alone.
+    ///
+    /// Where a guarantee is involved, room that was cleared for one team is no other's to take, whatever its priority
+    /// or guarantee: a victim's replacement could have either. A hold evicts nobody, so it yields to a covered pod.
     pub(crate) fn keeps_out(&self, nomination: &Nomination, other: &Arc<Pod>) -> bool {
-        let by_guarantee = self.teams().filter(|_| !nomination.is_for_replacement()).and_then(|teams| {
+        let by_guarantee = self.teams().and_then(|teams| {
             let (own, theirs) = (teams.team_of(&nomination.pod), teams.team_of(other));
-            if own == theirs {
+            if own == theirs || [own, theirs].iter().all(|&team| !teams.account(team).has_guarantee) {
                 return None;
             }
-            let covers = |pod, against, node: Option<NodeId>| {
+            let node = self.cluster.node_id(&nomination.node)?;
+            let is_covered = |pod, against| {
                 let mut covers = teams.covers(slice::from_ref(pod)).into_iter();
-                covers.any(|(it, cover)| {
-                    node.is_some_and(|node| it.is_on(node)) && !teams.is_within(against, cover)
-                })
+                covers.any(|(choice, cover)| choice.is_on(node) && !teams.is_within(against, cover))
             };
-            let node = self.cluster.node_id(&nomination.node);
-            match teams.nominee(&nomination.pod.key) {
-                Some(nominee) if nominee.cover.is_some_and(|cover| !teams.is_within(theirs, cover)) => {
-                    Some(true)
+            match nomination.evictions() {
+                Some(_) => Some(true),
+                None => {
+                    (nomination.is_hold() && is_covered(other, own) && !is_covered(&nomination.pod, theirs))
+                        .then_some(false)
                 }
-                // A hold evicts nobody, so it gains nothing by a guarantee. It only does not lose to another.
-                None if covers(&nomination.pod, theirs, node) => None,
-                _ => covers(other, own, node).then_some(false),
             }
         });
         by_guarantee.unwrap_or_else(|| nomination.keeps_out(other, &self.cluster))

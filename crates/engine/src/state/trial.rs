@@ -41,10 +41,6 @@ impl<'a> Trial<'a> {
         self.state.add_pod(placement);
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.undo.is_empty()
-    }
-
     /// How many changes it has made.
     pub(crate) fn len(&self) -> usize {
         self.undo.len()

@@ -67,11 +67,9 @@ pub(super) struct Placed {
 }
 
 /// A pod for which others are being evicted. It counts for its team unless a trial has placed it.
-pub(crate) struct Nominee {
-    pub(crate) team: TeamId,
-    pub(crate) charge: Charge,
-    /// The team whose guarantee covered it when it was nominated.
-    pub(crate) cover: Option<TeamId>,
+pub(super) struct Nominee {
+    pub(super) team: TeamId,
+    pub(super) charge: Charge,
 }
 
 // Following the state.
@@ -284,7 +282,7 @@ impl Ledger {
     }
 
     fn count_nominee(&mut self, key: &Key, sign: Sum) {
-        if let Some(Nominee { team, charge, .. }) = self.nominees.get(key)
+        if let Some(Nominee { team, charge }) = self.nominees.get(key)
             && !self.placed.contains_key(key)
         {
             let charge = charge.clone();

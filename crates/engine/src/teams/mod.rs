@@ -17,7 +17,7 @@ mod turns;
 mod view;
 
 pub(crate) use account::{Account, TeamId};
-pub(crate) use charge::{Sum, Unit};
+pub(crate) use charge::{Charge, Sum, Unit};
 pub(crate) use ledger::{Ledger, Sources};
 pub(crate) use rules::{Excess, Losses};
 pub(crate) use turns::Turns;

@@ -63,10 +63,6 @@ impl Ledger {
         self.placed.get(placed).map(|it| (it.team, &it.charge))
     }
 
-    pub(crate) fn nominee(&self, pod: &Key) -> Option<&Nominee> {
-        self.nominees.get(pod)
-    }
-
     pub(crate) fn total(&self, unit: &Unit) -> Sum {
         self.inventory.total(unit)
     }
@@ -114,10 +110,10 @@ impl Ledger {
     }
 
     pub(super) fn as_nominee(&self, sources: Sources, pod: &Arc<Pod>, node: Option<NodeId>) -> Nominee {
-        let (team, pods) = (sources.team_of(pod), slice::from_ref(pod));
-        let there = self.choices(sources, pods).into_iter().find(|it| node.is_none_or(|node| it.is_on(node)));
-        let charges = there.map_or_else(|| vec![Charge::of(pod)], |choice| choice.charges);
-        Nominee { team, cover: self.would_cover(team, pods, &charges), charge: charges[0].clone() }
+        let mut choices = self.choices(sources, slice::from_ref(pod)).into_iter();
+        let there =
+            choices.find(|it| node.is_none_or(|node| it.is_on(node))).and_then(|mut it| it.charges.pop());
+        Nominee { team: sources.team_of(pod), charge: there.unwrap_or_else(|| Charge::of(pod)) }
     }
 
     /// What the team's nominated pods will hold, other than these.
@@ -199,14 +195,63 @@ impl Ledger {
             let account = self.account(team);
             let mut held =
                 account.guarantees().filter(|(limit, _)| charge.amount(&limit.unit) > 0).peekable();
-            let lost = |unit| {
-                let own = losses.0.iter().filter(|&&(of, _)| self.is_within(of, team));
-                own.map(|(_, charge)| charge.amount(unit)).sum::<Sum>()
-            };
             !account.team.is_reclaimable
                 || (held.peek().is_some()
-                    && held.all(|(limit, allowed)| limit.staying() - lost(&limit.unit) <= allowed))
+                    && held.all(|(limit, allowed)| {
+                        limit.staying() - self.lost(team, &limit.unit, losses) <= allowed
+                    }))
         })
+    }
+
+    /// Whether a waiting pod of `team` would be covered against another team only once these victims are gone.
+    pub(crate) fn is_covered_after(
+        &self,
+        team: TeamId,
+        charges: &[Charge],
+        against: TeamId,
+        losses: &Losses,
+    ) -> bool {
+        self.path(team).take_while(|&team| !self.is_within(against, team)).any(|team| {
+            let is_within = |(limit, allowed): (&Limit, Sum)| match total(charges, &limit.unit) {
+                0 => true,
+                need => {
+                    limit.staying() + limit.nominated + need - self.lost(team, &limit.unit, losses) <= allowed
+                }
+            };
+            matches!(self.check_guarantee(team, &[], charges), Err(Some(_)))
+                && self.account(team).guarantees().all(is_within)
+        })
+    }
+
+    /// Whether the replacement of one of these victims would be covered, once all of them are gone.
+    pub(crate) fn covers_a_replacement(&self, against: TeamId, losses: &Losses) -> bool {
+        losses
+            .0
+            .iter()
+            .any(|&(team, charge)| self.is_covered_after(team, slice::from_ref(charge), against, losses))
+    }
+
+    /// Whether these victims would leave some team below its guarantee.
+    pub(crate) fn takes_below_guarantee(&self, against: TeamId, losses: &Losses) -> bool {
+        let teams = losses
+            .0
+            .iter()
+            .flat_map(|&(team, _)| self.path(team).take_while(|&it| !self.is_within(against, it)));
+        teams.flat_map(|team| self.account(team).guarantees().map(move |it| (team, it))).any(
+            |(team, (limit, allowed))| {
+                let lost = self.lost(team, &limit.unit, losses);
+                lost > 0 && limit.staying() - lost < allowed
+            },
+        )
+    }
+
+    fn lost(&self, team: TeamId, unit: &Unit, losses: &Losses) -> Sum {
+        losses
+            .0
+            .iter()
+            .filter(|&&(of, _)| self.is_within(of, team))
+            .map(|(_, charge)| charge.amount(unit))
+            .sum()
     }
 
     /// A pod that counts as leaving already is not lost twice.

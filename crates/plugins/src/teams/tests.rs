@@ -159,6 +159,18 @@ fn no_priority_takes_a_team_below_its_guarantee() {
 }
 
 #[test]
+fn no_priority_takes_room_that_a_waiting_pod_would_take_back() {
+    let mut world = world(
+        json!([{"name": "a", "guarantee": {"cards": 1}}]),
+        [whole("n1", 2), cards("a/large", 2).on("n1")],
+    );
+    let urgent = [cards("b/urgent", 2).spec("priority", 9)];
+    assert_eq!(victims(&mut world, &urgent), ["a/large"]);
+    world.apply(cards("a/small", 1));
+    assert!(victims(&mut world, &urgent).is_empty());
+}
+
+#[test]
 fn some_borrowers_are_never_reclaimed() {
     let borrower = || cards("b/1", 1).on("n1");
     for (running, is_reclaimed) in [

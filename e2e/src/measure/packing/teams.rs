@@ -37,7 +37,7 @@ pub struct Teams {
     #[arg(long, default_value = "8")]
     hours: i64,
     /// Takes one node in this many.
-    #[arg(long, default_value = "4")]
+    #[arg(long, default_value = "10")]
     every: usize,
     /// The percentage of the cards that the guarantees come to.
     #[arg(long, default_value = "90")]
@@ -67,6 +67,7 @@ impl Teams {
         let jobs = self.jobs(&workload);
         let (mut rows, mut waits) = (Vec::new(), Vec::new());
         for sharing in [Sharing::NoTeams, Sharing::StaticQuotas, Sharing::Guarantees] {
+            eprintln!("Running with {sharing:?}");
             let (figures, by_team) = self.play(&workload, &jobs, sharing);
             rows.push(row(&format!("{sharing:?}"), &figures));
             waits.push(by_team);

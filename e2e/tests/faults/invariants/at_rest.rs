@@ -58,10 +58,12 @@ impl World {
             self.count("refused at a max");
         }
         let reason = if needed.is_some() && is_within_max { "Unschedulable" } else { "Waiting" };
+        // A pod that no departure could help is not retried when its team reaches its max.
+        let is_either = !is_within_max && self.room_for(shape, &[], |_| false) == 0;
         let told = pod
             .scheduled
             .as_ref()
-            .filter(|told| !told.holds && told.reason == reason && !told.message.is_empty());
+            .filter(|told| !told.holds && (told.reason == reason || is_either) && !told.message.is_empty());
         if told.is_none_or(|told| told.message.contains("Room is held") != pod.nominated.is_some()) {
             self.violate(Invariant::SaysWhy, shows.clone());
         }

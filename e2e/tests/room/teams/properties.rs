@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use berth_e2e::{Change, seeds_in};
-use berth_engine::EvictionCause;
+use berth_engine::Eviction;
 use berth_model::Pod;
 use fastrand::Rng;
 use jiff::SignedDuration;
@@ -16,44 +16,45 @@ const QUIET: SignedDuration = SignedDuration::from_secs(100);
 
 /// Lets the engine come to rest, and checks each thing that it does. Returns how many pods were reclaimed.
 fn settle(world: &mut World, seed: u64) -> usize {
-    let (mut evicted, mut reclaimed) = (BTreeSet::new(), 0);
+    let has_priorities = world.workloads.iter().any(|it| it.priority > 0);
+    let (mut evicted, mut victims, mut reclaims) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     while let Some(change) = world.cluster.next_change(world.cluster.now + QUIET) {
         let bound = world.pods(true);
         match change {
             Change::Bound(pod) => {
+                println!("{} is bound to {:?}: {:?}", pod.key, pod.node, world.workload(&pod));
                 assert!(
                     world.is_within_max(world.workload(&pod).team, &bound, 0),
-                    "seed {seed}: {} passes a max",
-                    pod.key
+                    "seed {seed}: a max is passed"
                 );
             }
-            Change::Evicted(eviction) => {
-                let (victim, newcomer) = (&eviction.victim, eviction.beneficiary.unwrap());
-                let newcomer = world.workload(world.cluster.planner().cluster().pod(&newcomer).unwrap());
-                let Workload { team, priority, .. } = world.workload(victim);
-                let covered = world.is_covered(team, newcomer.team, &bound, 0);
-                assert!(!covered, "seed {seed}: {} was covered", victim.key);
-                let staying: Vec<_> = bound.into_iter().filter(|pod| pod.deletion.is_none()).collect();
-                let is_owed = world.is_covered(newcomer.team, team, &staying, newcomer.size());
-                // Its own team's victims may be yet to go.
-                let may_be_owed =
-                    is_owed || eviction.cause == EvictionCause::Guarantee && newcomer.priority > 0;
+            Change::Evicted(Eviction { victim, beneficiary, cause, .. }) => {
+                println!("{} is evicted for {beneficiary:?}: {cause:?}", victim.key);
+                let newcomer = world.cluster.planner().cluster().pod(beneficiary.as_ref().unwrap()).unwrap();
+                let (newcomer, lost) = (world.workload(newcomer), world.workload(&victim));
                 assert!(
-                    priority < newcomer.priority || may_be_owed,
-                    "seed {seed}: {} went for fairness",
-                    victim.key
+                    !world.is_covered(lost.team, newcomer.team, &bound, 0),
+                    "seed {seed}: a covered pod is evicted"
                 );
+                // A victim's replacement may itself preempt by priority, and is then an arrival of its own.
+                let is_first =
+                    evicted.insert((World::number_of(&victim), beneficiary.filter(|_| has_priorities)));
                 assert!(
-                    evicted.insert(World::number_of(victim)),
-                    "seed {seed}: {} is evicted twice",
-                    victim.key
+                    is_first && evicted.len() <= world.workloads.len(),
+                    "seed {seed}: a pod is evicted twice"
                 );
-                reclaimed += usize::from(eviction.cause == EvictionCause::Guarantee);
-                world.create_pod(World::number_of(victim));
+                reclaims.extend((lost.priority >= newcomer.priority).then_some((newcomer, lost.team, bound)));
+                victims.insert(victim.key.clone());
+                world.create_pod(World::number_of(&victim));
             }
         }
     }
-    reclaimed
+    for (newcomer, against, bound) in &mut reclaims {
+        bound.retain(|pod| !victims.contains(&pod.key));
+        let is_owed = world.is_covered(newcomer.team, *against, bound, newcomer.size());
+        assert!(is_owed, "seed {seed}: a pod is evicted for fairness alone");
+    }
+    reclaims.len()
 }
 
 /// Whether some order of evictions on the node would let the workload in, each victim a borrower when its turn comes.
@@ -87,6 +88,7 @@ fn maxes_hold_guarantees_are_kept_and_reclaiming_settles() {
     for seed in seeds_in("BERTH_TEAM_SEEDS").unwrap_or(USUAL_SEEDS) {
         let mut rng = Rng::with_seed(seed);
         let (mut world, top_priority) = (World::random(&mut rng), rng.i32(0..=2));
+        println!("seed {seed}: {:?}", world.teams);
         for round in 0..24 {
             match rng.choice(world.pods(true)).filter(|_| rng.u8(..5) == 0) {
                 Some(pod) => world.cluster.remove(&pod.key),
@@ -111,7 +113,7 @@ fn two_teams_that_want_everything_converge_on_their_weights() {
         let mut rng = Rng::with_seed(seed);
         let (weights, nodes) = ([rng.i64(1..=4), rng.i64(1..=4)], rng.usize(3..=6));
         let mut world = World::new(nodes, weights.map(|weight| Team { weight, ..Team::default() }).into());
-        // The first team has the whole cluster, and the older pods and the higher priority in the queue.
+        // The first team has the whole cluster, and the older pods in the queue.
         for team in 0..2 {
             (0..3 * nodes).for_each(|_| world.submit(Workload { team, priority: 0, cards: 1, quarters: 4 }));
             assert_eq!(settle(&mut world, seed), 0);

@@ -1,24 +1,29 @@
 //! What the teams' guarantees mean for a search: whom its newcomers may evict beyond their priority, and whom never.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, slice, sync::Arc};
 
 use berth_model::{Key, Pod};
+use rustc_hash::FxHashSet;
 
 use crate::{
     nodes::NodeSet,
     plan::{members::Members, placed::Plan},
     state::{State, Trial},
-    teams::{Losses, TeamId},
+    teams::{Charge, Losses, TeamId},
 };
 
 /// The priority of `system-cluster-critical`.
 const SYSTEM_CRITICAL: i32 = 2_000_000_000;
+/// Glancing at this many pods counts as one step of work.
+pub(super) const PODS_PER_STEP: usize = 50;
 
 /// The newcomers' team.
 pub(super) struct Claimant {
     pub(super) team: TeamId,
     /// The nodes on which a guarantee would cover the newcomers, and whose guarantee. `None` stands for all nodes.
     covers: Vec<(Option<NodeSet>, TeamId)>,
+    /// What each kind of waiting pod would hold, in the teams that have a guarantee.
+    waiting: OnceCell<Vec<(TeamId, Vec<Charge>)>>,
 }
 
 /// How a placed pod stands to the newcomers.
@@ -38,7 +43,11 @@ impl Claimant {
         let teams = state.teams()?;
         let covers =
             teams.covers(&members.fewest()).into_iter().map(|(it, cover)| (it.nodes.cloned(), cover));
-        Some(Self { team: teams.team_of(members.pods.first()?), covers: covers.collect() })
+        Some(Self {
+            team: teams.team_of(members.pods.first()?),
+            covers: covers.collect(),
+            waiting: OnceCell::new(),
+        })
     }
 
     pub(super) fn may_reclaim(&self) -> bool {
@@ -79,6 +88,44 @@ impl Claimant {
             is_covered
         };
         victims.iter().map(is_covered).collect()
+    }
+
+    /// Whether a team that loses these victims has a waiting pod or a replacement that could take the room back. That pod
+    /// might in turn be displaced by a victim's replacement, and so on for ever.
+    pub(super) fn would_be_taken_back<'a>(
+        &self,
+        state: &State,
+        victims: impl Iterator<Item = &'a Key>,
+    ) -> bool {
+        let (Some(teams), mut losses) = (state.teams(), Losses::default()) else { return false };
+        victims.for_each(|pod| teams.add_loss(pod, &mut losses));
+        let waiting = || {
+            state.count_steps(state.cluster.pods().len() / PODS_PER_STEP);
+            let (mut seen, mut waiting) = (FxHashSet::default(), Vec::new());
+            for pod in state
+                .cluster
+                .pods()
+                .filter(|pod| pod.needs_node() && !pod.spec.never_preempts && state.cluster.serves(pod))
+            {
+                let team = teams.team_of(pod);
+                if teams.account(team).has_guarantee
+                    && state.cluster.placement(&pod.key).is_none()
+                    && seen.insert((team, Arc::as_ptr(&pod.spec)))
+                {
+                    state.count_steps(1);
+                    waiting
+                        .extend(teams.choices(slice::from_ref(pod)).into_iter().map(|it| (team, it.charges)));
+                }
+            }
+            waiting
+        };
+        let is_covered = |(team, charges): &(TeamId, Vec<Charge>)| {
+            teams.is_covered_after(*team, charges, self.team, &losses)
+        };
+        !self.may_reclaim()
+            && teams.takes_below_guarantee(self.team, &losses)
+            && (teams.covers_a_replacement(self.team, &losses)
+                || self.waiting.get_or_init(waiting).iter().any(is_covered))
     }
 
     /// Whether a guarantee covers the plan's pods against these borrowers, with the very cards that they get. If it did

@@ -7,7 +7,11 @@ use berth_model::{Amount, Key, Pod};
 use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 
-use super::{claimant::Standing, gang_losses::GangLosses, permission::Permission};
+use super::{
+    claimant::{PODS_PER_STEP, Standing},
+    gang_losses::GangLosses,
+    permission::Permission,
+};
 use crate::{
     framework::{ClusterEvents, RetryHint},
     nodes::NodeId,
@@ -23,8 +27,6 @@ use crate::{
 const ENOUGH_NODES: usize = 100;
 /// How many of its own team's pods are considered for a pod at the team's max.
 const MOST_DISPLACED: usize = 256;
-/// Looking at the priority of this many pods counts as one step of work.
-const PODS_PER_STEP: usize = 50;
 
 pub(in crate::plan) struct Evicting {
     pub(in crate::plan) permission: Permission,
@@ -192,7 +194,11 @@ impl Evicting {
             )
         });
         let in_turn: Vec<_> = units.iter().map(|unit| self.to_judge(unit.iter().copied())).collect();
-        let at = claimant.covered_in_turn(state, &in_turn).into_iter().position(|covered| covered)?;
+        let covered = claimant.covered_in_turn(state, &in_turn).into_iter().position(|covered| covered);
+        // The replacements of a gang that goes whole come back only together.
+        let is_taken_back =
+            || whole.is_empty() && claimant.would_be_taken_back(state, in_turn.iter().flatten().copied());
+        let at = covered.or_else(|| is_taken_back().then(|| units.len() - 1))?;
         self.permission.note_guarantee();
         Some(units[at][0])
     }
