@@ -3,6 +3,8 @@
 //! On each node it removes every pod that a [`Rule`] allows, checks that ours fits, and puts back each pod beside
 //! which it still does. Evictions, holds and `explain` differ only in their rule.
 
+use std::slice;
+
 use berth_model::{Key, Pod};
 use jiff::{SignedDuration, Timestamp};
 
@@ -106,7 +108,11 @@ pub(crate) fn make_room<R: Rule>(
             (search.failure.was_stopped, search.failure.may_succeed_later) = (true, true);
             break;
         }
-        let Some((cost, victims)) = search.cheapest_victims(state, node) else { continue };
+        let Some((cost, victims)) =
+            search.cheapest_victims(state, node, best.as_ref().map(|(lowest, _)| lowest))
+        else {
+            continue;
+        };
         if best.as_ref().is_none_or(|(lowest, _)| cost < *lowest) {
             let Some(plan) = search.confirm(state, node, victims) else { continue };
             best = Some((cost, plan));
@@ -127,7 +133,7 @@ pub(super) fn cheapest_victims<R: Rule>(
     rule: &R,
     failure: &mut FailedSearch,
 ) -> Option<(R::Cost, Vec<Victim>)> {
-    Search { cycle, rule, failure }.cheapest_victims(state, node)
+    Search { cycle, rule, failure }.cheapest_victims(state, node, None)
 }
 
 struct Search<'a, R> {
@@ -137,8 +143,13 @@ struct Search<'a, R> {
 }
 
 impl<R: Rule> Search<'_, R> {
-    /// The best way to make room on one node, if there is any.
-    fn cheapest_victims(&mut self, state: &mut State, node: NodeId) -> Option<(R::Cost, Vec<Victim>)> {
+    /// The best way to make room on one node, if there is any. If none can cost less than `to_beat`, it is any way.
+    fn cheapest_victims(
+        &mut self,
+        state: &mut State,
+        node: NodeId,
+        to_beat: Option<&R::Cost>,
+    ) -> Option<(R::Cost, Vec<Victim>)> {
         let mut order = self.rule.victims(state, node);
         if R::EVICTS && order.is_empty() {
             return None;
@@ -160,6 +171,12 @@ impl<R: Rule> Search<'_, R> {
             return None;
         }
 
+        // No set of victims costs less than its cheapest one alone.
+        let least = order.iter().filter(|_| R::EVICTS).map(|it| self.rule.cost(slice::from_ref(it))).min();
+        if least.as_ref().zip(to_beat).is_some_and(|(least, to_beat)| least >= to_beat) {
+            return Some((self.rule.cost(&order), order));
+        }
+
         let first_running = |victims: &[Victim]| {
             victims.iter().map(Victim::pod).find(|pod| pod.deletion.is_none()).map(|pod| pod.key.clone())
         };
@@ -168,6 +185,9 @@ impl<R: Rule> Search<'_, R> {
         // one of the last round's victims back first rules its card out, so each round tries a new card.
         let mut last = first_running(&found[0].1);
         for round in 0..if R::EVICTS && self.cycle.class.picks_devices { ALTERNATIVES } else { 0 } {
+            if found.last().map(|(cost, _)| cost) <= least.as_ref() {
+                break;
+            }
             let position = order.iter().position(|victim| Some(&victim.pod().key) == last.as_ref());
             let Some(position) = position.filter(|&position| position >= round) else { break };
             order[round..=position].rotate_right(1);
