@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_model::{Key, Kind, Labels, Pod, Text};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The memo that holds [`Assignment::booked_at`].
 const BOOKED_AT: &str = "booked at";
@@ -84,6 +84,21 @@ pub struct Patch {
     /// to make the server insist on that version, put it in `body` too.
     pub seen: Text,
     pub body: Value,
+}
+
+impl Patch {
+    /// A merge patch that the server applies only to this version of the object.
+    pub fn at_version(kind: Kind, key: Key, version: &Text, mut body: Value) -> Self {
+        body["metadata"]["resourceVersion"] = version.as_str().into();
+        Self { verb: Verb::Merge, kind, key, subresource: "", seen: version.clone(), body }
+    }
+
+    /// A merge patch of a pod's metadata. The server applies it to any version of the pod, but to no other of its name.
+    pub fn of_pod(pod: &Pod, mut metadata: Value) -> Self {
+        metadata["uid"] = pod.uid.as_str().into();
+        let (key, seen, body) = (pod.key.clone(), pod.version.clone(), json!({"metadata": metadata}));
+        Self { verb: Verb::Merge, kind: Kind::POD, key, subresource: "", seen, body }
+    }
 }
 
 /// What a [`Patch`]'s body is.

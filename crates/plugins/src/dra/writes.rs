@@ -261,7 +261,6 @@ fn patch_pod(pod: &Pod, subresource: &'static str, body: Value) -> Patch {
 }
 
 /// A merge patch that the server applies only to this version of the object.
-fn patch(kind: Kind, key: Key, version: &Text, subresource: &'static str, mut body: Value) -> Patch {
-    body["metadata"]["resourceVersion"] = version.as_str().into();
-    Patch { verb: Verb::Merge, kind, key, subresource, seen: version.clone(), body }
+fn patch(kind: Kind, key: Key, version: &Text, subresource: &'static str, body: Value) -> Patch {
+    Patch { subresource, ..Patch::at_version(kind, key, version, body) }
 }

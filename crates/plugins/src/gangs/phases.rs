@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_engine::{Cluster, Patch, Verb};
+use berth_engine::{Cluster, Patch};
 use berth_model::{Amount, Key, OtherObject, Phase, Pod, Resources, Text, show_amount};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -131,17 +131,9 @@ impl Phases {
                     let since = format!("{now:.0}");
                     [json!({"type": "Unschedulable", "status": "True", "reason": "NotEnoughResources", "message": message, "lastTransitionTime": since})]
                 });
-                let seen = group.metadata.resource_version.clone();
                 // This CRD has no status subresource.
-                let body = json!({"metadata": {"resourceVersion": seen}, "status": {"phase": phase, "conditions": conditions}});
-                patches.push(Patch {
-                    verb: Verb::Merge,
-                    kind: VOLCANO_GROUP,
-                    key: gang.clone(),
-                    subresource: "",
-                    seen,
-                    body,
-                });
+                let body = json!({"status": {"phase": phase, "conditions": conditions}});
+                patches.push(Patch::at_version(VOLCANO_GROUP, gang.clone(), &group.metadata.resource_version, body));
             }
         }
         patches

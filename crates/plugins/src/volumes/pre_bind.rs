@@ -1,7 +1,7 @@
 //! Binds a booked pod's claims before the pod's Binding. It makes the same writes as kube-scheduler, and then waits
 //! for the volume controller or the provisioner.
 
-use berth_engine::{Assignment, BindStep, CycleContext, NodeId, Patch, Verb};
+use berth_engine::{Assignment, BindStep, CycleContext, NodeId, Patch};
 use berth_model::{Key, Kind, Labels, Text};
 use jiff::SignedDuration;
 use serde_json::json;
@@ -80,25 +80,13 @@ fn set_claim_ref(PodClaim { key, claim, .. }: &PodClaim, (name, volume): NamedVo
         "apiVersion": "v1", "kind": Kind::CLAIM.name, "namespace": key.namespace, "name": key.name,
         "uid": claim.uid, "resourceVersion": claim.version,
     });
-    let metadata = json!({"resourceVersion": volume.version, "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}});
-    Patch {
-        verb: Verb::Merge,
-        kind: VOLUME,
-        key: Key::cluster_wide(name.clone()),
-        subresource: "",
-        seen: volume.version.clone(),
-        body: json!({"metadata": metadata, "spec": {"claimRef": claim_ref}}),
-    }
+    let metadata = json!({"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}});
+    let body = json!({"metadata": metadata, "spec": {"claimRef": claim_ref}});
+    Patch::at_version(VOLUME, Key::cluster_wide(name.clone()), &volume.version, body)
 }
 
 /// Sets a claim's `selected-node` annotation, which tells its provisioner to create the volume.
 fn set_selected_node(PodClaim { key, claim, .. }: &PodClaim, node: &Text) -> Patch {
-    Patch {
-        verb: Verb::Merge,
-        kind: Kind::CLAIM,
-        key: key.clone(),
-        subresource: "",
-        seen: claim.version.clone(),
-        body: json!({"metadata": {"resourceVersion": claim.version, "annotations": {SELECTED_NODE: node}}}),
-    }
+    let body = json!({"metadata": {"annotations": {SELECTED_NODE: node}}});
+    Patch::at_version(Kind::CLAIM, key.clone(), &claim.version, body)
 }

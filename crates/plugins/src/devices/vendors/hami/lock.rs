@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use berth_engine::{Cluster, NodeId, Patch, ReconcileResult, Verb};
+use berth_engine::{Cluster, NodeId, Patch, ReconcileResult};
 use berth_model::{Key, Kind, Node, Phase, Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -215,16 +215,8 @@ pub(crate) fn annotate_node(node: &Node, annotations: Value) -> Patch {
 }
 
 /// A patch of the metadata that applies only if the object is still at `version`.
-fn patch(kind: Kind, key: Key, version: &Text, mut metadata: Value) -> Patch {
-    metadata["resourceVersion"] = json!(version);
-    Patch {
-        verb: Verb::Merge,
-        kind,
-        key,
-        subresource: "",
-        seen: version.clone(),
-        body: json!({"metadata": metadata}),
-    }
+fn patch(kind: Kind, key: Key, version: &Text, metadata: Value) -> Patch {
+    Patch::at_version(kind, key, version, json!({"metadata": metadata}))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The annotations that record a pod's cards for HAMi's plugins.
 
-use berth_engine::{Assignment, CardShare, Patch, Stamp, Verb};
-use berth_model::{Kind, Pod, Text};
+use berth_engine::{Assignment, CardShare, Patch, Stamp};
+use berth_model::{Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -90,15 +90,7 @@ pub(crate) fn read_list(pod: &Pod, key: &str, text: &str, family: Family) -> Opt
 
 /// The patch that sets the phase as a plugin does once it has served the pod.
 pub(crate) fn mark_served(pod: &Pod) -> Patch {
-    let body = json!({"metadata": {"uid": pod.uid, "annotations": {PHASE: "success"}}});
-    Patch {
-        verb: Verb::Merge,
-        kind: Kind::POD,
-        key: pod.key.clone(),
-        subresource: "",
-        seen: pod.version.clone(),
-        body,
-    }
+    Patch::of_pod(pod, json!({"annotations": {PHASE: "success"}}))
 }
 
 /// The patch that adds the label by which HAMi's monitor finds pods. A Binding cannot carry labels.
@@ -109,16 +101,6 @@ pub(crate) fn missing_label(pod: &Pod, now: Timestamp) -> Option<Patch> {
     // The plugin's own write of the instances fails the pod if anyone has changed the pod since the plugin read it.
     let is_being_written = || mig::has_reservations(pod) && is_allocating(pod) && !pod.has_kubelet_verdict();
     (is_recent && !is_being_written() && pod.takes_annotations(0) && pod.labels.get(NODE) != Some(node)).then(
-        || {
-            let body = json!({"metadata": {"uid": pod.uid, "labels": {NODE: node}}});
-            Patch {
-                verb: Verb::Merge,
-                kind: Kind::POD,
-                key: pod.key.clone(),
-                subresource: "",
-                seen: pod.version.clone(),
-                body,
-            }
-        },
+        || Patch::of_pod(pod, json!({"labels": {NODE: node}})),
     )
 }
