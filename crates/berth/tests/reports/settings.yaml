@@ -23,7 +23,7 @@ profiles:
       - name: Teams
         args:
           teams:
-            - {name: a, namespaces: [a], guarantee: {cards: 0}, max: {cards/A100: 8}, weight: 2, parent: b}
+            - {name: a, namespaces: [a], guarantee: {cards: 0}, max: {cards/T4: 8}, weight: 2, parent: b}
             - {name: b, namespaceSelector: {matchLabels: {a: b}}}
       - name: LoadAware
         args:

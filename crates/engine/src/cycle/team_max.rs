@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::Cycle;
 use crate::{
     cluster::Placement,
-    framework::{Candidates, ClusterEvents, Reason},
+    framework::{Candidates, ClusterEvents, Reason, TeamMax},
     nodes::{NodeId, NodeSet},
     state::{State, Trial},
     teams::{Excess, TeamId, TeamView},
@@ -96,7 +96,7 @@ pub(crate) fn over_max_anywhere(
     now: Timestamp,
 ) -> Option<Reason> {
     let teams = state.teams()?;
-    let team = Some(teams.team_of(pods.first()?)).filter(|&team| teams.account(team).has_max)?;
+    let team = teams.team_of_all(pods).filter(|&team| teams.account(team).has_max)?;
     let choices = teams.choices(pods);
     let excesses = choices
         .iter()
@@ -123,5 +123,8 @@ fn reason(
         detail += &format!(", and uses {}", unit.show(used));
         reason = Reason { expires, ..reason.retry_on(ClusterEvents::POD_REMOVED) };
     }
-    Reason { over_max: Some(unit.name()), ..reason.detail(detail) }
+    Reason {
+        over_max: Some(TeamMax { team: team.clone(), unit: unit.name() }.into()),
+        ..reason.detail(detail)
+    }
 }

@@ -27,8 +27,8 @@ pub use plugin::{
     Affects, Describe, Extender, ExtensionPoints, Filter, NamedPlugin, Plugin, PreBind, Proposal, Reconcile,
     Score, Watch,
 };
-pub(crate) use reason::Distance;
 pub use reason::{ClusterEvents, Reason, RetryHint};
+pub(crate) use reason::{Distance, TeamMax};
 pub use report::{
     CardReport, CardResource, CardShare, CardState, ClusterReport, Handover, Holding, LoadReading,
     NodeReport, QuotaReport, StrandedBy, WholeDevices, names_model,

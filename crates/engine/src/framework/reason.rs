@@ -41,11 +41,18 @@ pub struct Reason {
     pub is_shortage: bool,
     pub(crate) is_hidden_from_autoscalers: bool,
     pub(crate) is_node_local: bool,
-    /// The name of the unit in which the pod would pass its team's max.
-    pub(crate) over_max: Option<Text>,
+    /// The max that the pod would pass.
+    pub(crate) over_max: Option<Box<TeamMax>>,
     pub(crate) distance: Distance,
     /// What confines the pod to the other nodes, as the subject of a sentence.
     pub(crate) tie: Option<String>,
+}
+
+/// The names of a team and of a unit.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TeamMax {
+    pub(crate) team: Text,
+    pub(crate) unit: Text,
 }
 
 /// How far from fitting a reason puts a node. One of a later kind outweighs any number of an earlier kind.

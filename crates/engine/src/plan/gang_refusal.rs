@@ -78,7 +78,7 @@ pub(super) fn gang_refusal(
         }
         reason.fingerprint += &refusal.fingerprint();
         reason.is_wait |= refusal.is_wait();
-        reason.over_max = refusal.over_max().cloned();
+        reason.over_max = refusal.over_max().cloned().map(Box::new);
         reason.is_brief = refusal.reasons().any(|it| it.is_brief);
         reason.retry_on |= refusal.retry_hint().retry_on;
         reason.expires = refusal.retry_hint().expires.map(|at| at.max(now + SHORTEST_REFUSAL));

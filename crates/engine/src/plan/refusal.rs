@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use berth_model::Text;
 use jiff::Timestamp;
 
 use super::{
@@ -11,7 +10,7 @@ use super::{
 };
 use crate::{
     cycle::Cycle,
-    framework::{ClusterEvents, PreemptionMode, Reason, Rejection, RetryHint},
+    framework::{ClusterEvents, PreemptionMode, Reason, Rejection, RetryHint, TeamMax},
     nodes::{NodeId, NodeSet},
     state::State,
 };
@@ -213,9 +212,9 @@ impl Refusal {
         self.reasons().any(|reason| reason.is_wait && reason.over_max.is_none())
     }
 
-    /// The name of a unit in which the pod would pass its team's max.
-    pub(super) fn over_max(&self) -> Option<&Text> {
-        self.reasons().find_map(|reason| reason.over_max.as_ref())
+    /// A max that the pod would pass.
+    pub(super) fn over_max(&self) -> Option<&TeamMax> {
+        self.reasons().find_map(|reason| reason.over_max.as_deref())
     }
 
     /// The last filter that rejected a node.

@@ -35,7 +35,7 @@ fn turn_remark(state: &State, group: &Group, refusal: &Refusal) -> Option<String
     {
         return None;
     }
-    let team = teams.team_of(pods.first()?);
+    let team = teams.team_of_all(pods)?;
     let (name, choices) = (&teams.account(team).team.name, teams.choices(pods));
     let excesses = teams.path(team).flat_map(|team| choices.iter().map(move |choice| (team, choice)));
     let excess =

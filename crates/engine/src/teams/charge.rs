@@ -104,13 +104,15 @@ pub(super) struct Held {
     cards: Sum,
     /// Whether the cards belong to no one node.
     pub(super) is_remote: bool,
+    /// Whether they are those of a claim for which another of its pods is charged.
+    pub(super) is_shared: bool,
 }
 
 impl Held {
     pub(super) fn of(card: &CardReport, share: CardShare) -> Self {
         let cards = (card.in_cards(share) * ONE_CARD as f64) as Amount;
         let (family, model) = (card.family.clone(), card.model.clone());
-        Self { family, model, share, cards: cards.into(), is_remote: false }
+        Self { family, model, share, cards: cards.into(), is_remote: false, is_shared: false }
     }
 
     /// This many whole cards like `card`.
@@ -136,8 +138,13 @@ impl Charge {
         match unit {
             Unit::Requested(name) if name == berth_model::PODS => 1,
             Unit::Requested(name) => self.spec.requests.amount(name).into(),
-            _ => self.cards.iter().map(|held| unit.amount_of(held)).sum(),
+            _ => self.cards.iter().filter(|held| !held.is_shared).map(|held| unit.amount_of(held)).sum(),
         }
+    }
+
+    /// Whether it has any of the unit, even if another pod is charged for that.
+    pub(crate) fn holds(&self, unit: &Unit) -> bool {
+        self.amount(unit) > 0 || self.cards.iter().any(|held| unit.amount_of(held) > 0)
     }
 
     pub(super) fn may_have_cards(&self) -> bool {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, given_up_at},
-    framework::{CardReport, ClusterReport, Describe, NamedPlugin, NodeReport, Teams},
+    framework::{CardReport, ClusterReport, Describe, Holding, NamedPlugin, NodeReport, Teams},
     nodes::{NodeId, NodeSet},
 };
 
@@ -225,21 +225,25 @@ impl Ledger {
         }
     }
 
-    /// A claim that several pods use counts once, for the first of them that is placed.
+    /// A claim that several pods use counts once. It stays with the pod that is charged for it, so a pod that joins
+    /// adds nothing.
     fn by_holder<'a>(&self, cards: &'a [CardReport]) -> FxHashMap<&'a Key, Vec<Held>> {
         let mut held = FxHashMap::<_, Vec<_>>::default();
         for card in cards {
             for holding in card.holders.iter().filter(|it| it.share != Default::default()) {
                 let claim = (&holding.pod.namespace, &holding.claim);
-                let sharing = card
-                    .holders
-                    .iter()
-                    .filter(|it| it.claim.is_some() && (&it.pod.namespace, &it.claim) == claim);
-                let holder =
-                    [holding].into_iter().chain(sharing).find(|it| self.placed.contains_key(&it.pod));
-                holder
-                    .into_iter()
-                    .for_each(|it| held.entry(&it.pod).or_default().push(Held::of(card, holding.share)));
+                let uses_claim =
+                    |it: &&Holding| it.claim.is_some() && (&it.pod.namespace, &it.claim) == claim;
+                let others = card.holders.iter().filter(uses_claim).filter(|it| it.pod != holding.pod);
+                let users = [holding].into_iter().chain(others);
+                let mut placed: Vec<_> =
+                    users.filter_map(|it| Some((&it.pod, self.placed.get(&it.pod)?))).collect();
+                placed.sort_by_key(|(_, it)| it.charge.cards.iter().all(|held| held.is_shared));
+                for (at, (pod, _)) in placed.into_iter().enumerate() {
+                    let mut share = Held::of(card, holding.share);
+                    share.is_shared = at > 0;
+                    held.entry(pod).or_default().push(share);
+                }
             }
         }
         held

@@ -2,8 +2,9 @@
 
 use std::{slice, sync::Arc};
 
-use berth_model::{Key, Pod};
+use berth_model::{Key, Pod, ResourceClaim};
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 
 use super::{
     account::{Account, Limit, TeamId},
@@ -74,11 +75,19 @@ impl Ledger {
     }
 
     /// One for each model that some of the pods accept. A pod that does not is counted on its own first model.
-    pub(crate) fn choices(&self, sources: Sources, pods: &[Arc<Pod>]) -> Vec<Choice<'_>> {
+    pub(crate) fn choices<'p>(&self, sources: Sources, pods: &'p [Arc<Pod>]) -> Vec<Choice<'_>> {
         let bare: Vec<_> = pods.iter().map(|pod| Charge::of(pod)).collect();
         let mut choices = Vec::new();
         if bare.iter().any(Charge::may_have_cards) {
-            let demands: Vec<_> = pods.iter().map(|pod| self.demand(sources, pod)).collect();
+            // A claim is allocated once. A pod that shares one is taken to need nothing more, which errs low.
+            let (mut claims, models) = (FxHashSet::default(), self.inventory.models().count());
+            let demand = |pod: &'p Arc<Pod>| {
+                let named =
+                    pod.spec.resource_claims.iter().filter(|it| matches!(it, ResourceClaim::Named(_)));
+                let shared = named.filter(|&claim| !claims.insert(claim)).count();
+                if shared > 0 { vec![None; models] } else { self.demand(sources, pod) }
+            };
+            let demands: Vec<_> = pods.iter().map(demand).collect();
             for (at, model) in self.inventory.models().enumerate() {
                 if demands.iter().any(|demand| demand[at].is_some()) {
                     let charge = |(bare, demand): (&Charge, &Vec<Option<Held>>)| {
@@ -193,8 +202,7 @@ impl Ledger {
         let Some((team, charge)) = self.charge_of(pod) else { return false };
         self.path(team).take_while(|&team| !self.is_within(against, team)).any(|team| {
             let account = self.account(team);
-            let mut held =
-                account.guarantees().filter(|(limit, _)| charge.amount(&limit.unit) > 0).peekable();
+            let mut held = account.guarantees().filter(|(limit, _)| charge.holds(&limit.unit)).peekable();
             !account.team.is_reclaimable
                 || (held.peek().is_some()
                     && held.all(|(limit, allowed)| {
@@ -262,7 +270,7 @@ impl Ledger {
     /// Whether a placed pod holds something that the guarantee of `team` names.
     pub(crate) fn holds_what_is_guaranteed(&self, pod: &Key, team: TeamId) -> bool {
         let Some((_, charge)) = self.charge_of(pod) else { return false };
-        self.account(team).guarantees().any(|(limit, _)| charge.amount(&limit.unit) > 0)
+        self.account(team).guarantees().any(|(limit, _)| charge.holds(&limit.unit))
     }
 
     /// How far a placed pod's team is over its guarantee, where its path parts from that of `against`. It is a share
@@ -273,7 +281,7 @@ impl Ledger {
             return self.dominant_share(self.account(team).own, 1);
         };
         let account = self.account(top);
-        let held = account.guarantees().filter(|(limit, _)| charge.amount(&limit.unit) > 0);
+        let held = account.guarantees().filter(|(limit, _)| charge.holds(&limit.unit));
         let over =
             held.map(|(limit, allowed)| share(limit.staying() - allowed, self.total(&limit.unit))).max();
         over.unwrap_or_else(|| self.dominant_share(account.used, 1))

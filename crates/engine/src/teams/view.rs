@@ -50,14 +50,21 @@ impl TeamView<'_> {
         self.sources.team_of(pod)
     }
 
+    /// `None` for a gang whose members are in several teams. No one guarantee covers that.
+    pub(crate) fn team_of_all(&self, pods: &[Arc<Pod>]) -> Option<TeamId> {
+        let (first, others) = pods.split_first()?;
+        Some(self.team_of(first)).filter(|&team| others.iter().all(|pod| self.team_of(pod) == team))
+    }
+
     pub(crate) fn choices(&self, pods: &[Arc<Pod>]) -> Vec<Choice<'_>> {
         self.ledger.choices(self.sources, pods)
     }
 
-    /// The choices with which a guarantee would cover these unplaced pods of one team, each with the covering team.
+    /// The choices with which a guarantee would cover these unplaced pods, each with the covering team.
     pub(crate) fn covers(&self, pods: &[Arc<Pod>]) -> Vec<(Choice<'_>, TeamId)> {
-        let team = pods.first().map(|pod| self.team_of(pod));
-        let Some(team) = team.filter(|&team| self.account(team).has_guarantee) else { return Vec::new() };
+        let Some(team) = self.team_of_all(pods).filter(|&team| self.account(team).has_guarantee) else {
+            return Vec::new();
+        };
         let with_cover = |choice| {
             let Choice { charges, .. } = &choice;
             self.would_cover(team, pods, charges).map(|cover| (choice, cover))

@@ -35,6 +35,15 @@ impl ReportedProblems {
 pub(crate) fn team_problems(teams: &TeamView) -> Vec<(String, String)> {
     let mut problems: Vec<_> =
         teams.sources.teams.problems().iter().map(|it| (it.clone(), it.clone())).collect();
+    for account in teams.accounts.iter().filter(|_| !teams.sources.cluster.nodes().is_empty()) {
+        for limit in account.limits.iter().filter(|it| it.max.is_some() && it.unit != Unit::Cards(None)) {
+            if teams.total(&limit.unit) == 0 {
+                let (source, name) = (&account.team.source, limit.unit.name());
+                let text = format!("{source}: its max of {name} limits nothing, since no node has any");
+                problems.push((text.clone(), text));
+            }
+        }
+    }
     // By parent and unit. A team that does not name a unit passes its children's guarantees on to its own parent.
     let mut promised = BTreeMap::<(TeamId, Text), (&Unit, Sum, Vec<&str>)>::new();
     for account in &teams.accounts {

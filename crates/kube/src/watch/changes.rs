@@ -24,6 +24,10 @@ const PATIENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
 /// The least time between watch requests, in case the server closes each one at once.
 const BETWEEN_WATCHES: Duration = Duration::from_millis(250);
 const DEADLINE: Duration = Duration::from_secs(10);
+/// In bytes, far more than the server stores for an object.
+const LARGEST_EVENT: u32 = 64 << 20;
+/// After this many requests in a row have ended inside their first event, the next is not expected to do better.
+const MOST_CUT_OFF: u32 = 3;
 
 pub(super) struct Changes {
     source: Source,
@@ -31,6 +35,8 @@ pub(super) struct Changes {
     version: Text,
     reply: Reply,
     asked: Instant,
+    /// How many requests have ended inside an event since the last whole one.
+    cut_off: u32,
 }
 
 impl Changes {
@@ -41,7 +47,7 @@ impl Changes {
         let asked = Instant::now();
         let mut reply = source.get(&query, DEADLINE).await?;
         reply.patience = PATIENCE;
-        Ok(Self { source, version, reply, asked })
+        Ok(Self { source, version, reply, asked, cut_off: 0 })
     }
 
     /// Goes on with a new request.
@@ -50,7 +56,7 @@ impl Changes {
         sleep_until(self.asked + BETWEEN_WATCHES).await;
         match went_back(&self.source, &self.version).await {
             Some(cause) => Err(Failure::new(Class::Other, cause)),
-            None => Self::after(self.source, self.version).await,
+            None => Ok(Self { cut_off: self.cut_off, ..Self::after(self.source, self.version).await? }),
         }
     }
 
@@ -58,9 +64,13 @@ impl Changes {
     pub(super) async fn next(&mut self) -> Result<Option<Event>, Failure> {
         loop {
             let (change, object) = match self.read().await {
-                Err(Failure { class: Class::CutOff, .. }) => return Ok(None),
+                Err(Failure { class: Class::CutOff, .. }) if self.cut_off < MOST_CUT_OFF => {
+                    self.cut_off += u32::from(self.reply.has_bytes_left());
+                    return Ok(None);
+                }
                 event => event?,
             };
+            self.cut_off = 0;
             if object.version().is_empty() {
                 return Err(Failure::new(Class::Other, "a reply has no resourceVersion"));
             }
@@ -77,6 +87,12 @@ impl Changes {
     async fn read(&mut self) -> Result<(Text, Object), Failure> {
         if self.reply.is_protobuf {
             let length = self.reply.take(4).await?.get_u32();
+            if length > LARGEST_EVENT {
+                return Err(Failure::new(
+                    Class::NotProtobuf,
+                    format!("an event claims to have {length} bytes"),
+                ));
+            }
             from_protobuf(self.source.kind, &self.reply.take(length as usize).await?)
         } else {
             from_json(self.source.kind, &self.reply.line().await?)

@@ -75,6 +75,10 @@ impl Reply {
         self.received - self.buffer.len()
     }
 
+    pub(super) fn has_bytes_left(&self) -> bool {
+        !self.buffer.is_empty()
+    }
+
     pub(super) async fn take(&mut self, bytes: usize) -> Result<BytesMut, Failure> {
         self.fill(bytes).await?;
         if self.buffer.len() < bytes { Err(ended()) } else { Ok(self.buffer.split_to(bytes)) }
@@ -84,7 +88,10 @@ impl Reply {
     pub(super) async fn header(&mut self) -> Result<(u32, usize), Failure> {
         self.fill(LONGEST_HEADER).await?;
         let mut rest = &self.buffer[..];
-        let header = protobuf::header(&mut rest)?;
+        let header = match protobuf::header(&mut rest) {
+            Err(_) if self.buffer.len() < LONGEST_HEADER => return Err(ended()),
+            header => header?,
+        };
         self.buffer.advance(self.buffer.len() - rest.len());
         Ok(header)
     }

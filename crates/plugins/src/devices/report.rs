@@ -15,7 +15,7 @@ use super::{
     gauges, handover,
     ledger::{Ledger, Stage},
     plugin::Devices,
-    vendors::Unit,
+    vendors::{Settings, Unit, VENDORS},
 };
 
 /// The most memory that `explain` proposes: more than any card has, and less than is refused as a mistaken unit.
@@ -161,22 +161,26 @@ impl Describe for Devices {
     }
 
     fn whole_devices(&self, node: &Node, id: NodeId, devices: &mut Vec<WholeDevices>) {
+        let mut add = |resource: &str, family: &str, model: &str| {
+            let count = node.allocatable.amount(resource);
+            if count > 0 && devices.iter().all(|it| it.resource != resource) {
+                let total = CardShare { slots: 1, ..CardShare::default() };
+                let card =
+                    CardReport { family: family.into(), model: model.into(), total, ..CardReport::default() };
+                devices.push(WholeDevices { card, resource: resource.into(), count });
+            }
+        };
         for spec in
             self.vendors.families().filter(|spec| matches!(self.ledgers[id].pool(&spec.family), Ok(None)))
         {
-            for resource in &spec.counts {
-                let count = node.allocatable.amount(resource);
-                if count > 0 && devices.iter().all(|it| it.resource != *resource) {
-                    let model = spec.family.spec().model_label.and_then(|label| node.labels.get(label));
-                    let card = CardReport {
-                        family: spec.family.chip.clone(),
-                        model: model.unwrap_or(&spec.family.chip).into(),
-                        total: CardShare { slots: 1, ..CardShare::default() },
-                        ..CardReport::default()
-                    };
-                    devices.push(WholeDevices { card, resource: resource.clone(), count });
-                }
-            }
+            let (chip, label) = (&spec.family.chip, spec.family.spec().model_label);
+            let model = label.and_then(|label| node.labels.get(label)).unwrap_or(chip);
+            spec.counts.iter().for_each(|resource| add(resource, chip, model));
+        }
+        let resources = VENDORS.iter().flat_map(|spec| spec.whole_resources);
+        for resource in resources.filter(|it| !self.vendors.serves(it, &Settings::default())) {
+            let model = resource.rsplit('/').next().unwrap_or_default();
+            add(resource, model, model);
         }
     }
 

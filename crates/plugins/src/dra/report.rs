@@ -84,7 +84,9 @@ impl Describe for DynamicResources {
 
     /// Counts each request's first choice, on one card of the model.
     fn demand(&self, pod: &Pod, _: usize, models: &[&CardReport], shares: &mut [Option<CardShare>]) {
-        let claims = named_by(pod).filter_map(|name| self.claims.claim(&key_of(pod, name)));
+        let entries = named_by(pod).filter_map(|name| self.claims.get(&key_of(pod, name)));
+        // A claim that a booked pod has planned takes no further device.
+        let claims = entries.filter(|entry| entry.plan().is_none()).filter_map(|entry| entry.claim.as_ref());
         let specs = claims.filter(|it| it.allocation.is_none()).filter_map(|it| it.spec.as_ref().ok());
         let mut requests: Vec<_> =
             specs.flat_map(|it| &it.requests).filter_map(|it| it.0.first().cloned()).collect();

@@ -133,7 +133,12 @@ impl Phases {
                 });
                 // This CRD has no status subresource.
                 let body = json!({"status": {"phase": phase, "conditions": conditions}});
-                patches.push(Patch::at_version(VOLCANO_GROUP, gang.clone(), &group.metadata.resource_version, body));
+                patches.push(Patch::at_version(
+                    VOLCANO_GROUP,
+                    gang.clone(),
+                    &group.metadata.resource_version,
+                    body,
+                ));
             }
         }
         patches

@@ -6,7 +6,7 @@ use berth_model::{CPU, MEMORY, PODS, Resources, Text, tree::Fault};
 /// The most resources that a guarantee or a max may name. Each costs time whenever a pod of the team comes or goes.
 const MOST_RESOURCES: usize = 32;
 /// How many teams may stand above one another. Each costs time whenever a pod of the lowest comes or goes.
-const MOST_TEAM_LEVELS: usize = 8;
+pub(super) const MOST_TEAM_LEVELS: usize = 8;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Definition {
@@ -20,7 +20,8 @@ pub(super) struct Definition {
 #[derive(Clone, PartialEq)]
 pub(super) enum State {
     Open,
-    Closed,
+    /// The name of the queue.
+    Closed(Text),
     /// The object, and the cause. Its max is not known, so it admits nobody.
     Unreadable(String, String),
 }

@@ -64,10 +64,8 @@ impl Teams {
     fn check_admitted(&self, pod: &Pod) -> Result<(), Reason> {
         match (self.membership(pod), self.queue_of(pod)) {
             (Some((_, State::Open)), _) | (None, None) => Ok(()),
-            (Some((_, State::Closed)), queue) => {
-                Err(Reason::new(format!("Queue {} is closed", queue.unwrap_or_default()))
-                    .detail("Open it, or submit the pod to another queue"))
-            }
+            (Some((_, State::Closed(queue))), _) => Err(Reason::new(format!("Queue {queue} is closed"))
+                .detail("Open it, or submit the pod to another queue")),
             (Some((_, State::Unreadable(what, cause))), _) => {
                 Err(Reason::new(format!("{what} could not be read"))
                     .detail(format!("Berth stopped at {cause}")))

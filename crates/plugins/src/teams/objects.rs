@@ -56,7 +56,14 @@ pub(super) fn read(object: &OtherObject) -> Option<Definition> {
         spec.min.raise_to(&spec.guarantee.resource);
         spec.max.fill_from(&spec.capability);
         check_size(&spec.min).and(check_size(&spec.max)).map_err(|fault: Fault| fault.under("spec"))?;
-        Ok((spec, if matches!(&*status.state, "Closed" | "Closing") { State::Closed } else { State::Open }))
+        Ok((
+            spec,
+            if matches!(&*status.state, "Closed" | "Closing") {
+                State::Closed(key.name.clone())
+            } else {
+                State::Open
+            },
+        ))
     });
     let (spec, state) = decoded
         .unwrap_or_else(|fault| (Spec::default(), State::Unreadable(source.clone(), fault.to_string())));

@@ -76,8 +76,10 @@ fn a_slice_counts_as_its_larger_share_and_a_whole_device_as_one() {
     world.place(slice("a/memory", 4000));
     world.place(slice("a/cores", 1600).resource("nvidia.com/gpucores", "50"));
     world.apply(cards("a/of-another-scheduler", 2).spec("schedulerName", "other").on("n2"));
+    world.apply(node("n3").resource("huawei.com/Ascend910", "8"));
+    world.place(pod("npu").namespace("a").resource("huawei.com/Ascend910", "1"));
     let expected = [
-        ("cards", 2.75),
+        ("cards", 3.75),
         ("cards/H100, T4", 0.75),
         ("cards/a100", 2.0),
         ("nvidia.com/gpu", 4.0),
@@ -168,6 +170,85 @@ fn no_priority_takes_room_that_a_waiting_pod_would_take_back() {
     assert_eq!(victims(&mut world, &urgent), ["a/large"]);
     world.apply(cards("a/small", 1));
     assert!(victims(&mut world, &urgent).is_empty());
+}
+
+#[test]
+fn under_a_parents_max_a_child_takes_its_guarantee_back_from_its_sibling() {
+    let child = |name| json!({"name": name, "parent": "p", "guarantee": {"cards": 1}});
+    let teams = json!([child("a"), child("b"), {"name": "p", "max": {"cards": 2}}]);
+    let running = ["b/1", "b/2", "outsider/1"].map(|key| cards(key, 1).on("n1"));
+    let mut world = world(teams, [whole("n1", 3), whole("n2", 8)].into_iter().chain(running));
+    assert_eq!(victims(&mut world, &[cards("a/1", 1)]), ["b/2"]);
+    assert!(victims(&mut world, &[cards("a/2", 2)]).is_empty());
+}
+
+#[test]
+fn a_gang_in_two_teams_reclaims_nothing() {
+    let queues = [queue("x").spec("deserved", json!({"cards": 2})), queue("y")];
+    let mut world = world(json!([]), [whole("n1", 2), cards("b/1", 2).on("n1")].into_iter().chain(queues));
+    let gang = |queues: [&str; 2]| {
+        [0, 1].map(|rank| {
+            member(cards(&format!("a/{rank}"), 1), "g", 2)
+                .annotation("scheduling.volcano.sh/queue-name", queues[rank])
+        })
+    };
+    assert!(victims(&mut world, &gang(["x", "y"])).is_empty());
+    assert_eq!(victims(&mut world, &gang(["x", "x"])), ["b/1"]);
+}
+
+#[test]
+fn a_claim_that_two_pods_share_counts_once_and_covers_both() {
+    let of = |name: &str| {
+        let watches = World::new([]).planner.watches();
+        watches.into_iter().map(|it| it.kind).find(|it| it.name == name).unwrap()
+    };
+    let slice = object(of("ResourceSlice"), "s")
+        .namespace("")
+        .spec("driver", "gpu.example.com")
+        .spec("nodeName", "n1");
+    let slice = slice
+        .spec("pool", json!({"name": "n1", "generation": 1, "resourceSliceCount": 1}))
+        .spec("devices", json!([{"name": "gpu-0"}]));
+    let claim = |namespace| {
+        let requests = json!({"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]});
+        object(of("ResourceClaim"), "c").namespace(namespace).spec("devices", requests)
+    };
+    let user = |namespace, name| {
+        pod(name)
+            .namespace(namespace)
+            .cpu("4")
+            .spec("resourceClaims", json!([{"name": "c", "resourceClaimName": "c"}]))
+    };
+    let objects = [node("n1"), object(of("DeviceClass"), "gpu").namespace(""), slice, claim("a")];
+    let mut world = world(json!([{"name": "a", "guarantee": {"cards": 1}, "max": {"cards": 1}}]), objects);
+    world.apply(member(user("a", "0"), "g", 2));
+    assert_eq!(world.place(member(user("a", "1"), "g", 2)), "n1");
+    assert_eq!(used(&world, "a")[0].1, 1.0);
+    assert!(victims(&mut world, &[pod("urgent").cpu("4").spec("priority", 9)]).is_empty());
+}
+
+#[test]
+fn a_parent_holds_its_children_even_if_it_is_closed_or_in_a_cycle() {
+    let child = |name, parent| queue(name).spec("parent", parent);
+    let capped = child("x", "y").spec("capability", json!({"cards": 1, "cards/A-100": 1}));
+    let objects = [
+        whole("n1", 4),
+        capped,
+        child("y", "x"),
+        child("under-x", "x"),
+        queue("shut").status("state", "Closed"),
+        child("under-shut", "shut"),
+    ];
+    let mut world = world(json!([]), objects);
+    let in_queue = |queue| cards("a/1", 2).annotation("scheduling.volcano.sh/queue-name", queue);
+    assert!(world.refusal(in_queue("under-x")).contains("team x has a max of 1"));
+    assert!(world.refusal(in_queue("under-shut")).contains("Queue shut is closed"));
+    assert!(
+        world
+            .planner
+            .team_problems()
+            .contains(&"Queue x: its max of cards/A-100 limits nothing, since no node has any".into())
+    );
 }
 
 #[test]

@@ -1,15 +1,18 @@
 //! One tree of teams from the three sources. Where they overlap, the first wins.
 //!
-//! A fault in an object is reported, and changes only that object's own team.
+//! A fault in an object is reported, and changes only that object's team and those below it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::successors,
+};
 
 use berth_engine::Team;
 use berth_model::{Key, Kind, Text};
 use rustc_hash::FxHashMap;
 
 use super::{
-    definition::{Definition, State, above_max, check_ancestry, check_names},
+    definition::{Definition, MOST_TEAM_LEVELS, State, above_max, check_ancestry, check_names},
     objects::{ELASTIC_QUOTA, QUEUE, ROOT_QUEUE},
     settings::TeamSettings,
 };
@@ -148,16 +151,21 @@ impl Builder {
         }
     }
 
-    /// Sets the parents, and puts each team after its own.
+    /// Sets the parents, and puts each team after its own. A team that admits no pod passes that on to those below it.
     fn finish(self) -> Tree {
         let Self { definitions, by_name, mut tree } = self;
-        let parent_of = |name: &Text| {
+        let stated = |name: &Text| {
             definitions[*by_name.get(name)?].parent.as_ref().filter(|it| by_name.contains_key(*it))
         };
+        let is_in_cycle = |name: &Text| {
+            successors(stated(name), |it| stated(it)).take(MOST_TEAM_LEVELS).any(|it| it == name)
+        };
+        let parent_of = |name: &Text| stated(name).filter(|_| !is_in_cycle(name));
         let mut order = Vec::new();
         for (at, Definition { team, parent, .. }) in definitions.iter().enumerate() {
             let depth = match parent.as_ref().filter(|parent| !by_name.contains_key(*parent)) {
                 Some(missing) => Err(format!("its parent {missing} does not exist")),
+                None if is_in_cycle(&team.name) => check_ancestry(&team.name, stated),
                 None => check_ancestry(&team.name, parent_of),
             };
             let depth = depth.unwrap_or_else(|cause| {
@@ -167,17 +175,20 @@ impl Builder {
             order.push((depth, at));
         }
         order.sort_unstable();
-        let mut positions = vec![0; order.len()];
+        let (mut positions, mut states) = (vec![0; order.len()], Vec::<&State>::new());
         for (depth, at) in order {
-            let team = &definitions[at].team;
+            let Definition { team, state, .. } = &definitions[at];
             let parent = parent_of(&team.name).filter(|_| depth > 0).map(|parent| positions[by_name[parent]]);
             positions[at] = tree.teams.len();
             tree.teams.push(Team { parent, ..team.clone() });
+            states.push(parent.filter(|_| *state == State::Open).map_or(state, |parent| states[parent]));
         }
-        tree.namespaces
-            .values_mut()
-            .chain(tree.queues.values_mut())
-            .for_each(|(team, _)| *team = positions[*team]);
+        for (team, state) in tree.namespaces.values_mut().chain(tree.queues.values_mut()) {
+            *team = positions[*team];
+            if *state == State::Open {
+                state.clone_from(states[*team]);
+            }
+        }
         tree
     }
 }

@@ -93,13 +93,13 @@ impl Greedy<'_> {
         true
     }
 
-    /// Takes pods of the member's own team, wherever they run, until it is within the team's max.
+    /// Takes pods that count towards a max, wherever they run, until the member is within it.
     fn displace(&mut self, trial: &mut Trial, cycle: &Cycle, nodes: &NodeSet) {
         let mut candidates = BTreeMap::new();
         while trial.steps() <= self.terms.until
-            && let Some(unit) = Refusal::among(cycle, trial, nodes.clone()).over_max()
+            && let Some(max) = Refusal::among(cycle, trial, nodes.clone()).over_max()
             && let Some(victim) =
-                candidates.entry(unit.clone()).or_insert_with(|| self.rule.displaceable(trial, unit)).pop()
+                candidates.entry(max.clone()).or_insert_with(|| self.rule.displaceable(trial, max)).pop()
         {
             let mut victims = vec![victim];
             victims.extend(self.rule.companions(&victims));

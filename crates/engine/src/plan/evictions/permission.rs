@@ -152,11 +152,16 @@ impl Permission {
         !self.is_move() && self.claimant.as_ref().is_some_and(Claimant::may_reclaim)
     }
 
-    /// Whether the newcomers' own team has a pod of lower priority.
+    /// Whether some pod might give way to the newcomers under a max: one of their own team that has a lower priority, or
+    /// a borrower under the same parent.
     pub(in crate::plan) fn may_displace(&self, state: &State) -> bool {
         let team = self.claimant.as_ref().filter(|_| !self.is_move()).map(|it| it.team);
-        team.zip(state.teams())
-            .is_some_and(|(team, teams)| teams.account(team).has_priority_below(self.priority))
+        team.zip(state.teams()).is_some_and(|(team, teams)| {
+            let account = teams.account(team);
+            let has_siblings = account.parent.is_some_and(|parent| teams.account(parent).has_max);
+            account.has_max
+                && (account.has_priority_below(self.priority) || (has_siblings && self.may_reclaim()))
+        })
     }
 
     /// Sets the cause of a plan that takes back what was borrowed. It is void if its pods turn out not to be covered.

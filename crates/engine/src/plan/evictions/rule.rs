@@ -13,7 +13,7 @@ use super::{
     permission::Permission,
 };
 use crate::{
-    framework::{ClusterEvents, RetryHint},
+    framework::{ClusterEvents, RetryHint, TeamMax},
     nodes::NodeId,
     plan::{
         group::size,
@@ -203,21 +203,29 @@ impl Evicting {
         Some(units[at][0])
     }
 
-    /// The least important running pods of the newcomers' own team that hold some of a unit, in the order of `sort`.
-    pub(super) fn displaceable(&self, state: &State, unit: &str) -> Vec<Victim> {
-        let Some((claimant, teams)) = self.permission.claimant.as_ref().zip(state.teams()) else {
-            return Vec::new();
+    /// The least important running pods that count towards a max and may go for the newcomers, in the order of `sort`.
+    /// They are those of their own team, and under a parent's max those of its other children that borrow.
+    pub(super) fn displaceable(&self, state: &State, max: &TeamMax) -> Vec<Victim> {
+        let (permission, teams) = (&self.permission, state.teams());
+        let found = permission.claimant.as_ref().zip(teams.as_ref()).and_then(|(claimant, teams)| {
+            let capped = teams.path(claimant.team).find(|&team| teams.account(team).team.name == max.team)?;
+            let limit = teams.account(capped).limits.iter().find(|it| it.unit.name() == max.unit)?;
+            Some((claimant.team, teams, capped, &limit.unit))
+        });
+        let Some((own, teams, capped, unit)) = found else { return Vec::new() };
+        let counts = |pod: &Pod| {
+            teams.charge_of(&pod.key).is_some_and(|(team, charge)| {
+                teams.is_within(team, capped)
+                    && charge.holds(unit)
+                    && (team == own || permission.standing(state, pod) == Standing::Borrower)
+            })
         };
-        let mut limits = teams.path(claimant.team).flat_map(|team| &teams.account(team).limits);
-        let Some(unit) = limits.find(|it| it.unit.name() == unit).map(|it| &it.unit) else {
-            return Vec::new();
-        };
-        let holds = |pod: &Pod| {
-            teams.charge_of(&pod.key).is_some_and(|it| it.0 == claimant.team && it.1.amount(unit) > 0)
-        };
-        let outranked = state.cluster.pods().filter(|pod| pod.spec.priority < self.permission.priority);
-        let own = outranked
-            .filter(|pod| pod.deletion.is_none() && holds(pod) && self.permission.may_remove(state, pod));
+        let pods = state
+            .cluster
+            .pods()
+            .filter(|pod| pod.spec.priority < permission.priority || permission.may_reclaim());
+        let own =
+            pods.filter(|pod| pod.deletion.is_none() && counts(pod) && permission.may_remove(state, pod));
         let mut own: Vec<_> = own.filter_map(|pod| state.cluster.placement(&pod.key)).collect();
         state.count_steps(state.cluster.pods().len() / PODS_PER_STEP + own.len());
         if own.iter().any(|it| it.sent().is_some()) {

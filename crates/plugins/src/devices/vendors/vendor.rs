@@ -119,6 +119,9 @@ pub(crate) struct VendorSpec {
     pub(crate) has_bare_lock: bool,
     /// The `app.kubernetes.io/component` label of a plugin that advertises its count before it registers cards.
     pub(crate) plugin_label: Option<&'static str>,
+    /// The resources of its plugin for whole devices, where they differ from those of the sharing one. The part after
+    /// the slash is the model.
+    pub(crate) whole_resources: &'static [&'static str],
     /// The node label that names the model, where a plugin for whole devices registers none.
     pub(crate) model_label: Option<&'static str>,
     /// The namespace and name prefix of the ConfigMaps that list, for one node each, card numbers to leave alone.
@@ -149,6 +152,7 @@ impl VendorSpec {
             handover: HandoverKind::NodeLock,
             has_bare_lock: false,
             plugin_label: None,
+            whole_resources: &[],
             model_label: None,
             exclusions: None,
             hook_command: None,

@@ -27,6 +27,7 @@ pub(super) const SPEC: VendorSpec = VendorSpec {
     annotations: &[MODE, SOFT_NODE],
     plugin_label: Some("hami-ascend-device-plugin"),
     hook_command: Some(LIMITER),
+    whole_resources: &["huawei.com/Ascend310", "huawei.com/Ascend910"],
     hami_section: Some("vnpus"),
     ..VendorSpec::new(build)
 };

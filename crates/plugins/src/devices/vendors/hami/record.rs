@@ -100,7 +100,6 @@ pub(crate) fn missing_label(pod: &Pod, now: Timestamp) -> Option<Patch> {
     let is_recent = now.duration_since(pod.scheduled.as_ref()?.since?) < LABEL_WITHIN;
     // The plugin's own write of the instances fails the pod if anyone has changed the pod since the plugin read it.
     let is_being_written = || mig::has_reservations(pod) && is_allocating(pod) && !pod.has_kubelet_verdict();
-    (is_recent && !is_being_written() && pod.takes_annotations(0) && pod.labels.get(NODE) != Some(node)).then(
-        || Patch::of_pod(pod, json!({"labels": {NODE: node}})),
-    )
+    (is_recent && !is_being_written() && pod.takes_annotations(0) && pod.labels.get(NODE) != Some(node))
+        .then(|| Patch::of_pod(pod, json!({"labels": {NODE: node}})))
 }
