@@ -226,6 +226,7 @@ impl Planner {
     pub fn report(&self, node: NodeId, now: Timestamp) -> NodeReport {
         let mut report = NodeReport::default();
         if let Some(object) = self.cluster().node(node) {
+            self.describers().for_each(|plugin| plugin.cards(Some(node), &mut report.cards));
             self.describers().for_each(|plugin| plugin.report(self.cluster(), node, now, &mut report));
             usage::complete_node(self.cluster(), node, object, &mut report);
         }
@@ -235,6 +236,7 @@ impl Planner {
     /// The quotas, and the devices that belong to no one node.
     pub fn report_cluster(&self, now: Timestamp) -> ClusterReport {
         let mut report = ClusterReport::default();
+        self.describers().for_each(|plugin| plugin.cards(None, &mut report.cards));
         self.describers().for_each(|plugin| plugin.report_cluster(self.cluster(), now, &mut report));
         usage::complete_cluster(&mut report);
         report

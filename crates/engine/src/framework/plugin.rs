@@ -197,10 +197,13 @@ pub trait Describe {
     /// Requests that `explain` should try for a refused pod. It tries lowering each request anyway.
     fn propose(&self, cycle: &CycleContext, proposals: &mut Vec<Proposal>) {}
 
-    /// Adds what it knows of a node that exists.
+    /// Adds a node's cards with their holders, or with `None` the devices that several nodes reach.
+    fn cards(&self, node: Option<NodeId>, cards: &mut Vec<CardReport>) {}
+
+    /// Adds what else it knows of a node that exists. The report has every plugin's cards already.
     fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, report: &mut NodeReport) {}
 
-    /// Adds what belongs to no one node.
+    /// Adds what else belongs to no one node.
     fn report_cluster(&self, cluster: &Cluster, now: Timestamp, report: &mut ClusterReport) {}
 
     /// `models` has one card of each model. For each that an unbound pod accepts, sets what it asks of such cards in all.

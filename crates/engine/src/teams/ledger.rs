@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, given_up_at},
-    framework::{CardReport, ClusterReport, Describe, Holding, NamedPlugin, NodeReport, Teams},
+    framework::{CardReport, Describe, Holding, NamedPlugin, Teams},
     nodes::{NodeId, NodeSet},
 };
 
@@ -186,15 +186,15 @@ impl Ledger {
     }
 
     fn recount_node(&mut self, sources: Sources, id: NodeId) {
-        let (cluster, mut report, mut whole) = (sources.cluster, NodeReport::default(), Vec::new());
+        let (cluster, mut cards, mut whole) = (sources.cluster, Vec::new(), Vec::new());
         if let Some(node) = cluster.node(id) {
             for plugin in sources.describers() {
-                plugin.report(cluster, id, Timestamp::UNIX_EPOCH, &mut report);
+                plugin.cards(Some(id), &mut cards);
                 plugin.whole_devices(node, id, &mut whole);
             }
         }
-        self.inventory.set_cards(Some(id), &report.cards, &whole);
-        let mut held = self.by_holder(&report.cards);
+        self.inventory.set_cards(Some(id), &cards, &whole);
+        let mut held = self.by_holder(&cards);
         for pod in cluster.pods_on(id) {
             let mut cards = held.remove(&pod.key).unwrap_or_default();
             let counts = whole.iter().map(|it| (&it.card, pod.spec.requests.amount(&it.resource)));
@@ -210,15 +210,13 @@ impl Ledger {
     }
 
     fn recount_remote_cards(&mut self, sources: Sources) {
-        let mut report = ClusterReport::default();
-        sources
-            .describers()
-            .for_each(|it| it.report_cluster(sources.cluster, Timestamp::UNIX_EPOCH, &mut report));
-        self.inventory.set_cards(None, &report.cards, &[]);
+        let mut cards = Vec::new();
+        sources.describers().for_each(|plugin| plugin.cards(None, &mut cards));
+        self.inventory.set_cards(None, &cards, &[]);
         for pod in std::mem::take(&mut self.remote_holders) {
             self.update(&pod, |placed| placed.charge.cards.retain(|it| !it.is_remote));
         }
-        for (pod, cards) in self.by_holder(&report.cards) {
+        for (pod, cards) in self.by_holder(&cards) {
             let cards = cards.into_iter().map(|mut held| (held.is_remote = true, held).1);
             self.update(pod, |placed| placed.charge.cards.extend(cards));
             self.remote_holders.push(pod.clone());

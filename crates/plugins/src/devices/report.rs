@@ -91,11 +91,9 @@ impl Describe for Devices {
         }
     }
 
-    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, into: &mut NodeReport) {
-        let ledger = &self.ledgers[node];
-        into.handovers.extend(handover::unfinished(ledger, now));
+    fn cards(&self, node: Option<NodeId>, into: &mut Vec<CardReport>) {
+        let Some(ledger) = node.map(|node| &self.ledgers[node]) else { return };
         for (family, pool) in ledger.readable_pools() {
-            let blocked_by = cluster.node(node).and_then(|node| self.blocked_by(node, ledger, family, now));
             let row = |(card, holders): (&Card, _)| CardReport {
                 family: family.chip.clone(),
                 id: card.id.clone(),
@@ -111,8 +109,7 @@ impl Describe for Devices {
                 booked: card.used,
                 holders,
                 largest_slice: (!card.profiles.is_empty()).then(|| largest_instance(card, card.usage())),
-                blocked_by: blocked_by
-                    .or((card.has_unknown_use && !pool.is_plain()).then_some("unknown-use")),
+                blocked_by: (card.has_unknown_use && !pool.is_plain()).then_some("unknown-use"),
                 ..CardReport::default()
             };
             let mut holders = vec![Vec::new(); pool.cards.len()];
@@ -123,7 +120,18 @@ impl Describe for Devices {
                 holders[at].push(Holding { pod: holder.key.clone(), profile, share, is_guess, claim: None });
             });
             holders.iter_mut().for_each(|holders| holders.sort_by(|a, b| a.pod.cmp(&b.pod)));
-            into.cards.extend(pool.cards.iter().zip(holders).map(row));
+            into.extend(pool.cards.iter().zip(holders).map(row));
+        }
+    }
+
+    fn report(&self, cluster: &Cluster, node: NodeId, now: Timestamp, into: &mut NodeReport) {
+        let ledger = &self.ledgers[node];
+        into.handovers.extend(handover::unfinished(ledger, now));
+        for (family, _) in ledger.readable_pools() {
+            let blocked_by = cluster.node(node).and_then(|node| self.blocked_by(node, ledger, family, now));
+            for card in into.cards.iter_mut().filter(|card| card.family == family.chip) {
+                card.blocked_by = blocked_by.or(card.blocked_by);
+            }
         }
     }
 

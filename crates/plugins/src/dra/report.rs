@@ -5,8 +5,8 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use berth_engine::{
-    CardReport, CardShare, Cluster, ClusterReport, CycleContext, Describe, Holding, NodeId, NodeReport,
-    Problem, Reconcile, ReconcileResult,
+    CardReport, CardShare, Cluster, CycleContext, Describe, Holding, NodeId, Problem, Reconcile,
+    ReconcileResult,
 };
 use berth_model::{Amount, Key, Pod, Text, tree};
 use jiff::{SignedDuration, Timestamp};
@@ -71,15 +71,12 @@ impl Describe for DynamicResources {
         }
     }
 
-    fn report(&self, _: &Cluster, node: NodeId, _: Timestamp, report: &mut NodeReport) {
-        self.inventory
-            .pools_on(node)
-            .filter(|it| it.is_local())
-            .for_each(|it| self.cards(it, &mut report.cards));
-    }
-
-    fn report_cluster(&self, _: &Cluster, _: Timestamp, report: &mut ClusterReport) {
-        self.inventory.remote_pools().for_each(|pool| self.cards(pool, &mut report.cards));
+    fn cards(&self, node: Option<NodeId>, cards: &mut Vec<CardReport>) {
+        let add = |pool| self.add_cards(pool, cards);
+        match node {
+            Some(node) => self.inventory.pools_on(node).filter(|it| it.is_local()).for_each(add),
+            None => self.inventory.remote_pools().for_each(add),
+        }
     }
 
     /// Counts each request's first choice, on one card of the model.
@@ -125,7 +122,7 @@ impl Describe for DynamicResources {
 }
 
 impl DynamicResources {
-    fn cards(&self, pool: &Pool, into: &mut Vec<CardReport>) {
+    fn add_cards(&self, pool: &Pool, into: &mut Vec<CardReport>) {
         let Pool { name, layout, usage, .. } = pool;
         let mut holders = BTreeMap::<usize, Vec<Holding>>::new();
         for (holding, result) in pool.taken().filter(|(holding, _)| holding.stage != Stage::Leaving) {
