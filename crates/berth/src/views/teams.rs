@@ -68,7 +68,7 @@ impl Team {
             let name = if name == "cards" && used.value == 1.0 { "card" } else { name };
             format!("{} {name}{}", used.text, if notes.is_empty() { notes } else { format!(" ({notes})") })
         };
-        let amounts = amounts.iter().map(amount).collect::<Vec<_>>().join(" and ");
+        let amounts = amounts.iter().map(amount).collect::<Vec<_>>().join(", ");
         format!("Team {name} uses {amounts}, and has {} waiting", counted(*waiting_pods, "pod"))
     }
 }

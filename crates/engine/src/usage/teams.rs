@@ -1,6 +1,6 @@
 //! Each team's guarantee, max, use and queue.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::Text;
 
@@ -28,7 +28,7 @@ pub struct TeamAmount {
     pub guarantee: Option<Figure>,
     pub max: Option<Figure>,
     pub used: Figure,
-    /// What it uses beyond its guarantee. A team that has no guarantee at all borrows all its cards.
+    /// What it uses beyond its guarantee. A team borrows all its cards if neither it nor one below it has a guarantee.
     pub borrowed: Option<Figure>,
 }
 
@@ -51,6 +51,9 @@ pub(crate) fn team_usage(state: &State) -> Vec<TeamUsage> {
             .filter(|&team| team == own || team != TeamId::ROOT)
             .for_each(|team| waiting[team.0] += 1);
     }
+    let guaranteed = teams.accounts.iter().enumerate().filter(|(_, it)| !it.team.guarantee.is_empty());
+    let mut guaranteed: BTreeSet<_> = guaranteed.flat_map(|(id, _)| teams.path(TeamId(id))).collect();
+    guaranteed.remove(&TeamId::ROOT);
     let mut rows = BTreeMap::new();
     for (id, account) in teams.accounts.iter().enumerate() {
         let above = teams.path(TeamId(id)).filter(|&team| team != TeamId::ROOT);
@@ -60,7 +63,7 @@ pub(crate) fn team_usage(state: &State) -> Vec<TeamUsage> {
             parent: names.get(1).map(|&name| name.clone()),
             depth: names.len().saturating_sub(1),
             weight: account.team.weight,
-            amounts: amounts(account),
+            amounts: amounts(account, guaranteed.contains(&TeamId(id))),
             waiting_pods: waiting[id],
         };
         names.reverse();
@@ -69,10 +72,11 @@ pub(crate) fn team_usage(state: &State) -> Vec<TeamUsage> {
     rows.into_values().collect()
 }
 
-fn amounts(account: &Account) -> Vec<TeamAmount> {
+/// `has_guarantee` is whether the team or one below it has any.
+fn amounts(account: &Account, has_guarantee: bool) -> Vec<TeamAmount> {
     let row = |unit: &Unit, used: Sum, guarantee: Option<Sum>, max: Option<Sum>| {
         let figure = |amount| Figure { value: unit.value(amount), text: unit.show(amount) };
-        let has_none = account.team.guarantee.is_empty() && *unit == Unit::Cards(None);
+        let has_none = !has_guarantee && *unit == Unit::Cards(None);
         TeamAmount {
             name: unit.name(),
             guarantee: guarantee.map(figure),
