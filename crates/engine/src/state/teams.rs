@@ -47,7 +47,13 @@ impl State {
     pub(crate) fn keeps_out(&self, nomination: &Nomination, other: &Arc<Pod>) -> bool {
         let by_guarantee = self.teams().and_then(|teams| {
             let (own, theirs) = (teams.team_of(&nomination.pod), teams.team_of(other));
-            if own == theirs || [own, theirs].iter().all(|&team| !teams.account(team).has_guarantee) {
+            // Room that was taken back for a guarantee is not for the team's pods that it does not cover.
+            if own == theirs {
+                let is_reclaimed = nomination.evictions().is_some() && self.may_reclaim(&nomination.pod);
+                let is_mate = nomination.pod.key == other.key
+                    || self.cluster.in_same_gang(&nomination.pod.key, &other.key);
+                return (is_reclaimed && !is_mate && !self.may_reclaim(other)).then_some(true);
+            } else if [own, theirs].iter().all(|&team| !teams.account(team).has_guarantee) {
                 return None;
             }
             let node = self.cluster.node_id(&nomination.node)?;

@@ -42,11 +42,15 @@ impl World {
         // A started gang preempts only for all the members that it lacks.
         let preempts = needed != Some(1) || shape.gang.is_none();
         let (is_covered, is_within_max) = self.is_within(shape, needed.unwrap_or(1));
+        let is_owed = |other: &Pod| {
+            self.shapes[&other.uid].team != shape.team && self.is_within(self.shapes[&other.uid], 1).0
+        };
+        let spares_own_team = !is_covered && self.is_within(shape, 0).0 && unbound.iter().any(is_owed);
         // Of other teams' pods, only those that have no guarantee at all are counted on here.
         let stays = |other: &Pod| match self.shapes[&other.uid] {
             _ if !preempts => true,
             Shape { team: None, .. } if is_covered => false,
-            Shape { team: Some(team), .. } if Some(team) != shape.team => true,
+            Shape { team: Some(team), .. } if Some(team) != shape.team || spares_own_team => true,
             other => other.priority >= shape.priority,
         };
         if is_within_max && needed.is_some_and(|needed| self.room_for(shape, &held, stays) >= needed) {

@@ -11,6 +11,8 @@ use jiff::SignedDuration;
 use super::model::{Team, Workload, World};
 
 const USUAL_SEEDS: Range<u64> = 0..100;
+/// Clusters in which evictions once went round in a circle.
+const CIRCLES: [u64; 6] = [165, 301, 1394, 1990, 2715, 4260];
 /// Several grace periods, and less than the five minutes after which a missed wake-up would be hidden.
 const QUIET: SignedDuration = SignedDuration::from_secs(100);
 
@@ -85,7 +87,7 @@ fn check_at_rest(world: &World, seed: u64) {
 #[test]
 fn maxes_hold_guarantees_are_kept_and_reclaiming_settles() {
     let mut reclaimed = 0;
-    for seed in seeds_in("BERTH_TEAM_SEEDS").unwrap_or(USUAL_SEEDS) {
+    for seed in seeds_in("BERTH_TEAM_SEEDS").unwrap_or(USUAL_SEEDS).chain(CIRCLES) {
         let mut rng = Rng::with_seed(seed);
         let (mut world, top_priority) = (World::random(&mut rng), rng.i32(0..=2));
         println!("seed {seed}: {:?}", world.teams);

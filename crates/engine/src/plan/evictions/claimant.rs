@@ -90,15 +90,21 @@ impl Claimant {
         victims.iter().map(is_covered).collect()
     }
 
-    /// Whether a team that loses these victims has a waiting pod or a replacement that could take the room back. That pod
-    /// might in turn be displaced by a victim's replacement, and so on for ever.
+    /// Whether uncovered newcomers would lose the room again at once: to a victim's team, which falls below its
+    /// guarantee, or to a covered pod of another team, if they displace their own team's covered pods. Evictions could
+    /// then go round for ever.
     pub(super) fn would_be_taken_back<'a>(
         &self,
         state: &State,
         victims: impl Iterator<Item = &'a Key>,
     ) -> bool {
         let (Some(teams), mut losses) = (state.teams(), Losses::default()) else { return false };
-        victims.for_each(|pod| teams.add_loss(pod, &mut losses));
+        let mut displaces_covered = false;
+        for pod in victims {
+            teams.add_loss(pod, &mut losses);
+            displaces_covered |= teams.charge_of(pod).is_some_and(|(team, _)| team == self.team)
+                && teams.is_covered(pod, TeamId::ROOT, &Losses::default());
+        }
         let waiting = || {
             state.count_steps(state.cluster.pods().len() / PODS_PER_STEP);
             let (mut seen, mut waiting) = (FxHashSet::default(), Vec::new());
@@ -122,10 +128,14 @@ impl Claimant {
         let is_covered = |(team, charges): &(TeamId, Vec<Charge>)| {
             teams.is_covered_after(*team, charges, self.team, &losses)
         };
+        let may_reclaim = |(team, charges): &(TeamId, Vec<Charge>)| {
+            *team != self.team && teams.would_cover(*team, &[], charges).is_some()
+        };
+        let waiting = || self.waiting.get_or_init(waiting).iter();
+        let is_retaken = || teams.covers_a_replacement(self.team, &losses) || waiting().any(is_covered);
         !self.may_reclaim()
-            && teams.takes_below_guarantee(self.team, &losses)
-            && (teams.covers_a_replacement(self.team, &losses)
-                || self.waiting.get_or_init(waiting).iter().any(is_covered))
+            && ((teams.takes_below_guarantee(self.team, &losses) && is_retaken())
+                || (displaces_covered && waiting().any(may_reclaim)))
     }
 
     /// Whether a guarantee covers the plan's pods against these borrowers, with the very cards that they get. If it did
