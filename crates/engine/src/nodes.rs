@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use fearless_simd::{Level, dispatch};
 use fixedbitset::{Block, FixedBitSet};
 
 /// A node's index. It is given to another node only once the node and all its pods are gone.
@@ -47,12 +48,8 @@ impl NodeSet {
         self.0.len()
     }
 
-    /// The indexes below [`NodeSet::span`] that are not in the set.
-    pub(crate) fn complement(&self) -> impl Iterator<Item = NodeId> + '_ {
-        self.0.zeroes().map(NodeId)
-    }
-
     /// The set in strides of [`STRIDE`] indexes, without the empty ones.
+    #[inline]
     pub(crate) fn strides(&self) -> impl Iterator<Item = Stride> + '_ {
         let blocks = self.0.as_slice().iter().enumerate().filter(|&(_, &block)| block != 0);
         blocks.map(|(index, &block)| Stride { first: index * STRIDE, block })
@@ -94,27 +91,69 @@ impl NodeSet {
 
     /// The members whose entry in `column` passes `test`. A test without branches is vectorised, so it may also be
     /// called for nodes outside the set.
-    #[inline]
     #[must_use]
     pub fn select_from<T: Copy>(&self, column: &PerNode<T>, test: impl Fn(T) -> bool) -> NodeSet {
         let mut selected = FixedBitSet::with_capacity(self.0.len());
-        for stride in self.strides() {
-            let mut passed = 0;
-            if let (Some(values), true) = (column.stride(stride), stride.is_dense()) {
-                // Sixteen at a time is what the compiler vectorises best.
-                for (index, values) in values.as_chunks::<16>().0.iter().enumerate() {
-                    let bits = (0..16).fold(0, |bits, at| bits | u16::from(test(values[at])) << at);
-                    passed |= Block::from(bits) << (16 * index);
+        vectorized(
+            #[inline(always)]
+            || {
+                for stride in self.strides() {
+                    let passed = match column.stride(stride) {
+                        None => Block::from(test(column.unset)).wrapping_neg(),
+                        Some(values) if stride.is_dense() => bits(values, &test),
+                        Some(_) => (stride.members()).fold(0, |bits, node| {
+                            bits | Block::from(test(column[node])) << (node.0 % STRIDE)
+                        }),
+                    };
+                    selected.as_mut_slice()[stride.first / STRIDE] = passed & stride.block;
                 }
-            } else {
-                stride
-                    .members()
-                    .for_each(|node| passed |= Block::from(test(column[node])) << (node.0 % STRIDE));
-            }
-            selected.as_mut_slice()[stride.first / STRIDE] = passed & stride.block;
-        }
+            },
+        );
         Self(selected)
     }
+
+    /// The members with the highest key. `keys` gives those of a whole stride, and none of them may be zero.
+    pub(crate) fn highest(&self, keys: impl Fn(Stride) -> [u64; STRIDE]) -> NodeSet {
+        let mut leading = FixedBitSet::with_capacity(self.0.len());
+        let (mut highest, mut first) = (0, 0);
+        vectorized(
+            #[inline(always)]
+            || {
+                for stride in self.strides() {
+                    let (mut keys, mut top) = (keys(stride), 0);
+                    for (at, key) in keys.iter_mut().enumerate() {
+                        *key &= stride.mask(at);
+                        top = top.max(*key);
+                    }
+                    if top > highest {
+                        (highest, first) = (top, stride.first / STRIDE);
+                    }
+                    if top == highest {
+                        leading.as_mut_slice()[stride.first / STRIDE] = bits(&keys, |key| key == top);
+                    }
+                }
+            },
+        );
+        leading.as_mut_slice()[..first].fill(0);
+        Self(leading)
+    }
+}
+
+/// Runs `work` with the widest vectors that this processor has. The results are the same on any. It applies only to
+/// the code that is inlined into `work`, so mark that and any large closure in it `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn vectorized(work: impl FnOnce()) {
+    dispatch!(Level::new(), _ => work());
+}
+
+/// A bit for each of `values` that passes `test`.
+#[inline(always)]
+fn bits<T: Copy>(values: &[T; STRIDE], test: impl Fn(T) -> bool) -> Block {
+    let mut bits = 0;
+    for (at, &value) in values.iter().enumerate() {
+        bits |= Block::from(test(value)) << at;
+    }
+    bits
 }
 
 pub(crate) const STRIDE: usize = Block::BITS as usize;
@@ -127,15 +166,16 @@ pub(crate) struct Stride {
 }
 
 impl Stride {
+    /// All ones if the index at this position in the stride is a member, and else zero.
     #[inline]
-    pub(crate) fn is_full(self) -> bool {
-        self.block == Block::MAX
+    pub(crate) fn mask(self, at: usize) -> u64 {
+        u64::from(self.block >> at & 1 == 1).wrapping_neg()
     }
 
     /// Whether working on all its indexes is quicker than picking out its members.
     #[inline]
     pub(crate) fn is_dense(self) -> bool {
-        self.is_full() || self.block.count_ones() as usize > STRIDE / 4
+        self.block.count_ones() as usize > STRIDE / 4
     }
 
     pub(crate) fn members(self) -> impl Iterator<Item = NodeId> {
@@ -191,6 +231,7 @@ impl<T> PerNode<T> {
     }
 
     /// `None` if no node of the stride has been written.
+    #[inline]
     pub(crate) fn stride(&self, stride: Stride) -> Option<&[T; STRIDE]> {
         self.values.get(stride.first..)?.first_chunk()
     }
@@ -216,6 +257,7 @@ impl<T: Default> IndexMut<NodeId> for PerNode<T> {
 }
 
 impl<T: Default> PerNode<T> {
+    #[inline]
     pub(crate) fn stride_mut(&mut self, Stride { first, .. }: Stride) -> &mut [T] {
         if first >= self.values.len() {
             self.grow_to(NodeId(first));
@@ -258,6 +300,21 @@ mod tests {
         let selected = set(&members).select(|node| node.0 % 3 != 2);
         members.retain(|member| member % 3 != 2);
         assert_eq!(ids(&selected), members);
+    }
+
+    #[test]
+    fn the_highest_members_are_those_that_a_plain_search_finds() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (span, density, most) = (rng.usize(..400), rng.u8(..), 1 << rng.u32(..12));
+            let members: NodeSet = (0..span).filter(|_| rng.u8(..) <= density).map(NodeId).collect();
+            let mut keys = PerNode::default();
+            (0..400).for_each(|index| keys[NodeId(index)] = u64::MAX - rng.u64(..most));
+            let top = members.iter().map(|node| keys[node]).max();
+            let highest =
+                members.highest(|stride| keys.stride(stride).copied().unwrap().map(|key| key.max(1)));
+            assert_eq!(ids(&highest), ids(&members.select(|node| Some(keys[node]) == top)), "seed {seed}");
+        }
     }
 
     #[test]

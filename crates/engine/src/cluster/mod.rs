@@ -125,9 +125,8 @@ impl Cluster {
         self.scheduler_names.iter().position(|name| *name == pod.scheduler)
     }
 
-    /// By node index.
-    pub(crate) fn name_hashes(&self) -> &[u64] {
-        self.name_hashes.written()
+    pub(crate) fn name_hashes(&self) -> &PerNode<u64> {
+        &self.name_hashes
     }
 
     /// Whether any placed pod has a lower priority than this.

@@ -1,68 +1,37 @@
-//! Finding the node with the highest scores. The loops run over all nodes, rejected ones too, because a loop without a
-//! branch is several times faster.
+//! Finding the node with the highest scores.
 
 use berth_model::Key;
 
 use crate::{
     cluster::{Cluster, mixed_hash},
     framework::Scores,
-    nodes::{NodeId, NodeSet},
+    nodes::{NodeId, NodeSet, STRIDE},
 };
 
-const IN: f64 = 0.0;
-const OUT: f64 = f64::NEG_INFINITY;
-/// How many maxima are kept side by side, so that no comparison waits for the one before.
-const LANES: usize = 8;
-
-/// A sum for each node. The nodes whose sum is the highest remain candidates.
-pub(super) struct Ranking {
-    sums: Vec<f64>,
-    /// `None` until scores are added, while each sum is [`IN`] or [`OUT`].
-    highest: Option<f64>,
+/// Those of `nodes` with the highest sum of these scores.
+pub(super) fn highest(nodes: &NodeSet, scores: &[&Scores]) -> NodeSet {
+    nodes.highest(
+        #[inline(always)]
+        |stride| {
+            let (mut sums, mut keys) = ([0.0; STRIDE], [0; STRIDE]);
+            for scores in scores.iter().filter_map(|scores| scores.per_node.stride(stride)) {
+                for at in 0..STRIDE {
+                    sums[at] += scores[at];
+                }
+            }
+            for at in 0..STRIDE {
+                keys[at] = in_order(sums[at]);
+            }
+            keys
+        },
+    )
 }
 
-impl Ranking {
-    pub(super) fn among(nodes: &NodeSet) -> Self {
-        let mut sums = vec![IN; nodes.span().next_multiple_of(LANES)];
-        nodes.complement().for_each(|node| sums[node.0] = OUT);
-        sums[nodes.span()..].fill(OUT);
-        Self { sums, highest: None }
-    }
-
-    /// Keeps the nodes with the highest sum of these scores. There must be a candidate.
-    pub(super) fn keep_highest(&mut self, scores: &[&Scores]) {
-        if let Some(highest) = self.highest {
-            self.sums.iter_mut().for_each(|sum| *sum = if *sum == highest { IN } else { OUT });
-        }
-        for scores in scores {
-            self.sums.iter_mut().zip(scores.per_node.written()).for_each(|(sum, score)| *sum += score);
-        }
-        let mut highest = [OUT; LANES];
-        for sums in self.sums.as_chunks::<LANES>().0 {
-            highest = std::array::from_fn(|at| if sums[at] > highest[at] { sums[at] } else { highest[at] });
-        }
-        self.highest = Some(highest.into_iter().fold(OUT, f64::max));
-    }
-
-    /// Those of `nodes` that are still candidates. They must all have been at first.
-    pub(super) fn leading(&self, nodes: NodeSet) -> NodeSet {
-        match self.highest {
-            Some(highest) => nodes.select(|node| self.sums[node.0] == highest),
-            None => nodes,
-        }
-    }
-
-    pub(super) fn best(&self, tie_break: &TieBreak) -> Option<NodeId> {
-        let (highest, mut best_node, mut best_value) = (self.highest?, None, 0);
-        for (index, (&sum, &name)) in self.sums.iter().zip(tie_break.cluster.name_hashes()).enumerate() {
-            let value = tie_break.mix(name) & u64::from(sum == highest).wrapping_neg();
-            if value > best_value {
-                std::hint::cold_path();
-                (best_node, best_value) = (Some(NodeId(index)), value);
-            }
-        }
-        best_node
-    }
+/// An integer that is ordered as the numbers are. A search for the highest integer can be vectorised.
+#[inline]
+fn in_order(number: f64) -> u64 {
+    let bits = number.to_bits();
+    bits ^ ((bits >> 63).wrapping_neg() | 1 << 63)
 }
 
 /// Breaks ties by a hash of the pod's and the node's names. That spreads pods like a random choice, and yet `explain`
@@ -79,11 +48,37 @@ impl<'a> TieBreak<'a> {
 
     /// The highest value wins.
     pub(crate) fn of(&self, node: NodeId) -> u64 {
-        self.mix(self.cluster.name_hashes()[node.0])
+        self.mix(self.cluster.name_hashes()[node])
+    }
+
+    pub(super) fn winner(&self, nodes: &NodeSet) -> Option<NodeId> {
+        let winners = nodes.highest(
+            #[inline(always)]
+            |stride| {
+                let mut values = *self.cluster.name_hashes().stride(stride).unwrap_or(&[0; STRIDE]);
+                for value in &mut values {
+                    *value = self.mix(*value);
+                }
+                values
+            },
+        );
+        winners.iter().next()
     }
 
     /// Never zero.
+    #[inline]
     fn mix(&self, name: u64) -> u64 {
         (self.pod ^ name).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_integers_keep_the_order_of_the_numbers_and_none_is_zero() {
+        let keys = [f64::NEG_INFINITY, -1e11, -0.5, 0.0, 1e-9, 3.0, 1e11].map(in_order);
+        assert!(keys[0] > 0 && keys.is_sorted_by(|a, b| a < b), "{keys:?}");
     }
 }

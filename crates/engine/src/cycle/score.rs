@@ -2,7 +2,7 @@
 
 use super::{
     Cycle, Plugins,
-    ranking::{Ranking, TieBreak},
+    ranking::{TieBreak, highest},
 };
 use crate::{
     framework::{NamedPlugin, Score, Scores, Tier},
@@ -26,20 +26,19 @@ impl Cycle<'_> {
                 fresh.per_node[node] += score;
             }
         }
-        let mut ranking = Ranking::among(feasible);
-        self.tiers(state, feasible).iter().for_each(|tier| ranking.keep_highest(&[tier]));
+        let tiers = self.tiers(state, feasible);
+        let leading = tiers.iter().fold(feasible.clone(), |leading, tier| highest(&leading, &[tier]));
 
         // A cacheable score does not depend on the other nodes, so only those that the tiers have left need one.
         let mut entry = state.cache.take(&self.pod.spec, self.profile, &self.class, state.cluster.nodes());
-        let mut unscored = feasible.clone();
+        let mut unscored = leading.clone();
         unscored.remove_all(&entry.scored);
-        let unscored = ranking.leading(unscored);
         entry.scores.reset(&unscored);
         self.score(state, Plugins::Cacheable, &unscored, &mut entry.scores);
         entry.scored.add_all(&unscored);
-        ranking.keep_highest(&[&entry.scores, &fresh]);
+        let best = highest(&leading, &[&entry.scores, &fresh]);
         state.cache.put(entry);
-        ranking.best(&self.tie_break(state))
+        self.tie_break(state).winner(&best)
     }
 
     pub(crate) fn nominated_or_advised_node(&self, state: &State, feasible: &NodeSet) -> Option<NodeId> {

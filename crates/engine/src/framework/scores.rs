@@ -1,6 +1,6 @@
 //! Adding up scores.
 
-use crate::nodes::{NodeId, NodeSet, PerNode, STRIDE};
+use crate::nodes::{NodeId, NodeSet, PerNode, STRIDE, vectorized};
 
 /// What decides for a tiered pod before the weighted sum does, most important first.
 ///
@@ -34,28 +34,33 @@ impl Scores {
 
     /// Adds a score that is a function of a node's entries in two columns. A function without branches is
     /// vectorised, so it may also be called for nodes outside the set; those results are dropped.
-    #[inline]
     pub fn add_from<T: Copy>(
         &mut self,
         nodes: &NodeSet,
         [first, second]: [&PerNode<T>; 2],
         score: impl Fn(T, T) -> f64,
     ) {
-        for stride in nodes.strides() {
-            let (Some(a), Some(b), true) = (first.stride(stride), second.stride(stride), stride.is_dense())
-            else {
-                stride.members().for_each(|node| self.add(node, score(first[node], second[node])));
-                continue;
-            };
-            let mut scores = [0.0; STRIDE];
-            (0..STRIDE).for_each(|at| scores[at] = self.weight * score(a[at], b[at]));
-            let totals = self.per_node.stride_mut(stride);
-            if stride.is_full() {
-                totals.iter_mut().zip(&scores).for_each(|(total, score)| *total += score);
-            } else {
-                stride.members().for_each(|node| totals[node.0 % STRIDE] += scores[node.0 % STRIDE]);
-            }
-        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for stride in nodes.strides() {
+                    let (Some(a), Some(b), true) =
+                        (first.stride(stride), second.stride(stride), stride.is_dense())
+                    else {
+                        stride.members().for_each(|node| self.add(node, score(first[node], second[node])));
+                        continue;
+                    };
+                    // In one loop, the test for members would turn every load into a gather.
+                    let mut scores = [0.0; STRIDE];
+                    for at in 0..STRIDE {
+                        scores[at] = self.weight * score(a[at], b[at]);
+                    }
+                    for (at, total) in self.per_node.stride_mut(stride).iter_mut().enumerate() {
+                        *total += f64::from_bits(scores[at].to_bits() & stride.mask(at));
+                    }
+                }
+            },
+        );
     }
 
     /// Adds to every node at once.

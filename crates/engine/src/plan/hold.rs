@@ -116,7 +116,7 @@ fn room_for(
     let mut nodes: Vec<_> = refusal.preemptable_nodes(nodes).iter().collect();
     nodes.sort_by_cached_key(|&node| {
         let pods = state.cluster.pods_on(node);
-        (pods.iter().filter(|pod| is_service(pod)).count(), pods.len(), state.cluster.name_hashes()[node.0])
+        (pods.iter().filter(|pod| is_service(pod)).count(), pods.len(), state.cluster.name_hashes()[node])
     });
     make_room(cycle, state, &nodes, &ByDeparture { cycle, enough: ENOUGH_NODES }, failure)
 }

@@ -46,9 +46,8 @@ impl ReplicaCache {
         class: &PodClass,
         all: &NodeSet,
     ) -> CacheEntry {
-        let changed = std::mem::take(&mut self.changed);
-        if !changed.is_empty() {
-            self.entries.iter_mut().for_each(|entry| entry.stale.add_all(&changed));
+        for node in std::mem::take(&mut self.changed).iter() {
+            self.entries.iter_mut().for_each(|entry| entry.stale.insert(node));
         }
         let is_same =
             |it: &CacheEntry| Arc::ptr_eq(&it.spec, spec) && (it.profile, &it.class) == (profile, class);

@@ -118,9 +118,12 @@ fn add_means(
     let mean = |(sum, weights): (f64, f64)| floor(sum / weights.max(1.0) + bias);
     if let [first, second] = terms {
         // Fast path for two resources, the default. Scoring them is most of the cost of a decision.
-        scores.add_from(nodes, [first.float_usage, second.float_usage], |a, b| {
-            mean(plus(weigh(first, a), weigh(second, b)))
-        });
+        scores.add_from(
+            nodes,
+            [first.float_usage, second.float_usage],
+            #[inline(always)]
+            |a, b| mean(plus(weigh(first, a), weigh(second, b))),
+        );
     } else {
         for node in nodes.iter() {
             let weighed = terms.iter().map(|term| weigh(term, term.float_usage[node]));

@@ -147,7 +147,7 @@ impl Greedy<'_> {
         while trial.steps() <= self.terms.until {
             self.widen(trial, member, survey);
             let hashes = trial.cluster.name_hashes();
-            let (&node, _) = survey.costs.iter().min_by_key(|&(node, cost)| (cost, hashes[node.0]))?;
+            let (&node, _) = survey.costs.iter().min_by_key(|&(node, cost)| (cost, hashes[*node]))?;
             survey.costs.remove(&node);
             let cycle = self.terms.members.cycle(trial, member);
             let Some((cost, mut victims)) = cheapest_victims(&cycle, trial, node, &*self.rule, self.failure)
