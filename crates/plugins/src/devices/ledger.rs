@@ -33,11 +33,12 @@ pub(super) struct Ledger {
     pub(super) plugin_pods: [u32; VENDORS.len()],
     /// The extended resources that the node lists.
     resources: Vec<Text>,
-    pub(super) lock: Option<Lock>,
+    /// This and the next two are boxed, since most nodes have none.
+    pub(super) lock: Option<Box<Lock>>,
     /// The lock that the node had when we first saw it. A process that died may have sent a Binding under it, or
     /// removed it, and the node watch can show the lock gone before the pod watch shows the pod bound.
-    pub(super) inherited_lock: Option<Lock>,
-    pub(super) recovery: Option<Recovery>,
+    pub(super) inherited_lock: Option<Box<Lock>>,
+    pub(super) recovery: Option<Box<Recovery>>,
     pub(super) pause: Pause,
 }
 
@@ -185,7 +186,7 @@ impl Ledger {
 
     /// The node's recovery, unless that is only a precaution.
     pub(super) fn interruption(&self) -> Option<&Recovery> {
-        self.recovery.as_ref().filter(|recovery| recovery.record.is_some())
+        self.recovery.as_deref().filter(|recovery| recovery.record.is_some())
     }
 
     pub(super) fn is_registered(&self, family: &Family) -> bool {
@@ -196,6 +197,8 @@ impl Ledger {
     pub(super) fn register(&mut self, node: Option<&Node>, vendors: &Vendors, excluded: &[u32]) {
         let listed = node.iter().flat_map(|node| node.capacity.names().chain(node.allocatable.names()));
         self.resources = listed.filter(|name| is_extended(name)).cloned().collect();
+        // Cards are known from annotations or from extended resources, so no vendor is asked about a plain node.
+        let node = node.filter(|node| !(node.annotations.is_empty() && self.resources.is_empty()));
         self.pools = node.iter().flat_map(|node| vendors.iter().flat_map(|it| it.cards(node))).collect();
         for (_, pool) in self.pools.iter_mut().filter(|(family, _)| family.spec().exclusions.is_some()) {
             for card in pool.iter_mut().flat_map(|it| &mut it.cards).filter(|it| excluded.contains(&it.index))

@@ -125,10 +125,7 @@ impl Plugin for Devices {
     }
 
     fn add_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.shapes.invalidate(node);
-        if let Some(vendor) = ledger::plugin_of(pod, self.config.config_map()) {
-            self.ledgers[node].plugin_pods[vendor] += 1;
-        }
+        self.count_in_shape(pod, node, 1);
         if let Some(holder) = Holder::of(pod, &self.vendors) {
             self.quotas.add(pod, &holder);
             self.packing.replicas.add(pod, node);
@@ -138,10 +135,7 @@ impl Plugin for Devices {
     }
 
     fn remove_pod(&mut self, pod: &Pod, node: NodeId) {
-        self.shapes.invalidate(node);
-        if let Some(vendor) = ledger::plugin_of(pod, self.config.config_map()) {
-            self.ledgers[node].plugin_pods[vendor] -= 1;
-        }
+        self.count_in_shape(pod, node, -1);
         if let Some(holder) = self.ledgers[node].remove(&pod.key) {
             self.quotas.remove(pod, &holder);
             self.packing.replicas.remove(pod, node);
@@ -208,7 +202,7 @@ impl Plugin for Devices {
         self.busy.expire(now).into_iter().for_each(|node| self.mark_busy(node));
         self.shapes.refresh(cluster, &self.ledgers);
         if self.settings[profile].packs {
-            self.packing.refresh(cluster, &self.ledgers);
+            self.packing.refresh(&self.shapes, &self.ledgers);
         }
     }
 
@@ -248,6 +242,18 @@ impl Devices {
         self.resizing.set(id, resizes);
         self.mark_busy(id);
         self.packing.inventory_changed();
+    }
+
+    /// Only a device plugin's own pod changes the shape of a node without cards.
+    fn count_in_shape(&mut self, pod: &Pod, node: NodeId, sign: i32) {
+        let vendor = ledger::plugin_of(pod, self.config.config_map());
+        if let Some(vendor) = vendor {
+            let count = &mut self.ledgers[node].plugin_pods[vendor];
+            *count = count.saturating_add_signed(sign);
+        }
+        if vendor.is_some() || self.ledgers[node].readable_pools().next().is_some() {
+            self.shapes.invalidate(node);
+        }
     }
 
     /// Marks the node's busy cards, which are a part of its shape.

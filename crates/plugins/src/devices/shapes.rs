@@ -85,6 +85,11 @@ impl<T: Eq + Hash> Numbering<T> {
         *self.numbers.entry(value).or_insert_with(|| self.unused.pop().unwrap_or(next))
     }
 
+    /// Every number is below this.
+    fn span(&self) -> usize {
+        self.numbers.len() + self.unused.len()
+    }
+
     /// Frees every other number for a new value.
     fn keep(&mut self, in_use: impl Iterator<Item = u32>) {
         let in_use: FxHashSet<_> = in_use.collect();
@@ -93,19 +98,16 @@ impl<T: Eq + Hash> Numbering<T> {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Shape {
-    /// The number of its cards alone.
-    cards: u32,
-    /// The number of its cards and its room together.
-    whole: u32,
-    room: CpuAndMemory,
-}
-
 #[derive(Default)]
 pub(super) struct Shapes {
-    /// `None` if the node has changed since [`Shapes::refresh`], as in a trial; its results are then not cached.
-    by_node: PerNode<Option<Shape>>,
+    /// The nodes whose entries in the columns are up to date. One that has changed since [`Shapes::refresh`], as in a
+    /// trial, is left out, and its results are not cached.
+    current: NodeSet,
+    /// The number of each node's cards alone.
+    cards_of: PerNode<u32>,
+    /// The number of its cards and its room together.
+    whole_of: PerNode<u32>,
+    rooms: PerNode<CpuAndMemory>,
     changed: NodeSet,
     cards: Numbering<Cards>,
     wholes: Numbering<(u32, CpuAndMemory)>,
@@ -117,7 +119,7 @@ pub(super) struct Shapes {
 
 impl Shapes {
     pub(super) fn invalidate(&mut self, node: NodeId) {
-        self.by_node[node] = None;
+        self.current.set(node, false);
         self.changed.insert(node);
     }
 
@@ -132,20 +134,33 @@ impl Shapes {
                 room = CpuAndMemory::left_on(cluster, id);
             }
             let cards = self.cards.of(Cards { ledger: ledgers[id].shape(), offers });
-            let shape = Shape { cards, whole: self.wholes.of((cards, room)), room };
-            self.by_node[id] = cluster.nodes().contains(id).then_some(shape);
+            (self.cards_of[id], self.whole_of[id], self.rooms[id]) =
+                (cards, self.wholes.of((cards, room)), room);
+            self.current.set(id, cluster.nodes().contains(id));
         }
         if self.wholes.numbers.len() > 2 * self.in_use + SPARE_SHAPES {
-            let shapes = || cluster.nodes().iter().filter_map(|node| self.by_node[node]);
-            self.cards.keep(shapes().map(|shape| shape.cards));
-            self.wholes.keep(shapes().map(|shape| shape.whole));
+            self.cards.keep(self.current.iter().map(|node| self.cards_of[node]));
+            self.wholes.keep(self.current.iter().map(|node| self.whole_of[node]));
             (self.in_use, self.generation) = (self.wholes.numbers.len(), self.generation + 1);
         }
     }
 
     /// The CPU and memory left on a node that has cards.
     pub(super) fn room(&self, cluster: &Cluster, node: NodeId) -> CpuAndMemory {
-        self.by_node[node].map_or_else(|| CpuAndMemory::left_on(cluster, node), |shape| shape.room)
+        if self.current.contains(node) { self.rooms[node] } else { CpuAndMemory::left_on(cluster, node) }
+    }
+
+    /// Just after a refresh: the first of each group of nodes whose cards are alike, with the size of the group.
+    pub(super) fn tally_cards(&self) -> Vec<(NodeId, usize)> {
+        let (mut tally, mut positions) = (Vec::new(), vec![None; self.cards.span()]);
+        for node in self.current.iter() {
+            let at = *positions[self.cards_of[node] as usize].get_or_insert(tally.len());
+            match tally.get_mut(at) {
+                Some((_, count)) => *count += 1,
+                None => tally.push((node, 1)),
+            }
+        }
+        tally
     }
 
     /// For a result that depends on a node's cards alone, except on the `uncached` nodes.
@@ -161,16 +176,6 @@ pub(super) struct Sharing<'a> {
     pub(super) uncached: NodeSet,
     /// With this much left, more makes no difference to the result.
     pub(super) ample: CpuAndMemory,
-}
-
-impl Sharing<'_> {
-    /// Where the node's result is kept.
-    #[inline]
-    fn slot(&self, node: NodeId) -> Option<(bool, usize)> {
-        let Shape { cards, whole, room } = self.shapes.by_node[node]?;
-        let is_ample = room.cpu >= self.ample.cpu && room.memory >= self.ample.memory;
-        (!self.uncached.contains(node)).then_some((is_ample, if is_ample { cards } else { whole } as usize))
-    }
 }
 
 /// Those of `nodes` with a card that the request lists by id. Shapes have no ids, so these cannot share results.
@@ -209,7 +214,7 @@ impl<K: PartialEq, V: Copy> ShapeCache<K, V> {
         self.0.get_mut().clear();
     }
 
-    /// Passes each node's result to `take`. `compute` must depend only on the key and on what `sharing` says.
+    /// Passes each node's result to `take`, in no particular order. `compute` must depend only on the key and on what `sharing` says.
     pub(super) fn for_each(
         &self,
         key: K,
@@ -222,22 +227,32 @@ impl<K: PartialEq, V: Copy> ShapeCache<K, V> {
         entries.retain(|entry| entry.generation == generation);
         let known = entries.iter().rposition(|entry| entry.key == key).map(|at| entries.remove(at));
         let mut entry = known.unwrap_or(Entry { key, generation, results: Default::default() });
-        for node in nodes.iter() {
-            let slot = sharing.slot(node);
-            let known =
-                slot.and_then(|(is_ample, number)| *entry.results[usize::from(is_ample)].get(number)?);
-            let result = known.unwrap_or_else(|| {
-                std::hint::cold_path();
-                let result = compute(node);
-                if let Some((is_ample, number)) = slot {
-                    let results = &mut entry.results[usize::from(is_ample)];
-                    results.resize(results.len().max(number + 1), None);
-                    results[number] = Some(result);
-                }
-                result
-            });
-            take(node, result);
+        let Sharing { shapes, uncached, ample } = sharing;
+        let mut cached = nodes.and(&shapes.current);
+        cached.remove_all(uncached);
+        let tight =
+            cached.select_from(&shapes.rooms, |room| (room.cpu < ample.cpu) | (room.memory < ample.memory));
+        let mut others = nodes.clone();
+        others.remove_all(&cached);
+        cached.remove_all(&tight);
+
+        let groups = [
+            (tight, &shapes.whole_of, shapes.wholes.span()),
+            (cached, &shapes.cards_of, shapes.cards.span()),
+        ];
+        for ((nodes, numbers, span), results) in groups.into_iter().zip(&mut entry.results) {
+            if !nodes.is_empty() {
+                results.resize(span, None);
+            }
+            for node in nodes.iter() {
+                let result = results[numbers[node] as usize].get_or_insert_with(|| {
+                    std::hint::cold_path();
+                    compute(node)
+                });
+                take(node, *result);
+            }
         }
+        others.iter().for_each(|node| take(node, compute(node)));
         if entries.len() == MAX_KEYS {
             entries.remove(0);
         }

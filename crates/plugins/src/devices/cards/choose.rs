@@ -41,7 +41,7 @@ pub(crate) fn is_too_full(pool: &Pool, request: &CardRequest) -> bool {
 fn has_enough_cards(pool: &Pool, request: &CardRequest) -> Option<bool> {
     let (selector, [container]) = (&request.selector, request.containers.as_slice()) else { return None };
     let takes = |card: &&Card| {
-        check_allowed(card, selector).is_ok() && check_room(card, card.usage(), container, selector).is_ok()
+        check_room(card, card.usage(), container, selector).is_ok() && check_allowed(card, selector).is_ok()
     };
     (!(selector.one_numa_node || selector.pairs || request.rules.needs_group()))
         .then(|| pool.cards.iter().filter(takes).nth(container.cards - 1).is_some())

@@ -19,11 +19,11 @@ pub(crate) fn node_changed(ledger: &mut Ledger, old: Option<&Node>, new: Option<
         ledger.lock = new.and_then(Lock::of).map(|mut lock| {
             let holder = lock.holder.as_ref().and_then(|key| ledger.holder(key));
             lock.is_ours = holder.is_some_and(|holder| holder.stage == Stage::Booked);
-            lock
+            Box::new(lock)
         });
     }
     if old.is_none() {
-        ledger.inherited_lock = new.and_then(Lock::of);
+        ledger.inherited_lock = new.and_then(Lock::of).map(Box::new);
     }
 
     let record = annotation(new, lock::INTERRUPTED);

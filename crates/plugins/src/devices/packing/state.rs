@@ -1,6 +1,6 @@
 //! What packing keeps between cycles: the mix, the forecasts made from it, and cached ranks.
 
-use berth_engine::{CardShare, CardState, Cluster, PerNode};
+use berth_engine::{CardShare, CardState, NodeId, PerNode};
 use berth_model::Pod;
 
 use super::{
@@ -9,9 +9,9 @@ use super::{
     siblings::Replicas,
 };
 use crate::devices::{
-    cards::{CardRequest, Family},
+    cards::{CardRequest, Family, Pool},
     ledger::Ledger,
-    shapes::{CpuAndMemory, ShapeCache},
+    shapes::{CpuAndMemory, ShapeCache, Shapes},
 };
 
 /// How many families, and how many types of card in each, get a forecast. Nodes can register any number, and the
@@ -46,7 +46,7 @@ impl Packing {
     }
 
     /// Rebuilds the forecasts if the mix or the cards have changed.
-    pub(crate) fn refresh(&mut self, cluster: &Cluster, ledgers: &PerNode<Ledger>) {
+    pub(crate) fn refresh(&mut self, shapes: &Shapes, ledgers: &PerNode<Ledger>) {
         if !(std::mem::take(&mut self.has_new_inventory) || self.mix.has_changed()) {
             return;
         }
@@ -54,9 +54,9 @@ impl Packing {
         let forecast = |(family, supplies): (&Family, Vec<_>)| {
             (family.clone(), Forecast::new(&supplies, self.mix.classes(family)))
         };
-        self.forecasts = supplies(cluster, ledgers).into_iter().map(forecast).collect();
-        let pools = cluster.nodes().iter().flat_map(|node| ledgers[node].readable_pools());
-        let widest = pools.map(|(_, pool)| pool.cards.len()).max().unwrap_or(0);
+        let pools = pools_on(shapes.tally_cards(), ledgers);
+        self.forecasts = supplies(&pools).into_iter().map(forecast).collect();
+        let widest = pools.iter().map(|(_, pool, _)| pool.cards.len()).max().unwrap_or(0);
         let rooms = self.forecasts.iter().map(|(_, forecast)| forecast.ample_room(widest));
         self.ample_room = rooms.fold(CpuAndMemory::default(), CpuAndMemory::at_least);
         self.ranks.clear();
@@ -79,10 +79,17 @@ impl Packing {
     }
 }
 
+/// The pools of these nodes. Each comes with the number of nodes that have one like it.
+fn pools_on(nodes: Vec<(NodeId, usize)>, ledgers: &PerNode<Ledger>) -> Vec<(&Family, &Pool, usize)> {
+    let pools =
+        |(node, alike)| ledgers[node].readable_pools().map(move |(family, pool)| (family, pool, alike));
+    nodes.into_iter().flat_map(pools).collect()
+}
+
 /// The cards in service, by family and type.
-fn supplies<'a>(cluster: &Cluster, ledgers: &'a PerNode<Ledger>) -> Vec<(&'a Family, Vec<Supply<'a>>)> {
+fn supplies<'a>(pools: &[(&'a Family, &'a Pool, usize)]) -> Vec<(&'a Family, Vec<Supply<'a>>)> {
     let mut families = Vec::<(_, Vec<Supply>)>::new();
-    for (family, pool) in cluster.nodes().iter().flat_map(|node| ledgers[node].readable_pools()) {
+    for &(family, pool, alike) in pools {
         for card in pool.cards.iter().filter(|card| card.state == CardState::Usable && card.total.memory > 0)
         {
             let supplies = match families.iter().position(|&(known, _)| known == family) {
@@ -95,10 +102,56 @@ fn supplies<'a>(cluster: &Cluster, ledgers: &'a PerNode<Ledger>) -> Vec<(&'a Fam
                 None if supplies.len() == MAX_CARD_TYPES => continue,
                 None => supplies.push_mut(Supply { sample: card, count: 0.0, free: 0.0, most_on_a_node: 0 }),
             };
-            supply.count += 1.0;
+            supply.count += alike as f64;
             supply.most_on_a_node = supply.most_on_a_node.max(pool.cards.len());
-            supply.free += part(card.total.minus(card.used).memory, card.total.memory);
+            supply.free += alike as f64 * part(card.total.minus(card.used).memory, card.total.memory);
         }
     }
     families
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        devices::{ledger::Holder, vendors::Vendors},
+        testing::{World, node, pod},
+    };
+
+    #[test]
+    fn counting_alike_nodes_together_gives_the_supplies_of_counting_each() {
+        let vendors = Vendors::default();
+        for seed in 0..20 {
+            let mut rng = Rng::with_seed(seed);
+            let world = World::new((0..40).map(|index| {
+                let card = json!({
+                    "id": "a", "count": 10, "devmem": 8000 << rng.u8(..2), "devcore": 100, "type": "NVIDIA-A10",
+                    "health": rng.u8(..5) > 0,
+                });
+                node(&format!("n{index}")).annotation("hami.io/node-nvidia-register", &json!([card]).to_string())
+            }));
+            let (cluster, mut ledgers) = (world.planner.cluster(), PerNode::<Ledger>::default());
+            let mut shapes = Shapes::default();
+            for id in cluster.nodes().iter() {
+                let record = format!("a,NVIDIA,{},0:;", 2000 << rng.u8(..2));
+                let holder = pod("p")
+                    .resource("nvidia.com/gpu", "1")
+                    .annotation("hami.io/vgpu-devices-allocated", &record);
+                ledgers[id].register(cluster.node(id), &vendors, &[]);
+                ledgers[id].add(Holder::of(&holder.to_pod(), &vendors).unwrap());
+                shapes.invalidate(id);
+            }
+            shapes.refresh(cluster, &ledgers);
+            let figures = |nodes: Vec<_>| {
+                let supplies = supplies(&pools_on(nodes, &ledgers)).remove(0).1;
+                Vec::from_iter(supplies.iter().map(|it| (it.sample.total.memory, it.count, it.free)))
+            };
+            assert!(shapes.tally_cards().len() < 20, "too few nodes are alike");
+            let each = cluster.nodes().iter().map(|id| (id, 1)).collect();
+            assert_eq!(figures(shapes.tally_cards()), figures(each), "seed {seed}");
+        }
+    }
 }
