@@ -19,7 +19,7 @@ fn is_terminal_control(c: char) -> bool {
 
 /// Escapes control characters, so that text from a file or a cluster cannot control the terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.chars().fold(String::new(), |mut safe, c| {
+    text.chars().fold(String::with_capacity(text.len()), |mut safe, c| {
         if is_terminal_control(c) {
             safe.extend(c.escape_default())
         } else {

@@ -40,7 +40,8 @@ pub use plan::{Decision, EvictionCause, Group, Move, PendingGang, Placed, Plan, 
 pub use planner::Planner;
 pub use queue::{Backlog, Cause};
 pub use run::{
-    Action, AttemptResult, Engine, Event, Eviction, KubeEvent, Outcome, PendingQuestion, Request, Write,
+    Action, AttemptResult, Engine, Event, Eviction, KubeEvent, Outcome, PendingQuestion, PodReference,
+    Request, Write,
 };
 pub use state::Profile;
 pub use team_order::TeamOrder;

@@ -86,7 +86,7 @@ impl Advisor {
 async fn whole_pod(api: &Api, pod: &Pod) -> Result<String, String> {
     api.throttle().wait().await;
     let path = format!("/api/v1/namespaces/{}/pods/{}", pod.key.namespace, pod.key.name);
-    match api.exchange(Request::get(path), None, POD_DEADLINE).await {
+    match api.exchange(Request::get(path), Bytes::new(), POD_DEADLINE).await {
         Ok(body) => Ok(String::from_utf8_lossy(&body).into()),
         Err(cause) => Err(format!("the pod could not be read from the API server: {cause}")),
     }

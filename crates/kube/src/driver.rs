@@ -1,7 +1,7 @@
 //! The main loop of `berth run`. It passes events to the engine, limits how long it runs, and carries out its
 //! actions. It makes no scheduling decision.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, thread, time::Duration};
 
 use berth_engine::{Action, Advice, Engine, Event, Eviction, Outcome, PendingQuestion, Review, Write};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
@@ -142,6 +142,7 @@ impl Running {
     async fn schedule(&mut self, mut scrapes: mpsc::Receiver<ScrapeRequest>, stop: impl Future<Output = ()>) {
         let (mut stop, mut leadership, mut watches) =
             (pin!(stop), self.writer.leadership.clone(), self.watch());
+        let mut has_replies = false;
         loop {
             if let Some((term, _)) = leadership.current()
                 && term != self.term
@@ -163,6 +164,7 @@ impl Running {
             let has_room = is_leading && self.writes.len() < self.writer.api.throttle().window();
             let timer = if has_room { self.engine.next_timer() } else { None };
             let until_timer = timer.and_then(|timer| timer.duration_since(Timestamp::now()).try_into().ok());
+            let is_saturated = is_leading && (!has_room || self.recorder.is_saturated());
             tokio::select! {
                 biased;
                 () = &mut stop => return,
@@ -170,15 +172,24 @@ impl Running {
                     self.metrics.gather(&mut scrape, &self.engine, self.instance());
                     _ = reply.send(scrape);
                 }
-                Some((write, outcome)) = self.writes.next() => self.written(write, outcome),
+                Some((write, outcome)) = self.writes.next() => {
+                    self.written(write, outcome);
+                    has_replies = true;
+                }
                 Some((inquiry, advice)) = self.questions.next() => {
                     self.metrics.asked(&inquiry.server, advice.error.is_none());
                     self.handle(Event::Answered(inquiry, advice));
                 }
-                Some(()) = self.recorder.next_written() => {}
+                Some(()) = self.recorder.next_written() => has_replies = true,
                 Some(event) = watches.next() => self.handle(event),
                 Some(()) = leadership.changed() => {}
                 () = yield_now(), if busy && has_room => {}
+                // The requests have gone out, and the server is the limit. Blocking the thread lets its replies
+                // gather: waking for each one, with cold caches, takes much more CPU.
+                () = yield_now(), if is_saturated && has_replies => {
+                    thread::sleep(self.writer.api.throttle().batching_delay());
+                    has_replies = false;
+                }
                 () = sleep(until_timer.unwrap_or_default()), if timer.is_some() => {}
             }
         }

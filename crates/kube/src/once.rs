@@ -5,7 +5,9 @@ use berth_model::{Key, Kind, Object};
 use serde_json::Value;
 
 use crate::{
-    Api, list,
+    Api,
+    api::encode,
+    list,
     write::{Call, Verb, Writer, outcome},
 };
 
@@ -25,7 +27,7 @@ pub async fn list_json(api: &Api, kind: Kind, mut each: impl FnMut(Value)) -> Re
 
 /// Applies a JSON merge patch.
 pub async fn patch(api: &Api, kind: Kind, key: Key, body: Value) -> Result<(), String> {
-    let call = Call { kind, key, subresource: "", verb: Verb::Merge, body };
+    let call = Call { kind, key, subresource: "", verb: Verb::Merge, body: encode(&body) };
     let writer =
         Writer { api: api.clone(), health: Default::default(), leadership: Default::default(), term: None };
     match outcome(writer.perform(&call).await) {

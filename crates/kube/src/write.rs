@@ -3,15 +3,20 @@
 use std::{sync::Arc, time::Duration};
 
 use berth_engine::{Outcome, Patch, Request, Write};
-use berth_model::{Key, Kind, Pod};
+use berth_model::{Key, Kind, Labels, Pod};
 use bytes::Bytes;
-use http::{Method, header::CONTENT_TYPE};
+use http::{
+    Method,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::{
     Api, ApiError,
-    api::{EVICTION, JSON, collection},
+    api::{EVICTION, JSON, PROTOBUF_OR_JSON, collection, encode},
     client::body::SendIf,
     election::Leadership,
     health::Health,
@@ -51,7 +56,32 @@ pub(crate) struct Call {
     pub(crate) key: Key,
     /// Empty, or a path suffix such as `/status`.
     pub(crate) subresource: &'static str,
-    pub(crate) body: Value,
+    pub(crate) body: Bytes,
+}
+
+/// Every pod has one, so it is not built as a tree of JSON values, which takes twenty allocations.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+struct Binding<'a> {
+    api_version: &'static str,
+    metadata: BindingMetadata<'a>,
+    target: Target<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BindingMetadata<'a> {
+    name: &'a str,
+    uid: &'a str,
+    resource_version: &'a str,
+    annotations: &'a Labels,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "Node", rename_all = "camelCase")]
+struct Target<'a> {
+    api_version: &'static str,
+    name: &'a str,
 }
 
 impl From<&Request> for Call {
@@ -59,35 +89,31 @@ impl From<&Request> for Call {
         let (kind, key, _) = request.target();
         let (verb, subresource, body) = match request {
             Request::Bind { pod, node, annotations } => {
-                let metadata = json!({
-                    "name": pod.key.name, "uid": pod.uid, "resourceVersion": pod.version, "annotations": annotations,
-                });
-                let target = json!({"apiVersion": "v1", "kind": "Node", "name": node});
-                let binding =
-                    json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target});
-                (Verb::Create, "/binding", binding)
+                let (name, uid, resource_version) = (&*pod.key.name, &*pod.uid, &*pod.version);
+                let metadata = BindingMetadata { name, uid, resource_version, annotations };
+                let target = Target { api_version: "v1", name: node };
+                (Verb::Create, "/binding", encode(&Binding { api_version: "v1", metadata, target }))
             }
             Request::Condition { pod, reason, message, since, nominated } => {
                 let metadata = json!({"uid": pod.uid, "resourceVersion": pod.version});
                 let conditions = [condition(pod, "PodScheduled", "False", reason, message, *since)];
                 let status = json!({"conditions": conditions, "nominatedNodeName": nominated});
-                (Verb::StrategicMerge, "/status", json!({"metadata": metadata, "status": status}))
+                (Verb::StrategicMerge, "/status", encode(&json!({"metadata": metadata, "status": status})))
             }
             Request::MarkVictim { pod, message, since } => {
                 let conditions =
                     [condition(pod, "DisruptionTarget", "True", "PreemptionByScheduler", message, *since)];
                 let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": conditions}});
-                (Verb::StrategicMerge, "/status", patch)
+                (Verb::StrategicMerge, "/status", encode(&patch))
             }
-            Request::Delete { pod } => (Verb::Delete, "", json!({"preconditions": {"uid": pod.uid}})),
+            Request::Delete { pod } => {
+                (Verb::Delete, "", encode(&json!({"preconditions": {"uid": pod.uid}})))
+            }
             // With no apiVersion, the server takes the body as whichever version of Eviction it has.
             Request::Evict { pod } => {
                 let options = json!({"preconditions": {"uid": pod.uid}});
-                (
-                    Verb::Create,
-                    EVICTION,
-                    json!({"metadata": {"name": pod.key.name}, "deleteOptions": options}),
-                )
+                let eviction = json!({"metadata": {"name": pod.key.name}, "deleteOptions": options});
+                (Verb::Create, EVICTION, encode(&eviction))
             }
             Request::Patch(Patch { verb, subresource, body, .. }) => {
                 let verb = match verb {
@@ -95,7 +121,7 @@ impl From<&Request> for Call {
                     berth_engine::Verb::Create => Verb::Create,
                     berth_engine::Verb::Delete => Verb::Delete,
                 };
-                (verb, *subresource, body.clone())
+                (verb, *subresource, encode(body))
             }
         };
         Self { verb, kind, key: key.clone(), subresource, body }
@@ -188,8 +214,12 @@ impl Writer {
             move || leadership.outlasts(term, timeout).then_some(()).ok_or("the Lease is about to end");
         let (_, method, content_type) = call.verb.on_the_wire();
         let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
-        let request = request.extension(SendIf(Arc::new(check)));
-        Some(self.api.exchange(request, Some(&call.body), left.min(DEADLINE)).await)
+        // The reply's object is not read, and protobuf costs the server less.
+        let request = request.header(ACCEPT, PROTOBUF_OR_JSON).extension(SendIf(Arc::new(check)));
+        let sent = Instant::now();
+        let reply = self.api.exchange(request, call.body.clone(), left.min(DEADLINE)).await;
+        self.api.throttle().record_round_trip(sent.elapsed());
+        Some(reply)
     }
 }
 

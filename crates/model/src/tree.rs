@@ -29,13 +29,17 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let name = name.to_lowercase();
     let extends =
         |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('-'));
+    // A slip changes at most two of these bits. That rules most names out, and every pod's keys come here.
+    let letters = |text: &str| text.chars().fold(0u32, |bits, letter| bits | 1 << (letter as u32 % 32));
     let distance = |known: &str| {
         let known = if known.contains(char::is_uppercase) { &known.to_lowercase() } else { known };
         let allowed = ((name.len().max(known.len()) + 1) / 4).min(MOST_SLIPS);
         let length_gap = name.len().abs_diff(known.len());
         if extends(known, &name) || extends(&name, known) {
             Some(length_gap)
-        } else if length_gap <= allowed {
+        } else if length_gap <= allowed
+            && (letters(&name) ^ letters(known)).count_ones() as usize <= 2 * allowed
+        {
             Some(strsim::osa_distance(&name, known)).filter(|&slips| slips <= allowed)
         } else {
             None
@@ -374,6 +378,8 @@ mod tests {
             ("nodeaffinity", Some("NodeAffinity")),
             ("NodeAfinty", Some("NodeAffinity")),
             ("limit", Some("limits")),
+            // Each slip takes one letter away altogether, and brings a new one.
+            ("NxdeAffinizq", Some("NodeAffinity")),
             ("web", Some("web-5d4f-x7k2p")),
             ("berth-scheduler", Some("berth")),
             ("NodeResourceTopologyMatch", None),

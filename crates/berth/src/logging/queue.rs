@@ -13,6 +13,8 @@ use std::{
 
 /// Lines are dropped while this many bytes wait to be written.
 const MOST_BYTES: usize = 4 << 20;
+/// Lines gather for this long, so that a burst does not wake the thread for each one.
+const GATHER_FOR: Duration = Duration::from_millis(10);
 
 enum Message {
     Line(Vec<u8>),
@@ -41,18 +43,22 @@ impl Queue {
         let queue = Self { messages, counts: Arc::default() };
         let counts = queue.counts.clone();
         thread::spawn(move || {
-            for message in received {
-                match message {
-                    Message::Line(line) => {
-                        // A log that is broken is no reason to stop.
-                        _ = output.write_all(&line);
-                        let is_empty = counts.queued_bytes.fetch_sub(line.len(), Relaxed) == line.len();
-                        if is_empty && let dropped @ 1.. = counts.dropped_lines.swap(0, Relaxed) {
-                            report_dropped(dropped);
-                        }
+            for first in &received {
+                thread::sleep(GATHER_FOR);
+                let (mut lines, mut flushes) = (Vec::new(), Vec::new());
+                for message in [first].into_iter().chain(received.try_iter()) {
+                    match message {
+                        Message::Line(line) => lines.extend(line),
+                        Message::Flush(done) => flushes.push(done),
                     }
-                    Message::Flush(done) => _ = done.send(()),
                 }
+                // A log that is broken is no reason to stop.
+                _ = output.write_all(&lines);
+                let is_empty = counts.queued_bytes.fetch_sub(lines.len(), Relaxed) == lines.len();
+                if is_empty && let dropped @ 1.. = counts.dropped_lines.swap(0, Relaxed) {
+                    report_dropped(dropped);
+                }
+                flushes.into_iter().for_each(|done| _ = done.send(()));
             }
         });
         queue

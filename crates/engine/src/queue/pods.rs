@@ -41,6 +41,7 @@ pub(crate) struct PodQueue {
     bulk_requeue: bool,
 }
 
+/// The large parts are boxed, since most pods of a backlog have none of them yet.
 #[derive(Default)]
 pub(crate) struct QueuedPod {
     /// As last observed.
@@ -50,7 +51,7 @@ pub(crate) struct QueuedPod {
     /// Until when a bulk requeue may leave its message as it is.
     pub(crate) keep_message_until: Option<Timestamp>,
     /// Set and cleared only through [`PodQueue::set_booking`].
-    pub(crate) booking: Option<Booking>,
+    pub(crate) booking: Option<Box<Booking>>,
     pub(crate) status: Status,
     /// What extenders have said in this attempt.
     pub(crate) answers: Vec<Answer>,
@@ -128,7 +129,7 @@ impl PodQueue {
         } else {
             self.booked.remove(&key);
         }
-        queued.booking = booking;
+        queued.booking = booking.map(Box::new);
     }
 
     pub(crate) fn booked(&self) -> impl Iterator<Item = QueueKey> {

@@ -60,8 +60,8 @@ impl Condition {
 
 #[derive(Default)]
 pub(crate) struct Status {
-    pub(crate) unsent: Option<Condition>,
-    sent: Option<Sent>,
+    pub(crate) unsent: Option<Box<Condition>>,
+    sent: Option<Box<Sent>>,
 }
 
 /// The last condition that was sent, and its event.
@@ -74,7 +74,7 @@ pub(crate) struct Sent {
 
 impl Status {
     pub(crate) fn cause(&self) -> Cause {
-        let latest = self.unsent.as_ref().or(self.sent.as_ref().map(|sent| &sent.condition));
+        let latest = self.unsent.as_deref().or(self.sent.as_ref().map(|sent| &sent.condition));
         latest.map_or(Cause::QUEUED, |&Condition { reason, plugin, .. }| Cause { reason, plugin })
     }
 
@@ -86,7 +86,7 @@ impl Status {
     /// Queues the last condition again, unless there is a newer one.
     pub(crate) fn repeat(&mut self) {
         if self.unsent.is_none() {
-            self.unsent = self.sent.as_ref().map(|sent| sent.condition.clone());
+            self.unsent = self.sent.as_ref().map(|sent| sent.condition.clone().into());
         }
     }
 
@@ -107,9 +107,11 @@ impl Status {
             Some(sent) if sent.condition == *condition => {
                 (sent.last, sent.count) = (now, sent.count.saturating_add(1))
             }
-            sent => *sent = Some(Sent { condition: condition.clone(), first: now, last: now, count: 1 }),
+            sent => {
+                *sent = Some(Sent { condition: condition.clone(), first: now, last: now, count: 1 }.into())
+            }
         }
-        self.sent.as_ref()
+        self.sent.as_deref()
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     engine::Engine,
-    protocol::{Action, Eviction, KubeEvent, Outcome, Request},
+    protocol::{Action, Eviction, KubeEvent, Outcome, PodReference, Request},
 };
 use crate::{
     plan::{EvictionCause, Move, Placed, Plan},
@@ -174,7 +174,7 @@ impl Engine {
                     note += ". It was borrowing what that pod's team is guaranteed";
                 }
                 let event = KubeEvent::new(&pod, "Preempted", "Preempting", note, now);
-                self.record_eviction(KubeEvent { related: newcomer, ..event }, cause);
+                self.record_eviction(&pod, newcomer.as_deref(), event, cause);
             }
             (Request::Evict { pod }, Outcome::Done) => {
                 self.planner.state().moves.record(now);
@@ -183,7 +183,7 @@ impl Engine {
                     "Moved to make room for {whom} on node {node}. Its replacement has another place"
                 );
                 let event = KubeEvent::new(&pod, "Moved", "Defragmenting", note, now);
-                self.record_eviction(KubeEvent { related: newcomer, ..event }, EvictionCause::Move);
+                self.record_eviction(&pod, newcomer.as_deref(), event, EvictionCause::Move);
             }
             (_, Outcome::Done | Outcome::Stale(_)) => {}
             // A disruption budget may say no. The next plan leaves this pod where it is.
@@ -207,11 +207,18 @@ impl Engine {
         }
     }
 
-    /// `event` is the victim's, and is related to the pod that gets the room.
-    pub(super) fn record_eviction(&mut self, event: KubeEvent, cause: EvictionCause) {
-        let (victim, beneficiary) = (event.pod.clone(), event.related.as_ref().map(|pod| pod.key.clone()));
+    /// `event` is the victim's. The `beneficiary` gets the room.
+    pub(super) fn record_eviction(
+        &mut self,
+        victim: &Arc<Pod>,
+        beneficiary: Option<&Pod>,
+        event: KubeEvent,
+        cause: EvictionCause,
+    ) {
+        let related = beneficiary.map(|pod| PodReference::to(pod).into());
+        let (victim, beneficiary) = (victim.clone(), beneficiary.map(|pod| pod.key.clone()));
         self.actions.extend([
-            Action::Record(event),
+            Action::Record(KubeEvent { related, ..event }),
             Action::Evicted(Eviction { victim, beneficiary, cause, is_done: true }),
         ]);
     }

@@ -16,5 +16,5 @@ mod writes;
 
 pub use engine::Engine;
 pub use protocol::{
-    Action, AttemptResult, Event, Eviction, KubeEvent, Outcome, PendingQuestion, Request, Write,
+    Action, AttemptResult, Event, Eviction, KubeEvent, Outcome, PendingQuestion, PodReference, Request, Write,
 };

@@ -149,8 +149,8 @@ pub enum Outcome {
 /// A Kubernetes event about a pod.
 #[derive(Clone, Debug)]
 pub struct KubeEvent {
-    pub pod: Arc<Pod>,
-    pub related: Option<Arc<Pod>>,
+    pub pod: PodReference,
+    pub related: Option<Box<PodReference>>,
     pub warning: bool,
     pub reason: &'static str,
     pub action: &'static str,
@@ -160,16 +160,31 @@ pub struct KubeEvent {
     pub series: Option<(u32, Timestamp)>,
 }
 
+/// What an event needs of a pod. Thousands of events wait during a burst, and must not keep old versions of their pods.
+#[derive(Clone, Debug)]
+pub struct PodReference {
+    pub key: Key,
+    pub uid: Text,
+    pub version: Text,
+    pub scheduler: Text,
+}
+
+impl PodReference {
+    pub(super) fn to(Pod { key, uid, version, scheduler, .. }: &Pod) -> Self {
+        Self { key: key.clone(), uid: uid.clone(), version: version.clone(), scheduler: scheduler.clone() }
+    }
+}
+
 impl KubeEvent {
     pub(super) fn new(
-        pod: &Arc<Pod>,
+        pod: &Pod,
         reason: &'static str,
         action: &'static str,
         note: String,
         now: Timestamp,
     ) -> Self {
         Self {
-            pod: pod.clone(),
+            pod: PodReference::to(pod),
             related: None,
             warning: false,
             reason,
@@ -180,11 +195,11 @@ impl KubeEvent {
         }
     }
 
-    pub(super) fn request_ignored(pod: &Arc<Pod>, note: String, now: Timestamp) -> Self {
+    pub(super) fn request_ignored(pod: &Pod, note: String, now: Timestamp) -> Self {
         Self { warning: true, ..Self::new(pod, "PlacementWarning", "Scheduling", note, now) }
     }
 
-    pub(super) fn advice_ignored(pod: &Arc<Pod>, cause: String, now: Timestamp) -> Self {
+    pub(super) fn advice_ignored(pod: &Pod, cause: String, now: Timestamp) -> Self {
         Self { warning: true, ..Self::new(pod, "AdviceIgnored", "Scheduling", cause, now) }
     }
 }

@@ -89,6 +89,6 @@ impl Engine {
 
     pub(super) fn record_release(&mut self, pod: &Arc<Pod>, now: Timestamp) {
         let event = KubeEvent::new(pod, "Released", "Releasing", format!("Evicted, since {CAUSE}"), now);
-        self.record_eviction(event, EvictionCause::Release);
+        self.record_eviction(pod, None, event, EvictionCause::Release);
     }
 }

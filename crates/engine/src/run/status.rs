@@ -14,7 +14,7 @@ impl Engine {
     pub(super) fn set_condition(&mut self, key: QueueKey, condition: Condition, now: Timestamp) {
         let due = self.status_due(key, &condition, now).unwrap_or(now);
         let Some(queued) = self.queue.get_mut(key) else { return };
-        queued.status.unsent = Some(condition);
+        queued.status.unsent = Some(condition.into());
         self.work.push_by(Task::UpdateStatus(key), due);
     }
 
@@ -27,7 +27,8 @@ impl Engine {
 
     pub(super) fn update_status(&mut self, key: QueueKey, now: Timestamp) {
         let task = Task::UpdateStatus(key);
-        let Some(condition) = self.queue.get(key).and_then(|queued| queued.status.unsent.clone()) else {
+        let Some(condition) = self.queue.get(key).and_then(|queued| queued.status.unsent.as_deref().cloned())
+        else {
             return;
         };
         if let Some(due) = self.status_due(key, &condition, now).filter(|&due| now < due) {

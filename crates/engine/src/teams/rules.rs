@@ -60,6 +60,11 @@ impl Ledger {
         self.path(team).any(|it| it == above)
     }
 
+    /// The path of `team`, as far as it is not also that of `other`.
+    fn path_apart_from(&self, team: TeamId, other: TeamId) -> impl Iterator<Item = TeamId> {
+        self.path(team).take_while(move |&team| !self.is_within(other, team))
+    }
+
     pub(crate) fn charge_of(&self, placed: &Key) -> Option<(TeamId, &Charge)> {
         self.placed.get(placed).map(|it| (it.team, &it.charge))
     }
@@ -200,7 +205,7 @@ impl Ledger {
     /// below the place where the two paths part count.
     pub(crate) fn is_covered(&self, pod: &Key, against: TeamId, losses: &Losses) -> bool {
         let Some((team, charge)) = self.charge_of(pod) else { return false };
-        self.path(team).take_while(|&team| !self.is_within(against, team)).any(|team| {
+        self.path_apart_from(team, against).any(|team| {
             let account = self.account(team);
             let mut held = account.guarantees().filter(|(limit, _)| charge.holds(&limit.unit)).peekable();
             !account.team.is_reclaimable
@@ -219,7 +224,7 @@ impl Ledger {
         against: TeamId,
         losses: &Losses,
     ) -> bool {
-        self.path(team).take_while(|&team| !self.is_within(against, team)).any(|team| {
+        self.path_apart_from(team, against).any(|team| {
             let is_within = |(limit, allowed): (&Limit, Sum)| match total(charges, &limit.unit) {
                 0 => true,
                 need => {
@@ -241,10 +246,7 @@ impl Ledger {
 
     /// Whether these victims would leave some team below its guarantee.
     pub(crate) fn takes_below_guarantee(&self, against: TeamId, losses: &Losses) -> bool {
-        let teams = losses
-            .0
-            .iter()
-            .flat_map(|&(team, _)| self.path(team).take_while(|&it| !self.is_within(against, it)));
+        let teams = losses.0.iter().flat_map(|&(team, _)| self.path_apart_from(team, against));
         teams.flat_map(|team| self.account(team).guarantees().map(move |it| (team, it))).any(
             |(team, (limit, allowed))| {
                 let lost = self.lost(team, &limit.unit, losses);
@@ -277,7 +279,7 @@ impl Ledger {
     /// of the cluster, and is the team's whole share if its guarantee names nothing that the pod holds.
     pub(crate) fn borrowed_share(&self, pod: &Key, against: TeamId) -> u64 {
         let Some((team, charge)) = self.charge_of(pod) else { return 0 };
-        let Some(top) = self.path(team).take_while(|&team| !self.is_within(against, team)).last() else {
+        let Some(top) = self.path_apart_from(team, against).last() else {
             return self.dominant_share(self.account(team).own, 1);
         };
         let account = self.account(top);

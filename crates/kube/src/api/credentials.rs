@@ -32,10 +32,10 @@ pub(super) enum Pool {
 }
 
 /// A client for each [`Pool`].
-type Clients = [Client; 2];
+type Clients = [Arc<Client>; 2];
 
 fn clients(client: &Client) -> Clients {
-    [client.clone(), client.with_own_pool()]
+    [client.clone(), client.with_own_pool()].map(Arc::new)
 }
 
 pub(super) struct Credentials {
@@ -52,7 +52,7 @@ impl Credentials {
         Self { clients, reload }
     }
 
-    pub(super) fn client(&self, pool: Pool) -> Client {
+    pub(super) fn client(&self, pool: Pool) -> Arc<Client> {
         self.clients.borrow()[pool as usize].clone()
     }
 
@@ -125,7 +125,7 @@ impl Reloader {
         let header = spawn_blocking(move || plugin.header()).await.map_err(|error| error.to_string())??;
         self.clients.send_modify(|clients| {
             for client in clients {
-                client.authorization = header.clone();
+                Arc::make_mut(client).authorization = header.clone();
             }
         });
         Ok(())

@@ -19,6 +19,7 @@ pub use errors::ApiError;
 use http::{Method, Request, Response, StatusCode, Uri, header::CONTENT_TYPE, request};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use serde::Serialize;
 use serde_json::Value;
 pub use throttle::RateLimit;
 pub(crate) use throttle::Throttle;
@@ -78,6 +79,11 @@ pub(crate) fn collection(kind: Kind, namespace: Option<&str>) -> String {
     let version = kind.versions.first().unwrap_or(&"");
     let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
     format!("/{root}{}/{version}/{scope}{}", kind.group, kind.plural)
+}
+
+/// A request's body. Only a map whose keys are not text could fail, and the server would refuse the empty body.
+pub(crate) fn encode(body: &impl Serialize) -> Bytes {
+    serde_json::to_vec(body).unwrap_or_default().into()
 }
 
 impl Api {
@@ -145,11 +151,11 @@ impl Api {
     pub(crate) async fn exchange(
         &self,
         request: request::Builder,
-        body: Option<&Value>,
+        body: Bytes,
         deadline: Duration,
     ) -> Result<Bytes, ApiError> {
         let exchange = async {
-            let request = request.body(body.map(Value::to_string).unwrap_or_default().into());
+            let request = request.body(body);
             let (head, body) = self.send(request.map_err(kube::Error::HttpError)?).await?.into_parts();
             kube::Result::<_>::Ok((
                 head.status,
@@ -172,7 +178,7 @@ impl Api {
         deadline: Duration,
     ) -> Result<Value, ApiError> {
         let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, JSON);
-        let reply = self.exchange(request, body, deadline).await?;
+        let reply = self.exchange(request, body.map(encode).unwrap_or_default(), deadline).await?;
         let object = serde_json::from_slice(&reply).map(Value::Object);
         object.map_err(|_| ApiError::refusal(StatusCode::OK, b""))
     }

@@ -15,6 +15,8 @@ const ONE_BATCH: Duration = Duration::from_millis(500);
 /// The cap on `Retry-After`, in seconds. The server asks for up to 30, and would be idle for most of that time.
 const LONGEST_RETRY_AFTER: u64 = 8;
 
+const LONGEST_BATCHING_DELAY: Duration = Duration::from_millis(10);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RateLimit {
     pub interval: Duration,
@@ -31,11 +33,16 @@ struct State {
     full_at: Instant,
     /// The size that the window was last cut to, and when. It then grows by one each second.
     cut: Option<(usize, Instant)>,
+    /// How long the latest write took.
+    round_trip: Duration,
 }
 
 impl Throttle {
     pub(super) fn new(limit: Option<RateLimit>) -> Self {
-        Self { limit, state: Mutex::new(State { full_at: Instant::now(), cut: None }) }
+        Self {
+            limit,
+            state: Mutex::new(State { full_at: Instant::now(), cut: None, round_trip: Duration::ZERO }),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -60,6 +67,15 @@ impl Throttle {
     /// How many writes may be in flight.
     pub(crate) fn window(&self) -> usize {
         self.state().window(Instant::now())
+    }
+
+    pub(crate) fn record_round_trip(&self, took: Duration) {
+        self.state().round_trip = took;
+    }
+
+    /// How long replies may be left unread while the window is full. Most of it is still in flight after that.
+    pub(crate) fn batching_delay(&self) -> Duration {
+        (self.state().round_trip / 4).min(LONGEST_BATCHING_DELAY)
     }
 
     /// Halves the write window after a 429. Returns how long the rejected request keeps its slot in the window.
@@ -90,7 +106,7 @@ mod tests {
     fn the_window_halves_once_for_each_batch_of_rejections_and_widens_with_time() {
         let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
-        let mut state = State { full_at: start, cut: None };
+        let mut state = State { full_at: start, cut: None, round_trip: Duration::ZERO };
         (0..32).for_each(|millis| state.halve(at(millis)));
         assert_eq!(state.window(at(100)), 16);
         (1..=9).for_each(|batch| state.halve(at(batch * 600)));

@@ -30,6 +30,8 @@ use super::{
 
 /// The same limit as Go's.
 const MOST_REQUESTS: usize = 10;
+/// In bytes. A connection keeps the buffer that its longest reply grew, and this also limits a reply's headers.
+const LARGEST_BUFFER: usize = 64 << 10;
 
 /// Clones share a pool of connections. It retries nothing: a retry could apply a Binding long after the engine has
 /// stopped waiting for it.
@@ -102,7 +104,10 @@ impl Client {
 }
 
 fn pool(connector: &Connector) -> legacy::Client<Connector, CheckedBody> {
-    legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector.clone())
+    legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(LARGEST_BUFFER)
+        .build(connector.clone())
 }
 
 #[cfg(test)]

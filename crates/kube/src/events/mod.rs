@@ -2,29 +2,26 @@
 //!
 //! kube's `Recorder` is not used because it drops a changed message and takes quadratic time in a burst.
 
-use std::{
-    collections::VecDeque,
-    hash::{DefaultHasher, Hash, Hasher},
-    time::Duration,
-};
+mod wire;
+
+use std::{collections::VecDeque, time::Duration};
 
 use berth_engine::KubeEvent;
-use berth_model::{Key, Kind, Pod, Text};
+use berth_model::{Key, Kind, Text};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use prometheus_client::metrics::counter::Counter;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{sleep, timeout};
+
+use wire::Event;
 
 use crate::{
     ApiError,
+    api::encode,
     write::{Call, Verb, Writer},
 };
 
 const EVENT: Kind = Kind::grouped("events.k8s.io", "Event", "events");
-
-const LONGEST_NOTE: usize = 1024;
-const LONGEST_NAME: usize = 253;
-const LONGEST_INSTANCE: usize = 128;
 
 const IN_FLIGHT: usize = 16;
 /// Enough for the events of the largest supported backlog.
@@ -38,7 +35,7 @@ const BACKOFFS: [u64; 3] = [1, 2, 4];
 pub(crate) struct Recorder {
     writer: Writer,
     scheduler_names: Vec<Text>,
-    host: String,
+    host: Text,
     queue: VecDeque<KubeEvent>,
     in_flight: FuturesUnordered<LocalBoxFuture<'static, bool>>,
     dropped: Counter,
@@ -49,7 +46,7 @@ impl Recorder {
         Self {
             writer,
             scheduler_names,
-            host,
+            host: host.into(),
             queue: VecDeque::new(),
             in_flight: FuturesUnordered::new(),
             dropped,
@@ -71,9 +68,16 @@ impl Recorder {
             // An event about another scheduler's pod must not seem to come from that scheduler.
             let (ours, named) = (&self.scheduler_names, &notice.pod.scheduler);
             let reporter = ours.first().filter(|_| !ours.contains(named)).unwrap_or(named);
-            let event = event(&notice, reporter, &self.host);
-            self.in_flight.push(record(self.writer.clone(), notice, event).boxed_local());
+            let (writer, reporter, host) = (self.writer.clone(), reporter.clone(), self.host.clone());
+            self.in_flight.push(
+                async move { record(writer, &Event::new(&notice, &reporter, &host)).await }.boxed_local(),
+            );
         }
+    }
+
+    /// Whether events wait because as many as may be are in flight.
+    pub(crate) fn is_saturated(&self) -> bool {
+        self.in_flight.len() == IN_FLIGHT && !self.queue.is_empty()
     }
 
     /// Waits for one event's write to end. `None` if no write is in flight.
@@ -97,18 +101,18 @@ impl Recorder {
 }
 
 /// Writes an event, with retries. Returns false if it was dropped.
-async fn record(writer: Writer, notice: KubeEvent, event: Value) -> bool {
+async fn record(writer: Writer, event: &Event<'_>) -> bool {
     let call = |name: &str, verb, body| {
-        let key = Key::new(notice.pod.key.namespace.clone(), name);
+        let key = Key::new(event.regarding.namespace, name);
         Call { kind: EVENT, key, subresource: "", verb, body }
     };
-    if notice.series.is_some() {
-        let repeat = call(&name(&notice), Verb::Merge, json!({"series": event["series"]}));
+    if event.series.is_some() {
+        let repeat = call(&event.metadata.name, Verb::Merge, encode(&json!({"series": event.series})));
         if let Some(Ok(_)) = writer.perform(&repeat).await {
             return true;
         }
     }
-    let (create, mut backoffs) = (call("", Verb::Create, event), BACKOFFS.into_iter());
+    let (create, mut backoffs) = (call("", Verb::Create, encode(event)), BACKOFFS.into_iter());
     loop {
         match (writer.perform(&create).await, backoffs.next()) {
             // 409 means that an earlier try succeeded, and 404 that the namespace was deleted.
@@ -119,42 +123,4 @@ async fn record(writer: Writer, notice: KubeEvent, event: Value) -> bool {
             _ => return false,
         }
     }
-}
-
-/// The event's name. It is the same for every repeat, so that a repeat can patch the first event.
-fn name(notice: &KubeEvent) -> String {
-    let mut hasher = DefaultHasher::new();
-    (&notice.pod.uid, &notice.note, notice.first).hash(&mut hasher);
-    let pod = cut(&notice.pod.key.name, LONGEST_NAME - 17).trim_end_matches(['.', '-']);
-    format!("{pod}.{:016x}", hasher.finish())
-}
-
-fn event(notice: &KubeEvent, reporter: &str, host: &str) -> Value {
-    let pod = &notice.pod;
-    json!({
-        "apiVersion": "events.k8s.io/v1",
-        "kind": "Event",
-        "metadata": {"name": name(notice)},
-        "eventTime": format!("{:.6}", notice.first),
-        "series": notice.series.map(|(count, last)| json!({"count": count, "lastObservedTime": format!("{last:.6}")})),
-        "reportingController": reporter,
-        "reportingInstance": cut(&format!("{reporter}-{host}"), LONGEST_INSTANCE),
-        "type": if notice.warning { "Warning" } else { "Normal" },
-        "reason": notice.reason,
-        "action": notice.action,
-        "note": cut(&notice.note, LONGEST_NOTE),
-        "regarding": reference(pod),
-        "related": notice.related.as_deref().map(reference),
-    })
-}
-
-fn reference(pod: &Pod) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "namespace": pod.key.namespace, "name": pod.key.name,
-        "uid": pod.uid, "resourceVersion": pod.version,
-    })
-}
-
-fn cut(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
 }
