@@ -17,7 +17,7 @@ use crate::process::{Process, Scratch};
 use crate::{eventually, loopback, programs};
 
 pub(crate) struct Etcd {
-    process: Process,
+    pub(super) process: Process,
     flags: Vec<String>,
     folder: PathBuf,
     address: SocketAddr,

@@ -98,6 +98,10 @@ impl ControlPlane {
         self.flags.iter().map(String::as_str).find(|flag| flag.starts_with("--feature-gates"))
     }
 
+    pub(crate) fn processes(&self) -> [&Process; 2] {
+        [&self.api_server, &self.etcd.process]
+    }
+
     pub(crate) fn is_running(&self) -> bool {
         self.api_server.status().is_none()
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::replay::{self, Placements};
 use super::stopwatch::events_written;
+use super::usage::server_cpu_seconds;
 use super::workload;
 use crate::agents::{Agents, NvidiaVersion, nvidia};
 use crate::binary;
@@ -24,6 +25,9 @@ pub struct Slices {
     /// How many milliseconds a plugin takes for a pod. The default is the real plugin's time in a burst.
     #[arg(long, default_value = "400")]
     handover_ms: u64,
+    /// Of this many runs, each contender's median one is shown. The run on one node is not repeated.
+    #[arg(long, default_value = "3")]
+    runs: NonZeroUsize,
 }
 
 struct Measurement {
@@ -32,6 +36,7 @@ struct Measurement {
     seconds: f64,
     /// The time that the plugins spent answering, over all nodes.
     plugin_seconds: f64,
+    server_cpu_seconds: f64,
     events: usize,
     placements: Placements,
 }
@@ -42,17 +47,31 @@ impl Slices {
         let (nodes, pods) = (self.nodes.get(), self.pods.get());
         let delay = Duration::from_millis(self.handover_ms);
         let berth = async |cluster: &Cluster| cluster.berth().spawn().await;
-        let many = measure("berth", nodes, pods, delay, berth).await;
-        let bare = measure("bare replay", nodes, pods, delay, async |cluster| {
-            replay::run(cluster, &many.placements).await
-        })
-        .await;
+        let mut runs = [Vec::new(), Vec::new()];
+        for _ in 0..self.runs.get() {
+            let many = measure("berth", nodes, pods, delay, berth).await;
+            let replay = async |cluster: &Cluster| replay::run(cluster, &many.placements).await;
+            runs[1].push(measure("bare replay", nodes, pods, delay, replay).await);
+            runs[0].push(many);
+        }
+        let [many, bare] = runs.map(|mut runs| {
+            runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            runs.swap_remove(runs.len() / 2)
+        });
         let one = measure("berth, one node", 1, SLICES_ON_ONE_NODE, delay, berth).await;
 
         println!("\nSlices onto eight-card nodes whose plugins answer in {delay:?}\n");
         let laps = [("bare replay", &bare), ("berth", &many), ("berth, one node", &one)];
-        let columns =
-            ["CONTENDER", "SLICES", "NODES USED", "MOST ON A NODE", "SECONDS", "SLICES/S", "EVENTS"];
+        let columns = [
+            "CONTENDER",
+            "SLICES",
+            "NODES USED",
+            "MOST ON A NODE",
+            "SECONDS",
+            "SLICES/S",
+            "EVENTS",
+            "SERVER CPU SECONDS",
+        ];
         table::print(columns, laps.map(row));
         println!(
             "\nBerth hands over at {:.0}% of the rate of the bare replay.",
@@ -87,24 +106,28 @@ async fn measure<T>(
     cluster.create_all((0..pods).map(slice)).await;
 
     eprintln!("{name}: binding");
-    let started = Instant::now();
+    let (started, before) = (Instant::now(), server_cpu_seconds(&cluster));
     let _contender = launch(&cluster).await;
     let work = within(LIMIT, "every slice to be admitted", || async {
         let work = agents.work();
         if work.pods == pods { Ok(work) } else { Err(format!("{} of {pods}", work.pods)) }
     })
     .await;
+    let seconds = (work.last_answer.expect("there are pods") - started).as_secs_f64();
+    let server_cpu_seconds = server_cpu_seconds(&cluster) - before;
+    eprintln!("{name}: {seconds:.1} s");
     agents.assert_sound().await;
     Measurement {
         pods,
-        seconds: (work.last_answer.expect("there are pods") - started).as_secs_f64(),
+        seconds,
+        server_cpu_seconds,
         plugin_seconds: work.busy.as_secs_f64(),
         events: events_written(&cluster, pods).await,
         placements: replay::record(&cluster).await,
     }
 }
 
-fn row((name, measure): (&str, &Measurement)) -> [String; 7] {
+fn row((name, measure): (&str, &Measurement)) -> [String; 8] {
     [
         name.to_owned(),
         measure.pods.to_string(),
@@ -113,5 +136,6 @@ fn row((name, measure): (&str, &Measurement)) -> [String; 7] {
         format!("{:.2}", measure.seconds),
         format!("{:.0}", measure.pods as f64 / measure.seconds),
         measure.events.to_string(),
+        format!("{:.1}", measure.server_cpu_seconds),
     ]
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::Cluster;
 use crate::process::Process;
 
 /// Linux's `USER_HZ`.
@@ -33,4 +34,9 @@ impl Usage {
         let peak_kib: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
         Some(Self { cpu_seconds: ticks / TICKS_PER_SECOND, peak_mib: peak_kib / 1024.0 })
     }
+}
+
+/// What the API server and etcd have used so far.
+pub(super) fn server_cpu_seconds(cluster: &Cluster) -> f64 {
+    cluster.plane.processes().map(|process| Usage::of(process).cpu_seconds).iter().sum()
 }
