@@ -1,4 +1,4 @@
-//! Creates and deletes pods: beside many pods that cannot fit, and for long enough to show a memory leak.
+//! Creates and deletes pods, without and with many pods that cannot fit.
 
 use std::cell::Cell;
 use std::num::NonZeroUsize;
@@ -22,7 +22,6 @@ const ALIVE: usize = 64;
 /// then measured over this time.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_secs(5);
-const SOAK_SAMPLES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Crowd {
@@ -86,28 +85,9 @@ async fn idle_percent(scheduler: &Launched) -> f64 {
     100.0 * (scheduler.usage().cpu_seconds - before) / IDLE.as_secs_f64()
 }
 
-#[derive(clap::Args)]
-pub struct Soak {
-    #[arg(long, default_value = "200000")]
-    pods: usize,
-}
-
-impl Soak {
-    pub(super) async fn run(self) {
-        let cluster = Cluster::private().await;
-        cluster.create_all((0..100).map(workload::worker)).await;
-        let berth = Scheduler::Berth.launch(&cluster).await;
-        let step = self.pods / SOAK_SAMPLES;
-        for first in (0..SOAK_SAMPLES).map(|sample| sample * step) {
-            let rate = churn(&cluster, first..first + step, Duration::MAX).await;
-            println!("{} pods, {rate:.0} a second: peak {:.1} MiB", first + step, berth.usage().peak_mib);
-        }
-    }
-}
-
 /// Creates each pod, and deletes it once it is bound. No two share a name or their labels, and each app spreads
 /// by a selector of its own. Returns pods per second.
-async fn churn(cluster: &Cluster, pods: Range<usize>, limit: Duration) -> f64 {
+pub(super) async fn churn(cluster: &Cluster, pods: Range<usize>, limit: Duration) -> f64 {
     let departed = Cell::new(0u32);
     let (stopwatch, room, began) = (Stopwatch::start(cluster).await, Semaphore::new(ALIVE), Instant::now());
     let arrivals = stream::iter(pods.clone()).for_each_concurrent(IN_FLIGHT, async |index| {

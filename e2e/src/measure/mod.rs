@@ -15,6 +15,7 @@ mod replay;
 mod schedulers;
 mod scrape;
 mod slices;
+mod soak;
 mod start;
 mod steady;
 mod stopwatch;
@@ -32,8 +33,8 @@ pub enum Benchmark {
     Steady(steady::Steady),
     /// Let pods come and go beside thousands that cannot fit.
     Crowd(churn::Crowd),
-    /// Let ever-new pods come and go, and follow Berth's memory.
-    Soak(churn::Soak),
+    /// Let ever-new pods, gangs, claims and slices come and go, and follow Berth's memory.
+    Soak(soak::Soak),
     /// Stop the leader, kill the leader and restart the API server, and time the next bind.
     Failover(failover::Failover),
     /// Time the engine alone, with every feasible node scored.

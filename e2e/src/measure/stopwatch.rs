@@ -19,7 +19,7 @@ const STALL: Duration = Duration::from_secs(120);
 const QUIET: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(100);
 
-/// One watch of bound pods' metadata, which costs the API server a small event per Binding.
+/// One watch of the metadata of the bound pods in `default`, which costs the API server a small event per Binding.
 pub(super) struct Stopwatch {
     bound: BoxStream<'static, watcher::Result<Event<PartialObjectMeta<Pod>>>>,
     seen: HashSet<Option<String>>,
@@ -29,7 +29,8 @@ pub(super) struct Stopwatch {
 impl Stopwatch {
     pub(super) async fn start(cluster: &Cluster) -> Self {
         let config = watcher::Config::default().fields("spec.nodeName!=");
-        let mut bound = watcher(Api::<PartialObjectMeta<Pod>>::all(cluster.client()), config).boxed();
+        let mut bound =
+            watcher(Api::<PartialObjectMeta<Pod>>::default_namespaced(cluster.client()), config).boxed();
         let mut seen = HashSet::new();
         loop {
             match bound.try_next().await.expect("pods can be listed") {
