@@ -41,6 +41,10 @@ impl World {
             (Some(Bug::TeamIsUnnoticed), Event::Applied(Object::Pod(pod))) if pod.node.is_some() => {
                 pod.annotations.retain(|key| !key.ends_with("queue-name"));
             }
+            (Some(Bug::InstanceIsMisplaced), Event::Applied(Object::Pod(pod))) => {
+                let moved = |text: &str| text.replace("-0]", "-1]").replace(r#""start":0"#, r#""start":4"#);
+                pod.annotations = pod.annotations.iter().map(|(key, text)| (key, moved(text))).collect();
+            }
             (Some(Bug::RelistKeepsDeletedPods), Event::Listed(watch, keys)) if watch.kind == Kind::POD => {
                 let known = self.process.iter().flat_map(|process| process.engine.planner().cluster().pods());
                 keys.extend(known.map(|pod| pod.key.clone()));
@@ -117,27 +121,29 @@ impl World {
 
 #[test]
 fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
-    for (bug, invariant) in [
-        (Bug::TimeoutIsRefusal, Invariant::NoOverbooking),
-        (Bug::BindingHasNoPreconditions, Invariant::NoOverbooking),
-        (Bug::TerminatingPodIsGone, Invariant::NoOverbooking),
-        (Bug::LockHasNoVersion, Invariant::OwnDevices),
-        (Bug::GpuShareIsAssignedAtOnce, Invariant::OwnDevices),
-        (Bug::LockIsNeverCleared, Invariant::ComesToRest),
-        (Bug::RelistKeepsDeletedPods, Invariant::EqualsRebuild),
-        (Bug::FinishedPodKeepsItsRoom, Invariant::BoundIfItFits),
-        (Bug::ConditionIsNotWritten, Invariant::SaysWhy),
-        (Bug::GangIsUnnoticed, Invariant::GangsStartWhole),
-        (Bug::RoomIsNeverHeld, Invariant::SoundHolds),
-        (Bug::ServedPodIsAdmitted, Invariant::OwnDevices),
-        (Bug::RestartForgetsInterruption, Invariant::NoNeedlessRejection),
-        (Bug::GangIsUnnoticed, Invariant::CompletePlans),
-        (Bug::ReplacementOutranksAll, Invariant::NoEvictionCycle),
-        (Bug::MoveIsADeletion, Invariant::MovesKeepBudgets),
-        (Bug::RivalIsUnseen, Invariant::NoOverbooking),
-        (Bug::FinalizerIsLost, Invariant::NoDeviceLeaked),
-        (Bug::TeamIsUnnoticed, Invariant::WithinMax),
-        (Bug::GuaranteeIsUnseen, Invariant::GuaranteesHold),
+    // The search starts at the seed that last caught the bug, which saves minutes. Any seed will do.
+    for (bug, invariant, first) in [
+        (Bug::TimeoutIsRefusal, Invariant::NoOverbooking, 3),
+        (Bug::BindingHasNoPreconditions, Invariant::NoOverbooking, 1),
+        (Bug::TerminatingPodIsGone, Invariant::NoOverbooking, 0),
+        (Bug::LockHasNoVersion, Invariant::OwnDevices, 308),
+        (Bug::GpuShareIsAssignedAtOnce, Invariant::OwnDevices, 10),
+        (Bug::LockIsNeverCleared, Invariant::ComesToRest, 1),
+        (Bug::RelistKeepsDeletedPods, Invariant::EqualsRebuild, 16),
+        (Bug::FinishedPodKeepsItsRoom, Invariant::BoundIfItFits, 0),
+        (Bug::ConditionIsNotWritten, Invariant::SaysWhy, 0),
+        (Bug::GangIsUnnoticed, Invariant::GangsStartWhole, 0),
+        (Bug::RoomIsNeverHeld, Invariant::SoundHolds, 0),
+        (Bug::ServedPodIsAdmitted, Invariant::OwnDevices, 7),
+        (Bug::RestartForgetsInterruption, Invariant::NoNeedlessRejection, 127),
+        (Bug::GangIsUnnoticed, Invariant::CompletePlans, 369),
+        (Bug::ReplacementOutranksAll, Invariant::NoEvictionCycle, 751),
+        (Bug::MoveIsADeletion, Invariant::MovesKeepBudgets, 88),
+        (Bug::RivalIsUnseen, Invariant::NoOverbooking, 0),
+        (Bug::FinalizerIsLost, Invariant::NoDeviceLeaked, 0),
+        (Bug::TeamIsUnnoticed, Invariant::WithinMax, 1),
+        (Bug::GuaranteeIsUnseen, Invariant::GuaranteesHold, 1),
+        (Bug::InstanceIsMisplaced, Invariant::NoOverbooking, 1004),
     ] {
         let breaks = |&seed: &u64| {
             World::new(seed, Some(bug), false)
@@ -145,7 +151,10 @@ fn each_planted_bug_breaks_the_invariant_that_guards_against_it() {
                 .violation
                 .is_some_and(|violation| violation.invariant == invariant)
         };
-        let seed = SEEDS.into_iter().find(breaks).unwrap_or_else(|| panic!("no seed caught {bug:?}"));
+        let seed = (first..SEEDS.end)
+            .chain(0..first)
+            .find(breaks)
+            .unwrap_or_else(|| panic!("no seed caught {bug:?}"));
         println!("{bug:?} breaks {invariant:?} at seed {seed}");
     }
 }

@@ -132,6 +132,7 @@ pub(crate) enum Bug {
     FinalizerIsLost,
     TeamIsUnnoticed,
     GuaranteeIsUnseen,
+    InstanceIsMisplaced,
 }
 
 impl Bug {
