@@ -1,6 +1,7 @@
 //! Runs the real `berth` binary against a cluster.
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use http::Method;
@@ -13,6 +14,7 @@ impl Cluster {
     pub fn berth(&self) -> Launch<'_> {
         Launch {
             cluster: self,
+            program: None,
             args: Vec::new(),
             account: None,
             access: Value::Null,
@@ -26,6 +28,7 @@ impl Cluster {
 #[must_use]
 pub struct Launch<'a> {
     cluster: &'a Cluster,
+    program: Option<PathBuf>,
     args: Vec<String>,
     account: Option<String>,
     server: String,
@@ -33,6 +36,11 @@ pub struct Launch<'a> {
 }
 
 impl Launch<'_> {
+    /// Runs another build than this checkout's.
+    pub fn program(self, program: &Path) -> Self {
+        Self { program: Some(program.into()), ..self }
+    }
+
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
@@ -81,7 +89,7 @@ impl Launch<'_> {
 
     /// Starts `berth run`, and waits only until it serves its endpoints.
     pub async fn spawn(self) -> Berth {
-        let program = binary::path().await;
+        let program = self.binary().await;
         let address = loopback::free_address();
         let token = self.cluster.token(self.account.as_deref().unwrap_or(Cluster::ACCOUNT)).await;
         let args = self.command_line(&["run", &format!("--listen={address}")], &token);
@@ -92,7 +100,7 @@ impl Launch<'_> {
 
     /// Runs a command such as `["explain", "a"]` to its end, by default as the administrator.
     pub async fn output(self, command: &[&str]) -> Output {
-        let mut berth = Command::new(binary::path().await);
+        let mut berth = Command::new(self.binary().await);
         berth.args(self.command_line(command, &self.token_or_admin().await));
         Output::of(berth).await
     }
@@ -100,7 +108,14 @@ impl Launch<'_> {
     /// Starts a command that keeps running, such as `["top", "--watch"]`.
     pub async fn background(self, command: &[&str]) -> Component {
         let args = self.command_line(command, &self.token_or_admin().await);
-        Component(Process::spawn(&binary::path().await, &args, &self.cluster.plane.scratch))
+        Component(Process::spawn(&self.binary().await, &args, &self.cluster.plane.scratch))
+    }
+
+    async fn binary(&self) -> PathBuf {
+        match &self.program {
+            Some(program) => program.clone(),
+            None => binary::path().await,
+        }
     }
 
     async fn token_or_admin(&self) -> String {

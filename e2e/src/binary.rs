@@ -1,7 +1,7 @@
 //! Builds the `berth` binary, so that a test never runs a stale one.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -22,7 +22,9 @@ pub async fn path() -> PathBuf {
     let find = || async {
         match env::var_os("BERTH_BIN") {
             Some(path) => path.into(),
-            None => tokio::task::spawn_blocking(|| build(BUILD, &[])).await.expect("berth builds"),
+            None => {
+                tokio::task::spawn_blocking(|| build(repository(), BUILD, &[])).await.expect("berth builds")
+            }
         }
     };
     PATH.get_or_init(find).await.clone()
@@ -30,11 +32,12 @@ pub async fn path() -> PathBuf {
 
 /// A binary that is statically linked, as in the Dockerfile. If `BERTH_BIN` is set, it must name such a binary.
 pub(crate) fn statically_linked() -> PathBuf {
-    let build = || build(["rustc", "--package=berth"], &["--", "-C", "target-feature=+crt-static"]);
+    let build =
+        || build(repository(), ["rustc", "--package=berth"], &["--", "-C", "target-feature=+crt-static"]);
     env::var_os("BERTH_BIN").map_or_else(build, PathBuf::from)
 }
 
-fn build(command: [&str; 2], last: &[&str]) -> PathBuf {
+pub(crate) fn build(checkout: &Path, command: [&str; 2], last: &[&str]) -> PathBuf {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(command).args(["--bin=berth", "--message-format=json-render-diagnostics"]);
     cargo.arg(if cfg!(debug_assertions) { "--profile=dev" } else { "--profile=release" }).args(last);
@@ -43,7 +46,7 @@ fn build(command: [&str; 2], last: &[&str]) -> PathBuf {
             cargo.env_remove(name);
         }
     }
-    let output = cargo.current_dir(repository()).stderr(Stdio::inherit()).output().expect("cargo starts");
+    let output = cargo.current_dir(checkout).stderr(Stdio::inherit()).output().expect("cargo starts");
     assert!(output.status.success(), "cargo could not build berth");
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()

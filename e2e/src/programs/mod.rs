@@ -1,6 +1,7 @@
 //! Finds `etcd` and the Kubernetes programs, and installs them on first use.
 
 mod browser;
+mod earlier_berth;
 mod monitoring;
 mod releases;
 mod tools;
@@ -14,6 +15,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 pub use browser::Browser;
+pub use earlier_berth::earlier_berth;
 pub use monitoring::{Daemon, Monitoring, Server};
 pub use releases::Releases;
 pub(crate) use releases::{architecture, sha256};

@@ -9,6 +9,7 @@ mod metrics;
 mod migration;
 mod render;
 mod rollout;
+mod upgrade;
 mod values;
 
 /// A file of the repository.
