@@ -10,6 +10,9 @@ mod snapshot;
 mod top;
 mod webhook;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use webhook::Reviewer;
+
 use crate::{
     cli::{Cli, Command, Format},
     config::Config,

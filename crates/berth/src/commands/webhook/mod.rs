@@ -14,7 +14,7 @@ use certificate::Certificate;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
-use review::Reviewer;
+pub(crate) use review::Reviewer;
 use tokio::{
     net::TcpStream,
     sync::Semaphore,

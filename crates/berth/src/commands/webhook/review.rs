@@ -20,15 +20,15 @@ const SYSTEM_NAMESPACES: &str = "kube-";
 /// How long to wait for a node, well within the API server's timeout for a webhook.
 const NODE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Reviewer {
-    pub(super) admission: RwLock<Admission>,
+pub(crate) struct Reviewer {
+    pub(crate) admission: RwLock<Admission>,
     /// `None` if the device configuration is a file. The webhook then needs no credentials.
-    pub(super) api: Option<Api>,
+    pub(crate) api: Option<Api>,
 }
 
 impl Reviewer {
     /// Returns the response to `review`, or `None` if it is not an AdmissionReview.
-    pub(super) async fn answer(&self, review: Value) -> Option<Value> {
+    pub(crate) async fn answer(&self, review: Value) -> Option<Value> {
         let request = &review["request"];
         let mut response = json!({"uid": request["uid"].as_str()?, "allowed": true});
         let (namespace, original) = (text(&request["namespace"]), &request["object"]);
