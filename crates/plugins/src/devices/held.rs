@@ -173,6 +173,11 @@ impl Held {
         matches!(self.cards, Cards::Guessed(_))
     }
 
+    /// Whether it is a guess with no card's id to go by.
+    pub(super) fn names_no_card(&self) -> bool {
+        matches!(&self.cards, Cards::Guessed(containers) if containers.iter().all(|(_, named)| named.is_empty()))
+    }
+
     /// Empty for a guess.
     pub(super) fn recorded(&self) -> &[(Text, Slice)] {
         match &self.cards {

@@ -374,6 +374,8 @@ fn count<'a>(
         }
         doubted.extend(is_doubted.then_some(holder));
     }
+    // A guess keeps to the cards that its record names, so the others must see it there.
+    guesses.sort_by_key(|(_, held)| held.names_no_card());
     for (holder, held) in guesses {
         for (at, share) in held.guess(pool) {
             book(&mut pool.cards[at], holder, at, share, true);

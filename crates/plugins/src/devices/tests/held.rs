@@ -124,6 +124,17 @@ fn an_unreadable_record_costs_the_pods_own_request_on_the_cards_that_it_names() 
 }
 
 #[test]
+fn a_pod_without_a_record_is_not_guessed_onto_a_card_that_an_unreadable_record_names() {
+    for names in [["x", "y"], ["y", "x"]] {
+        let [unrecorded, unreadable] = names.map(|name| running(slice(name, 16000), "n1"));
+        let mut world = world(&["a", "b"]);
+        world.apply(unrecorded);
+        world.apply(unreadable.annotation(ALLOCATED, "a,NVIDIA,plenty,0:;"));
+        assert_eq!(world.booked(), [16000, 16000]);
+    }
+}
+
+#[test]
 fn an_unreadable_record_closes_no_node_of_the_other_vendors() {
     let chip = ascend::part(3072).annotation("hami.io/Ascend310P-devices-allocated", "U1,Ascend310P,,:;");
     let world = World::new([ascend::chips("Ascend310P", 2, 21527, 8), running(chip, "n1")]);
