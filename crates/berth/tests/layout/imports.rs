@@ -111,7 +111,10 @@ impl Reader<'_> {
 
 fn is_test_only(attributes: &[Attribute]) -> bool {
     let mut lists = attributes.iter().filter_map(|attribute| attribute.meta.require_list().ok());
-    lists.any(|list| list.path.is_ident("cfg") && list.tokens.to_string().contains("test"))
+    lists.any(|list| {
+        list.path.is_ident("cfg")
+            && ["test", "any(test,fuzzing)"].contains(&list.tokens.to_string().replace(' ', "").as_str())
+    })
 }
 
 impl Visit<'_> for Reader<'_> {
