@@ -64,6 +64,8 @@ impl Cluster {
                 (Self::on(plane), checkpoint)
             }
             None => {
+                // One with other flags gives way, since an idle server still costs CPU.
+                IDLE.lock().unwrap().pop();
                 let cluster = Self::private_with(flags).await;
                 let checkpoint = cluster.plane.etcd.checkpoint().await;
                 (cluster, checkpoint)

@@ -91,8 +91,7 @@ impl GangVictims {
                 let member = (pod(&format!("rank-{rank}"))
                     .priority(100)
                     .resource("nvidia.com/gpu", &cards.to_string()))
-                .label("pod-group.scheduling.sigs.k8s.io/name", "job")
-                .label("pod-group.scheduling.sigs.k8s.io/min-available", &self.members.to_string())
+                .in_gang("job", self.members)
                 .annotation("kueue.x-k8s.io/podset-required-topology", topology);
                 planner.apply(decode(Kind::POD, member.into()), now);
             }

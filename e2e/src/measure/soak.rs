@@ -116,43 +116,47 @@ impl Feature {
 
     /// Uses the feature once, with new names, and leaves its nodes empty. A node has 8 CPUs.
     async fn round(self, cluster: &Cluster, agents: &Agents, number: usize) {
-        let names = |namespace: &str, role: &str| {
-            [0, 1].map(|index| format!("{namespace}/{}-{number}-{role}-{index}", self.name()))
+        let names = |namespace: &str, role: &str, count| {
+            Vec::from_iter(
+                (0..count).map(|index| format!("{namespace}/{}-{number}-{role}-{index}", self.name())),
+            )
         };
+        // The namespaces of the pods that run first and of those that then arrive, and how many there are of each.
         let (running, arriving) = match self {
-            Self::Reclaims => (names(BORROWER, "running"), names(LENDER, "arriving")),
-            _ => (names("other", "running"), names("other", "arriving")),
+            Self::Claims | Self::Instances => (("other", 0), ("other", 2)),
+            Self::Gangs => (("other", 2), ("other", 2)),
+            Self::Reclaims => ((BORROWER, 2), (LENDER, 1)),
+            Self::Moves => (("other", 2), ("other", 1)),
         };
+        let (mut running, arriving) =
+            (names(running.0, "running", running.1), names(arriving.0, "arriving", arriving.1));
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("app-{number}"), "uid": "1", "controller": true});
         let replica =
             |name: &str| self.pod(name).cpu("3").with(json!({"metadata": {"ownerReferences": [owner]}}));
-        if matches!(self, Self::Gangs | Self::Reclaims | Self::Moves) {
-            cluster.create_all((0..2).map(|index| replica(&running[index]).on(&self.node(index)))).await;
-        }
+        cluster.create_all(running.iter().zip(0..).map(|(name, at)| replica(name).on(&self.node(at)))).await;
         let arrival = |name: &String| match self {
             Self::Claims => self.pod(name).claim_from("gpu"),
             Self::Instances => {
                 self.pod(name).resource("nvidia.com/gpu", "1").resource("nvidia.com/gpumem", "9000")
             }
-            Self::Gangs => (self.pod(name).cpu("8").priority(10))
-                .label("pod-group.scheduling.sigs.k8s.io/name", &format!("gang-{number}"))
-                .label("pod-group.scheduling.sigs.k8s.io/min-available", "2"),
+            Self::Gangs => self.pod(name).cpu("8").priority(10).in_gang(&format!("gang-{number}"), 2),
             Self::Reclaims | Self::Moves => self.pod(name).cpu("8"),
         };
-        let arriving = if matches!(self, Self::Reclaims | Self::Moves) { &arriving[..1] } else { &arriving };
         cluster.create_all(arriving.iter().map(arrival)).await;
-        for name in arriving {
+        for name in &arriving {
             cluster.bound(name).await;
-            if matches!(self, Self::Instances) {
-                agents.admitted(name).await;
+            match self {
+                Self::Instances => _ = agents.admitted(name).await,
+                Self::Moves => {
+                    let replacement = format!("{}-again", running[0]);
+                    cluster.create(replica(&replacement)).await;
+                    cluster.bound(&replacement).await;
+                    running.push(replacement);
+                }
+                _ => {}
             }
         }
-        let replacement = format!("{}-again", running[0]);
-        if matches!(self, Self::Moves) {
-            cluster.create(replica(&replacement)).await;
-            cluster.bound(&replacement).await;
-        }
-        for name in running.iter().chain(arriving).chain([&replacement]) {
+        for name in running.iter().chain(&arriving) {
             eventually(&format!("pod {name} to be gone"), || async {
                 let exists = cluster.try_get("Pod", name).await.is_some();
                 if exists {

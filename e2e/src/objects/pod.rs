@@ -1,3 +1,5 @@
+use std::fmt::Display;
+
 use serde_json::{Value, json};
 
 use super::{object_builder, push};
@@ -61,6 +63,11 @@ impl PodBuilder {
             json!({"name": template, "resourceClaimTemplateName": template}),
         );
         self
+    }
+
+    pub fn in_gang(self, gang: &str, minimum: impl Display) -> Self {
+        self.label("pod-group.scheduling.sigs.k8s.io/name", gang)
+            .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string())
     }
 
     pub fn priority(self, priority: i32) -> Self {

@@ -4,7 +4,7 @@ use berth_e2e::agents::{Chip, Machine, ascend};
 use berth_e2e::{PodBuilder, pod};
 use serde_json::{Value, json};
 
-use crate::{FOR_EVER, ManualScheduler, hami};
+use super::{FOR_EVER, ManualScheduler, hami};
 
 const NPU: [(&str, &str); 2] = [("huawei.com/Ascend310P", "1"), ("huawei.com/Ascend310P-memory", "4096")];
 

@@ -4,7 +4,7 @@ use berth_e2e::agents::{Failure, Machine, Order, Unit, gpushare};
 use berth_e2e::{PodBuilder, pod};
 use serde_json::{Value, json};
 
-use crate::ManualScheduler;
+use super::ManualScheduler;
 
 const ASSIGNED: &str = "ALIYUN_COM_GPU_MEM_ASSIGNED";
 

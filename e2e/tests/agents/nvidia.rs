@@ -6,7 +6,7 @@ use berth_e2e::agents::{Agents, Failure, nvidia};
 use berth_e2e::{Cluster, PodBuilder, eventually, pod};
 use serde_json::{Value, json};
 
-use crate::{FOR_EVER, ManualScheduler, hami};
+use super::{FOR_EVER, ManualScheduler, hami};
 
 fn gpu(memory: &str) -> [(&str, &str); 2] {
     [("nvidia.com/gpu", "1"), ("nvidia.com/gpumem", memory)]

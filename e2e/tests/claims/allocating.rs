@@ -6,7 +6,7 @@ use berth_e2e::claims::{
 use berth_e2e::{Cluster, eventually, node, pod, programs};
 use serde_json::{Value, json};
 
-use crate::{audit, devices, has_devices, start};
+use super::{audit, devices, has_devices, start};
 
 #[tokio::test]
 async fn claims_from_a_template_fill_one_node_and_a_finished_pods_device_goes_to_the_next() {
@@ -159,10 +159,7 @@ async fn a_gang_that_does_not_fit_allocates_nothing_and_blocks_nobody() {
     let Some((cluster, _controller)) = start(&[2, 1]).await else { return };
     cluster.create(template("one", 1)).await;
     let _berth = cluster.berth().start().await;
-    let member = |at| {
-        (pod(&format!("g{at}")).claim_from("one").label("pod-group.scheduling.sigs.k8s.io/name", "g"))
-            .label("pod-group.scheduling.sigs.k8s.io/min-available", "4")
-    };
+    let member = |at| pod(&format!("g{at}")).claim_from("one").in_gang("g", 4);
     cluster.create_all((0..4).map(member)).await;
     cluster.waits("g0", "4 exist and 3 fit").await;
     assert_eq!(audit(&cluster).await, 0);

@@ -4,7 +4,7 @@ use berth_e2e::claims::{DRIVER, claim, gpu, slice, with};
 use berth_e2e::{Cluster, Proxy, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::{audit, devices, has_devices, start};
+use super::{audit, devices, has_devices, start};
 
 async fn create_user(cluster: &Cluster, name: &str) {
     cluster.create(claim(name, 1)).await;

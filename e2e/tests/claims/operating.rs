@@ -4,8 +4,8 @@ use berth_e2e::claims::{DRIVER, claim, template};
 use berth_e2e::{Proxy, pod};
 use serde_json::{Value, json};
 
-use crate::giving_back::allocate_elsewhere;
-use crate::start;
+use super::giving_back::allocate_elsewhere;
+use super::start;
 
 #[tokio::test]
 async fn top_the_metrics_and_doctor_show_the_devices_and_one_that_is_in_two_claims() {

@@ -6,7 +6,7 @@ use berth_e2e::{Cluster, PodBuilder, eventually, pod};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::{LOCK, slice, start};
+use super::{LOCK, slice, start};
 
 const LIMIT: usize = 256 * 1024;
 const NOTES: &str = "example.com/notes";

@@ -3,7 +3,7 @@ use berth_e2e::agents::{Chip, ascend};
 use berth_e2e::{PodBuilder, eventually, pod};
 use serde_json::json;
 
-use crate::{LOCK, start};
+use super::{LOCK, start};
 
 fn npu(name: &str, word: &str, mib: &str) -> PodBuilder {
     let count = format!("huawei.com/{word}");

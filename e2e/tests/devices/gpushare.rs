@@ -2,7 +2,7 @@ use berth_e2e::agents::GpuShareVersion::{New, Old};
 use berth_e2e::agents::{Order, Unit, gpushare};
 use berth_e2e::{PodBuilder, pod};
 
-use crate::start;
+use super::start;
 
 const MEMORY: &str = "aliyun.com/gpu-mem";
 

@@ -6,7 +6,7 @@ use berth_e2e::{Cluster, PodBuilder, Proxy, eventually, pod};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::{LOCK, slice, start};
+use super::{LOCK, slice, start};
 
 fn preferring(node: &str, pod: PodBuilder) -> PodBuilder {
     let term =

@@ -3,7 +3,7 @@ use berth_e2e::agents::{mig, mig_device_config};
 use berth_e2e::{eventually, pod};
 use serde_json::json;
 
-use crate::{gpu, start};
+use super::{gpu, start};
 
 #[tokio::test]
 async fn in_mid_upgrade_each_node_gets_instances_in_its_own_form() {

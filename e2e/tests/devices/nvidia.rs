@@ -3,7 +3,7 @@ use berth_e2e::agents::{Agents, nvidia};
 use berth_e2e::{Cluster, eventually, pod, refusal};
 use serde_json::json;
 
-use crate::{gpu, slice, start};
+use super::{gpu, slice, start};
 
 #[tokio::test]
 async fn a_burst_does_not_overbook_the_last_card_and_a_restart_remembers_it() {

@@ -10,7 +10,7 @@ use berth_e2e::agents::{
 use berth_e2e::{Berth, Cluster, PodBuilder, Proxy, eventually, pod};
 use serde_json::{Value, json};
 
-use crate::{LOCK, slice, start};
+use super::{LOCK, slice, start};
 
 const INTERRUPTED: &str = "berth.scheduler/interrupted-handover";
 

@@ -5,7 +5,7 @@ use berth_e2e::agents::{Agents, Machine, Vendor, mig, mig_device_config};
 use berth_e2e::{Cluster, PodBuilder, eventually, pod};
 use serde_json::json;
 
-use crate::start;
+use super::start;
 
 /// A pod with a sidecar on each side. `limits` is `a=1 b=2`, and each name gets `domain` before it.
 fn asking(name: &str, domain: &str, limits: &str) -> PodBuilder {
@@ -101,7 +101,7 @@ async fn cambricons_lock_is_a_bare_time_and_one_that_was_left_behind_is_cleared(
     agents.queued("n1", 1).await;
     let lock = cluster.annotation("Node", "n1", LOCK).await.unwrap();
     assert!(lock.parse::<jiff::Timestamp>().is_ok() && !lock.starts_with("2020"), "{lock}");
-    assert_eq!(cluster.annotation("Node", "n1", crate::LOCK).await, None);
+    assert_eq!(cluster.annotation("Node", "n1", super::LOCK).await, None);
     cluster.create(small("b")).await;
     cluster.waits("b", "waits for the node lock").await;
     agents.release("n1");
@@ -118,7 +118,7 @@ async fn without_a_lock_the_next_pod_waits_for_the_first() {
     agents.queued("n1", 1).await;
     cluster.create(small("b")).await;
     cluster.waits("b", "another pod's device hand-over").await;
-    assert_eq!(cluster.annotation("Node", "n1", crate::LOCK).await, None);
+    assert_eq!(cluster.annotation("Node", "n1", super::LOCK).await, None);
     agents.release("n1");
     agents.admitted("b").await;
     agents.assert_sound().await;
@@ -128,10 +128,7 @@ async fn without_a_lock_the_next_pod_waits_for_the_first() {
 async fn a_gang_shares_a_vendors_card_and_an_urgent_pod_evicts_from_it() {
     let (cluster, agents, _berth) = start([Vendor::METAX.machine("n1")]).await;
     let half = |name| asking(name, "metax-tech.com", "sgpu=1 vmemory=16 vcore=50");
-    let member = |name| {
-        let labels = json!({"pod-group.scheduling.sigs.k8s.io/name": "g", "pod-group.scheduling.sigs.k8s.io/min-available": "2"});
-        half(name).with(json!({"metadata": {"labels": labels}}))
-    };
+    let member = |name| half(name).in_gang("g", 2);
     cluster.create_all([member("a"), member("b")]).await;
     agents.admitted("a").await;
     agents.admitted("b").await;

@@ -1,7 +1,7 @@
 use berth_e2e::{Cluster, PodBuilder, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::{gang, reason};
+use super::{gang, reason};
 
 fn grouped(name: &str) -> PodBuilder {
     pod(name).label("scheduling.x-k8s.io/pod-group", "job")

@@ -1,7 +1,7 @@
 use berth_e2e::{Berth, Cluster, PodBuilder, node, pod};
 use serde_json::{Value, json};
 
-use crate::{cards, gang, slice};
+use super::{cards, gang, slice};
 
 const HELD: &str = "Room is held for it on";
 const YIELDS: &str = "had their room held for a pod that has waited longer";

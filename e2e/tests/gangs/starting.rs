@@ -3,7 +3,7 @@ use std::future::ready;
 use berth_e2e::{Call, Cluster, Proxy, Stub, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::{cards, gang, in_gang, reason, slice};
+use super::{cards, gang, reason, slice};
 
 #[tokio::test]
 async fn a_gang_that_is_incomplete_or_too_large_keeps_nothing_from_a_lone_pod() {
@@ -38,7 +38,7 @@ async fn two_interleaved_gangs_run_one_after_the_other() {
     }
     for rank in 0..3 {
         agents.admitted(&format!("a-{rank}")).await;
-        cluster.waits(&format!("b-{rank}"), "3 exist and 1 fit").await;
+        cluster.waits(&format!("b-{rank}"), "3 exist and 1 fits").await;
     }
     for rank in 0..3 {
         cluster.delete("Pod", &format!("a-{rank}")).await;
@@ -96,13 +96,13 @@ async fn a_replacement_binds_alone_also_after_a_restart() {
     eventually("the gang to be bound", || async { bound_count(&cluster).await == 3 }).await;
     cluster.patch_status("Pod", "job-0", json!({"status": {"phase": "Succeeded"}})).await;
     cluster.delete("Pod", "job-1").await;
-    cluster.create(in_gang(pod("job-1"), "job", 3)).await;
+    cluster.create(pod("job-1").in_gang("job", 3)).await;
     cluster.bound("job-1").await;
 
     berth.kill().await;
     cluster.delete("Pod", "job-0").await;
     cluster.delete("Pod", "job-1").await;
-    cluster.create(in_gang(pod("job-3"), "job", 3)).await;
+    cluster.create(pod("job-3").in_gang("job", 3)).await;
     let _berth = cluster.berth().start().await;
     cluster.bound("job-3").await;
 }
@@ -123,7 +123,7 @@ async fn no_member_binds_while_one_waits_for_its_volume_and_none_keeps_room_once
     let volumes =
         json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
     cluster
-        .create_all([pod("plain"), pod("stored").with(volumes)].map(|pod| in_gang(pod.cpu("4"), "job", 2)))
+        .create_all([pod("plain"), pod("stored").with(volumes)].map(|pod| pod.cpu("4").in_gang("job", 2)))
         .await;
     cluster.waits("plain", "has room on n1 and waits for other members of gang job to be ready").await;
 

@@ -5,7 +5,7 @@ use berth_e2e::programs::Tool;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::read;
+use super::read;
 
 const TESTS: &str = include_str!("alerts.yaml");
 

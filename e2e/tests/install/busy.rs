@@ -47,8 +47,7 @@ pub(crate) async fn start(cluster: &Cluster) -> (Berth, Agents) {
     cluster.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "lab"}})).await;
     cluster.create(node("small").resource("example.com/a", "1").resource("example.com/b", "1")).await;
     let member = slice("lab/member", "8000", "0")
-        .label("pod-group.scheduling.sigs.k8s.io/name", "job")
-        .label("pod-group.scheduling.sigs.k8s.io/min-available", "2")
+        .in_gang("job", 2)
         .annotation("hami.io/vgpu-devices-allocated", "GPU-ailing-1,NVIDIA,8000,0:;");
     let [low, spared] = [("lab/low", "example.com/a"), ("lab/spared", "example.com/b")]
         .map(|(name, resource)| pod(name).resource(resource, "1").on("small"));

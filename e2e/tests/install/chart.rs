@@ -5,8 +5,8 @@ use berth_e2e::programs::Tool;
 use berth_e2e::{Cluster, documents, repository};
 use serde_json::{Value, json};
 
-use crate::manifests::{everything, serve_monitoring_kinds};
-use crate::render::{COMPONENTS, Overlay, chart, helm, remove_shipped_roles, switches, template, title};
+use super::manifests::{everything, serve_monitoring_kinds};
+use super::render::{COMPONENTS, Overlay, chart, helm, remove_shipped_roles, switches, template, title};
 
 /// The objects by title, without the parts in which Helm and kustomize must differ.
 fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {

@@ -5,7 +5,7 @@ use berth_e2e::programs::{Monitoring, Server};
 use berth_e2e::{Cluster, eventually, pod};
 use serde_json::{Value, json};
 
-use crate::{alerts, busy, read};
+use super::{alerts, busy, read};
 
 fn dashboards() -> [Value; 2] {
     let read = |name| read(&format!("manifests/chart/monitoring/berth-{name}.json"));

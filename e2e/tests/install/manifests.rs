@@ -4,7 +4,7 @@ use berth_e2e::programs::{self, Tool};
 use berth_e2e::{Cluster, repository};
 use serde_json::{Value, json};
 
-use crate::render::{COMPONENTS, Overlay, title};
+use super::render::{COMPONENTS, Overlay, title};
 
 /// Stands in for the definitions of the Prometheus Operator and cert-manager, and checks no field.
 pub(crate) async fn serve_monitoring_kinds(cluster: &Cluster) {
@@ -87,7 +87,7 @@ async fn no_role_has_a_secret_or_a_wildcard_and_every_pod_is_confined() {
 
 #[tokio::test]
 async fn the_manuals_kustomization_sets_the_image_a_component_and_the_configuration() {
-    let example = crate::example("docs/install.md", "configMapGenerator");
+    let example = super::example("docs/install.md", "configMapGenerator");
     let objects = Overlay::new(&example).file("config.yaml", "mine").objects().await;
     let only = |kind| objects.iter().find(|object| object["kind"] == kind).unwrap();
     let (deployment, config) = (&only("Deployment")["spec"], only("ConfigMap"));

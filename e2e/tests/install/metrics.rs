@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_e2e::agents::{NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, pod};
 
-use crate::{busy, read};
+use super::{busy, read};
 
 const MIB: f64 = (1 << 20) as f64;
 

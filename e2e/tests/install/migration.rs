@@ -5,8 +5,8 @@ use berth_e2e::{Cluster, PodBuilder, eventually, pod};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::example;
-use crate::render::{Values, chart, helm, remove_shipped_roles};
+use super::example;
+use super::render::{Values, chart, helm, remove_shipped_roles};
 
 const OLD: &str = "hami-scheduler";
 

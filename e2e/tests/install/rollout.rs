@@ -3,8 +3,8 @@
 use berth_e2e::{Cluster, node, pod};
 use serde_json::{Value, json};
 
-use crate::render::{Values, chart, helm, remove_shipped_roles};
-use crate::{example, read};
+use super::render::{Values, chart, helm, remove_shipped_roles};
+use super::{example, read};
 
 async fn release(cluster: &Cluster, values: impl ToString) {
     let values = Values::new(values);

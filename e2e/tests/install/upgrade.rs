@@ -1,5 +1,5 @@
 //! The last release and this one, each with its own manifests. They build that release from the repository's history,
-//! so they run only when asked for: `cargo test --workspace --test install upgrade -- --ignored`.
+//! so they run only when asked for: `cargo test --workspace --test e2e upgrade -- --ignored`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -8,8 +8,8 @@ use berth_e2e::programs::Tool;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::render::{Values, chart, template, title};
-use crate::{alerts, example};
+use super::render::{Values, chart, template, title};
+use super::{alerts, example};
 
 const PROGRAMS: [&str; 3] = ["berth", "berth-annotator", "berth-webhook"];
 

@@ -9,7 +9,7 @@ use berth_e2e::programs::{Browser, Monitoring, Server};
 use berth_e2e::{Cluster, PodBuilder, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::annotate::{annotator, once};
+use super::annotate::{annotator, once};
 
 const ALLOCATED: &str = "hami.io/vgpu-devices-allocated";
 const CARD_LOAD: &str = "berth.scheduler/card-load";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{
+use super::{
     clusters::{MINIMUM, SeededCluster},
     world::{is_in_gang, key_of},
 };

@@ -3,7 +3,7 @@
 use berth_model::Quantity;
 use serde_json::Value;
 
-use crate::{clusters::SeededCluster, world::key_of};
+use super::{clusters::SeededCluster, world::key_of};
 
 /// Checks each "the most free" in a headline against the nodes that its sentence names, or against all nodes if it
 /// only counts them. Returns how many it checked.

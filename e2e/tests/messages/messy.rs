@@ -6,7 +6,7 @@
 use berth_e2e::{Cluster, documents, eventually, refusal, repository};
 use serde_json::{Value, json};
 
-use crate::world::key_of;
+use super::world::key_of;
 
 const EXAMPLE: &str = "config/example/messy.yaml";
 

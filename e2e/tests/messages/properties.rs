@@ -6,7 +6,7 @@ use berth_e2e::{node, seeds_in};
 use berth_engine::{Refusal, WaitVerdict};
 use serde_json::{Value, json};
 
-use crate::{
+use super::{
     clusters::SeededCluster,
     cures, figures,
     world::{World, is_in_gang, key_of},

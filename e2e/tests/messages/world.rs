@@ -5,7 +5,7 @@ use berth_model::{Key, Kind, Object, Pod};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::clusters::{GANG, SeededCluster};
+use super::clusters::{GANG, SeededCluster};
 
 const NOW: Timestamp = Timestamp::constant(1_893_456_000, 0);
 

@@ -4,7 +4,7 @@ use berth_e2e::Cluster;
 use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use serde_json::{Value, json};
 
-use crate::{doctor::assert_finds, namespace, slice};
+use super::{doctor::assert_finds, namespace, slice};
 
 fn config_map(text: &str) -> Value {
     json!({

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::{claim, deploy, findings, hours_ago, on_card, slice};
+use super::{claim, deploy, findings, hours_ago, on_card, slice};
 
 /// Asserts exactly these findings, each given by its start and by a part of the rest.
 pub(crate) async fn assert_finds(launch: Launch<'_>, expected: &[(&str, &str)]) {
@@ -248,7 +248,7 @@ async fn it_finds_a_webhook_that_rewrites_our_name_and_one_that_is_dead() {
         "metadata": {"name": "hooks"}, "webhooks": hooks,
     });
     cluster.create(configuration).await;
-    crate::webhook::until_routed(&cluster, "hami-scheduler").await;
+    super::webhook::until_routed(&cluster, "hami-scheduler").await;
 
     let dead = ("failed webhooks", "go to the default one");
     let expected =

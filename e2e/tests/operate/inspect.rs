@@ -4,7 +4,7 @@ use berth_e2e::agents::{NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, Proxy, node, pod, programs};
 use serde_json::{Value, json};
 
-use crate::{claim, deploy, hours_ago, on_card, slice};
+use super::{claim, deploy, hours_ago, on_card, slice};
 
 const SECRET: &str = "not-for-a-bug-report";
 

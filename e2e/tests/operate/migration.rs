@@ -6,7 +6,7 @@ use berth_e2e::agents::{
 use berth_e2e::{Cluster, PodBuilder, Proxy, documents, pod, repository};
 use serde_json::{Value, json};
 
-use crate::{hami_record, hours_ago, on_card, slice};
+use super::{hami_record, hours_ago, on_card, slice};
 
 const OLD: &str = "hami-scheduler";
 

@@ -4,7 +4,7 @@ use berth_e2e::programs::{self, Browser};
 use berth_e2e::{Output, berth_binary, node, repository};
 use serde_json::{Value, json};
 
-use crate::{on_card, slice};
+use super::{on_card, slice};
 
 /// Runs `berth` with no cluster. A word that ends in `.yaml` is a file of `config/example`.
 async fn berth(words: &str) -> Output {

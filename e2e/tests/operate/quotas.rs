@@ -4,7 +4,7 @@ use berth_e2e::{Cluster, eventually, node, pod};
 use http::Method;
 use serde_json::json;
 
-use crate::doctor::assert_finds;
+use super::doctor::assert_finds;
 
 #[tokio::test]
 async fn two_gangs_that_share_out_a_quota_are_told_so_and_the_cure_works() {
@@ -15,10 +15,7 @@ async fn two_gangs_that_share_out_a_quota_are_told_so_and_the_cure_works() {
     cluster.create_all([json!(node("n").resource("nvidia.com/gpu", "8")), quota]).await;
     let _berth = cluster.berth().start().await;
     let create = async |gang: &str, rank: u32| {
-        let member = pod(&format!("{gang}-{rank}"))
-            .resource("nvidia.com/gpu", "1")
-            .label("pod-group.scheduling.sigs.k8s.io/name", gang)
-            .label("pod-group.scheduling.sigs.k8s.io/min-available", "4");
+        let member = pod(&format!("{gang}-{rank}")).resource("nvidia.com/gpu", "1").in_gang(gang, 4);
         let reply = cluster.request(Method::POST, "/api/v1/namespaces/default/pods", json!(member)).await;
         reply.map_err(|error| error.to_string())
     };

@@ -11,7 +11,7 @@ use http::Method;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::{findings, namespace, slice};
+use super::{findings, namespace, slice};
 
 const UNROUTED: &str = "default-scheduler";
 

@@ -8,9 +8,9 @@ use berth_e2e::{Cluster, eventually, node, pod, programs, refusal, seeds_in};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::helpers::{items, name_of, text};
-use crate::oracle::{self, Mode, Nodes};
-use crate::random::PENDING_PODS;
+use super::helpers::{items, name_of, text};
+use super::oracle::{self, Mode, Nodes};
+use super::random::PENDING_PODS;
 
 const NODES: usize = 12;
 /// How many pods Berth places before the verdicts are compared.

@@ -9,9 +9,9 @@ use berth_model::{Kind, Object, tree};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::helpers::{items, message, name_of, text};
-use crate::oracle::{self, Mode, Nodes};
-use crate::random::{NODES, PENDING_PODS, RandomCluster, ZONE};
+use super::helpers::{items, message, name_of, text};
+use super::oracle::{self, Mode, Nodes};
+use super::random::{NODES, PENDING_PODS, RandomCluster, ZONE};
 
 /// Every run must meet each of these, or the random clusters have stopped testing a rule.
 const REASONS: [&str; 21] = [

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use berth_e2e::{Call, Cluster, Stub, eventually};
 use serde_json::{Value, json};
 
-use crate::helpers::{message, name_of};
-use crate::random::PENDING_PODS;
+use super::helpers::{message, name_of};
+use super::random::PENDING_PODS;
 
 /// The reason that the extender gives when it rejects a node.
 pub(crate) const FEASIBLE: &str = "feasible";

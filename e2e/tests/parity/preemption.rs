@@ -4,7 +4,7 @@ use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, Proxy, eventually, node, pod, refusal};
 use serde_json::{Value, json};
 
-use crate::helpers::{items, requiring, slice, text};
+use super::helpers::{items, requiring, slice, text};
 
 const KEPT: &str = "1 node(s) had their room kept for a preempting pod";
 

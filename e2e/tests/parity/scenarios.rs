@@ -6,7 +6,7 @@ use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::helpers::{items, requiring, simulate, slice};
+use super::helpers::{items, requiring, simulate, slice};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 

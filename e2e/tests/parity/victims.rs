@@ -7,7 +7,7 @@ use fastrand::Rng;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::helpers::{message, requiring, text};
+use super::helpers::{message, requiring, text};
 
 const RANDOM_CASES: u64 = 20;
 

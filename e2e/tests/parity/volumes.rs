@@ -4,7 +4,7 @@ use berth_e2e::agents::{Agents, NvidiaVersion, nvidia};
 use berth_e2e::{Cluster, PodBuilder, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::helpers::{simulate, slice, text};
+use super::helpers::{simulate, slice, text};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const BINDER: &str = "persistentvolume-binder";

@@ -11,8 +11,8 @@ use http::{Request, header::ACCEPT};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::helpers::text;
-use crate::random::RandomCluster;
+use super::helpers::text;
+use super::random::RandomCluster;
 
 /// With the random cluster's own, they fill more than one page.
 const ODD_PODS: usize = 240;

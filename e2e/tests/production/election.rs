@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use berth_e2e::{Berth, Cluster, Launch, Proxy, node, pod};
 use serde_json::{Value, json};
 
-use crate::{one_card, slice};
+use super::{one_card, slice};
 
 const LEADS: &str = "leader_election_master_status";
 

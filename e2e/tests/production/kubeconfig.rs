@@ -9,7 +9,7 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::forward_proxy::ForwardProxy;
+use super::forward_proxy::ForwardProxy;
 
 struct User {
     cluster: Cluster,

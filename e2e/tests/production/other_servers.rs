@@ -8,7 +8,7 @@ use k8s_openapi::ByteString;
 use rcgen::{BasicConstraints, IsCa};
 use serde_json::{Value, json};
 
-use crate::forward_proxy::ForwardProxy;
+use super::forward_proxy::ForwardProxy;
 
 /// Answers every query with a value for the node `n1`.
 fn prometheus(warnings: Value) -> impl Fn(Call) -> Ready<(u16, String)> {

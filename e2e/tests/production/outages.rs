@@ -7,7 +7,7 @@ use http::Method;
 use k8s_openapi::ByteString;
 use serde_json::json;
 
-use crate::{one_card, slice};
+use super::{one_card, slice};
 
 #[tokio::test]
 async fn it_outlives_a_restart_of_the_server_and_follows_a_restore_of_etcd() {

@@ -8,7 +8,7 @@ use berth_model::{Key, Kind, Object, tree};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::model::{Case, Place, RECORD};
+use super::model::{Case, Place, RECORD};
 
 const USUAL_SEEDS: std::ops::Range<u64> = 0..200;
 const NOW: Timestamp = Timestamp::constant(1_893_456_000, 0);

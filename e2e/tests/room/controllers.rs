@@ -5,8 +5,7 @@ use berth_e2e::{Cluster, PodBuilder, Proxy, eventually, node, pod};
 use serde_json::{Value, json};
 
 fn member(rank: usize, size: usize) -> PodBuilder {
-    (pod(&format!("job-{rank}")).label("pod-group.scheduling.sigs.k8s.io/name", "job"))
-        .label("pod-group.scheduling.sigs.k8s.io/min-available", &size.to_string())
+    pod(&format!("job-{rank}")).in_gang("job", size)
 }
 
 pub(crate) fn without_grace(pod: PodBuilder) -> PodBuilder {

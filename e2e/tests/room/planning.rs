@@ -5,7 +5,7 @@ use std::io::Write;
 use berth_e2e::{Cluster, eventually, node, pod};
 use serde_json::{Value, json};
 
-use crate::controllers::{replica_set, replicas, without_grace};
+use super::controllers::{replica_set, replicas, without_grace};
 
 async fn predict(cluster: &Cluster, new: &[Value], flags: &[&str]) -> Value {
     let snapshot = cluster.berth().output(&["snapshot"]).await;

@@ -54,8 +54,7 @@ fn nominees(size: usize, input: Input) -> Run {
 }
 
 fn member(pod: PodBuilder, minimum: usize) -> PodBuilder {
-    pod.label("pod-group.scheduling.sigs.k8s.io/name", "job")
-        .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string())
+    pod.in_gang("job", minimum)
 }
 
 /// What `explain -A` asks of the planner. In the like input, the pods are in no gang.

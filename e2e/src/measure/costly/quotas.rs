@@ -20,10 +20,7 @@ fn updates(size: usize, input: Input) -> Run {
             "spec": {"hard": {key: 2 * size + 10}}, "status": {"used": {key: used}},
         })
     };
-    let member = |name: &str, gang: &str| {
-        let labelled = pod(name).label("pod-group.scheduling.sigs.k8s.io/name", gang);
-        labelled.label("pod-group.scheduling.sigs.k8s.io/min-available", "2").into()
-    };
+    let member = |name: &str, gang: &str| pod(name).in_gang(gang, 2).into();
     let others = (0..size).map(|index| member(&format!("other/p-{index}"), &format!("g-{index}")));
     let cluster = [node("n").into(), quota(0), member("a", "job")].into_iter().chain(others);
     Scheduler::with(cluster).create((1..=size).map(quota))

@@ -5,7 +5,7 @@ use berth_e2e::{PodBuilder, node, pod};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::{on_card, slice};
+use crate::operate::{on_card, slice};
 
 /// The classes that every case shares.
 pub(super) const CLASSES: &str = "
@@ -140,9 +140,7 @@ fn new_pods(draw: &mut Draw, namespace: &str) -> Vec<Value> {
     let mut template = match members {
         1 if draw.percent(50) => slice(&key, draw.pick(&[3000, 7000, 12000])),
         1 => pod(&key),
-        _ => pod(&key)
-            .label("pod-group.scheduling.sigs.k8s.io/name", "gang")
-            .label("pod-group.scheduling.sigs.k8s.io/min-available", &members.to_string()),
+        _ => pod(&key).in_gang("gang", members),
     };
     template = match draw.0.u32(..10) {
         0 => template.init("setup", &[("cpu", "2")]),

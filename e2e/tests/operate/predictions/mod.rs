@@ -10,7 +10,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::{namespace, slice};
+use super::{namespace, slice};
 
 const USUAL_SEEDS: std::ops::Range<u64> = 0..16;
 
@@ -81,7 +81,7 @@ async fn set_up(cluster: &Cluster, case: &Case) {
             case.namespace,
             cluster.create(pod.clone()).await["metadata"]["name"].as_str().unwrap()
         );
-        let status = json!({"phase": "Running", "startTime": crate::hours_ago(1)});
+        let status = json!({"phase": "Running", "startTime": super::hours_ago(1)});
         cluster.patch_status("Pod", &name, json!({"status": status})).await;
     }
     cluster.create_all(case.limit_range.clone()).await;

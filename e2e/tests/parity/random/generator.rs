@@ -6,7 +6,7 @@ use berth_e2e::node;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::helpers::HOST;
+use crate::parity::helpers::HOST;
 
 pub(crate) const NODES: usize = 50;
 pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";

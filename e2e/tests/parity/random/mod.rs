@@ -13,7 +13,7 @@ pub(crate) use generator::{NODES, ZONE};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::helpers::{items, name_of, text};
+use super::helpers::{items, name_of, text};
 
 pub(crate) const PENDING_PODS: usize = 200;
 const PLACED_PODS: usize = 70;

@@ -4,7 +4,7 @@ use berth_e2e::{PodBuilder, pod};
 use serde_json::{Value, json};
 
 use super::generator::{APPS, CONTROLLERS, Generator, IMAGES, NAMESPACES, ZONE, ZONES, rule};
-use crate::helpers::HOST;
+use crate::parity::helpers::HOST;
 
 /// A RuntimeClass, which gives a pod its overhead.
 pub(super) const SANDBOX: &str = "sandbox";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::generator::{BETA_REGION, BETA_ZONE, Generator, NODES, REGION, ZONE, ZONES, object, rule};
-use crate::helpers::{HOST, text};
+use crate::parity::helpers::{HOST, text};
 
 /// The name of the ephemeral volume that gets its claim.
 pub(super) const EPHEMERAL: &str = "scratch";

@@ -69,5 +69,5 @@ async fn teams_of_all_three_sources_lend_and_take_back_cards_and_are_followed_li
         berth.logs(problem).await;
         assert!(doctor.contains(problem), "{doctor}");
     }
-    assert!(doctor.contains("Team research uses 1 card (guarantee 1), and has 0 pods waiting"), "{doctor}");
+    assert!(doctor.contains("Team research uses 1 card (guarantee 1), and has 0 pods pending"), "{doctor}");
 }

@@ -37,8 +37,6 @@ impl Chip {
         ai_cores: 20,
         templates: &[("vir05_1c_16g", 16384), ("vir10_3c_32g", 32768)],
     };
-    /// The 910B3's name before HAMi 2.7.
-    pub const ASCEND_910B: Self = Self { word: "Ascend910B", ..Self::ASCEND_910B3 };
     pub const ASCEND_910B4: Self = Self {
         word: "Ascend910B4",
         memory: 32768,
@@ -46,7 +44,6 @@ impl Chip {
         templates: &[("vir05_1c_8g", 8192), ("vir10_3c_16g", 16384)],
     };
     pub const ASCEND_910B4_1: Self = Self { word: "Ascend910B4-1", ..Self::ASCEND_910B3 };
-    pub const ASCEND_910C: Self = Self { word: "Ascend910C", ..Self::ASCEND_910B3 };
 
     pub(super) fn slots(&self) -> u64 {
         self.templates.first().map_or(1, |(_, smallest)| self.memory / smallest)

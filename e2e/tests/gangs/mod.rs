@@ -13,14 +13,9 @@ fn slice(name: &str, memory: u32) -> PodBuilder {
     pod(name).resource("nvidia.com/gpu", "1").resource("nvidia.com/gpumem", &memory.to_string())
 }
 
-fn in_gang(pod: PodBuilder, gang: &str, minimum: usize) -> PodBuilder {
-    pod.label("pod-group.scheduling.sigs.k8s.io/name", gang)
-        .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string())
-}
-
 /// A whole gang, named `gang-0` and so on.
 fn gang(gang: &str, size: usize, member: impl Fn(&str) -> PodBuilder) -> Vec<PodBuilder> {
-    (0..size).map(|rank| in_gang(member(&format!("{gang}-{rank}")), gang, size)).collect()
+    (0..size).map(|rank| member(&format!("{gang}-{rank}")).in_gang(gang, size)).collect()
 }
 
 /// One node, `n1`, with cards of 16000 MiB.
