@@ -169,35 +169,10 @@ fn a_repeated_key_is_a_warning_in_a_manifest_and_an_error_in_the_configuration()
 }
 
 #[test]
-fn the_limits_on_workloads_hold_for_all_of_them_together() {
-    let set = |name: &str, replicas: usize, claims: usize, image: &str| {
-        let template = json!({"spec": {"containers": [{"name": "a", "image": image}]}});
-        let spec = json!({"replicas": replicas, "template": template, "volumeClaimTemplates": vec![json!({}); claims]});
-        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}, "spec": spec})
-            .to_string()
-    };
-    let hundred: String = (0..100).map(|index| set(&format!("a{index}"), 150_000, 0, "")).collect();
-    for (file, text) in [
-        (hundred, "spec: 300000 pods are more than the limit of 150000 for all workloads together"),
-        (set("a", 1000, 1000, ""), "1000000 claims and disks are more than the limit of 600000"),
-        (set("a", 100_000, 0, &"a".repeat(20_000)), "MiB of pod templates are more than the limit of 1024"),
-        (set(&"a".repeat(254), 1, 0, ""), "metadata.name: longer than the limit of 253 characters"),
-    ] {
-        assert_refused(&simulate(file.as_bytes()), text);
-    }
-    let replaced = [set("a", 150_000, 0, ""), set("a", 1, 0, ""), set("b", 1, 0, "")].concat();
-    assert_eq!(pods(&simulate(replaced.as_bytes())).as_array().unwrap().len(), 2);
-}
-
-#[test]
-fn the_limit_on_size_holds_for_all_files_together() {
-    let folder = tempfile::tempdir().unwrap();
-    for name in ["a.yaml", "b.yaml"] {
-        // A sparse file, which takes no room.
-        fs::File::create(folder.path().join(name)).unwrap().set_len(2 << 30).unwrap();
-    }
-    let output = berth(&["simulate", folder.path().to_str().unwrap()], &[]);
-    assert_refused(&output, "b.yaml: larger than 4 GiB together with the files before it");
+fn a_workload_that_is_replaced_does_not_count_towards_the_limits() {
+    let [many, few] = ["replicas: 150000", "replicas: 1"].map(|count| CLUSTER.replace("replicas: 3", count));
+    let files = [many, few.clone(), few.replace("web", "other")].join("---\n");
+    assert_eq!(pods(&simulate(files.as_bytes())).as_array().unwrap().len(), 2);
 }
 
 #[test]

@@ -22,8 +22,6 @@ const BYTES_PER_VALUE: usize = 8;
 /// What a map counts for besides its entries, since it takes far more memory than they do.
 const BYTES_PER_MAP: usize = 64;
 
-/// With no more opening brackets than this, `serde_yaml` scans a text quickly however they are nested.
-const FEW_BRACKETS: usize = 256;
 /// The most opening brackets that may follow a place where the depth check has to stop.
 const UNCHECKED_BRACKETS: usize = 4096;
 
@@ -60,14 +58,9 @@ impl Limits {
     }
 }
 
-/// Refuses deeply nested brackets. `serde_yaml` checks the depth only after a scan that takes quadratic time in it.
-/// Counting brackets is not enough, since any of them may be in quotes or comments, so this uses a scanner that stops
-/// at a limit.
+/// Refuses deep nesting. `serde_yaml` checks the depth only once it has scanned and stored a whole document, which takes
+/// quadratic time in the depth of brackets. This uses a scanner that stops at a limit.
 fn check_depth(text: &str) -> Result<(), String> {
-    let has_at_most = |brackets, text: &str| text.matches(['[', '{']).nth(brackets).is_none();
-    if has_at_most(FEW_BRACKETS, text) {
-        return Ok(());
-    }
     // `serde_yaml` follows YAML 1.1, in which these end a line, and so a comment.
     let text = text.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
     let Some(error) = Scanner::new(StrInput::new(&text)).find_map(Result::err) else { return Ok(()) };
@@ -76,7 +69,7 @@ fn check_depth(text: &str) -> Result<(), String> {
     let cause = match error.kind() {
         ErrorKind::RecursionLimitExceeded => TOO_DEEP.into(),
         // `serde_yaml`, like `kubectl`, forgives a few slips, such as a comment with no space before it.
-        _ if has_at_most(UNCHECKED_BRACKETS, rest) => return Ok(()),
+        _ if rest.matches(['[', '{']).nth(UNCHECKED_BRACKETS).is_none() => return Ok(()),
         _ => error.info(),
     };
     Err(format!("{cause} at line {} column {}", place.line(), place.col() + 1))
