@@ -6,16 +6,16 @@ use berth_model::{Key, Kind, LabelSelector, Metadata, Object, Phase, Pod, Text};
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{Cluster, Placement},
+    cluster::Cluster,
     cycle::{Answer, Asker, Cycle},
-    explain::{self, Diagnosis, Explanation, GangVerdicts, Review},
+    explain::{self, Diagnosis, Explanation, GangVerdicts},
     framework::{
-        Assignment, BindStep, ClusterEvents, ClusterReport, Describe, Gauges, NamedPlugin, NodeReport, Patch,
-        PodClass, Question, ReconcileResult, RetryHint, Server, Watch,
+        Assignment, ClusterEvents, ClusterReport, Describe, Gauges, NamedPlugin, NodeReport, Patch, PodClass,
+        Question, ReconcileResult, RetryHint, Server, Watch,
     },
     nodes::{NodeId, NodeSet},
     plan::{self, Attempt, Decision, Group, Placed, Plan, Refusal},
-    state::{Changes, Nomination, Profile, Purpose, State, Trial, replacement_of},
+    state::{Nomination, Profile, Purpose, State, Trial, replacement_of},
     usage::{self, Demand, IncompleteGang, TeamUsage, Usage},
 };
 
@@ -23,7 +23,8 @@ use crate::{
 ///
 /// A pod that names none of the profiles is judged by the first.
 pub struct Planner {
-    state: State,
+    /// The live engine books and nominates there.
+    pub(crate) state: State,
     gang_verdicts: GangVerdicts,
 }
 
@@ -82,6 +83,11 @@ impl Planner {
     pub fn delete(&mut self, kind: Kind, key: &Key, now: Timestamp) {
         self.gang_verdicts = GangVerdicts::default();
         self.state.delete(kind, key, now);
+    }
+
+    /// The objects that it holds of those that a watch covers.
+    pub fn keys(&self, watch: &Watch) -> Vec<Key> {
+        self.state.keys(watch)
     }
 
     /// What it could not read, since the last call.
@@ -278,7 +284,7 @@ impl Planner {
     }
 }
 
-// For the live engine, which books and nominates.
+// For the live engine.
 impl Planner {
     /// `answers` has what extenders have said of each of the group's pods in this attempt.
     pub(crate) fn decide_with_extenders(
@@ -312,10 +318,6 @@ impl Planner {
                     && !self.state.may_reclaim(pod)))
     }
 
-    pub(crate) fn steps(&self) -> usize {
-        self.state.steps()
-    }
-
     /// Starts, keeps, moves or ends the holds of a refused group. The hint says when a hold could become possible.
     pub(crate) fn update_holds(&mut self, group: &Group, refusal: &Refusal, now: Timestamp) -> RetryHint {
         let found = plan::find_hold(&mut self.state, group, refusal, now);
@@ -328,39 +330,12 @@ impl Planner {
         found.err().unwrap_or_default()
     }
 
-    pub(crate) fn nominate(&mut self, pod: &Key, nomination: Option<Nomination>) {
-        self.state.nominate(pod, nomination);
-    }
-
-    pub(crate) fn is_preempting(&self, pod: &Key) -> bool {
-        self.state.is_preempting(pod)
-    }
-
-    /// What the live engine keeps of moves and of gangs is read and changed there directly.
-    pub(crate) fn state(&mut self) -> &mut State {
-        &mut self.state
-    }
-
-    pub(crate) fn nomination(&self, pod: &Key) -> Option<&Nomination> {
-        self.state.nominations.get(pod)
-    }
-
     /// The pods that are nominated to a node, and whose room a nominated pod may take though they may not take its.
     pub(crate) fn outranked_on(&self, node: &str, pod: &Arc<Pod>) -> Vec<Key> {
-        let Some(own) = self.nomination(&pod.key) else { return Vec::new() };
+        let Some(own) = self.state.nominations.get(&pod.key) else { return Vec::new() };
         let is_outranked =
             |it: &&Nomination| self.state.keeps_out(own, &it.pod) && !self.state.keeps_out(it, pod);
         self.state.nominations.on(node).filter(is_outranked).map(|it| it.pod.key.clone()).collect()
-    }
-
-    /// Counts an unbound pod on a node, or with `None` stops counting it.
-    pub(crate) fn book(&mut self, pod: &Key, placement: Option<Placement>) {
-        self.state.place(pod, placement);
-    }
-
-    /// Records that a booking's Binding has been sent. From then on preemption cannot cancel it.
-    pub(crate) fn mark_sent(&mut self, pod: &Key, now: Timestamp) {
-        self.state.cluster.mark_sent(pod, now);
     }
 
     /// What a booked pod would get on its node now, or `None` if it no longer passes the filters there.
@@ -371,28 +346,7 @@ impl Planner {
         cycle.fits_where_booked(&mut trial, node).then(|| cycle.assign(&mut trial, node))
     }
 
-    pub(crate) fn pre_bind(&self, booked: &Placement, now: Timestamp) -> BindStep {
-        plan::pre_bind(&self.state, booked, now)
-    }
-
     pub(crate) fn unreserve(&self, pod: &Arc<Pod>, now: Timestamp) -> Option<Patch> {
         Cycle::unprepared(&self.state, pod, now).unreserve(&self.state)
-    }
-
-    pub(crate) fn apply_and_review(&mut self, pod: Box<Pod>, now: Timestamp) -> Option<Review> {
-        explain::apply_and_review(&mut self.state, pod, now)
-    }
-
-    pub(crate) fn pods_listed(&mut self, now: Timestamp) {
-        self.state.pods_listed(now);
-    }
-
-    pub(crate) fn take_changes(&mut self) -> Changes {
-        self.state.take_changes()
-    }
-
-    /// The objects that it holds of those that a watch covers.
-    pub fn keys(&self, watch: &Watch) -> Vec<Key> {
-        self.state.keys(watch)
     }
 }

@@ -27,8 +27,8 @@ impl<K: Copy + Ord> TeamOrder<K> {
 
     /// Whose turn it is depends on what the planner has placed by now.
     pub fn pop(&mut self, planner: &mut Planner) -> Option<Vec<Arc<Pod>>> {
-        self.turns.teams_changed(&planner.state().take_changed_teams());
-        let key = match planner.state().teams() {
+        self.turns.teams_changed(&planner.state.take_changed_teams());
+        let key = match planner.state.teams() {
             Some(teams) => self.turns.pop(&teams, |key| self.groups.get(&key)?.first())?,
             None => *self.groups.first_key_value()?.0,
         };

@@ -6,6 +6,7 @@ mod key;
 mod kind;
 mod labels;
 mod metadata;
+mod nearest;
 mod node;
 mod object;
 mod pod;
@@ -23,6 +24,7 @@ pub use key::Key;
 pub use kind::Kind;
 pub use labels::Labels;
 pub use metadata::Metadata;
+pub use nearest::nearest;
 pub use node::{ImageId, Node};
 pub use object::{Object, OtherObject};
 pub use pod::{

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 use serde_json::Value;
 
-use crate::words::shortened;
+use crate::{nearest::nearest, words::shortened};
 
 /// Reads `value`, skipping keys that `T` does not have.
 pub fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
@@ -18,34 +18,6 @@ pub fn read<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
 /// Reads `value`, refusing keys that `T` does not have.
 pub fn read_strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Fault> {
     T::deserialize(Reader { value, strict: true })
-}
-
-/// The known name that `name` most likely stands for, if any is near.
-///
-/// A name is near if it differs in case and by one slip in four characters, three at most. It is also near if only a
-/// suffix after a dash tells them apart, as with a workload and its pods.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const MOST_SLIPS: usize = 3;
-    let name = name.to_lowercase();
-    let extends =
-        |long: &str, short: &str| long.strip_prefix(short).is_some_and(|rest| rest.starts_with('-'));
-    // A slip changes at most two of these bits. That rules most names out, and every pod's keys come here.
-    let letters = |text: &str| text.chars().fold(0u32, |bits, letter| bits | 1 << (letter as u32 % 32));
-    let distance = |known: &str| {
-        let known = if known.contains(char::is_uppercase) { &known.to_lowercase() } else { known };
-        let allowed = ((name.len().max(known.len()) + 1) / 4).min(MOST_SLIPS);
-        let length_gap = name.len().abs_diff(known.len());
-        if extends(known, &name) || extends(&name, known) {
-            Some(length_gap)
-        } else if length_gap <= allowed
-            && (letters(&name) ^ letters(known)).count_ones() as usize <= 2 * allowed
-        {
-            Some(strsim::osa_distance(&name, known)).filter(|&slips| slips <= allowed)
-        } else {
-            None
-        }
-    };
-    known.into_iter().filter_map(|known| Some((distance(known)?, known))).min().map(|(_, known)| known)
 }
 
 /// One step from a value to a part of it.
@@ -367,27 +339,6 @@ mod tests {
         }
         for value in [json!("12"), json!("089"), json!(1.5), json!(1e30)] {
             assert!(read::<i64>(&value).is_err(), "{value}");
-        }
-    }
-
-    #[test]
-    fn only_a_near_name_is_suggested() {
-        let known =
-            ["NodeResourcesMostAllocated", "NodeAffinity", "NodeName", "limits", "web-5d4f-x7k2p", "berth"];
-        for (name, expected) in [
-            ("nodeaffinity", Some("NodeAffinity")),
-            ("NodeAfinty", Some("NodeAffinity")),
-            ("limit", Some("limits")),
-            // Each slip takes one letter away altogether, and brings a new one.
-            ("NxdeAffinizq", Some("NodeAffinity")),
-            ("web", Some("web-5d4f-x7k2p")),
-            ("berth-scheduler", Some("berth")),
-            ("NodeResourceTopologyMatch", None),
-            ("NodeNUMAResource", None),
-            ("NodeLabel", None),
-            ("", None),
-        ] {
-            assert_eq!(nearest(name, known), expected, "{name}");
         }
     }
 

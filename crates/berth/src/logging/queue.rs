@@ -44,7 +44,9 @@ impl Queue {
         let counts = queue.counts.clone();
         thread::spawn(move || {
             for first in &received {
-                thread::sleep(GATHER_FOR);
+                if let Message::Line(_) = first {
+                    thread::sleep(GATHER_FOR);
+                }
                 let (mut lines, mut flushes) = (Vec::new(), Vec::new());
                 for message in [first].into_iter().chain(received.try_iter()) {
                     match message {

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use berth_model::{Pod, Text, tree};
+use berth_model::{Pod, Text};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::cluster::LoadedCluster;
@@ -53,8 +53,11 @@ impl Schedulers {
             self.now.duration_since(pod.created.max(last_answer.unwrap_or_default())) >= ANSWER_TIMEOUT;
         let is_known =
             self.ours.iter().any(|name| *name == pod.scheduler) || pod.scheduler == "default-scheduler";
-        let meant =
-            if is_known { None } else { tree::nearest(&pod.scheduler, self.ours.iter().map(String::as_str)) };
+        let meant = if is_known {
+            None
+        } else {
+            berth_model::nearest(&pod.scheduler, self.ours.iter().map(String::as_str))
+        };
         (is_overdue || last_answer.is_none()).then(|| Unserved { meant: meant.map(String::from), is_overdue })
     }
 }

@@ -20,12 +20,6 @@ use crate::{
 const ON_NODES: &str = "node(s) had cards that would exceed the team's max";
 
 impl Cycle<'_> {
-    fn capped_team<'s>(&self, state: &'s State) -> Option<(TeamView<'s>, TeamId)> {
-        let teams = state.teams()?;
-        let team = teams.team_of(self.pod);
-        teams.account(team).has_max.then_some((teams, team))
-    }
-
     /// Refuses a pod that would pass a max on every model.
     pub(super) fn refuse_over_max(&self, state: &State, candidates: &mut Candidates) {
         if let Some(reason) = over_max_anywhere(state, slice::from_ref(self.pod), "pod", self.now) {
@@ -35,9 +29,8 @@ impl Cycle<'_> {
 
     /// Rejects the nodes on each of whose models the pod would pass a max.
     pub(super) fn reject_models_over_max(&self, state: &State, candidates: &mut Candidates) {
-        let (Some((teams, team)), pods) = (self.capped_team(state), slice::from_ref(self.pod)) else {
-            return;
-        };
+        let pods = slice::from_ref(self.pod);
+        let Some((teams, team)) = team_with_max(state, pods) else { return };
         let (mut open, mut capped) = (NodeSet::default(), Vec::new());
         for choice in teams.choices(pods) {
             let Some(nodes) = choice.nodes else { return };
@@ -56,7 +49,10 @@ impl Cycle<'_> {
 
     /// Rejects the nodes on which the cards that the pod would get pass a max. It costs a trial for each.
     pub(super) fn reject_cards_over_max(&self, state: &mut State, candidates: &mut Candidates) {
-        let Some(plugin) = self.capped_team(state).map(|(teams, _)| teams.plugin) else { return };
+        let Some(plugin) = team_with_max(state, slice::from_ref(self.pod)).map(|(teams, _)| teams.plugin)
+        else {
+            return;
+        };
         let (mut over, mut first) = (NodeSet::default(), None);
         for node in candidates.nodes.iter().filter(|_| self.class.picks_devices) {
             if let Some(reason) = self.over_max_on(state, node) {
@@ -95,8 +91,7 @@ pub(crate) fn over_max_anywhere(
     subject: &str,
     now: Timestamp,
 ) -> Option<Reason> {
-    let teams = state.teams()?;
-    let team = teams.team_of_all(pods).filter(|&team| teams.account(team).has_max)?;
+    let (teams, team) = team_with_max(state, pods)?;
     let choices = teams.choices(pods);
     let excesses = choices
         .iter()
@@ -107,6 +102,12 @@ pub(crate) fn over_max_anywhere(
         plugin: teams.plugin,
         ..reason(&summary, subject, excesses.iter().min_by_key(|it| it.need)?)
     })
+}
+
+fn team_with_max<'s>(state: &'s State, pods: &[Arc<Pod>]) -> Option<(TeamView<'s>, TeamId)> {
+    let teams = state.teams()?;
+    let team = teams.team_of_all(pods)?;
+    teams.account(team).has_max.then_some((teams, team))
 }
 
 fn reason(

@@ -43,7 +43,7 @@ impl<'a> Members<'a> {
     pub(super) fn with_their_gang<'s>(&'s self, state: &'s State) -> impl Iterator<Item = &'s Arc<Pod>> {
         let gang = self.pods.first().and_then(|pod| state.cluster.gang_of(&pod.key));
         let others = gang.into_iter().flat_map(|gang| state.cluster.members(gang));
-        self.pods.iter().chain(others.filter(|it| !it.is_finished() && it.deletion.is_none()))
+        self.pods.iter().chain(others.filter(|it| it.is_active()))
     }
 
     /// As many of them as must fit, with every one that is mandatory.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use berth_model::{Node, Text, is_extended, some_of, tree};
+use berth_model::{Node, Text, is_extended, some_of};
 
 use crate::{cluster::Cluster, cycle::Cycle, framework::Vocabulary, state::State};
 
@@ -132,11 +132,11 @@ fn nearest<'a>(written: &str, known: &'a BTreeSet<Text>, is_value: bool) -> Opti
         gaps.filter(|&(gap, _)| gap <= most_added).min().map(|(_, name)| name)
     };
     let by_slip = || {
-        let found = tree::nearest(&wanted, names.iter().map(|(name, _)| name.as_str()))?;
+        let found = berth_model::nearest(&wanted, names.iter().map(|(name, _)| name.as_str()))?;
         names.iter().find(|(name, _)| name == found).map(|(_, full)| *full)
     };
     let by_word = || {
-        let has_word = |name: &&Text| tree::nearest(written, name.split([' ', '-', '_'])).is_some();
+        let has_word = |name: &&Text| berth_model::nearest(written, name.split([' ', '-', '_'])).is_some();
         known.iter().filter(|_| is_value).find(has_word)
     };
     let most_added = if is_value { usize::MAX } else { 4 };

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::Placement,
     framework::{Assignment, BindStep},
-    plan::{Group, Placed},
+    plan::{Group, Placed, pre_bind},
     queue::{Booking, Condition, QueueKey, REPORT_WAIT_AFTER, Task},
 };
 
@@ -28,7 +28,7 @@ const CONFIRM_WITHIN: SignedDuration = SignedDuration::from_secs(30);
 
 impl Engine {
     pub(super) fn book(&mut self, key: QueueKey, placed: Placed, now: Timestamp) {
-        self.planner.book(&placed.pod.key, Some(placed.placement()));
+        self.planner.state.place(&placed.pod.key, Some(placed.placement()));
         let Placed { node, node_name, assignment, .. } = placed;
         let booking = Booking {
             node,
@@ -63,7 +63,7 @@ impl Engine {
         }
         // A gang's member is always rechecked, since the others count on it.
         if (booking.checked..due).contains(&now) && cluster.gang_of(&pod.key).is_none() {
-            match cluster.placement(&pod.key).map(|booked| self.planner.pre_bind(booked, now)) {
+            match cluster.placement(&pod.key).map(|booked| pre_bind(&self.planner.state, booked, now)) {
                 Some(BindStep::Wait { .. }) => return self.work.push_by(Task::Advance(key), due),
                 // When a node's lock comes free, all that wait there want it, and the first one's write takes it.
                 Some(BindStep::Write(patch))
@@ -100,7 +100,7 @@ impl Engine {
         }
         let booking = self.queue.get(key).and_then(|queued| queued.booking.as_ref());
         let Some((booking, booked)) = booking.zip(self.planner.cluster().placement(&pod.key)) else { return };
-        if self.planner.pre_bind(booked, now) == BindStep::Ready
+        if pre_bind(&self.planner.state, booked, now) == BindStep::Ready
             && self.planner.recheck(pod, booking.node, now).as_ref() == Some(&booking.assignment)
         {
             self.bind(key, now);
@@ -122,7 +122,7 @@ impl Engine {
         else {
             return;
         };
-        match self.planner.pre_bind(booked, now) {
+        match pre_bind(&self.planner.state, booked, now) {
             BindStep::Wait { why, until } => {
                 if let Some(until) = until {
                     self.work.push_by(task, until);
@@ -174,14 +174,14 @@ impl Engine {
         let Some(booking) = &mut queued.booking else { return };
         let pod = Arc::new(assignment.applied_to(&queued.pod));
         booking.assignment = assignment;
-        self.planner.book(&queued.pod.key, Some(Placement::new(pod, booking.node)));
+        self.planner.state.place(&queued.pod.key, Some(Placement::new(pod, booking.node)));
     }
 
     fn bind(&mut self, key: QueueKey, now: Timestamp) {
         let Some(queued) = self.queue.get_mut(key) else { return };
         let Some(booking) = &mut queued.booking else { return };
         booking.in_flight = true;
-        self.planner.mark_sent(&queued.pod.key, now);
+        self.planner.state.cluster.mark_sent(&queued.pod.key, now);
         let (node, annotations) = (booking.node_name.clone(), booking.assignment.for_binding(now));
         let request = Request::Bind { pod: queued.pod.clone(), node, annotations };
         self.send(request, Task::Advance(key));
@@ -189,7 +189,7 @@ impl Engine {
 
     pub(super) fn release(&mut self, key: QueueKey) {
         if let Some(queued) = self.queue.get(key) {
-            self.planner.book(&queued.pod.key, None);
+            self.planner.state.place(&queued.pod.key, None);
         }
         self.queue.set_booking(key, None);
         self.work.cancel(Task::Advance(key));

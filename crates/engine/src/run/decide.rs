@@ -9,9 +9,7 @@ use super::{
 use crate::{
     framework::{ClusterEvents, RetryHint},
     plan::{Decision, Group, Plan, Refusal},
-    queue::{
-        Condition, QueueKey, REPORT_WAIT_AFTER, RETRY_ANYWAY, SearchTurn, Task, Tenant, UPDATE_NUMBERS_EVERY,
-    },
+    queue::{Condition, QueueKey, REPORT_WAIT_AFTER, RETRY_ANYWAY, SearchTurn, Task, UPDATE_NUMBERS_EVERY},
 };
 
 impl Engine {
@@ -25,7 +23,7 @@ impl Engine {
             return;
         }
         let (pod, is_refused) = (queued.pod.clone(), queued.is_refused);
-        let (group, started) = (self.planner.group_of(&pod), self.planner.steps());
+        let (group, started) = (self.planner.group_of(&pod), self.planner.state.steps());
         let keys: Vec<_> = group.pods().iter().filter_map(|pod| self.queue.key_of(&pod.key)).collect();
         let is_busy = |&key: &QueueKey| {
             self.work.is_delayed(Task::Decide(key)) || self.queue.get(key).is_some_and(|it| it.is_asking)
@@ -35,20 +33,19 @@ impl Engine {
             // A member that is backing off or asking an extender decides for the whole gang when it is done.
             self.park(key, RetryHint::on(ClusterEvents::OBJECT), now);
             if must_wait {
-                return;
+                // Nobody is evicted meanwhile, since the gang may no longer have room for that member.
+                return keys.into_iter().for_each(|key| self.end_plan(key, None));
             }
         }
 
-        let is_gang = matches!(group, Group::Gang(_));
-        let (namespace, may_reclaim) = (pod.key.namespace.clone(), self.planner.state().may_reclaim(&pod));
-        let tenant = Tenant { namespace, priority: pod.spec.priority, is_gang, may_reclaim };
+        let tenant = self.tenant_of(&pod, &group);
         let has_turn =
             keys.iter().any(|&key| self.queue.get(key).is_some_and(|it| it.turn == SearchTurn::Granted));
         // A preempting pod is never throttled: it would lose its nomination, and its search ends on that node.
         let may_search = has_turn
             || self.throttle.allows(&tenant, now)
-            || group.pods().iter().any(|pod| self.planner.is_preempting(&pod.key));
-        if !may_search && is_refused && (is_gang || self.planner.fits_nowhere(&pod, now)) {
+            || group.pods().iter().any(|pod| self.planner.state.is_preempting(&pod.key));
+        if !may_search && is_refused && (tenant.is_gang || self.planner.fits_nowhere(&pod, now)) {
             for &key in &keys {
                 self.work.withdraw(Task::Decide(key));
                 self.park(key, RetryHint::on(ClusterEvents::all()), now);
@@ -62,7 +59,7 @@ impl Engine {
         let decision = match self.planner.decide_with_extenders(&group, &answers, may_search, now) {
             Ok(decision) => decision,
             Err(open) => {
-                self.throttle.charge(&tenant, self.planner.steps() - started, now);
+                self.throttle.charge(&tenant, self.planner.state.steps() - started, now);
                 return self.ask(keys[open.member], open.asker, *open.question);
             }
         };
@@ -70,22 +67,7 @@ impl Engine {
             self.warn_if_advice_is_ignored(key, plan, now);
         }
         let lacks_room = matches!(&decision, Decision::Refuse(refusal) if refusal.lacks_room());
-        for &key in &keys {
-            self.work.withdraw(Task::Decide(key));
-            self.queue.unpark(key);
-            self.teams.set_lacks_room(&mut self.queue, key, lacks_room);
-            if let Some(queued) = self.queue.get_mut(key) {
-                if queued.attempts == 0 {
-                    let event = |note| KubeEvent::request_ignored(&queued.pod, note, now);
-                    self.actions.extend(
-                        self.planner.warnings(&queued.pod).into_iter().map(event).map(Action::Record),
-                    );
-                }
-                queued.attempts = queued.attempts.saturating_add(1);
-                queued.answers.clear();
-                queued.turn = SearchTurn::NotInLine;
-            }
-        }
+        keys.iter().for_each(|&key| self.end_attempt(key, lacks_room, now));
         if has_turn {
             self.throttle.charge(&tenant, 0, now);
             self.work.push(Task::NextSearch);
@@ -111,7 +93,7 @@ impl Engine {
                 }
                 // A search that finds victims is not charged: the pod's later searches end on its nominated node.
                 if refusal.preemption_plan().is_none() {
-                    self.throttle.charge(&tenant, self.planner.steps() - started, now);
+                    self.throttle.charge(&tenant, self.planner.state.steps() - started, now);
                 }
                 self.report_victims(&group, &refusal);
                 self.set_preemption(&keys, refusal.preemption_plan(), now);
@@ -120,17 +102,32 @@ impl Engine {
         }
     }
 
+    /// A pod is warned of requests that have no effect once, after its first attempt.
+    fn end_attempt(&mut self, key: QueueKey, lacks_room: bool, now: Timestamp) {
+        self.work.withdraw(Task::Decide(key));
+        self.queue.unpark(key);
+        self.teams.set_lacks_room(&mut self.queue, key, lacks_room);
+        let Some(queued) = self.queue.get_mut(key) else { return };
+        if queued.attempts == 0 {
+            let event = |note| Action::Record(KubeEvent::request_ignored(&queued.pod, note, now));
+            self.actions.extend(self.planner.warnings(&queued.pod).into_iter().map(event));
+        }
+        queued.attempts = queued.attempts.saturating_add(1);
+        queued.answers.clear();
+        queued.turn = SearchTurn::NotInLine;
+    }
+
     /// Books a plan that needs no pod to leave. `keys` are those of the group's pods.
     fn carry_out(&mut self, group: &Group, keys: &[QueueKey], plan: Plan, now: Timestamp) {
         let mut placements = plan.placements.into_iter().peekable();
         for (pod, &key) in group.pods().iter().zip(keys) {
             self.end_plan(key, None);
-            self.planner.nominate(&pod.key, None);
+            self.planner.state.nominate(&pod.key, None);
             let Some(placed) = placements.next_if(|placed| placed.pod.key == pod.key) else {
                 self.work.push(Task::Decide(key));
                 continue;
             };
-            self.planner.state().take_kept_place(pod, &placed.node_name);
+            self.planner.state.take_kept_place(pod, &placed.node_name);
             self.book(key, placed, now);
             match group {
                 // Nothing has changed since the decision, so there is no need to recheck it.
@@ -154,34 +151,11 @@ impl Engine {
         queued.keep_message_until = Some(retry.min(now + UPDATE_NUMBERS_EVERY));
         let (profile, took) = (queued.pod.scheduler.clone(), SignedDuration::ZERO);
         self.actions.push(Action::Attempted { profile, result: AttemptResult::Unschedulable, took });
-        let condition = match self.planner.nomination(&queued.pod.key).filter(|it| it.is_hold()) {
+        let condition = match self.planner.state.nominations.get(&queued.pod.key).filter(|it| it.is_hold()) {
             Some(hold) => Condition::refusal(refusal).with_hold_on(&hold.node),
             None => Condition::refusal(refusal),
         };
         self.set_condition(key, condition, now);
-    }
-
-    fn wait_for_turn(&mut self, key: QueueKey, tenant: &Tenant) {
-        if let Some(queued) = self.queue.get_mut(key)
-            && std::mem::replace(&mut queued.turn, SearchTurn::Waiting) != SearchTurn::Waiting
-        {
-            self.throttle.wait(tenant, key);
-            self.work.push(Task::NextSearch);
-        }
-    }
-
-    /// Requeues the next throttled pod, if its turn has come. It is then decided in order of priority.
-    pub(super) fn next_search(&mut self, now: Timestamp) {
-        let is_waiting = |key| self.queue.get(key).is_some_and(|queued| queued.turn == SearchTurn::Waiting);
-        if let Some(key) = self.throttle.grant_turn(now, is_waiting)
-            && let Some(queued) = self.queue.get_mut(key)
-        {
-            queued.turn = SearchTurn::Granted;
-            self.work.push(Task::Decide(key));
-        }
-        if let Some(due) = self.throttle.next_turn() {
-            self.work.push_by(Task::NextSearch, due);
-        }
     }
 
     /// Leaves a pod alone until the hint says to retry it. Returns the latest time of that retry.

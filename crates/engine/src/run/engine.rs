@@ -51,9 +51,9 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(mut planner: Planner) -> Self {
+    pub fn new(planner: Planner) -> Self {
         Self {
-            work: WorkQueue::new(planner.state().has_teams()),
+            work: WorkQueue::new(planner.state.has_teams()),
             unlisted: planner.watches().into_iter().collect(),
             planner,
             is_shadow: false,
@@ -95,7 +95,7 @@ impl Engine {
                     self.delete(watch.kind, key, now);
                 }
                 if watch.kind == Kind::POD {
-                    self.planner.pods_listed(now);
+                    self.planner.state.pods_listed(now);
                 }
                 self.unlisted.remove(&watch);
             }
@@ -113,7 +113,7 @@ impl Engine {
     /// until every watch has listed again. No earlier write of this engine may still be on its way.
     pub fn take_over(&mut self) {
         self.queue.pod_keys().iter().for_each(|pod| self.delete(Kind::POD, pod, self.clock));
-        self.planner.state().end_move_waits(self.clock);
+        self.planner.state.end_move_waits(self.clock);
         self.incomplete_since.clear();
         self.unlisted.extend(self.planner.watches());
     }
@@ -149,10 +149,10 @@ impl Engine {
         if !self.unlisted.is_empty() {
             return None;
         }
-        self.actions.extend(self.team_problems.take_new(self.planner.state()).into_iter().map(Action::Warn));
+        self.actions.extend(self.team_problems.take_new(&self.planner.state).into_iter().map(Action::Warn));
         let task = match self.work.next(now)? {
             Task::Decide(first) => Task::Decide(
-                self.teams.pop(self.planner.state(), &self.queue, &mut self.work).unwrap_or(first),
+                self.teams.pop(&mut self.planner.state, &self.queue, &mut self.work).unwrap_or(first),
             ),
             task => task,
         };
@@ -191,7 +191,7 @@ impl Engine {
             self.queue.end_waits(now);
             self.writes.end_waits(now);
             self.throttle.end_waits(now);
-            self.planner.state().end_move_waits(now);
+            self.planner.state.end_move_waits(now);
             self.incomplete_since.values_mut().for_each(|since| *since = now.min(*since));
         }
     }

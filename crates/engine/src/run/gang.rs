@@ -1,15 +1,18 @@
-//! What one member's change means for the rest of its gang.
+//! What one member's change means for its gang: for the other members, and for the status of the gang's object.
 
 use std::sync::Arc;
 
 use berth_model::{Key, Pod};
 use jiff::Timestamp;
 
-use super::engine::Engine;
+use super::{engine::Engine, protocol::Request};
 use crate::{
     plan::Group,
     queue::{Condition, Task},
 };
+
+/// Finding the writes takes a look at every gang, so several are sent each time.
+const WRITES_PER_STEP: usize = 16;
 
 impl Engine {
     /// Revisits every member after one was added or removed, or gained or lost its room.
@@ -35,6 +38,25 @@ impl Engine {
                 && !self.work.is_delayed(Task::Decide(key))
             {
                 self.set_condition(key, Condition::wait(message.clone()), now);
+            }
+        }
+    }
+
+    pub(super) fn reconcile_gangs(&mut self, now: Timestamp) {
+        let state = &self.planner.state;
+        let groupings = state.extension_points().filter_map(|it| it.grouping);
+        let mut requests: Vec<_> =
+            groupings.flat_map(|it| it.status_patches(&state.cluster, now)).map(Request::Patch).collect();
+        requests.extend(self.release_requests(now));
+
+        let (task, mut sent) = (Task::ReconcileGangs, 0);
+        for request in requests {
+            let (kind, key, _) = request.target();
+            if sent == WRITES_PER_STEP {
+                return self.work.push(task);
+            } else if self.may_write(kind, &key.clone(), task, now) {
+                self.send(request, task);
+                sent += 1;
             }
         }
     }

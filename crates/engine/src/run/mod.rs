@@ -6,12 +6,14 @@ mod engine;
 mod eviction;
 mod extenders;
 mod gang;
+mod nominate;
 mod observe;
 mod protocol;
 mod reconcile;
 mod release;
 mod shadow;
 mod status;
+mod throttle;
 mod writes;
 
 pub use engine::Engine;

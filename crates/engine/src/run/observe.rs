@@ -33,7 +33,7 @@ impl Engine {
 
     /// Queues work for the nodes, bookings, refused pods and gangs that the latest changes concern.
     pub(super) fn requeue_for_changes(&mut self, now: Timestamp) {
-        let Changes { events, has_freed_room, nodes, gangs, unbooked } = self.planner.take_changes();
+        let Changes { events, has_freed_room, nodes, gangs, unbooked } = self.planner.state.take_changes();
         if has_freed_room {
             self.teams.room_freed();
         }
@@ -63,7 +63,7 @@ impl Engine {
     fn update_queue(&mut self, pod: &Key, now: Timestamp) {
         let Some(pod) = self.planner.cluster().pod(pod).cloned() else { return };
         let is_ours = self.planner.cluster().serves(&pod);
-        let waits = is_ours && pod.node.is_none() && pod.deletion.is_none() && !pod.is_finished();
+        let waits = is_ours && pod.node.is_none() && pod.is_active();
 
         if let Some(key) = self.queue.key_of(&pod.key)
             && let Some(queued) = self.queue.get_mut(key)

@@ -1,4 +1,4 @@
-//! Writing the status of the gangs' objects, and evicting the gangs that stay below their minimum.
+//! Evicting the gangs that stay below their minimum.
 
 use std::sync::Arc;
 
@@ -19,36 +19,18 @@ use crate::{
 
 const TASK: Task = Task::ReconcileGangs;
 const CAUSE: &str = "its gang has stayed below its minimum for longer than releaseAfterSeconds";
-/// Finding the writes takes a look at every gang, so several are sent each time.
-const WRITES_PER_STEP: usize = 16;
 
 impl Engine {
-    pub(super) fn reconcile_gangs(&mut self, now: Timestamp) {
-        let state = self.planner.state();
-        let groupings = state.extension_points().filter_map(|it| it.grouping);
-        let mut requests: Vec<_> =
-            groupings.flat_map(|it| it.status_patches(&state.cluster, now)).map(Request::Patch).collect();
+    /// The next write for each pod that is due.
+    pub(super) fn release_requests(&mut self, now: Timestamp) -> Vec<Request> {
         let message = |pod: &Pod| format!("{}: evicting, since {CAUSE}", pod.scheduler);
-        requests.extend(
-            self.members_to_release(now).into_iter().map(|pod| deletion(pod.clone(), message(&pod), now)),
-        );
-
-        let mut sent = 0;
-        for request in requests {
-            let (kind, key, _) = request.target();
-            if sent == WRITES_PER_STEP {
-                return self.work.push(TASK);
-            } else if self.may_write(kind, &key.clone(), TASK, now) {
-                self.send(request, TASK);
-                sent += 1;
-            }
-        }
+        self.members_to_release(now).iter().map(|pod| deletion(pod.clone(), message(pod), now)).collect()
     }
 
     /// The time counts from when this process first saw the gang incomplete. A gang is spared while pods are being
     /// evicted for a missing member.
     fn members_to_release(&mut self, now: Timestamp) -> Vec<Arc<Pod>> {
-        let (state, known) = (self.planner.state(), std::mem::take(&mut self.incomplete_since));
+        let (state, known) = (&self.planner.state, std::mem::take(&mut self.incomplete_since));
         let is_on = |profile| {
             let mut groupings = state.extension_points().filter_map(|it| it.grouping);
             groupings.any(|it| it.settings(profile).releases_after.is_some())
@@ -56,7 +38,7 @@ impl Engine {
         let gangs = if (0..state.profiles.len()).any(is_on) { incomplete_gangs(state) } else { Vec::new() };
         let mut due_pods = Vec::new();
         for IncompleteGang { gang, waiting, .. } in gangs {
-            let runs = |pod: &&Arc<Pod>| pod.node.is_some() && pod.deletion.is_none() && !pod.is_finished();
+            let runs = |pod: &&Arc<Pod>| pod.node.is_some() && pod.is_active();
             let running: Vec<_> =
                 state.cluster.members(&gang).filter(runs).filter(|it| state.cluster.serves(it)).collect();
             let Some((first, after)) =
@@ -73,15 +55,9 @@ impl Engine {
                 due_pods.extend(running.into_iter().cloned());
             } else {
                 let new = running.into_iter().filter(|pod| self.shadow.reported.insert(pod.key.clone()));
-                let (beneficiary, cause) = (None, EvictionCause::Release);
-                self.actions.extend(new.map(|pod| {
-                    Action::Evicted(Eviction {
-                        victim: pod.clone(),
-                        beneficiary: beneficiary.clone(),
-                        cause,
-                        is_done: false,
-                    })
-                }));
+                let cause = EvictionCause::Release;
+                let report = |victim| Eviction { victim, beneficiary: None, cause, is_done: false };
+                self.actions.extend(new.cloned().map(report).map(Action::Evicted));
             }
         }
         due_pods

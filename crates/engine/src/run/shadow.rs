@@ -7,7 +7,10 @@ use super::{
     engine::Engine,
     protocol::{Action, Eviction},
 };
-use crate::plan::{Decision, Group, Preemption, Refusal};
+use crate::{
+    explain::apply_and_review,
+    plan::{Decision, Group, Preemption, Refusal},
+};
 
 impl Engine {
     /// Applies a pod in shadow mode.
@@ -25,7 +28,7 @@ impl Engine {
                 .push(Action::Inform(format!("Another scheduler is evicting {} from {node}.", pod.key)));
         }
         if self.unlisted.is_empty() {
-            self.actions.extend(self.planner.apply_and_review(pod, now).map(Action::Reviewed));
+            self.actions.extend(apply_and_review(&mut self.planner.state, pod, now).map(Action::Reviewed));
         } else {
             self.planner.apply(Object::Pod(pod), now);
         }
@@ -33,13 +36,13 @@ impl Engine {
 
     /// Tries the next pod that another scheduler has refused. Returns false if there was none.
     pub(super) fn step_as_shadow(&mut self, now: Timestamp) -> bool {
-        self.planner.take_changes();
+        self.planner.state.take_changes();
         let Some(key) = self.unlisted.is_empty().then(|| self.shadow.refused.pop_first()).flatten() else {
             return false;
         };
         let pod = self.planner.cluster().pod(&key).filter(|pod| pod.needs_node()).cloned();
-        if let Some(pod) = pod
-            .filter(|pod| !self.shadow.reported.contains(&key) && self.planner.state().may_have_victims(pod))
+        if let Some(pod) =
+            pod.filter(|pod| !self.shadow.reported.contains(&key) && self.planner.state.may_have_victims(pod))
         {
             let group = self.planner.group_of(&pod);
             if let Decision::Refuse(refusal) = self.planner.decide(&group, now) {

@@ -21,7 +21,8 @@ impl Engine {
     /// A new nomination is written at once, since the evictions wait for it.
     fn status_due(&self, key: QueueKey, condition: &Condition, now: Timestamp) -> Option<Timestamp> {
         let queued = self.queue.get(key)?;
-        let nominated = self.planner.nomination(&queued.pod.key).map(|nomination| &nomination.node);
+        let nominated =
+            self.planner.state.nominations.get(&queued.pod.key).map(|nomination| &nomination.node);
         queued.status.due(condition, now).filter(|_| nominated == queued.pod.nominated.as_ref())
     }
 
@@ -48,7 +49,8 @@ impl Engine {
         }
         let Condition { reason, message, .. } = condition;
         let shown = pod.scheduled.as_ref().filter(|shown| !shown.holds);
-        let nominated = self.planner.nomination(&pod.key).map(|nomination| nomination.node.clone());
+        let nominated =
+            self.planner.state.nominations.get(&pod.key).map(|nomination| nomination.node.clone());
         if nominated != pod.nominated
             || shown.is_none_or(|shown| shown.reason != reason || shown.message != message)
         {

@@ -1,7 +1,7 @@
 //! Finds the labels and annotations that were meant as requests, and that no plugin reads: those that are mistyped,
 //! of the wrong sort, or on a workload instead of its pod template.
 
-use berth_model::{Key, Kind, Labels, Metadata, OtherObject, Pod, Text, tree};
+use berth_model::{Key, Kind, Labels, Metadata, OtherObject, Pod, Text};
 use rustc_hash::FxHashMap;
 
 use crate::framework::{NamedPlugin, Place, RequestKey};
@@ -34,7 +34,7 @@ fn prefix_and_name(key: &str) -> (Text, Text) {
 
 /// The entry whose text is nearest to `part`.
 fn nearest<'a>(part: &str, entries: &'a [(Text, RequestKey)]) -> Option<&'a RequestKey> {
-    let nearest = tree::nearest(part, entries.iter().map(|(text, _)| text.as_str()))?;
+    let nearest = berth_model::nearest(part, entries.iter().map(|(text, _)| text.as_str()))?;
     entries.iter().find(|(text, _)| text == nearest).map(|(_, key)| key)
 }
 

@@ -4,12 +4,14 @@
 //! - `inventory`: the card models and resources that the cluster has;
 //! - `account`: one team's limits and use;
 //! - `ledger`: keeping all of that in step with the cluster;
-//! - `rules`: what follows from it for a pod;
+//! - `choices`: what pods that have no node yet would hold;
+//! - `rules`: what follows from those for a pod;
 //! - `view`: the ledger as the rest of the engine reads it;
 //! - `turns`: whose pod is next.
 
 mod account;
 mod charge;
+mod choices;
 mod inventory;
 mod ledger;
 mod rules;

@@ -10,8 +10,8 @@ use berth_model::Pod;
 
 use super::{
     account::TeamId,
+    choices::Choice,
     ledger::{Ledger, Sources},
-    rules::Choice,
 };
 use crate::framework::NamedPlugin;
 

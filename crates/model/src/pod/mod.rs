@@ -87,6 +87,11 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// Whether it has neither finished nor begun to terminate.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && self.deletion.is_none()
+    }
+
     /// Whether its containers of this role run now or are expected to. Init containers that have finished run again
     /// if a restart rule restarts all containers, and otherwise only if the pod's sandbox is lost.
     pub fn may_still_run(&self, role: Role) -> bool {
@@ -113,7 +118,7 @@ impl Pod {
 
     /// Whether a scheduler may place it now.
     pub fn needs_node(&self) -> bool {
-        self.node.is_none() && !self.gated && self.deletion.is_none() && !self.is_finished()
+        self.node.is_none() && !self.gated && self.is_active()
     }
 }
 

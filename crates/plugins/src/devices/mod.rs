@@ -8,7 +8,7 @@
 //!                               packing
 //! ```
 //!
-//! Imports point one way: `cards` < `vendors` < `held`, `recovery` < `ledger` < `handover`, `packing` < `plugin`.
+//! Imports point one way: `cards` < `vendors` < `held`, `recovery` < `holder` < `ledger` < `handover`, `packing` < `plugin`.
 //! `plugin` holds the state; `cycle` and `report` implement the engine's other traits on it.
 //!
 //! A booking is counted by reading back the annotations that its Binding will carry, so the live ledger equals
@@ -20,6 +20,7 @@ mod cycle;
 mod gauges;
 mod handover;
 mod held;
+mod holder;
 mod ledger;
 mod limits;
 mod packing;

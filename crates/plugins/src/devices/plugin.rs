@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::{
     cards::{CardRequest, SearchBudget, Shortfall},
     handover,
-    ledger::{self, Holder, Ledger, Stage},
+    holder::{Holder, Stage},
+    ledger::{self, Ledger},
     packing::{NodeRanker, Packing},
     quota::Quotas,
     shapes::{ShapeCache, Shapes},

@@ -13,7 +13,8 @@ use jiff::Timestamp;
 use super::{
     cards::{Card, CardRequest, Family, largest_instance, peak_by_card},
     gauges, handover,
-    ledger::{Ledger, Stage},
+    holder::Stage,
+    ledger::Ledger,
     plugin::Devices,
     vendors::{Settings, Unit, VENDORS},
 };

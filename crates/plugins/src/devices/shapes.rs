@@ -214,7 +214,8 @@ impl<K: PartialEq, V: Copy> ShapeCache<K, V> {
         self.0.get_mut().clear();
     }
 
-    /// Passes each node's result to `take`, in no particular order. `compute` must depend only on the key and on what `sharing` says.
+    /// Passes each node's result to `take`, in no particular order. `compute` must depend only on the key and on what
+    /// `sharing` says.
     pub(super) fn for_each(
         &self,
         key: K,

@@ -155,14 +155,7 @@ impl DynamicResources {
             {
                 let (key, seen) = (key_of(pod, name), claim.version.clone());
                 let body = json!({"preconditions": {"resourceVersion": seen}});
-                return Err(BindStep::Write(Patch {
-                    verb: Verb::Delete,
-                    kind: CLAIM,
-                    key,
-                    subresource: "",
-                    seen,
-                    body,
-                }));
+                return Err(write_claim(Verb::Delete, key, seen, body));
             }
             // A server with the feature gate off accepts the write and drops the field.
             let why =
@@ -177,15 +170,7 @@ impl DynamicResources {
         match found {
             None => {
                 let (key, body) = (key_of(pod, &wanted.name), wanted.manifest(pod, FINALIZER));
-                let seen = Text::default();
-                Err(BindStep::Write(Patch {
-                    verb: Verb::Create,
-                    kind: CLAIM,
-                    key,
-                    subresource: "",
-                    seen,
-                    body,
-                }))
+                Err(write_claim(Verb::Create, key, Text::default(), body))
             }
             Some((name, _, claim))
                 if !claim.is_controlled_by(pod) || claim.spec.as_ref() != Ok(&wanted.spec) =>
@@ -254,6 +239,10 @@ fn wait_briefly(booked: &CycleContext, why: String) -> BindStep {
         }
         until => BindStep::Wait { why, until },
     }
+}
+
+fn write_claim(verb: Verb, key: Key, seen: Text, body: Value) -> BindStep {
+    BindStep::Write(Patch { verb, kind: CLAIM, key, subresource: "", seen, body })
 }
 
 fn patch_pod(pod: &Pod, subresource: &'static str, body: Value) -> Patch {

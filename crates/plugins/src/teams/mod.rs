@@ -73,7 +73,7 @@ impl Teams {
             // Volcano's own scheduler creates these two, so they may be missing where Berth runs in its stead.
             (None, Some("default" | objects::ROOT_QUEUE)) => Ok(()),
             (None, Some(queue)) => {
-                let nearest = berth_model::tree::nearest(queue, self.tree().queues.keys().map(Text::as_str));
+                let nearest = berth_model::nearest(queue, self.tree().queues.keys().map(Text::as_str));
                 let cure = match nearest {
                     _ if self.sources.objects.contains_key(&(QUEUE, Key::FORBIDDEN)) => may_not_list(QUEUE),
                     Some(nearest) => format!("Create it, or name the queue {nearest}"),

@@ -1,7 +1,7 @@
 //! Why a claim has no volume, and what to do about it.
 
 use berth_engine::{ClusterEvents, CycleContext, NodeSet, Reason};
-use berth_model::{Amount, MEMORY, show_amount, tree};
+use berth_model::{Amount, MEMORY, show_amount};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -83,7 +83,7 @@ fn cause_and_fix(storage: &Storage, pvc: &PodClaim, now: Timestamp) -> String {
                 .into()
         }
         (Some(name), None, _) if !name.is_empty() && !has_volumes => {
-            let nearest = tree::nearest(name, storage.classes.keys().map(|name| name.as_str()));
+            let nearest = berth_model::nearest(name, storage.classes.keys().map(|name| name.as_str()));
             let other = nearest.map_or("another class".into(), |nearest| format!("the class {nearest}"));
             format!(
                 "names the StorageClass {name}, which does not exist: create it, or recreate the claim with {other}"

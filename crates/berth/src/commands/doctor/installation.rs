@@ -56,7 +56,7 @@ pub(super) fn deployment(context: &mut Context, findings: &mut Findings) {
     let (key, conditions) = (key.clone(), items(&object["status"]["conditions"]).to_vec());
     let wanted = object["spec"]["replicas"].as_u64().unwrap_or(1);
     let pods = context.loaded.planner.cluster().pods();
-    let pods = pods.filter(|pod| context.is_ours(pod) && !pod.is_finished() && pod.deletion.is_none());
+    let pods = pods.filter(|pod| context.is_ours(pod) && pod.is_active());
     let mut pods: Vec<_> = pods.map(|pod| Pod::clone(pod)).collect();
     pods.sort_by(|a, b| a.key.cmp(&b.key));
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use berth_engine::Planner;
-use berth_model::{Key, Phase, Pod, Text, tree};
+use berth_model::{Key, Phase, Pod, Text};
 
 use crate::{
     cli::Explain,
@@ -171,6 +171,6 @@ impl<'a> Known<'a> {
 }
 
 fn did_you_mean(name: &str, known: &BTreeSet<Text>) -> String {
-    let nearest = tree::nearest(name, known.iter().map(Text::as_str));
+    let nearest = berth_model::nearest(name, known.iter().map(Text::as_str));
     nearest.map(|nearest| format!("; did you mean {nearest:?}?")).unwrap_or_default()
 }

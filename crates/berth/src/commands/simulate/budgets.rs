@@ -48,11 +48,7 @@ impl Budget {
         if self.status.disruptions_allowed.is_some() {
             return self.status;
         }
-        let pods = || {
-            cluster
-                .pods()
-                .filter(|pod| self.selects(key, pod) && !pod.is_finished() && pod.deletion.is_none())
-        };
+        let pods = || cluster.pods().filter(|pod| self.selects(key, pod) && pod.is_active());
         let expected = pods().count() as i64;
         let current_healthy = pods().filter(|pod| pod.phase == Phase::Running && !pod.unready).count() as i64;
         let count = |amount: &IntOrString| match amount {

@@ -11,7 +11,7 @@ use std::{collections::BTreeSet, io, time::Duration};
 
 use berth_engine::{Engine, Event, Planner};
 use berth_kube::{Api, WatchSet};
-use berth_model::{some_of, tree};
+use berth_model::some_of;
 use jiff::{SignedDuration, Timestamp};
 use measured::Measured;
 use overview::{Overview, is_of_model};
@@ -109,7 +109,7 @@ fn check_nodes(planner: &Planner, wanted: &[String]) -> Result<()> {
     let cluster = planner.cluster();
     let names = || cluster.nodes().iter().map(|node| cluster.node_name(node).as_str());
     let Some(name) = wanted.iter().find(|&name| names().all(|known| known != name)) else { return Ok(()) };
-    let hint = tree::nearest(name, names()).map(|nearest| format!("; did you mean {nearest:?}?"));
+    let hint = berth_model::nearest(name, names()).map(|nearest| format!("; did you mean {nearest:?}?"));
     Err(Failure::Failed(format!("there is no node {name:?}{}", hint.unwrap_or_default())))
 }
 

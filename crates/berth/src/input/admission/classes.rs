@@ -139,7 +139,7 @@ impl Classes<RuntimeClass> {
 }
 
 fn missing<T>(kind: &str, name: &str, known: &BTreeMap<Text, T>) -> String {
-    let cure = match tree::nearest(name, known.keys().map(Text::as_str)) {
+    let cure = match berth_model::nearest(name, known.keys().map(Text::as_str)) {
         Some(nearest) => format!("Correct it to {nearest}"),
         None if known.is_empty() => "Create it".into(),
         None => format!("Create it, or name one of {}", berth_model::some_of(known.keys(), 5)),

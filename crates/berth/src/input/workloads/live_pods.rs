@@ -16,7 +16,7 @@ pub(in crate::input) struct LivePods<'a> {
 impl<'a> LivePods<'a> {
     pub(in crate::input) fn new(pods: impl Iterator<Item = &'a Pod>) -> Self {
         let mut index = Self::default();
-        for pod in pods.filter(|pod| !pod.is_finished() && pod.deletion.is_none()) {
+        for pod in pods.filter(|pod| pod.is_active()) {
             let Some(owner) = &pod.owner else { continue };
             let namespace = pod.key.namespace.as_str();
             index.by_namespace.entry(namespace).or_default().push(pod);

@@ -68,7 +68,10 @@ impl WorkloadKind {
 
     /// The kind of the object's group that `kind` looks like a slip for.
     pub(super) fn nearest(kind: &str, object: &Value) -> Option<&'static str> {
-        tree::nearest(kind, KINDS.iter().filter(|row| row.group == schema::group(object)).map(|row| row.name))
+        berth_model::nearest(
+            kind,
+            KINDS.iter().filter(|row| row.group == schema::group(object)).map(|row| row.name),
+        )
     }
 
     pub(super) fn is_built_in(&self) -> bool {

@@ -70,12 +70,15 @@ impl Greedy<'_> {
             }
             let nodes = scope.nodes_for(&trial.cluster, &members.topologies[member]);
             let cycle = members.cycle(trial, member);
-            let mut free = cycle.feasible_within(trial, &nodes);
-            if self.rule.permission.may_displace(trial) && Placed::best(&cycle, trial, &free).is_none() {
+            let in_free_room = |trial: &mut Trial| {
+                let free = cycle.feasible_within(trial, &nodes);
+                Placed::best(&cycle, trial, &free)
+            };
+            let mut placed = in_free_room(trial);
+            if placed.is_none() && self.rule.permission.may_displace(trial) {
                 self.displace(trial, &cycle, &nodes);
-                free = cycle.feasible_within(trial, &nodes);
+                placed = in_free_room(trial);
             }
-            let mut placed = Placed::best(&cycle, trial, &free);
             if let Some(placed) = &placed {
                 trial.add(placed.placement());
             } else {

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::wait::{is_mistakable, is_serialized, serialized_family, stuck_at};
 use crate::devices::{
-    ledger::{Holder, Ledger, Stage},
+    holder::{Holder, Stage},
+    ledger::Ledger,
     recovery::Recovery,
     vendors::{
         Vendors,

@@ -4,10 +4,7 @@
 use berth_engine::{Cluster, NodeSet, PerNode};
 
 use super::wait::is_serialized;
-use crate::devices::{
-    cards::Family,
-    ledger::{Ledger, Stage},
-};
+use crate::devices::{cards::Family, holder::Stage, ledger::Ledger};
 
 /// HAMi's plugin takes about 400 ms a pod in a burst, so this many take six seconds.
 const LONG_QUEUE: usize = 16;

@@ -6,7 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::devices::{
     cards::Family,
-    ledger::{Holder, Ledger, Stage},
+    holder::{Holder, Stage},
+    ledger::Ledger,
     vendors::{
         HandoverKind,
         hami::{self, lock},

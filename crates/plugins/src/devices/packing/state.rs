@@ -117,7 +117,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        devices::{ledger::Holder, vendors::Vendors},
+        devices::{holder::Holder, vendors::Vendors},
         testing::{World, node, pod},
     };
 

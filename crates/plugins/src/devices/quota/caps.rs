@@ -1,6 +1,6 @@
 //! Reads a cap on card memory or cores from `spec.hard`, and finds the keys whose meaning is not certain.
 
-use berth_model::{Amount, Resources, Text, is_extended, tree};
+use berth_model::{Amount, Resources, Text, is_extended};
 
 use crate::devices::vendors::{QuotaResource, Unit};
 
@@ -96,7 +96,7 @@ fn without_effect(hard: &Resources, key: &Text, capped: &[QuotaResource], known:
         letters.sort_unstable();
         letters
     };
-    let nearest = tree::nearest(name, known.iter().copied());
+    let nearest = berth_model::nearest(name, known.iter().copied());
     let (cause, prefix, name) =
         match nearest.filter(|&meant| meant != name && letters(meant) == letters(name)) {
             Some(meant) => {

@@ -11,7 +11,7 @@ use super::caps::{self, Cap};
 use crate::{
     devices::{
         cards::Family,
-        ledger::Holder,
+        holder::Holder,
         vendors::{QuotaResource, Unit, Vendors},
     },
     index::decode,

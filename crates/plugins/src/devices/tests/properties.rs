@@ -1,6 +1,6 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use berth_model::Labels;
+use berth_model::{Key, Kind, Labels};
 use fastrand::Rng;
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::{
     gpushare::{share, shared_node},
     running, sidecar,
 };
-use crate::testing::{Manifest, World, pod};
+use crate::testing::{Manifest, World, node, pod};
 
 fn random_pod(rng: &mut Rng, name: &str) -> Manifest {
     if rng.u8(..4) == 0 {
@@ -116,4 +116,29 @@ fn no_card_is_overbooked_and_a_ledger_rebuilt_from_annotations_judges_as_the_liv
         }
     }
     assert!(placed > 300 && refused > 200, "too easy or too hard: {placed} placed, {refused} refused");
+}
+
+#[test]
+fn a_node_without_shared_cards_is_judged_as_after_a_restart_whichever_pods_come_and_go() {
+    let nodes = ["n0", "n1", "n2"].map(|name| node(name).resource("nvidia.com/gpu", "2"));
+    let (mut world, mut rng) = (World::new(nodes.clone()), Rng::with_seed(1));
+    let (mut residents, mut outcomes) = (BTreeMap::new(), BTreeSet::new());
+    for step in 0..200 {
+        let name = format!("p{}", rng.u8(..6));
+        let resident = running(pod(&name).namespace("kube-system"), &format!("n{}", rng.u8(..3)));
+        if residents.remove(&name).is_some() {
+            world.planner.delete(Kind::POD, &Key::new("kube-system", name), world.now);
+        } else {
+            let component = if rng.bool() { "hami-device-plugin" } else { "other" };
+            let resident = resident.label("app.kubernetes.io/component", component);
+            world.apply(resident.clone());
+            residents.insert(name, resident);
+        }
+        let mut rebuilt = World::new(residents.values().cloned().chain(nodes.clone()));
+        let [live, restarted] =
+            [&mut world, &mut rebuilt].map(|world| world.feasible(pod("a").resource("nvidia.com/gpu", "1")));
+        assert_eq!(live, restarted, "step {step}");
+        outcomes.insert(live);
+    }
+    assert!(outcomes.len() > 4, "the plugins' pods make no difference: {outcomes:?}");
 }

@@ -1,8 +1,10 @@
 use std::{fs, path::Path};
 
+use berth_model::Object;
+
 use crate::{
     devices::vendors::{HandoverKind, NAMES, VENDORS, Vendors, unserved::ROWS},
-    testing::{World, node, pod},
+    testing::{Manifest, World, node, pod},
 };
 
 #[test]
@@ -23,6 +25,17 @@ fn every_row_refuses_its_resources_by_name() {
         }
         assert!(row.registered.is_some() || !row.shared.is_empty(), "{} refuses nothing", row.domain);
     }
+}
+
+/// The ledger counts on this, and asks no vendor about such a node.
+#[test]
+fn no_vendor_finds_cards_on_a_node_without_annotations_and_extended_resources() {
+    let cards_on = |node: Manifest| {
+        let Object::Node(node) = node.decode() else { panic!("not a node") };
+        Vendors::default().iter().flat_map(|vendor| vendor.cards(&node)).count()
+    };
+    assert_eq!(cards_on(node("n1").label("gpu", "on").label("gpushare", "true")), 0);
+    assert_eq!(cards_on(super::gpushare::shared_node("n1", 2)), 1);
 }
 
 /// Each line outside `vendors/` and the tests that contains one of `names`.

@@ -160,7 +160,7 @@ impl Lock {
                 is_accounted_for |= pod.has_kubelet_verdict();
                 pod.phase != Phase::Pending || !pod.takes_annotations(0)
             }
-            Some(Some(pod)) if pod.node.is_some() || pod.is_finished() || pod.deletion.is_some() => true,
+            Some(Some(pod)) if pod.node.is_some() || !pod.is_active() => true,
             Some(Some(pod)) if cluster.serves(pod) => {
                 let is_given_up = cluster.placement(&pod.key).is_none_or(|booking| booking.node != id);
                 // This process keeps a booking for as long as its own Binding can land, so that needs no fence.
