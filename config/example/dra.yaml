@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: List
 items:
-  - {apiVersion: v1, kind: Node, metadata: {name: dgx-1}, status: &status {allocatable: {cpu: 64, memory: 512Gi}}}
+  - {apiVersion: v1, kind: Node, metadata: {name: dgx-1}, status: &status {allocatable: {cpu: 64, memory: 512Gi, pods: 110}}}
   - {apiVersion: v1, kind: Node, metadata: {name: dgx-2}, status: *status}
   - apiVersion: resource.k8s.io/v1
     kind: ResourceSlice

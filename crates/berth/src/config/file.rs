@@ -82,7 +82,7 @@ impl File {
         if [&client.content_type, &client.accept_content_types].iter().any(|media| media.contains("protobuf"))
         {
             ignored
-                .push(Fault::new("content types are ignored: requests use JSON").under("clientConnection"));
+                .push(Fault::new("content types are ignored: Berth reads pods and nodes as protobuf, and uses JSON otherwise").under("clientConnection"));
         }
         let mut names = Vec::new();
         for (position, profile) in file.profiles.iter_mut().enumerate() {

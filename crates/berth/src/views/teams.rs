@@ -28,9 +28,9 @@ impl Serialize for Team {
             max: Amounts<'a>,
             used: Amounts<'a>,
             borrowed: Amounts<'a>,
-            waiting_pods: usize,
+            pending_pods: usize,
         }
-        let Self(TeamUsage { name, parent, weight, amounts, waiting_pods, .. }) = self;
+        let Self(TeamUsage { name, parent, weight, amounts, pending_pods, .. }) = self;
         let column = |figure: fn(&TeamAmount) -> Option<&Figure>| {
             amounts
                 .iter()
@@ -39,7 +39,7 @@ impl Serialize for Team {
         };
         let (guarantee, max) = (column(|it| it.guarantee.as_ref()), column(|it| it.max.as_ref()));
         let (used, borrowed) = (column(|it| Some(&it.used)), column(|it| it.borrowed.as_ref()));
-        Json { name, parent, weight: *weight, guarantee, max, used, borrowed, waiting_pods: *waiting_pods }
+        Json { name, parent, weight: *weight, guarantee, max, used, borrowed, pending_pods: *pending_pods }
             .serialize(serializer)
     }
 }
@@ -55,9 +55,9 @@ impl Team {
         teams.iter().find(|team| team.0.name == name)
     }
 
-    /// Such as `Team lab uses 9 cards (guarantee 8, 1 borrowed, max 24), and has 3 pods waiting`.
+    /// Such as `Team lab uses 9 cards (guarantee 8, 1 borrowed, max 24), and has 3 pods pending`.
     pub(crate) fn sentence(&self) -> String {
-        let Self(TeamUsage { name, amounts, waiting_pods, .. }) = self;
+        let Self(TeamUsage { name, amounts, pending_pods, .. }) = self;
         let amount = |TeamAmount { name, guarantee, max, used, borrowed }: &TeamAmount| {
             let notes = [
                 guarantee.as_ref().map(|it| format!("guarantee {}", it.text)),
@@ -69,7 +69,7 @@ impl Team {
             format!("{} {name}{}", used.text, if notes.is_empty() { notes } else { format!(" ({notes})") })
         };
         let amounts = amounts.iter().map(amount).collect::<Vec<_>>().join(", ");
-        format!("Team {name} uses {amounts}, and has {} waiting", counted(*waiting_pods, "pod"))
+        format!("Team {name} uses {amounts}, and has {} pending", counted(*pending_pods, "pod"))
     }
 }
 
@@ -79,10 +79,10 @@ pub(crate) fn table(printer: &mut Printer, teams: &[Team]) -> io::Result<()> {
         return Ok(());
     }
     let mut rows =
-        vec![["TEAM", "RESOURCE", "GUARANTEE", "MAX", "USED", "BORROWED", "WAITING"].map(String::from)];
-    for Team(TeamUsage { name, depth, amounts, waiting_pods, .. }) in teams.iter().take(MOST_SHOWN) {
+        vec![["TEAM", "RESOURCE", "GUARANTEE", "MAX", "USED", "BORROWED", "PENDING"].map(String::from)];
+    for Team(TeamUsage { name, depth, amounts, pending_pods, .. }) in teams.iter().take(MOST_SHOWN) {
         let mut first =
-            Some((clipped(&format!("{}{name}", "  ".repeat(*depth)), 16), waiting_pods.to_string()));
+            Some((clipped(&format!("{}{name}", "  ".repeat(*depth)), 16), pending_pods.to_string()));
         for TeamAmount { name, guarantee, max, used, borrowed } in amounts {
             let (team, waiting) = first.take().unwrap_or_default();
             let [guarantee, max, borrowed] =

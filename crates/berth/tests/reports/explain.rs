@@ -140,6 +140,6 @@ fn a_member_that_would_fit_alone_is_told_only_of_its_gang() {
     let labels = json!({"pod-group.scheduling.sigs.k8s.io/name": "job", "pod-group.scheduling.sigs.k8s.io/min-available": "2"});
     let member = |name| with(pod(name, 9000), "metadata", json!({"labels": labels}));
     let text = berth("explain --from - a", &[node("n1"), member("a"), member("b")]);
-    assert_says(&text, &["gang job does not fit as a whole", "2 exist and 1 fit", "minimum to 1"]);
+    assert_says(&text, &["gang job does not fit as a whole", "2 exist and 1 fits", "minimum to 1"]);
     assert!(!text.contains("Best nodes") && !text.contains("Nearest nodes"), "{text}");
 }

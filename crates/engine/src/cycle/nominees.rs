@@ -5,7 +5,7 @@ use crate::{
     cluster::Placement,
     framework::{Candidates, ClusterEvents, Reason},
     nodes::{NodeId, NodeSet},
-    state::{State, Trial},
+    state::{Nomination, State, Trial},
 };
 
 /// How many nodes with nominated pods one cycle checks, if it has found another node by then. Each check adds the
@@ -51,16 +51,26 @@ impl Cycle<'_> {
             return;
         }
         let mut kept: NodeSet = nominees.iter().map(|nominee| nominee.node).collect();
-        let holds = nominees.iter().filter(|nominee| state.held_on(&nominee.pod.key).is_some());
-        let held: NodeSet = holds.map(|hold| hold.node).collect();
+        let nodes_of = |has_purpose: fn(&Nomination) -> bool| -> NodeSet {
+            let is_one = |it: &&Placement| state.nominations.get(&it.pod.key).is_some_and(has_purpose);
+            nominees.iter().filter(is_one).map(|nominee| nominee.node).collect()
+        };
+        let purposes = [
+            (nodes_of(Nomination::is_hold), "node(s) had their room held for a pod that has waited longer"),
+            (
+                nodes_of(Nomination::is_for_replacement),
+                "node(s) had their room kept for a pod that is being moved",
+            ),
+            (kept.clone(), "node(s) had their room kept for a preempting pod"),
+        ];
         let mut trial = Trial::new(state);
         nominees.into_iter().for_each(|nominee| trial.add(nominee));
         kept.remove_all(&self.passing(&trial, kept.clone()));
-        let reason = |summary| move |_: &_| Reason::new(summary).retry_on(ClusterEvents::POD_REMOVED);
-        candidates
-            .reject(kept.and(&held), reason("node(s) had their room held for a pod that has waited longer"));
-        kept.remove_all(&held);
-        candidates.reject(kept, reason("node(s) had their room kept for a preempting pod"));
+        for (nodes, summary) in purposes {
+            candidates
+                .reject(kept.and(&nodes), |_| Reason::new(summary).retry_on(ClusterEvents::POD_REMOVED));
+            kept.remove_all(&nodes);
+        }
     }
 
     /// Narrows `nodes` to those without nominated pods, and a sample of the others on which the pod fits beside them.

@@ -42,10 +42,17 @@ pub(super) fn gang_refusal(
     let (exist, fit) = (waiting.len() + booked.len(), shortfall.fit + booked.len());
     let (all, mut headline) = (state.cluster.nodes().clone(), Headline::default());
     let trouble = if !gang.is_complete() { "waits for more members" } else { "does not fit as a whole" };
-    let mut sentences = vec![format!("The gang needs {minimum} members; {exist} exist and {fit} fit")];
+    let mut sentences = vec![format!(
+        "The gang needs {minimum} members; {} and {}",
+        with_verb(exist, "exist"),
+        with_verb(fit, "fit")
+    )];
     match (&gang.short_role, shortfall.domain) {
         (Some((role, least, exist)), _) => {
-            sentences = vec![format!("The gang needs {least} of the role {role}, and {exist} exist")];
+            sentences = vec![format!(
+                "The gang needs {least} of the role {role}, and {}",
+                with_verb(*exist, "exist")
+            )];
         }
         (None, Some(domain)) if gang.is_complete() => {
             sentences[0] += &format!(" in its best domain, {domain}")
@@ -111,12 +118,20 @@ pub(super) fn missing_members(state: &State, pod: &Pod) -> Option<Reason> {
     }
     (1..minimum).contains(&placed).then(|| {
         let (exist, are) = (placed + waiting, if placed == 1 { "is" } else { "are" });
-        let mut reason = Reason::new(format!("gang {} has started and is not whole", gang.name))
-            .detail(format!("The gang needs {minimum} members; {exist} exist and {placed} {are} placed"));
+        let mut reason =
+            Reason::new(format!("gang {} has started and is not whole", gang.name)).detail(format!(
+                "The gang needs {minimum} members; {} and {placed} {are} placed",
+                with_verb(exist, "exist")
+            ));
         reason.fingerprint =
             format!("{} {}", coarse(minimum - placed), coarse(minimum.saturating_sub(exist)));
         reason
     })
+}
+
+/// Such as `1 fits` or `2 fit`.
+fn with_verb(count: usize, verb: &str) -> String {
+    format!("{count} {verb}{}", if count == 1 { "s" } else { "" })
 }
 
 /// A count of missing members, for a fingerprint. A change of it has the other members' messages rewritten at once.

@@ -139,10 +139,10 @@ pub(crate) fn statement<'a>(
                     continue;
                 };
                 has_names = true;
-                match rest.strip_prefix("were ") {
-                    Some(rest) if count == 1 => format!("{names} was {rest}").into(),
-                    _ => format!("{names} {rest}").into(),
-                }
+                let singular = [("were ", "was "), ("had their ", "had its ")]
+                    .into_iter()
+                    .find_map(|(plural, singular)| Some(format!("{singular}{}", rest.strip_prefix(plural)?)));
+                format!("{names} {}", singular.as_deref().filter(|_| count == 1).unwrap_or(rest)).into()
             }
         };
         if !clauses.contains(&clause) {

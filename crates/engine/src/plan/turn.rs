@@ -3,17 +3,24 @@
 use std::sync::Arc;
 
 use berth_model::Pod;
+use jiff::Timestamp;
 
-use super::{group::Group, refusal::Refusal};
+use super::{group::Group, make_room::Victim, refusal::Refusal};
 use crate::{
+    cycle::Cycle,
     framework::{ClusterEvents, RetryHint},
-    state::State,
+    state::{State, Trial},
     teams::{TeamId, TeamView},
 };
 
+/// How many nodes are tried as if they were empty. The sentence is left out if the pod fits on none of them.
+const MOST_EMPTIED: usize = 3;
+
 /// Adds what the pods' team means for their refusal.
-pub(super) fn add_team(state: &State, group: &Group, refusal: &mut Refusal) {
-    if let Some(remark) = turn_remark(state, group, refusal) {
+pub(super) fn add_team(state: &mut State, group: &Group, refusal: &mut Refusal, now: Timestamp) {
+    if let Some(remark) = turn_remark(state, group, refusal)
+        && may_get_room(state, group, refusal, now)
+    {
         refusal.headline =
             std::mem::take(&mut refusal.headline).with_text(|text| format!("{text}. {remark}"));
     }
@@ -24,19 +31,32 @@ pub(super) fn add_team(state: &State, group: &Group, refusal: &mut Refusal) {
     }
 }
 
+/// Whether a lone pod would fit on one of its nearest nodes, once that is empty. Otherwise its turn would never come.
+fn may_get_room(state: &mut State, group: &Group, refusal: &Refusal, now: Timestamp) -> bool {
+    let (Group::Pod(pod), Some(nearest)) = (group, refusal.headline.misses.first()) else { return true };
+    let cycle = Cycle { respects_nominations: false, ..Cycle::start(state, pod, now) };
+    refusal.preemptable_nodes(&nearest.nodes).iter().take(MOST_EMPTIED).any(|node| {
+        let (others, mut trial) = (Victim::all_on(state, node, |_| true), Trial::new(state));
+        others.iter().for_each(|other| trial.remove(&other.pod().key));
+        cycle.fits(&mut trial, node)
+    })
+}
+
 /// A sentence for a refusal that other pods' leaving could end. It names no other team and no other pod.
 fn turn_remark(state: &State, group: &Group, refusal: &Refusal) -> Option<String> {
     let teams = state.teams().filter(|teams| teams.accounts.len() > 1)?;
     let pods = group.pods().get(..group.needed())?;
-    let mut nearest = refusal.headline.misses.first()?.reasons.iter();
+    let nearest = refusal.headline.misses.first()?;
     if !refusal.lacks_room()
-        || !nearest.all(|reason| reason.is_shortage && reason.may_end_by_departure())
+        || !nearest.reasons.iter().all(|reason| reason.is_shortage && reason.may_end_by_departure())
         || !teams.covers(pods).is_empty()
     {
         return None;
     }
     let team = teams.team_of_all(pods)?;
-    let (name, choices) = (&teams.account(team).team.name, teams.choices(pods));
+    let (name, mut choices) = (&teams.account(team).team.name, teams.choices(pods));
+    // What a pod needs depends on the model, and figures are those of the nearest nodes.
+    choices.sort_by_key(|it| it.nodes.is_some_and(|nodes| nodes.and(&nearest.nodes).is_empty()));
     let excesses = teams.path(team).flat_map(|team| choices.iter().map(move |choice| (team, choice)));
     let excess =
         excesses.filter_map(|(team, it)| teams.check_guarantee(team, pods, &it.charges).err()?).next();

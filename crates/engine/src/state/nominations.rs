@@ -51,7 +51,7 @@ impl Nomination {
         self.purpose == Purpose::Hold
     }
 
-    pub(super) fn is_for_replacement(&self) -> bool {
+    pub(crate) fn is_for_replacement(&self) -> bool {
         matches!(self.purpose, Purpose::Replacement(_))
     }
 

@@ -19,7 +19,7 @@ pub struct TeamUsage {
     /// Cards, and then each other unit that its guarantee or max names.
     pub amounts: Vec<TeamAmount>,
     /// The pods that Berth serves and that have no node yet. Like the amounts, it includes the teams below.
-    pub waiting_pods: usize,
+    pub pending_pods: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +64,7 @@ pub(crate) fn team_usage(state: &State) -> Vec<TeamUsage> {
             depth: names.len().saturating_sub(1),
             weight: account.team.weight,
             amounts: amounts(account, guaranteed.contains(&TeamId(id))),
-            waiting_pods: waiting[id],
+            pending_pods: waiting[id],
         };
         names.reverse();
         rows.insert((names.is_empty(), names), usage);

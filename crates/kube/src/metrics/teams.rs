@@ -17,7 +17,7 @@ const QUEUE: [Gauge; 1] =
 
 pub(super) fn write(planner: &Planner, gauges: &mut Gauges) {
     for team in planner.team_usage() {
-        gauges.add(&QUEUE, [team.name.clone()], [team.waiting_pods as f64]);
+        gauges.add(&QUEUE, [team.name.clone()], [team.pending_pods as f64]);
         for TeamAmount { name, guarantee, max, used, borrowed } in team.amounts {
             let value = |figure: Option<Figure>| figure.map_or(Gauges::ABSENT, |it| it.value);
             gauges.add(

@@ -113,7 +113,7 @@ fn gated_terminating_and_foreign_pods_do_not_make_a_gang_complete() {
         member("b", 2).on("n1").status("phase", "Failed"),
     ] {
         let message = placements([node("n1"), member("a", 2), other.clone()]).unwrap_err();
-        assert!(message.contains("1 exist and 1 fit"), "{other:?}: {message}");
+        assert!(message.contains("1 exists and 1 fits"), "{other:?}: {message}");
     }
 }
 
@@ -168,7 +168,7 @@ fn a_missing_or_invalid_minimum_is_named() {
 #[test]
 fn explain_gives_the_gangs_refusal_beside_each_nodes_own_verdict() {
     let explanation = World::new([node("n1"), member("a", 2)]).explain(member("a", 2));
-    assert!(explanation.refusal.unwrap().to_string().contains("1 exist and 1 fit"));
+    assert!(explanation.refusal.unwrap().to_string().contains("1 exists and 1 fits"));
     assert!(explanation.nodes[0].result.is_ok());
 }
 

@@ -1,4 +1,5 @@
 use berth_engine::{Decision, EvictionCause, Plan, Preemption};
+use berth_model::{Key, Kind};
 use serde_json::{Value, json};
 
 use super::objects::{ELASTIC_QUOTA, QUEUE};
@@ -145,6 +146,34 @@ fn reclaiming_takes_from_the_team_that_is_furthest_over_and_ignores_priority() {
     let refusal = world.refusal(cards("a/three", 3));
     let turn = "It waits its turn for room that is freed: team a is guaranteed 2 cards and uses 0, which leaves no room for 3 more";
     assert!(refusal.contains(turn), "{refusal}");
+}
+
+#[test]
+fn a_pod_waits_its_turn_only_if_room_can_be_freed_and_its_need_is_that_on_the_nearest_model() {
+    let teams = json!([{"name": "a", "guarantee": {"cards": 0}}]);
+    let small = shared("small", "T4", 1, 16_000).label("pool", "small");
+    let mut world = world(teams, [shared("large", "A100", 1, 40_000), small]);
+    let in_pool = |pod: Manifest| pod.spec("nodeSelector", json!({"pool": "small"}));
+    world.place(in_pool(slice("a/first", 12_000)));
+    let refusal = world.refusal(in_pool(slice("a/second", 8000)));
+    assert!(refusal.contains("It waits its turn") && refusal.contains("no room for 0.5 more"), "{refusal}");
+
+    let container = |name| json!({"name": name, "resources": {"limits": {"nvidia.com/gpu": 1, "nvidia.com/gpumem": 9000}}});
+    world.planner.delete(Kind::POD, &Key::new("a", "first"), world.now);
+    let too_large =
+        in_pool(pod("pair").namespace("a")).spec("containers", ["x", "y"].map(container).to_vec());
+    let refusal = world.refusal(too_large);
+    assert!(refusal.contains("containers together") && !refusal.contains("its turn"), "{refusal}");
+}
+
+#[test]
+fn a_gang_at_its_teams_max_displaces_nobody_until_all_its_members_exist() {
+    let running = ["a/1", "a/2", "a/3"].map(|key| cards(key, 1).on("n1"));
+    let mut world =
+        world(json!([{"name": "a", "max": {"cards": 3}}]), [whole("n1", 8)].into_iter().chain(running));
+    let gang = ["a/x", "a/y", "a/z"].map(|key| member(cards(key, 1).spec("priority", 1), "job", 3));
+    assert_eq!(victims(&mut world, &gang[..2]), [""; 0]);
+    assert_eq!(victims(&mut world, &gang), ["a/1", "a/2", "a/3"]);
 }
 
 #[test]

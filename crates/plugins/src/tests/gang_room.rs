@@ -168,7 +168,7 @@ fn upstreams_and_volcanos_groups_give_the_minimum_and_their_other_hard_rules_are
             upstream,
             in_upstream,
             json!({"schedulingPolicy": gang(2), "schedulingConstraints": in_one_rack}),
-            "1 fit in its best",
+            "1 fits in its best",
         ),
         (
             upstream,

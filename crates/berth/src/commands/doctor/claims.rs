@@ -54,5 +54,5 @@ pub(super) fn check(Context { loaded, storage, .. }: &mut Context, findings: &mu
             "Cure those above, and run doctor again",
         );
     }
-    check.otherwise("Every claim is bound, or can be");
+    check.otherwise("Every volume claim is bound, or can be");
 }

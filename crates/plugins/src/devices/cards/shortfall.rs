@@ -116,6 +116,7 @@ impl Shortfall {
             Memory::WHOLE => "all the memory".into(),
             Memory::Percent(percent) => format!("{percent}% of the memory"),
         };
+        let noun = if count == 1 { "card" } else { "cards" };
         let cards = if count == 1 { "one card".into() } else { format!("each of {count} cards") };
         let (summary, detail) = match lack {
             Lack::Registration if let Some(count) = &request.shared_count => (
@@ -162,9 +163,9 @@ impl Shortfall {
                 "didn't have cards in the requested mode".into(),
                 format!("The pod needs the mode {}", listing(&selector.modes, [""; 0])),
             ),
-            Lack::Health => ("had unhealthy cards".into(), format!("The pod needs {count} healthy")),
+            Lack::Health => ("had unhealthy cards".into(), format!("The pod needs {count} healthy {noun}")),
             Lack::NotCordoned => {
-                ("had cordoned or excluded cards".into(), format!("The pod needs {count} in service"))
+                ("had cordoned or excluded cards".into(), format!("The pod needs {count} {noun} in service"))
             }
             Lack::Memory => (
                 "had insufficient card memory".into(),
@@ -182,11 +183,11 @@ impl Shortfall {
                 ("had no free card slot".into(), format!("The pod needs a slot on {cards}; all are taken"))
             }
             Lack::Idle => {
-                ("had no idle card".into(), format!("The pod needs {count} that no other pod uses"))
+                ("had no idle card".into(), format!("The pod needs {count} {noun} that no other pod uses"))
             }
             Lack::Numa => (
                 "had too few cards on one NUMA node".into(),
-                format!("The pod needs {count} together; the most that fit is {most}"),
+                format!("The pod needs {count} {noun} together; the most that fit is {most}"),
             ),
             Lack::Pairs => (
                 "had too few free modules".into(),

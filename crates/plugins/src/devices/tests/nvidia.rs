@@ -163,7 +163,7 @@ fn annotations_choose_by_model_id_numa_and_mode() {
     let mut world = World::new([gpu_node("n1", inventory)]);
     world.refuses(
         cards("a", 3).annotation("nvidia.com/numa-bind", "true"),
-        "needs 3 together; the most that fit is 2",
+        "needs 3 cards together; the most that fit is 2",
     );
     world.refuses(cards("a", 1).annotation("nvidia.com/vgpu-mode", "mps"), "The pod needs the mode mps");
 }

@@ -107,7 +107,7 @@ fn teams(teams: &[Team]) -> Markup {
     let value = |it: &Option<Figure>| it.as_ref().map_or(0.0, |it| it.value);
     let cards = teams.iter().filter_map(|team| team.0.amounts.first());
     let most = cards.map(|it| it.used.value.max(value(&it.guarantee))).fold(0.0, f64::max);
-    let row = |TeamUsage { name, depth, waiting_pods, .. }: &TeamUsage, is_cards: bool, it: &TeamAmount| {
+    let row = |TeamUsage { name, depth, pending_pods, .. }: &TeamUsage, is_cards: bool, it: &TeamAmount| {
         let (used, borrowed) = (it.used.value, value(&it.borrowed));
         let parts =
             [("booked", used - borrowed), ("borrowed", borrowed), ("free", value(&it.guarantee) - used)];
@@ -119,7 +119,7 @@ fn teams(teams: &[Team]) -> Markup {
             @for figure in figures {
                 td.dim[figure.is_none_or(|it| it.value == 0.0)] { (figure.map_or("-", |it| &it.text)) }
             }
-            td { @if is_cards { (waiting_pods) } }
+            td { @if is_cards { (pending_pods) } }
         }
     };
     let rows = teams
@@ -127,7 +127,7 @@ fn teams(teams: &[Team]) -> Markup {
         .flat_map(|Team(team)| team.amounts.iter().enumerate().map(move |(at, it)| row(team, at == 0, it)));
     html! {
         section.panel #teams {
-            (table("Team", &["Guarantee", "Max", "Used", "Borrowed", "Waiting pods"], rows))
+            (table("Team", &["Guarantee", "Max", "Used", "Borrowed", "Pending pods"], rows))
             p.note {
                 "Cards: " i.key.booked {} "used within the guarantee, " i.key.borrowed {} "borrowed, "
                 i.key.free {} "guaranteed and not used."
