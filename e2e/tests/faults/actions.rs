@@ -67,12 +67,13 @@ impl World {
     }
 
     fn random_requests(&mut self) -> Shape {
-        if self.plan.fragments_nodes {
+        let shape = if self.plan.fragments_nodes {
             let cpus = if self.plan.names.is_multiple_of(5) { NODE_CPUS } else { 1 };
-            return Shape { cpus, ..Shape::random(&mut self.rng, Hardware::Plain, false) };
-        }
-        let hardware = self.machines[self.rng.usize(..self.machines.len())].hardware;
-        let shape = Shape::random(&mut self.rng, hardware, self.plan.has_priorities);
+            Shape { cpus, ..Shape::random(&mut self.rng, Hardware::Plain, false) }
+        } else {
+            let hardware = self.machines[self.rng.usize(..self.machines.len())].hardware;
+            Shape::random(&mut self.rng, hardware, self.plan.has_priorities)
+        };
         if self.plan.has_claims { shape.with_claims(&mut self.rng) } else { shape }
     }
 

@@ -25,6 +25,16 @@ use world::{Counts, World};
 
 const SEEDS: Range<u64> = 0..1400;
 
+/// Later seeds that reach a case which none of those does.
+const RARE_SEEDS: [u64; 6] = [
+    1693,  // The first choice of victim is a covered pod of the newcomer's own team.
+    11020, // A gang's first member takes a MIG instance, whose geometry rules out the others.
+    11075, // A claim is freed, and a covered pod need no longer be the victim.
+    45433, // A member's Binding fails while pods are being evicted for another.
+    57081, // A move takes a team below its guarantee.
+    57251, // A claim is still reserved for an earlier pod of the same name.
+];
+
 fn chosen_seeds() -> Option<Range<u64>> {
     berth_e2e::seeds_in("BERTH_FAULT_SEEDS")
 }
@@ -72,6 +82,11 @@ fn every_invariant_holds_under_every_fault() {
             assert!(totals.get(what).is_some_and(|&count| count >= 10), "{what} hardly ever happened");
         }
     }
+}
+
+#[test]
+fn no_rare_case_breaks_an_invariant() {
+    assert_eq!(run(RARE_SEEDS.into_iter(), false).1, [""; 0]);
 }
 
 #[test]

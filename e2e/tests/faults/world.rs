@@ -1,10 +1,6 @@
 //! One run: a simulated clock, a seeded generator, and a queue of scheduled callbacks.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    ops::RangeInclusive,
-};
+use std::{collections::BTreeMap, fmt, ops::RangeInclusive};
 
 use berth_model::Text;
 use fastrand::Rng;
@@ -62,8 +58,8 @@ pub(crate) struct World {
     pub(crate) shapes: BTreeMap<Text, Shape>,
     /// How each bound pod got to its node, by UID.
     pub(crate) origins: BTreeMap<Text, Origin>,
-    /// Pairs of ReplicaSets: a pod of the first was evicted for one of the second.
-    pub(crate) evicted_for: BTreeSet<(u32, u32)>,
+    /// For pairs of ReplicaSets, how many pods of the first were evicted for one of the second.
+    pub(crate) evicted_for: BTreeMap<(u32, u32), usize>,
     /// When each team was last seen over its guarantee.
     pub(crate) borrowed_at: BTreeMap<usize, Timestamp>,
     pub(crate) process: Option<Process>,
@@ -94,7 +90,7 @@ impl World {
             server: Server::default(),
             shapes: BTreeMap::new(),
             origins: BTreeMap::new(),
-            evicted_for: BTreeSet::new(),
+            evicted_for: BTreeMap::new(),
             borrowed_at: BTreeMap::new(),
             process: None,
             processes_started: 0,

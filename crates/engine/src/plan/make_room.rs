@@ -56,7 +56,7 @@ pub(crate) struct Victim {
     pub(super) gang: Option<Key>,
     /// Whether its gang would be below its minimum without it and the members after it.
     pub(super) breaks_gang: bool,
-    /// Whether a guarantee would cover it once the pods after it are gone.
+    /// Whether a guarantee would cover it once the pods after it are gone, or would take its room straight back.
     pub(super) breaks_guarantee: bool,
     /// How far its team is over its guarantee, if the newcomers may take back what it borrows. Otherwise 0.
     pub(super) borrowed: u64,

@@ -117,8 +117,11 @@ impl State {
         let new_room = new.as_ref().map(room);
         let old = self.nominations.set(key, new, &self.cluster);
         if old.is_some() || new_room.is_some() {
-            let [old, new] =
-                [old.as_ref(), self.nominations.get(key)].map(|it| it.and_then(Nomination::evictions));
+            // A moved pod is replaced, so it is not lost to its team.
+            let [old, new] = [old.as_ref(), self.nominations.get(key)].map(|it| match it? {
+                Nomination { purpose: Purpose::Move, .. } => Some(&[][..]),
+                nomination => nomination.evictions(),
+            });
             self.tell_ledger(|ledger, sources| ledger.nominate(sources, key, old, new));
         }
         if old.is_some_and(|old| Some(room(&old)) != new_room) {

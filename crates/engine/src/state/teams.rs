@@ -47,12 +47,16 @@ impl State {
     pub(crate) fn keeps_out(&self, nomination: &Nomination, other: &Arc<Pod>) -> bool {
         let by_guarantee = self.teams().and_then(|teams| {
             let (own, theirs) = (teams.team_of(&nomination.pod), teams.team_of(other));
-            // Room that was taken back for a guarantee is not for the team's pods that it does not cover.
             if own == theirs {
-                let is_reclaimed = nomination.evictions().is_some() && self.may_reclaim(&nomination.pod);
+                let is_reclaim = |it: &Nomination| it.evictions().is_some() && self.may_reclaim(&it.pod);
+                // Room that was taken back is not lost to a hold, through which a victim's replacement could get it.
+                if nomination.is_hold() {
+                    return self.nominations.get(&other.key).is_some_and(is_reclaim).then_some(false);
+                }
+                // Nor is it for the team's pods that the guarantee does not cover.
                 let is_mate = nomination.pod.key == other.key
                     || self.cluster.in_same_gang(&nomination.pod.key, &other.key);
-                return (is_reclaimed && !is_mate && !self.may_reclaim(other)).then_some(true);
+                return (is_reclaim(nomination) && !is_mate && !self.may_reclaim(other)).then_some(true);
             } else if [own, theirs].iter().all(|&team| !teams.account(team).has_guarantee) {
                 return None;
             }

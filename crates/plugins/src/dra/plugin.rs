@@ -159,12 +159,11 @@ impl Plugin for DynamicResources {
 
     fn nodes_affected_by(&self, cluster: &Cluster, kind: Kind, key: &Key, nodes: &mut NodeSet) {
         match kind {
-            CLAIM => {
-                let users = self.claims.get(key).into_iter().flat_map(|entry| &entry.users);
-                let placed = users
-                    .filter_map(|it| cluster.placement(&Key::new(key.namespace.clone(), it.name.clone())));
-                placed.for_each(|placement| nodes.insert(placement.node));
-            }
+            CLAIM => self
+                .pods_of(key)
+                .iter()
+                .filter_map(|pod| cluster.placement(pod))
+                .for_each(|it| nodes.insert(it.node)),
             SLICE => self.inventory.pool_of(&key.name).iter().for_each(|pool| nodes.add_all(&pool.nodes)),
             _ => {}
         }

@@ -177,7 +177,7 @@ impl DynamicResources {
     }
 
     /// The pods that use or have reserved a claim, by name. If there are none, a key with only the namespace.
-    fn pods_of(&self, claim: &Key) -> Vec<Key> {
+    pub(super) fn pods_of(&self, claim: &Key) -> Vec<Key> {
         let entry = self.claims.get(claim);
         let users = entry.iter().flat_map(|entry| &entry.users).map(|user| &user.name);
         let consumers = self.claims.claim(claim).into_iter().flat_map(|it| &it.consumers).map(|it| &it.name);

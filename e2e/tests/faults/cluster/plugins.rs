@@ -107,8 +107,8 @@ impl World {
         // Without a lock, a later process may not know that a pod was lost.
         let may_be_unknown = !has_lock
             && (kubelet.has_ambiguous_pods || self.origins[&caller.uid].process < self.processes_started);
-        // An unbound victim may be a new pod of the lost pod's name, which the old lock names too.
-        let is_early = victim.node.is_some()
+        // Any other victim has been admitted already, or is a new pod of the lost pod's name, which the old lock names too.
+        let is_early = kubelet.queue.iter().any(|pod| pod.uid == victim.uid)
             && kubelet.lost.get(&caller.uid).is_some_and(|lost| self.now < lost + CLOSED_FOR);
         if is_early && !may_be_unknown && !self.plan.faults.contains(&Fault::ClockSetBack) {
             self.violate(

@@ -43,6 +43,7 @@ impl World {
     }
 
     pub(crate) fn check_turns(&mut self, Eviction { victim, beneficiary, cause, .. }: Eviction) {
+        self.log(|| format!("{} was evicted for {beneficiary:?}: {cause:?}", victim.uid));
         self.check_guarantee(&victim, beneficiary.as_ref());
         if cause == EvictionCause::Guarantee {
             self.count("reclaimed");
@@ -53,8 +54,10 @@ impl World {
             self.shapes[&victim.uid].owner.zip(newcomer.and_then(|shape| shape.owner))
             && loser != winner
         {
-            self.evicted_for.insert((loser, winner));
-            if self.evicted_for.contains(&(winner, loser)) {
+            *self.evicted_for.entry((loser, winner)).or_default() += 1;
+            // One return is fair between teams, since either may have begun or ceased to borrow meanwhile.
+            let allowed = usize::from(self.plan.has_teams);
+            if [(loser, winner), (winner, loser)].iter().all(|it| self.evicted_for.get(it) > Some(&allowed)) {
                 self.violate(
                     Invariant::NoEvictionCycle,
                     format!("rs{winner} and rs{loser} have evicted each other"),

@@ -93,18 +93,21 @@ impl FaultPlan {
     pub(crate) fn new(seed: u64, rng: &mut Rng, bug: Option<Bug>) -> Self {
         let some = Fault::ALL.into_iter().filter(|_| rng.bool()).collect();
         let fragments_nodes = bug.is_none() && seed.is_multiple_of(12);
+        let has_all = bug.is_none() && seed % 7 == 6;
         Self {
             faults: bug.map_or(some, |bug| bug.exposed_by().to_vec()),
             intensity: if bug.is_some() { 3 } else { rng.u32(1..=3) },
             actions_left: rng.u32(12..36),
-            has_priorities: rng.bool(),
-            has_gangs: rng.u8(..3) == 0,
-            has_claims: bug
-                .map_or(seed % 3 == 2, |bug| matches!(bug, Bug::RivalIsUnseen | Bug::FinalizerIsLost)),
-            has_teams: bug
-                .map_or(seed % 5 < 2, |bug| matches!(bug, Bug::TeamIsUnnoticed | Bug::GuaranteeIsUnseen)),
+            has_priorities: rng.bool() || has_all,
+            has_gangs: rng.u8(..3) == 0 || has_all,
+            has_claims: bug.map_or(seed % 3 == 2 || has_all, |bug| {
+                matches!(bug, Bug::RivalIsUnseen | Bug::FinalizerIsLost)
+            }),
+            has_teams: bug.map_or(seed % 5 < 2 || has_all, |bug| {
+                matches!(bug, Bug::TeamIsUnnoticed | Bug::GuaranteeIsUnseen)
+            }),
             holds_room: rng.u8(..4) == 0,
-            moves_pods: rng.u8(..3) == 0 || fragments_nodes,
+            moves_pods: rng.u8(..3) == 0 || fragments_nodes || has_all,
             fragments_nodes,
             names: 0,
         }

@@ -109,9 +109,7 @@ impl Shape {
         }
         let mut base = pod(name).priority(self.priority).resource("cpu", &self.cpus.to_string());
         if let Some(Gang { number, minimum }) = self.gang {
-            base = base
-                .label("pod-group.scheduling.sigs.k8s.io/name", &format!("g{number}"))
-                .label("pod-group.scheduling.sigs.k8s.io/min-available", &minimum.to_string());
+            base = base.in_gang(&format!("g{number}"), minimum);
         }
         if let Some(team) = self.team {
             base = base.annotation("scheduling.volcano.sh/queue-name", &format!("q{team}"));

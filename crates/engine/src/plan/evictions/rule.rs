@@ -158,11 +158,11 @@ impl Evicting {
         if let Some(claimant) = &self.permission.claimant {
             let in_turn: Vec<_> = victims.iter().rev().map(|it| self.to_judge([it])).collect();
             let covered = claimant.covered_in_turn(state, &in_turn);
-            victims
-                .iter_mut()
-                .rev()
-                .zip(covered)
-                .for_each(|(victim, covered)| victim.breaks_guarantee = covered);
+            let is_taken_back = |pods: &Vec<&Key>| claimant.would_be_taken_back(state, pods.iter().copied());
+            let must_stay = in_turn.iter().zip(covered).map(|(pods, covered)| covered || is_taken_back(pods));
+            for (must_stay, victim) in Vec::from_iter(must_stay).into_iter().zip(victims.iter_mut().rev()) {
+                victim.breaks_guarantee = must_stay;
+            }
             victims.sort_by_key(|victim| !victim.breaks_guarantee);
         }
     }
@@ -200,6 +200,9 @@ impl Evicting {
             || whole.is_empty() && claimant.would_be_taken_back(state, in_turn.iter().flatten().copied());
         let at = covered.or_else(|| is_taken_back().then(|| units.len() - 1))?;
         self.permission.note_guarantee();
+        // Room that is freed in any other way may spare this victim.
+        let changes = ClusterEvents::OBJECT | ClusterEvents::NODE | ClusterEvents::NODE_ANNOTATIONS;
+        self.permission.withhold(RetryHint::on(changes));
         Some(units[at][0])
     }
 

@@ -220,8 +220,11 @@ impl Search<'_> {
                 }
             }
         }
-        // One member's choice can take the only room of a different one, or the only place for a moved pod.
-        if !has_draft && self.members.is_small() && (orders.len() > 1 || self.rule.permission.is_move()) {
+        // One member's choice can take the only room of another, or the only place for a moved pod.
+        if !has_draft
+            && self.members.is_small()
+            && (self.members.pods.len() > 1 || self.rule.permission.is_move())
+        {
             let victims = self.candidates(state, scope, &[], FEW_PODS + 1);
             if victims.len() <= FEW_PODS {
                 self.try_without(state, scope, victims);
