@@ -75,7 +75,7 @@ async fn a_pod_is_moved_for_one_that_has_waited_once_its_budget_allows() {
         cluster.patch_status("Pod", name, json!({"status": status})).await;
     }
     let budget = json!({
-        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"},
+        "apiVersion": super::budget_version(), "kind": "PodDisruptionBudget", "metadata": {"name": "web"},
         "spec": {"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}},
     });
     cluster.create(budget).await;
@@ -110,7 +110,7 @@ async fn a_refused_eviction_is_no_throttling_and_another_pod_moves_instead() {
         cluster.patch_status("Pod", name, json!({"status": status})).await;
     }
     let budget = json!({
-        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "guarded"},
+        "apiVersion": super::budget_version(), "kind": "PodDisruptionBudget", "metadata": {"name": "guarded"},
         "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "guarded"}}},
     });
     cluster.create(budget).await;

@@ -47,7 +47,7 @@ async fn a_drain_stalls_and_then_ends_as_predicted() {
     cluster.create(without_grace(pod("bare").on("n1"))).await;
     cluster.create_all([node("n2").cpu("1"), node("n3").cpu("4")]).await;
     let budget = json!({
-        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"},
+        "apiVersion": super::budget_version(), "kind": "PodDisruptionBudget", "metadata": {"name": "web"},
         "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}},
     });
     cluster.create(budget).await;
