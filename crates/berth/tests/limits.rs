@@ -10,16 +10,21 @@ use serde_json::{Value, json};
 const MOST_MEMORY_KIB: usize = 512 << 10;
 const TOO_DEEP: &str = "nested deeper than the limit of 127 levels";
 
-/// Runs `berth` in the folder, with its memory capped.
 #[track_caller]
 fn assert_refused(folder: &Path, args: &[&str], text: &str) {
+    assert_ends(2, folder, args, text);
+}
+
+/// Runs `berth` in the folder, with its memory capped. An error must be on standard error, and a report on standard output.
+#[track_caller]
+fn assert_ends(code: i32, folder: &Path, args: &[&str], text: &str) {
     let (script, started) = (format!(r#"ulimit -d {MOST_MEMORY_KIB} && exec "$0" "$@""#), Instant::now());
     let mut command = Command::new("sh");
     command.args(["-c", &script, env!("CARGO_BIN_EXE_berth")]).args(args).current_dir(folder);
     let output = command.output().unwrap();
     println!("{:4} ms  {text}", started.elapsed().as_millis());
-    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(matches!(output.status.code(), Some(0..=2)), "{}: {said:.2000}", output.status);
+    let said = String::from_utf8(if code == 0 { output.stdout } else { output.stderr }).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{}: {said:.2000}", output.status);
     assert!(said.contains(text), "{text:?} is not in {said:.2000}");
 }
 
@@ -88,6 +93,7 @@ fn workloads_that_would_create_too_much() {
             stateful_set("a", 100_000, 0, &"a".repeat(20_000)),
             "MiB of pod templates are more than the limit of 1024",
         ),
+        (stateful_set(&"a".repeat(254), 1, 0, ""), "metadata.name: longer than the limit of 253 characters"),
         (
             stateful_set(&"a".repeat(1_000_000), 1, 0, ""),
             "metadata.name: longer than the limit of 253 characters",
@@ -182,6 +188,6 @@ fn a_pod_a_claim_or_a_registration_with_too_much_in_it() {
         (with_selector(format!("{}true", "true && ".repeat(100_000))), "it has 800004; the limit is 20480"),
         (cluster(2560, &no_requests, &none, json!({})), "unreadable NVIDIA registration"),
     ] {
-        assert_refused(folder_with(&file).path(), &["simulate", "in.yaml"], text);
+        assert_ends(0, folder_with(&file).path(), &["simulate", "in.yaml"], text);
     }
 }
