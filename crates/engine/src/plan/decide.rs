@@ -34,7 +34,6 @@ pub(crate) fn decide<Q>(state: &mut State, group: &Group, attempt: &Attempt<Q>) 
         Group::Pod(pod) => decide_pod(state, pod, attempt)?,
         Group::Gang(gang) => match place_gang(state, gang, attempt)? {
             Ok(plan) => Decision::Place(plan),
-            Err(refusal) if !gang.is_complete() => Decision::Refuse(refusal),
             Err(refusal) => {
                 let members = Members::new(state, &gang.waiting, gang.need(), attempt.now);
                 with_evictions(state, &members, refusal, attempt.may_preempt)

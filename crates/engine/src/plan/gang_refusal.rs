@@ -62,7 +62,6 @@ pub(super) fn gang_refusal(
     let mut reason = Reason::new(format!("gang {name} {trouble}"))
         .retry_on(ClusterEvents::POD_REMOVED | ClusterEvents::OBJECT)
         .unpreemptable();
-    reason.is_wait = !gang.is_complete();
     reason.fingerprint = coarse(minimum.saturating_sub(exist)).to_string();
     if let Some(obstacle) = gang.obstacle(state) {
         sentences.push(obstacle);
@@ -84,12 +83,16 @@ pub(super) fn gang_refusal(
             reason.is_inconclusive = true;
         }
         reason.fingerprint += &refusal.fingerprint();
-        reason.is_wait |= refusal.is_wait();
+        reason.is_wait = refusal.is_wait();
         reason.over_max = refusal.over_max().cloned().map(Box::new);
         reason.is_brief = refusal.reasons().any(|it| it.is_brief);
         reason.retry_on |= refusal.retry_hint().retry_on;
         reason.expires = refusal.retry_hint().expires.map(|at| at.max(now + SHORTEST_REFUSAL));
         headline = refusal.headline;
+    }
+    // No eviction brings the missing members, whatever else the gang lacks.
+    if !gang.is_complete() {
+        (reason.is_wait, reason.over_max) = (true, None);
     }
     let detail = sentences.join(". ");
     let headline = headline.with_text(|_| joined(&reason.summary, &detail));
