@@ -1,4 +1,4 @@
-//! Telling a pod that no guarantee covers that it waits its turn.
+//! Telling a refused pod or gang that no guarantee covers it.
 
 use std::sync::Arc;
 
@@ -18,11 +18,18 @@ const MOST_EMPTIED: usize = 3;
 
 /// Adds what the pods' team means for their refusal.
 pub(super) fn add_team(state: &mut State, group: &Group, refusal: &mut Refusal, now: Timestamp) {
-    if let Some(remark) = turn_remark(state, group, refusal)
-        && may_get_room(state, group, refusal, now)
-    {
-        refusal.headline =
-            std::mem::take(&mut refusal.headline).with_text(|text| format!("{text}. {remark}"));
+    if let Some(cause) = why_uncovered(state, group, refusal) {
+        let effect = match group {
+            Group::Pod(pod) => {
+                may_get_room(state, pod, refusal, now).then_some("It waits its turn for room that is freed")
+            }
+            // Only emptying the whole cluster would show that a gang's turn can come, and that is left to `explain`.
+            Group::Gang(_) => Some("It cannot reclaim room"),
+        };
+        if let Some(effect) = effect {
+            refusal.headline =
+                std::mem::take(&mut refusal.headline).with_text(|text| format!("{text}. {effect}: {cause}"));
+        }
     }
     // Once the team has reached its max, no autoscaler must buy a node for these pods.
     let has_max = |(teams, pod): (TeamView, &Arc<Pod>)| teams.account(teams.team_of(pod)).has_max;
@@ -31,9 +38,9 @@ pub(super) fn add_team(state: &mut State, group: &Group, refusal: &mut Refusal, 
     }
 }
 
-/// Whether a lone pod would fit on one of its nearest nodes, once that is empty. Otherwise its turn would never come.
-fn may_get_room(state: &mut State, group: &Group, refusal: &Refusal, now: Timestamp) -> bool {
-    let (Group::Pod(pod), Some(nearest)) = (group, refusal.headline.misses.first()) else { return true };
+/// Whether the pod would fit on one of its nearest nodes, once that is empty. Otherwise its turn would never come.
+fn may_get_room(state: &mut State, pod: &Arc<Pod>, refusal: &Refusal, now: Timestamp) -> bool {
+    let Some(nearest) = refusal.headline.misses.first() else { return false };
     let cycle = Cycle { respects_nominations: false, ..Cycle::start(state, pod, now) };
     refusal.preemptable_nodes(&nearest.nodes).iter().take(MOST_EMPTIED).any(|node| {
         let (others, mut trial) = (Victim::all_on(state, node, |_| true), Trial::new(state));
@@ -42,8 +49,8 @@ fn may_get_room(state: &mut State, group: &Group, refusal: &Refusal, now: Timest
     })
 }
 
-/// A sentence for a refusal that other pods' leaving could end. It names no other team and no other pod.
-fn turn_remark(state: &State, group: &Group, refusal: &Refusal) -> Option<String> {
+/// Why no guarantee covers pods that only lack room. It names no other team and no other pod.
+fn why_uncovered(state: &State, group: &Group, refusal: &Refusal) -> Option<String> {
     let teams = state.teams().filter(|teams| teams.accounts.len() > 1)?;
     let pods = group.pods().get(..group.needed())?;
     let nearest = refusal.headline.misses.first()?;
@@ -60,7 +67,7 @@ fn turn_remark(state: &State, group: &Group, refusal: &Refusal) -> Option<String
     let excesses = teams.path(team).flat_map(|team| choices.iter().map(move |choice| (team, choice)));
     let excess =
         excesses.filter_map(|(team, it)| teams.check_guarantee(team, pods, &it.charges).err()?).next();
-    let cause = match excess {
+    Some(match excess {
         Some(it) => {
             let (team, guarantee) = (&it.account.team.name, it.unit.show_with_name(it.allowed));
             let (used, need) = (it.unit.show(it.used), it.unit.show(it.need));
@@ -70,6 +77,5 @@ fn turn_remark(state: &State, group: &Group, refusal: &Refusal) -> Option<String
         }
         None if team == TeamId::ROOT => "it is in no team, so no guarantee covers it".into(),
         None => format!("the guarantee of team {name} names nothing that it needs"),
-    };
-    Some(format!("It waits its turn for room that is freed: {cause}"))
+    })
 }

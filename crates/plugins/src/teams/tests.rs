@@ -1,4 +1,4 @@
-use berth_engine::{Decision, EvictionCause, Plan, Preemption};
+use berth_engine::{Decision, EvictionCause, Plan, Preemption, Refusal};
 use berth_model::{Key, Kind};
 use serde_json::{Value, json};
 
@@ -51,13 +51,17 @@ fn used(world: &World, team: &str) -> Vec<(String, f64)> {
     usage.amounts.into_iter().map(|it| (it.name.into(), it.used.value)).collect()
 }
 
-fn plan(world: &mut World, pods: &[Manifest]) -> Option<Plan> {
+fn refusal(world: &mut World, pods: &[Manifest]) -> Refusal {
     pods.iter().for_each(|pod| world.apply(pod.clone()));
     let first = world.planner.cluster().pod(&pods[0].to_pod().key).unwrap().clone();
     let Decision::Refuse(refusal) = world.planner.decide(&world.planner.group_of(&first), world.now) else {
         panic!("it fits")
     };
-    let Some(Preemption::Possible(plan, _)) = refusal.preemption else { return None };
+    refusal
+}
+
+fn plan(world: &mut World, pods: &[Manifest]) -> Option<Plan> {
+    let Some(Preemption::Possible(plan, _)) = refusal(world, pods).preemption else { return None };
     Some(plan)
 }
 
@@ -164,6 +168,16 @@ fn a_pod_waits_its_turn_only_if_room_can_be_freed_and_its_need_is_that_on_the_ne
         in_pool(pod("pair").namespace("a")).spec("containers", ["x", "y"].map(container).to_vec());
     let refusal = world.refusal(too_large);
     assert!(refusal.contains("containers together") && !refusal.contains("its turn"), "{refusal}");
+}
+
+#[test]
+fn a_gang_that_can_never_fit_is_promised_no_turn() {
+    let mut world = world(json!([{"name": "a", "guarantee": {"cards": 1}}]), [whole("n1", 2)]);
+    let gang = ["a/x", "a/y", "a/z"].map(|key| member(cards(key, 1), "job", 3));
+    let refusal = refusal(&mut world, &gang).to_string();
+    let remark =
+        "It cannot reclaim room: team a is guaranteed 1 card and uses 0, which leaves no room for 3 more";
+    assert!(refusal.contains(remark) && !refusal.contains("its turn"), "{refusal}");
 }
 
 #[test]
