@@ -40,40 +40,52 @@ impl State {
             || (self.has_teams() && (self.is_preempting(&pod.key) || self.may_reclaim(pod)))
     }
 
-    /// Whether `other` must leave a nominated pod's room alone.
-    ///
-    /// Where a guarantee is involved, room that was cleared for one team is no other's to take, whatever its priority
-    /// or guarantee: a victim's replacement could have either. A hold evicts nobody, so it yields to a covered pod.
+    /// Whether `other` must leave a nominated pod's room alone. Priority decides, unless a guarantee does.
     pub(crate) fn keeps_out(&self, nomination: &Nomination, other: &Arc<Pod>) -> bool {
         let by_guarantee = self.teams().and_then(|teams| {
-            let (own, theirs) = (teams.team_of(&nomination.pod), teams.team_of(other));
-            if own == theirs {
-                let is_reclaim = |it: &Nomination| it.evictions().is_some() && self.may_reclaim(&it.pod);
-                // Room that was taken back is not lost to a hold, through which a victim's replacement could get it.
-                if nomination.is_hold() {
-                    return self.nominations.get(&other.key).is_some_and(is_reclaim).then_some(false);
-                }
-                // Nor is it for the team's pods that the guarantee does not cover.
-                let is_mate = nomination.pod.key == other.key
-                    || self.cluster.in_same_gang(&nomination.pod.key, &other.key);
-                return (is_reclaim(nomination) && !is_mate && !self.may_reclaim(other)).then_some(true);
-            } else if [own, theirs].iter().all(|&team| !teams.account(team).has_guarantee) {
-                return None;
-            }
-            let node = self.cluster.node_id(&nomination.node)?;
-            let is_covered = |pod, against| {
-                let mut covers = teams.covers(slice::from_ref(pod)).into_iter();
-                covers.any(|(choice, cover)| choice.is_on(node) && !teams.is_within(against, cover))
-            };
-            match nomination.evictions() {
-                Some(_) => Some(true),
-                None => {
-                    (nomination.is_hold() && is_covered(other, own) && !is_covered(&nomination.pod, theirs))
-                        .then_some(false)
-                }
+            if teams.team_of(&nomination.pod) == teams.team_of(other) {
+                self.keeps_out_own_team(nomination, other)
+            } else {
+                self.keeps_out_other_team(&teams, nomination, other)
             }
         });
         by_guarantee.unwrap_or_else(|| nomination.keeps_out(other, &self.cluster))
+    }
+
+    /// Reclaimed room goes only to a covered pod. If a hold or an uncovered pod got it, a victim's replacement could
+    /// take it back.
+    fn keeps_out_own_team(&self, nomination: &Nomination, other: &Arc<Pod>) -> Option<bool> {
+        let is_reclaim = |it: &Nomination| it.evictions().is_some() && self.may_reclaim(&it.pod);
+        if nomination.is_hold() {
+            return self.nominations.get(&other.key).is_some_and(is_reclaim).then_some(false);
+        }
+        let own = &nomination.pod.key;
+        let shares_room = *own == other.key || self.cluster.in_same_gang(own, &other.key);
+        (is_reclaim(nomination) && !shares_room && !self.may_reclaim(other)).then_some(true)
+    }
+
+    /// Room that was cleared for one team is no other's to take, whatever its priority or guarantee: a victim's
+    /// replacement could have either. A hold evicts nobody, so it yields to a covered pod.
+    fn keeps_out_other_team(
+        &self,
+        teams: &TeamView,
+        nomination: &Nomination,
+        other: &Arc<Pod>,
+    ) -> Option<bool> {
+        let (own, theirs) = (teams.team_of(&nomination.pod), teams.team_of(other));
+        if [own, theirs].iter().all(|&team| !teams.account(team).has_guarantee) {
+            return None;
+        }
+        let node = self.cluster.node_id(&nomination.node)?;
+        if nomination.evictions().is_some() {
+            return Some(true);
+        }
+        let is_covered = |pod, against| {
+            let mut covers = teams.covers(slice::from_ref(pod)).into_iter();
+            covers.any(|(choice, cover)| choice.is_on(node) && !teams.is_within(against, cover))
+        };
+        (nomination.is_hold() && is_covered(other, own) && !is_covered(&nomination.pod, theirs))
+            .then_some(false)
     }
 
     /// Tells the ledger of a change, if there is one.
