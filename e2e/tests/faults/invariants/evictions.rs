@@ -48,15 +48,16 @@ impl World {
         if cause == EvictionCause::Guarantee {
             self.count("reclaimed");
         }
+        let evicted = self.shapes[&victim.uid];
         let newcomer =
             beneficiary.and_then(|key| self.server.pods.get(&key.name)).map(|pod| self.shapes[&pod.uid]);
-        if let Some((loser, winner)) =
-            self.shapes[&victim.uid].owner.zip(newcomer.and_then(|shape| shape.owner))
+        if let Some(newcomer) = newcomer
+            && let Some((loser, winner)) = evicted.owner.zip(newcomer.owner)
             && loser != winner
         {
             *self.evicted_for.entry((loser, winner)).or_default() += 1;
             // One return is fair between teams, since either may have begun or ceased to borrow meanwhile.
-            let allowed = usize::from(self.plan.has_teams);
+            let allowed = usize::from(evicted.team != newcomer.team);
             if [(loser, winner), (winner, loser)].iter().all(|it| self.evicted_for.get(it) > Some(&allowed)) {
                 self.violate(
                     Invariant::NoEvictionCycle,
