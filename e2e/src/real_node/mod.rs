@@ -17,11 +17,13 @@ use crate::agents::{AscendVersion, Chip, NvidiaVersion, ascend, nvidia, serve_to
 use crate::binary;
 use crate::{Cluster, eventually, pod, programs, repository};
 
+const SANDBOXED: &str = "sandboxed";
+
 #[derive(clap::Args)]
 pub struct RealNodeRun {
     /// Passed when it re-runs itself inside the sandbox: the static `berth`, and the folder of the container
     /// runtime.
-    #[arg(long, hide = true, num_args = 2)]
+    #[arg(long = SANDBOXED, hide = true, num_args = 2)]
     sandboxed: Vec<PathBuf>,
 }
 
@@ -51,7 +53,7 @@ async fn outside() -> Result<()> {
         env::join_paths([runtime.join("usr/bin"), runtime.join("usr/sbin")].into_iter().chain(system))?;
 
     let mut command = Command::new(env::current_exe()?);
-    command.args(["real-node", "--sealed"]).args([berth, runtime]).env("PATH", path);
+    command.args(["real-node", &format!("--{SANDBOXED}")]).args([berth, runtime]).env("PATH", path);
     command.env("BERTH_E2E_BIN", kubelet.parent().context("the kubelet is in no folder")?);
     sandbox::run(&hierarchies, &command).await
 }

@@ -62,7 +62,7 @@ pub(super) fn hierarchies() -> Result<Vec<Hierarchy>> {
         let own = own.with_context(|| format!("this process has no cgroup in {mount}"))?;
         found.push(Hierarchy { mount: mount.into(), kind: kind.into(), options: options.into(), own });
     }
-    ensure!(found.iter().any(|it| it.kind == "cgroup"), "the kubelet can be sealed off only under cgroup v1");
+    ensure!(found.iter().any(|it| it.kind == "cgroup"), "the kubelet can be sandboxed only under cgroup v1");
     Ok(found)
 }
 
@@ -81,7 +81,7 @@ pub(super) async fn run(hierarchies: &[Hierarchy], command: &Command) -> Result<
         let mut child = sandboxed.env("TMPDIR", "/run").spawn()?;
         loop {
             if let Some(status) = child.try_wait()? {
-                ensure!(status.success(), "the sealed run failed ({status})");
+                ensure!(status.success(), "the run in the sandbox failed ({status})");
                 return Ok(());
             }
             tokio::select! {
@@ -119,7 +119,7 @@ fn remove(cgroup: &Path) -> io::Result<()> {
 pub(super) fn finish() -> Result<()> {
     let addresses = Command::new("ip").arg("address").output().context("cannot run ip")?;
     let has_no_network = !String::from_utf8_lossy(&addresses.stdout).contains("inet");
-    ensure!(process::id() == 1 && has_no_network, "this process is not inside the seal");
+    ensure!(process::id() == 1 && has_no_network, "this process is not inside the sandbox");
     let run = |line: &str| {
         let mut words = line.split(' ');
         crate::process::run(Command::new(words.next().unwrap_or_default()).args(words))
