@@ -82,10 +82,11 @@ impl Comparison {
         mut measure: impl AsyncFnMut(C) -> [f64; N],
     ) -> Vec<[f64; N]> {
         let mut runs = vec![Vec::new(); contenders.len()];
-        for _ in 0..self.runs.get() {
-            for (&contender, runs) in contenders.iter().zip(&mut runs) {
-                runs.push(measure(contender).await);
-                eprintln!("{:.2?}", runs[runs.len() - 1]);
+        for run in 1..=self.runs.get() {
+            for ((&contender, runs), row) in contenders.iter().zip(&mut runs).zip(1..) {
+                let figures = measure(contender).await;
+                eprintln!("Run {run}, for row {row} of the table: {}", figures.map(cell).join(", "));
+                runs.push(figures);
             }
         }
         let medians =
@@ -100,13 +101,17 @@ pub(super) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64
     values[((values.len() - 1) as f64 * share).round() as usize]
 }
 
-/// A name, and then figures to three significant digits or more.
+/// A name, and then figures.
 pub(super) fn row<const N: usize>(name: &str, figures: &[f64]) -> [String; N] {
-    let show = |figure: f64| match figure {
+    std::array::from_fn(|at| if at == 0 { name.into() } else { cell(figures[at - 1]) })
+}
+
+/// To three significant digits or more.
+fn cell(figure: f64) -> String {
+    match figure {
         _ if figure.is_nan() => "-".into(),
         100.0.. => format!("{figure:.0}"),
         10.0.. => format!("{figure:.1}"),
         _ => format!("{figure:.2}"),
-    };
-    std::array::from_fn(|at| if at == 0 { name.into() } else { show(figures[at - 1]) })
+    }
 }
